@@ -1,0 +1,2 @@
+//! Part of zestmq.
+#![forbid(unsafe_code)]
