@@ -1,2 +1,29 @@
-//! Part of zestmq.
+//! Endpoints, listening, dialling and byte streams for zestmq. This crate knows no ZMTP.
+//!
+//! An [`Endpoint`] is parsed without touching the network. [`Listener::bind`] and [`dial`] turn
+//! one into [`Stream`]s, whose halves read and write independently. `inproc://` endpoints are
+//! only parsed here: they carry no bytes.
+//!
+//! Applications use the `zestmq` crate, which re-exports what they need from this one.
+
 #![forbid(unsafe_code)]
+
+mod address;
+mod dial;
+mod endpoint;
+mod error;
+#[cfg(unix)]
+mod ipc;
+mod listener;
+mod resolve;
+mod settings;
+mod stream;
+mod tcp;
+
+pub use address::Address;
+pub use dial::dial;
+pub use endpoint::Endpoint;
+pub use error::{EndpointError, EndpointErrorKind};
+pub use listener::Listener;
+pub use settings::Settings;
+pub use stream::{ReadHalf, Stream, WriteHalf};

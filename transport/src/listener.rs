@@ -1,0 +1,200 @@
+//! Taking incoming connections.
+
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr};
+#[cfg(unix)]
+use std::os::fd::OwnedFd;
+use std::task::{Context, Poll, ready};
+
+use socket2::SockRef;
+use tokio::net::TcpListener;
+#[cfg(unix)]
+use tokio::net::UnixListener;
+
+use crate::endpoint::{Endpoint, Form, Host, HostPort};
+use crate::error::no_stream;
+#[cfg(unix)]
+use crate::ipc;
+use crate::resolve::{End, resolve, resolve_blocking};
+use crate::settings::Settings;
+use crate::stream::{Stream, descriptor};
+use crate::{Address, tcp};
+
+/// A bound endpoint.
+///
+/// Dropping it frees the address before returning, and removes the files that it made.
+#[derive(Debug)]
+pub struct Listener {
+    /// Declared first, so that the files go while the socket still marks them as live.
+    #[cfg(unix)]
+    _files: ipc::Files,
+    /// One for each address of a host or interface name.
+    acceptors: Vec<Acceptor>,
+    /// Where the next poll starts, so that a busy address starves no other.
+    turn: usize,
+    adopted: bool,
+    endpoint: Endpoint,
+    settings: Settings,
+}
+
+#[derive(Debug)]
+enum Acceptor {
+    Tcp(TcpListener),
+    #[cfg(unix)]
+    Ipc(UnixListener),
+}
+
+impl Listener {
+    /// Starts listening. Only resolving a name waits; dropping the future binds nothing.
+    ///
+    /// A name is bound on all of its addresses. One that names no interface and no host gives
+    /// [`ErrorKind::NotFound`].
+    pub async fn bind(endpoint: &Endpoint, settings: &Settings) -> io::Result<Self> {
+        match endpoint.form() {
+            Form::Tcp { source: None, target: target @ HostPort { host: Host::Name(_), .. } } => {
+                Self::on_addresses(resolve(target, End::Local, settings.ipv6).await?, settings)
+            }
+            _ => Self::bind_blocking(endpoint, settings),
+        }
+    }
+
+    /// Like [`bind`](Self::bind), but resolves names on this thread, which must have entered a
+    /// tokio runtime.
+    pub fn bind_blocking(endpoint: &Endpoint, settings: &Settings) -> io::Result<Self> {
+        endpoint.check_bind()?;
+        match endpoint.form() {
+            Form::Tcp { target: HostPort { host: Host::Any, port }, .. } => {
+                let listener = tcp::listen_everywhere(port.unwrap_or(0), settings)?;
+                // The spelling that IPv4-only peers accept too.
+                let address = (Ipv4Addr::UNSPECIFIED, listener.local_addr()?.port());
+                let endpoint = Endpoint::tcp(address.into());
+                Ok(Self::new(vec![Acceptor::Tcp(listener)], endpoint, settings))
+            }
+            Form::Tcp { target, .. } => {
+                Self::on_addresses(resolve_blocking(target, End::Local, settings.ipv6)?, settings)
+            }
+            #[cfg(unix)]
+            Form::Ipc(name) => {
+                let mut files = ipc::Files::default();
+                let (socket, name) = ipc::listen(name, settings, &mut files)?;
+                let endpoint = Endpoint::new(Form::Ipc(name));
+                let mut listener = Self::new(vec![Acceptor::Ipc(socket)], endpoint, settings);
+                listener._files = files;
+                Ok(listener)
+            }
+            _ => Err(no_stream()),
+        }
+    }
+
+    /// Takes over a TCP or Unix socket that is already listening, such as one from a service
+    /// manager. Its file, if it has one, is never removed. This thread must have entered a tokio
+    /// runtime.
+    #[cfg(unix)]
+    pub fn adopt(fd: OwnedFd, settings: &Settings) -> io::Result<Self> {
+        let unfit = || io::Error::new(ErrorKind::InvalidInput, "not a listening stream socket");
+        let socket = socket2::Socket::from(fd);
+        #[cfg(any(target_os = "linux", target_os = "android", target_os = "freebsd"))]
+        if !socket.is_listener()? {
+            return Err(unfit());
+        }
+        if socket.r#type()? != socket2::Type::STREAM {
+            return Err(unfit());
+        }
+        socket.set_nonblocking(true)?;
+        socket.set_cloexec(true)?;
+        let local = socket.local_addr()?;
+        let (acceptor, endpoint) = if let Some(address) = local.as_socket() {
+            (Acceptor::Tcp(TcpListener::from_std(socket.into())?), Endpoint::tcp(address))
+        } else {
+            let endpoint = Endpoint::new(Form::Ipc(ipc::name_of(&local).ok_or_else(unfit)?));
+            (Acceptor::Ipc(UnixListener::from_std(socket.into())?), endpoint)
+        };
+        let mut listener = Self::new(vec![acceptor], endpoint, settings);
+        listener.adopted = true;
+        Ok(listener)
+    }
+
+    fn on_addresses(addresses: Vec<SocketAddr>, settings: &Settings) -> io::Result<Self> {
+        let listeners = tcp::listen(addresses, settings)?;
+        let endpoint = Endpoint::tcp(listeners[0].local_addr()?);
+        Ok(Self::new(listeners.into_iter().map(Acceptor::Tcp).collect(), endpoint, settings))
+    }
+
+    fn new(acceptors: Vec<Acceptor>, endpoint: Endpoint, settings: &Settings) -> Self {
+        Self {
+            #[cfg(unix)]
+            _files: ipc::Files::default(),
+            acceptors,
+            turn: 0,
+            adopted: false,
+            endpoint,
+            settings: settings.clone(),
+        }
+    }
+
+    /// The endpoint with its real address, port or path, fit to connect to.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    /// The system's descriptor for [`endpoint`](Self::endpoint), for monitoring only.
+    pub fn descriptor(&self) -> i64 {
+        match &self.acceptors[0] {
+            Acceptor::Tcp(listener) => descriptor(listener),
+            #[cfg(unix)]
+            Acceptor::Ipc(listener) => descriptor(listener),
+        }
+    }
+
+    /// Takes the next connection. The listener stays usable after an error, but one such as running
+    /// out of descriptors recurs at once, so pause before polling again.
+    pub fn poll_accept(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Stream>> {
+        for _ in 0..self.acceptors.len() {
+            self.turn = (self.turn + 1) % self.acceptors.len();
+            match self.acceptors[self.turn].poll_accept(cx, &self.settings) {
+                Poll::Pending => {}
+                // The peer gave up while it waited, which is no fault of the listener.
+                Poll::Ready(Err(error)) if error.kind() == ErrorKind::ConnectionAborted => {
+                    cx.waker().wake_by_ref();
+                }
+                ready => return ready,
+            }
+        }
+        Poll::Pending
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        // A child that another thread is starting shares the descriptors until its exec, so closing
+        // alone might leave the port taken. An adopted socket is shared on purpose.
+        for acceptor in self.acceptors.iter().filter(|_| !self.adopted) {
+            let socket = match acceptor {
+                Acceptor::Tcp(listener) => SockRef::from(listener),
+                #[cfg(unix)]
+                Acceptor::Ipc(listener) => SockRef::from(listener),
+            };
+            let _ = socket.shutdown(Shutdown::Both);
+        }
+    }
+}
+
+impl Acceptor {
+    fn poll_accept(&self, cx: &mut Context<'_>, settings: &Settings) -> Poll<io::Result<Stream>> {
+        // What an accepted socket inherits varies by system, and an adopted listener was not tuned.
+        Poll::Ready(Ok(match self {
+            Self::Tcp(listener) => {
+                let (stream, remote) = ready!(listener.poll_accept(cx))?;
+                settings.size_buffers(&SockRef::from(&stream))?;
+                settings.tune_tcp(&SockRef::from(&stream), remote.is_ipv6())?;
+                Stream::tcp(stream, Address::tcp(remote))
+            }
+            #[cfg(unix)]
+            Self::Ipc(listener) => {
+                let (stream, _) = ready!(listener.poll_accept(cx))?;
+                settings.size_buffers(&SockRef::from(&stream))?;
+                Stream::ipc(stream)
+            }
+        }))
+    }
+}

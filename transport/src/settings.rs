@@ -1,0 +1,163 @@
+//! Options of the operating system's sockets.
+
+use std::io;
+use std::time::Duration;
+
+use socket2::{Domain, Socket, TcpKeepalive, Type};
+
+/// Linux refuses keepalive settings beyond these.
+const KEEPALIVE_TIMES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(32_767));
+const MAX_KEEPALIVE_PROBES: u32 = 127;
+
+/// How to set up listeners and connections. `None` leaves a choice to the system.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Whether IPv6 is used beside IPv4.
+    pub ipv6: bool,
+    /// Whether TCP probes idle connections.
+    pub keepalive: Option<bool>,
+    /// Silence before the first probe, in whole seconds.
+    pub keepalive_idle: Option<Duration>,
+    /// Time between probes, in whole seconds.
+    pub keepalive_interval: Option<Duration>,
+    /// Unanswered probes that end a connection.
+    pub keepalive_probes: Option<u32>,
+    /// `SO_SNDBUF`, in bytes.
+    pub send_buffer: Option<usize>,
+    /// `SO_RCVBUF`, in bytes.
+    pub recv_buffer: Option<usize>,
+    /// Connections that may wait to be accepted.
+    pub backlog: u32,
+    /// The IPv4 type of service and IPv6 traffic class.
+    pub tos: Option<u8>,
+    /// How long one address may take to answer.
+    pub connect_timeout: Option<Duration>,
+    /// How long sent data may stay unacknowledged (`TCP_USER_TIMEOUT`, Linux only).
+    pub retransmit_timeout: Option<Duration>,
+    /// The only interface to use (`SO_BINDTODEVICE`, Linux only).
+    pub device: Option<String>,
+    /// Whether an `ipc://` bind first unlinks whatever is at its path, as libzmq does.
+    pub replace_ipc_file: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            ipv6: true,
+            keepalive: Some(true),
+            keepalive_idle: None,
+            keepalive_interval: None,
+            keepalive_probes: None,
+            send_buffer: None,
+            recv_buffer: None,
+            backlog: 1024,
+            tos: None,
+            connect_timeout: None,
+            retransmit_timeout: None,
+            device: None,
+            replace_ipc_file: false,
+        }
+    }
+}
+
+impl Settings {
+    /// A non-blocking, close-on-exec stream socket. Its buffers are sized before it connects or
+    /// listens, because TCP settles its window scale in the opening handshake.
+    pub(crate) fn open(&self, domain: Domain) -> io::Result<Socket> {
+        let socket = Socket::new(domain, Type::STREAM, None)?;
+        socket.set_nonblocking(true)?;
+        self.size_buffers(&socket)?;
+        Ok(socket)
+    }
+
+    pub(crate) fn listen(&self, socket: &Socket) -> io::Result<()> {
+        socket.listen(self.backlog.try_into().unwrap_or(i32::MAX))
+    }
+
+    pub(crate) fn size_buffers(&self, socket: &Socket) -> io::Result<()> {
+        const LARGEST: usize = i32::MAX as usize;
+        if let Some(size) = self.send_buffer {
+            socket.set_send_buffer_size(size.min(LARGEST))?;
+        }
+        if let Some(size) = self.recv_buffer {
+            socket.set_recv_buffer_size(size.min(LARGEST))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn tune_tcp(&self, socket: &Socket, is_ipv6: bool) -> io::Result<()> {
+        socket.set_tcp_nodelay(true)?;
+        match self.keepalive {
+            Some(true) => socket.set_tcp_keepalive(&self.keepalive_schedule())?,
+            Some(false) => socket.set_keepalive(false)?,
+            None => {}
+        }
+        if let Some(tos) = self.tos {
+            set_tos(socket, tos.into(), is_ipv6)?;
+        }
+        if let Some(timeout) = self.retransmit_timeout {
+            set_retransmit_timeout(socket, timeout)?;
+        }
+        Ok(())
+    }
+
+    fn keepalive_schedule(&self) -> TcpKeepalive {
+        let (shortest, longest) = KEEPALIVE_TIMES;
+        let mut schedule = TcpKeepalive::new();
+        if let Some(idle) = self.keepalive_idle {
+            schedule = schedule.with_time(idle.clamp(shortest, longest));
+        }
+        if let Some(interval) = self.keepalive_interval {
+            schedule = schedule.with_interval(interval.clamp(shortest, longest));
+        }
+        if let Some(probes) = self.keepalive_probes {
+            schedule = schedule.with_retries(probes.clamp(1, MAX_KEEPALIVE_PROBES));
+        }
+        schedule
+    }
+}
+
+pub(crate) use system::bind_device;
+use system::{set_retransmit_timeout, set_tos};
+
+#[cfg(any(target_os = "linux", target_os = "android"))]
+mod system {
+    use super::{Duration, Socket, io};
+
+    pub fn set_tos(socket: &Socket, tos: u32, is_ipv6: bool) -> io::Result<()> {
+        if is_ipv6 {
+            socket.set_tclass_v6(tos)?;
+        }
+        // An IPv6 socket needs this too, for its IPv4 peers.
+        socket.set_tos_v4(tos)
+    }
+
+    pub fn set_retransmit_timeout(socket: &Socket, timeout: Duration) -> io::Result<()> {
+        socket.set_tcp_user_timeout(Some(timeout.min(Duration::from_millis(i32::MAX as u64))))
+    }
+
+    pub fn bind_device(socket: &Socket, device: &str) -> io::Result<()> {
+        socket.bind_device(Some(device.as_bytes()))
+    }
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
+mod system {
+    use super::{Duration, Socket, io};
+
+    pub fn set_tos(socket: &Socket, tos: u32, is_ipv6: bool) -> io::Result<()> {
+        if is_ipv6 { needs_linux("a type of service over IPv6") } else { socket.set_tos_v4(tos) }
+    }
+
+    pub fn set_retransmit_timeout(_: &Socket, _: Duration) -> io::Result<()> {
+        needs_linux("a retransmit timeout")
+    }
+
+    pub fn bind_device(_: &Socket, _: &str) -> io::Result<()> {
+        needs_linux("binding to a device")
+    }
+
+    fn needs_linux(what: &str) -> io::Result<()> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, format!("{what} needs Linux")))
+    }
+}

@@ -1,0 +1,176 @@
+//! A connected byte stream, as two halves that are used independently.
+
+use std::io::{self, IoSlice, Read};
+use std::net::Shutdown;
+use std::pin::pin;
+use std::task::{Context, Poll};
+
+use bytes::BufMut;
+use socket2::SockRef;
+use tokio::io::{AsyncReadExt, Interest};
+use tokio::net::{TcpStream, tcp};
+#[cfg(unix)]
+use tokio::net::{UnixStream, unix};
+
+use crate::Address;
+
+/// A write to a closed connection must not raise SIGPIPE, which would end a C host program.
+#[cfg(unix)]
+const SEND_FLAGS: i32 = libc::MSG_NOSIGNAL;
+#[cfg(not(unix))]
+const SEND_FLAGS: i32 = 0;
+
+/// `IOV_MAX`: the system refuses a longer list outright.
+const MAX_SLICES: usize = 1024;
+
+/// A connection. It closes when both halves have been dropped.
+#[derive(Debug)]
+pub struct Stream {
+    /// The receiving half.
+    pub reader: ReadHalf,
+    /// The sending half.
+    pub writer: WriteHalf,
+    /// The remote end.
+    pub address: Address,
+    /// The system's descriptor, for monitoring only.
+    pub descriptor: i64,
+}
+
+/// The receiving half of a [`Stream`].
+#[derive(Debug)]
+pub struct ReadHalf(Reader);
+
+/// The sending half of a [`Stream`]. Dropping it does not shut the stream down.
+#[derive(Debug)]
+pub struct WriteHalf(Option<Writer>);
+
+#[derive(Debug)]
+enum Reader {
+    Tcp(tcp::OwnedReadHalf),
+    #[cfg(unix)]
+    Ipc(unix::OwnedReadHalf),
+}
+
+#[derive(Debug)]
+enum Writer {
+    Tcp(tcp::OwnedWriteHalf),
+    #[cfg(unix)]
+    Ipc(unix::OwnedWriteHalf),
+}
+
+/// Evaluates `$body` on whichever kind of half this is. tokio's kinds share names but no trait.
+macro_rules! on_either {
+    ($kind:ident, $value:expr, $half:ident => $body:expr) => {
+        match $value {
+            $kind::Tcp($half) => $body,
+            #[cfg(unix)]
+            $kind::Ipc($half) => $body,
+        }
+    };
+}
+
+impl Stream {
+    pub(crate) fn tcp(stream: TcpStream, address: Address) -> Self {
+        let descriptor = descriptor(&stream);
+        let (reader, writer) = stream.into_split();
+        Self::new(Reader::Tcp(reader), Writer::Tcp(writer), address, descriptor)
+    }
+
+    #[cfg(unix)]
+    pub(crate) fn ipc(stream: UnixStream) -> Self {
+        let peer = stream.peer_cred().ok();
+        let address = Address::Ipc {
+            // Linux reports 0 for a process in another pid namespace.
+            pid: peer.and_then(|peer| peer.pid()).filter(|&pid| pid != 0),
+            uid: peer.map(|peer| peer.uid()),
+            gid: peer.map(|peer| peer.gid()),
+        };
+        let descriptor = descriptor(&stream);
+        let (reader, writer) = stream.into_split();
+        Self::new(Reader::Ipc(reader), Writer::Ipc(writer), address, descriptor)
+    }
+
+    fn new(reader: Reader, writer: Writer, address: Address, descriptor: i64) -> Self {
+        Self { reader: ReadHalf(reader), writer: WriteHalf(Some(writer)), address, descriptor }
+    }
+}
+
+impl ReadHalf {
+    /// Appends at most `limit` bytes to `buffer`, within its spare capacity, and says how many.
+    /// Zero is the end of the stream, so having no room to read into is an error.
+    ///
+    /// A short read clears the stream's readiness, which saves the next poll a system call.
+    pub fn poll_read(
+        &mut self,
+        cx: &mut Context<'_>,
+        buffer: &mut Vec<u8>,
+        limit: usize,
+    ) -> Poll<io::Result<usize>> {
+        let room = limit.min(buffer.capacity() - buffer.len());
+        if room == 0 {
+            return Poll::Ready(Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "no room to read",
+            )));
+        }
+        let mut spare = buffer.limit(room);
+        on_either!(Reader, &mut self.0, half => pin!(half.read_buf(&mut spare)).poll(cx))
+    }
+
+    /// Makes one non-blocking read, whatever the runtime believes about readiness.
+    pub fn read_now(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        on_either!(Reader, &self.0, half => (&*SockRef::from(half.as_ref())).read(buffer))
+    }
+}
+
+impl WriteHalf {
+    /// Makes one non-blocking write, from any thread, and says how many bytes the system took.
+    /// After [`io::ErrorKind::WouldBlock`], wait with [`poll_writable`](Self::poll_writable).
+    pub fn try_write(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        let send = |socket: SockRef<'_>| match slices {
+            [only] => socket.send_with_flags(only, SEND_FLAGS),
+            _ => {
+                socket.send_vectored_with_flags(&slices[..slices.len().min(MAX_SLICES)], SEND_FLAGS)
+            }
+        };
+        on_either!(Writer, self.writer(), half => {
+            let stream = half.as_ref();
+            stream.try_io(Interest::WRITABLE, || send(SockRef::from(stream)))
+        })
+    }
+
+    /// Waits until a write may succeed. Only the latest caller is woken.
+    pub fn poll_writable(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        on_either!(Writer, self.writer(), half => half.as_ref().poll_write_ready(cx))
+    }
+
+    /// Ends the sending direction once all that was written is delivered. Reading goes on.
+    pub fn shutdown(&self) {
+        // This fails only on a broken connection, which the reader reports.
+        let _ = on_either!(Writer, self.writer(), half => {
+            SockRef::from(half.as_ref()).shutdown(Shutdown::Write)
+        });
+    }
+
+    fn writer(&self) -> &Writer {
+        self.0.as_ref().expect("only drop takes the writer")
+    }
+}
+
+impl Drop for WriteHalf {
+    fn drop(&mut self) {
+        if let Some(writer) = self.0.take() {
+            on_either!(Writer, writer, half => half.forget());
+        }
+    }
+}
+
+#[cfg(unix)]
+pub(crate) fn descriptor(socket: &impl std::os::fd::AsRawFd) -> i64 {
+    socket.as_raw_fd().into()
+}
+
+#[cfg(windows)]
+pub(crate) fn descriptor(socket: &impl std::os::windows::io::AsRawSocket) -> i64 {
+    socket.as_raw_socket() as i64
+}
