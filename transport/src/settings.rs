@@ -161,3 +161,34 @@ mod system {
         Err(io::Error::new(io::ErrorKind::Unsupported, format!("{what} needs Linux")))
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_setting_reaches_the_socket_within_the_systems_range() {
+        let settings = Settings {
+            keepalive_idle: Some(Duration::from_millis(1)),
+            keepalive_interval: Some(Duration::MAX),
+            keepalive_probes: Some(3),
+            send_buffer: Some(10_000),
+            recv_buffer: Some(20_000),
+            tos: Some(0x28),
+            retransmit_timeout: Some(Duration::from_secs(7)),
+            ..Settings::default()
+        };
+        let socket = settings.open(Domain::IPV6).unwrap();
+        settings.tune_tcp(&socket, true).unwrap();
+        assert!(socket.tcp_nodelay().unwrap() && socket.keepalive().unwrap());
+        let times =
+            (socket.tcp_keepalive_time().unwrap(), socket.tcp_keepalive_interval().unwrap());
+        assert_eq!(times, KEEPALIVE_TIMES);
+        assert_eq!(socket.tcp_keepalive_retries().unwrap(), 3);
+        // Linux doubles buffer sizes, to cover its bookkeeping.
+        assert_eq!(socket.send_buffer_size().unwrap(), 20_000);
+        assert_eq!(socket.recv_buffer_size().unwrap(), 40_000);
+        assert_eq!((socket.tos_v4().unwrap(), socket.tclass_v6().unwrap()), (0x28, 0x28));
+        assert_eq!(socket.tcp_user_timeout().unwrap(), settings.retransmit_timeout);
+    }
+}
