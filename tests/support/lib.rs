@@ -1,0 +1,54 @@
+//! What the integration tests share. Run `tests/run --setup` once before a plain `cargo test`.
+//!
+//! | Item | Use |
+//! |---|---|
+//! | [`both_flavours!`] | Runs async functions as tests on both tokio flavours, under a deadline |
+//! | [`Place`] | An endpoint that no other test can take, bound or not |
+//! | [`libzmq`] | The real libzmq in a child process, driven call by call |
+//! | [`wire`] | A ZMTP peer written byte by byte over plain sockets |
+//! | [`relay`] | A link that cuts, stalls, trickles or discards |
+//! | [`isolated`] | Runs a test with its own network and `/etc/hosts` |
+//!
+//! ```ignore
+//! both_flavours!(libzmq_pulls_what_we_push);
+//!
+//! async fn libzmq_pulls_what_we_push() {
+//!     let pull = Libzmq::start().socket("PULL").await;
+//!     let push = Push::new();
+//!     push.connect(&pull.bind("tcp://127.0.0.1:0").await).unwrap();
+//!     push.send("hello").await.unwrap();
+//!     assert_eq!(pull.recv().await, frames(["hello"]));
+//! }
+//! ```
+//!
+//! Helpers panic when something unexpected happens, and wait without a limit of their own: the
+//! test's deadline covers them.
+
+mod child;
+mod harness;
+pub mod libzmq;
+mod net;
+pub mod relay;
+#[cfg(test)]
+mod self_test;
+pub mod wire;
+
+pub use harness::{Flavour, isolated, until, within_deadline};
+pub use net::Place;
+
+/// A message as the peers send and receive it.
+pub type Frames = Vec<Vec<u8>>;
+
+/// Copies strings or byte slices into [`Frames`].
+pub fn frames(parts: impl IntoIterator<Item: AsRef<[u8]>>) -> Frames {
+    parts.into_iter().map(|part| part.as_ref().to_vec()).collect()
+}
+
+/// `size` bytes in which a shifted, repeated or missing stretch shows.
+pub fn payload(size: usize) -> Vec<u8> {
+    // A prime period lines up with no buffer size.
+    let period: Vec<u8> = (0..251).map(|index| (index + size) as u8).collect();
+    let mut bytes = period.repeat(size.div_ceil(period.len()));
+    bytes.truncate(size);
+    bytes
+}

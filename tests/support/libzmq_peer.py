@@ -1,0 +1,162 @@
+"""Runs libzmq calls on behalf of libzmq.rs.
+
+A request or a reply is a line of JSON, followed by the frames whose sizes it lists.
+Each socket has a thread of its own, so a call that blocks holds up no other socket.
+"""
+
+import errno
+import json
+import os
+import queue
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+Frames = list[bytes]
+Request = dict[str, Any]
+Reply = tuple[Any, Frames]
+
+IDLE_MS = 5
+ERROR_NAMES = {**errno.errorcode, zmq.EFSM: "EFSM", zmq.ETERM: "ETERM"}
+
+context = zmq.Context()
+output_lock = threading.Lock()
+
+
+def answer(request: Request, call: Callable[[Request], Reply]) -> None:
+    header: dict[str, Any] = {"id": request["id"]}
+    frames: Frames = []
+    try:
+        header["value"], frames = call(request)
+    except zmq.ZMQError as error:
+        header["error"] = ERROR_NAMES.get(error.errno or 0, str(error))
+    except Exception:  # noqa: BLE001 - the test that asked reports it
+        header["error"] = traceback.format_exc()
+    header["sizes"] = [len(frame) for frame in frames]
+    with output_lock:
+        sys.stdout.buffer.writelines([json.dumps(header).encode(), b"\n", *frames])
+        sys.stdout.buffer.flush()
+
+
+class Worker:
+    """One socket and its monitor."""
+
+    def __init__(self) -> None:
+        self.requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
+        self.socket: zmq.Socket[bytes]
+        self.monitor: zmq.Socket[bytes]
+        threading.Thread(target=self.serve, daemon=True).start()
+
+    def serve(self) -> None:
+        answer(self.requests.get(), self.open)
+        while not self.socket.closed:
+            try:
+                request = self.requests.get(timeout=IDLE_MS / 1000)
+            except queue.Empty:
+                self.attend()
+            else:
+                answer(request, getattr(self, request["call"]))
+
+    def attend(self) -> None:
+        # libzmq attaches peers and sends subscriptions only during a call on the socket.
+        self.socket.get(zmq.EVENTS)
+
+    def open(self, request: Request) -> Reply:
+        self.socket = context.socket(zmq.SocketType[request["argument"]])
+        address = f"inproc://monitor-{request['socket']}"
+        self.socket.monitor(address, zmq.EVENT_ALL)
+        self.monitor = context.socket(zmq.PAIR)
+        # A full monitor would stall libzmq's I/O thread.
+        self.monitor.set(zmq.RCVHWM, 0)
+        self.monitor.connect(address)
+        return None, []
+
+    def set(self, request: Request) -> Reply:
+        name, number = request["argument"]
+        value = request["frames"][0] if number is None else number
+        self.socket.set(zmq.SocketOption[name], value)
+        return None, []
+
+    def get(self, request: Request) -> Reply:
+        return self.socket.get(zmq.SocketOption[request["argument"]]), []
+
+    def bind(self, request: Request) -> Reply:
+        self.socket.bind(request["argument"])
+        return self.socket.get_string(zmq.LAST_ENDPOINT), []
+
+    def link(self, request: Request) -> Reply:
+        method, endpoint = request["argument"]
+        getattr(self.socket, method)(endpoint)
+        return None, []
+
+    def send(self, request: Request) -> Reply:
+        wait, lengths = request["argument"]
+        start = 0
+        for length in lengths:
+            message = request["frames"][start : start + length]
+            self.socket.send_multipart(message, 0 if wait else zmq.DONTWAIT)
+            start += length
+        return None, []
+
+    def recv(self, request: Request) -> Reply:
+        messages = [self.socket.recv_multipart() for _ in range(request["argument"])]
+        frames = [frame for message in messages for frame in message]
+        return [len(message) for message in messages], frames
+
+    def recv_property(self, request: Request) -> Reply:
+        message = self.socket.recv_multipart(copy=False)
+        try:
+            value = message[-1].get(request["argument"])
+        except zmq.ZMQError:
+            value = None
+        return value, [frame.bytes for frame in message]
+
+    def poll(self, request: Request) -> Reply:
+        flag, milliseconds = request["argument"]
+        return bool(self.socket.poll(milliseconds, zmq.PollEvent[flag])), []
+
+    def event(self, request: Request) -> Reply:
+        while not self.monitor.poll(IDLE_MS if request["argument"] else 0):
+            if not request["argument"]:
+                return None, []
+            self.attend()
+        event = recv_monitor_message(self.monitor)
+        self.attend()
+        return [zmq.Event(event["event"]).name, int(event["value"])], []
+
+    def close(self, _: Request) -> Reply:
+        self.socket.monitor(None, 0)
+        self.monitor.close()
+        self.socket.close()
+        return None, []
+
+
+def call_context(request: Request) -> Reply:
+    if request["call"] == "curve_keypair":
+        return [key.decode() for key in zmq.curve_keypair()], []
+    context.term()
+    return None, []
+
+
+def main() -> None:
+    workers: dict[int, Worker] = {}
+    for line in sys.stdin.buffer:
+        request = json.loads(line)
+        request["frames"] = [sys.stdin.buffer.read(size) for size in request["sizes"]]
+        if request["socket"] is None:
+            threading.Thread(target=answer, args=(request, call_context)).start()
+            continue
+        if request["call"] == "open":
+            workers[request["socket"]] = Worker()
+        workers[request["socket"]].requests.put(request)
+    # The test is gone, so nothing may linger.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
