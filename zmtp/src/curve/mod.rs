@@ -37,3 +37,6 @@ const TWO_KEY_BOX: usize = 96;
 // The sizes of the fixed commands, after their names.
 const HELLO_DATA: usize = 194;
 const WELCOME_DATA: usize = 160;
+
+#[cfg(test)]
+mod tests;

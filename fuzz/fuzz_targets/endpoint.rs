@@ -1,0 +1,16 @@
+//! Any text as an endpoint: it is refused with a message, or prints as something that parses to it.
+#![no_main]
+
+use libfuzzer_sys::fuzz_target;
+use zestmq_transport::Endpoint;
+
+fuzz_target!(|input: &[u8]| {
+    let Some((&scheme, address)) = input.split_first() else { return };
+    let scheme = ["", "tcp://", "ipc://", "inproc://"][usize::from(scheme % 4)];
+    match format!("{scheme}{}", String::from_utf8_lossy(address)).parse::<Endpoint>() {
+        Ok(endpoint) => {
+            assert_eq!(endpoint.to_string().parse().ok(), Some(endpoint));
+        }
+        Err(error) => assert!(!error.to_string().is_empty()),
+    }
+});
