@@ -1,2 +1,83 @@
-//! Part of zestmq.
+//! ZeroMQ in pure Rust, on tokio.
+//!
+//! ```
+//! use zestmq::{Pull, Push};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let pull = Pull::new();
+//! let endpoint = pull.bind("tcp://127.0.0.1:0").await?;
+//!
+//! let push = Push::new();
+//! push.connect(&endpoint)?; // returns at once; dials and redials in the background
+//! push.send("hello").await?;
+//!
+//! assert_eq!(&pull.recv().await?[0], b"hello");
+//! assert_eq!(push.close().await.unsent(), 0);
+//! # Ok(()) }
+//! ```
+//!
+//! | Pattern | Types | When a peer's queue is full |
+//! |---|---|---|
+//! | Pipeline | [`Push`], [`Pull`] | The next peer gets the message; `send` waits if all are full |
+//! | Publish and subscribe | [`Pub`], [`Sub`], [`XPub`], [`XSub`] | That peer misses it, or [`send` waits](Socket::set_nodrop) |
+//! | Request and reply | [`Req`], [`Rep`], [`Dealer`], [`Router`] | Requests wait; replies are dropped, or [wait](Socket::set_mandatory) |
+//! | Exclusive pair | [`Pair`] | `send` waits |
+//!
+//! Each type is a [`Socket`], whose page lists every method. [`Socket::stats`] counts every drop,
+//! and [`Socket::events`] explains every connection. The runtime needs its I/O and time drivers;
+//! programs with no runtime use [`blocking`].
+
 #![forbid(unsafe_code)]
+
+pub mod blocking;
+pub mod kind;
+pub mod security;
+
+#[cfg(feature = "raw")]
+#[doc(hidden)]
+pub mod raw;
+#[cfg(not(feature = "raw"))]
+#[allow(dead_code, unused_imports, reason = "keeps the engine free of feature gates")]
+mod raw;
+
+mod engine;
+mod error;
+mod event;
+mod link;
+mod message;
+mod options;
+mod pattern;
+mod peer;
+mod proxy;
+mod queue;
+mod quirks;
+mod routing;
+mod socket;
+mod stats;
+
+pub use bytes::Bytes;
+pub use zestmq_transport::{Address, Endpoint, EndpointError, EndpointErrorKind};
+pub use zestmq_zmtp::{Error as ProtocolError, Limit, Metadata, SocketType};
+
+pub use error::{
+    ApprovalError, AttachError, Closed, DetachError, InvalidRoutingId, RecvError, RequestError,
+    SendError,
+};
+pub use event::{Cause, Event, EventKind, Events};
+pub use link::Context;
+pub use message::{Frames, IntoFrame, Message, Subscription};
+pub use options::Options;
+pub use pattern::{Approval, Verbosity};
+pub use peer::{Peer, PeerId};
+pub use proxy::{Proxy, ProxyStats};
+pub use socket::{Record, Socket};
+pub use stats::{CloseReport, Count, Delivery, DiscardReason, DropReason, Stats};
+
+kind::aliases!();
+
+/// A panic elsewhere leaves this crate's data whole, since no foreign code runs under its locks.
+#[inline]
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

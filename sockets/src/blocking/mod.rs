@@ -1,0 +1,264 @@
+//! The same sockets for programs with no runtime.
+//!
+//! One background thread does the I/O of all of them. It ends with the process, so call
+//! [`close`](Socket::close) before exiting to let queued messages leave.
+//!
+//! ```
+//! use std::time::Duration;
+//! use zestmq::blocking::{Pull, Push};
+//!
+//! let (push, pull) = (Push::new(), Pull::new());
+//! push.connect(pull.bind("tcp://127.0.0.1:0")?)?;
+//! push.send("hello")?;
+//! assert_eq!(&pull.recv_timeout(Duration::from_secs(60))?[0], b"hello");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod park;
+
+use std::fmt::{self, Display};
+use std::ops::Deref;
+use std::time::Duration;
+
+use thiserror::Error;
+use zestmq_transport::Listener;
+
+use crate::engine::Refusal;
+use crate::kind::{self, Kind, Publishes, Receives, Sends};
+use crate::socket::parse_endpoint;
+use crate::{
+    AttachError, CloseReport, Closed, Delivery, Endpoint, Event, IntoFrame, Message, Options,
+    Proxy, Record, RecvError, RequestError, SendError, link,
+};
+use park::{background_runtime, block_for, block_on};
+
+kind::aliases!();
+
+/// A socket whose waiting methods block the calling thread.
+///
+/// Methods that never wait, such as `connect`, `subscribe`, `try_send` and `stats`, come through
+/// `Deref` from [`crate::Socket`], which also documents dropping. An operation that times out has
+/// had no effect.
+pub struct Socket<K: Kind>(crate::Socket<K>);
+
+/// Why a wait with a time limit ended early.
+#[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WaitError {
+    /// The time ran out.
+    #[error("the time ran out")]
+    TimedOut,
+    /// The socket has been closed.
+    #[error("the socket is closed")]
+    Closed,
+}
+
+fn wait_for(
+    limit: Duration,
+    future: impl Future<Output = Result<(), Closed>>,
+) -> Result<(), WaitError> {
+    block_for(limit, future).ok_or(WaitError::TimedOut)?.map_err(|Closed| WaitError::Closed)
+}
+
+impl<K: Kind> Socket<K> {
+    /// A socket with default options and no endpoint yet.
+    pub fn new() -> Self {
+        Self::with_options(Options::default())
+    }
+
+    /// A socket with these options and no endpoint yet.
+    pub fn with_options(options: Options) -> Self {
+        let socket = crate::Socket::with_runtime(options, background_runtime);
+        socket.core.with(|state| state.cooperative = false);
+        Self(socket)
+    }
+
+    /// [Binds](crate::Socket::bind), blocking only while a host name resolves.
+    pub fn bind(&self, endpoint: impl Display) -> Result<Endpoint, AttachError> {
+        link::bind_with(&self.0.core, parse_endpoint(endpoint)?, Listener::bind_blocking)
+    }
+
+    /// [Closes](crate::Socket::close) the socket, blocking for at most the linger time.
+    pub fn close(&self) -> CloseReport {
+        block_on(self.0.close())
+    }
+
+    /// The [connection events](crate::Socket::events) from now on.
+    pub fn events(&self) -> Events {
+        Events(self.0.events())
+    }
+}
+
+impl<K: Sends> Socket<K> {
+    /// [Sends](crate::Socket::send), blocking where that would wait.
+    #[inline]
+    pub fn send(&self, message: impl Into<Message>) -> Result<K::Sent, SendError> {
+        self.send_timeout(message, Duration::MAX)
+    }
+
+    /// Like [`send`](Self::send), but hands the message back once `limit` has passed.
+    #[inline]
+    pub fn send_timeout(
+        &self,
+        message: impl Into<Message>,
+        limit: Duration,
+    ) -> Result<K::Sent, SendError> {
+        let (core, message) = (&self.0.core, message.into());
+        let outcome = match core.try_send(&message) {
+            Err(Refusal::Full) => {
+                block_for(limit, core.send(&message)).unwrap_or(Err(Refusal::TimedOut))
+            }
+            outcome => outcome,
+        };
+        outcome.map(Into::into).map_err(|refusal| refusal.with(message))
+    }
+
+    /// Blocks until all that is queued has been [flushed](crate::Socket::flush).
+    pub fn flush(&self) -> Result<(), Closed> {
+        block_on(self.0.flush())
+    }
+
+    /// Like [`flush`](Self::flush), for at most `limit`.
+    pub fn flush_timeout(&self, limit: Duration) -> Result<(), WaitError> {
+        wait_for(limit, self.0.flush())
+    }
+}
+
+impl<K: Receives> Socket<K> {
+    /// Blocks until a message is [received](crate::Socket::recv).
+    #[inline]
+    pub fn recv(&self) -> Result<Message, RecvError> {
+        self.recv_timeout(Duration::MAX)
+    }
+
+    /// Like [`recv`](Self::recv), for at most `limit`.
+    #[inline]
+    pub fn recv_timeout(&self, limit: Duration) -> Result<Message, RecvError> {
+        match self.0.try_recv() {
+            Err(RecvError::Empty) => {
+                block_for(limit, self.0.recv()).unwrap_or(Err(RecvError::TimedOut))
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+impl<K: Publishes> Socket<K> {
+    /// [Publishes](crate::Socket::publish), blocking only under nodrop.
+    pub fn publish(
+        &self,
+        topic: impl IntoFrame,
+        payload: impl IntoFrame,
+    ) -> Result<Delivery, SendError> {
+        self.send((topic, payload))
+    }
+
+    /// [Begins a message](crate::Socket::stage) whose parts are added one at a time.
+    pub fn stage(&self, topic: impl IntoFrame) -> Record<'_, Self> {
+        Record::new(self, topic)
+    }
+
+    /// Blocks until `topic` has [enough subscribers](crate::Socket::wait_for_subscribers).
+    pub fn wait_for_subscribers(
+        &self,
+        topic: impl AsRef<[u8]>,
+        count: usize,
+    ) -> Result<(), Closed> {
+        block_on(self.0.wait_for_subscribers(topic, count))
+    }
+
+    /// Like [`wait_for_subscribers`](Self::wait_for_subscribers), for at most `limit`.
+    pub fn wait_for_subscribers_timeout(
+        &self,
+        topic: impl AsRef<[u8]>,
+        count: usize,
+        limit: Duration,
+    ) -> Result<(), WaitError> {
+        wait_for(limit, self.0.wait_for_subscribers(topic, count))
+    }
+}
+
+impl<K: Publishes> Record<'_, Socket<K>> {
+    /// [Sends](Socket::send) all the parts as one message, blocking only under nodrop.
+    pub fn commit(self) -> Result<Delivery, SendError> {
+        self.publisher.send(self.message)
+    }
+
+    /// Hands the parts back in [`SendError::Full`] rather than block.
+    pub fn try_commit(self) -> Result<Delivery, SendError> {
+        self.publisher.try_send(self.message)
+    }
+}
+
+impl Socket<kind::Req> {
+    /// Sends a [request](crate::Socket::request), and blocks until its reply.
+    pub fn request(&self, message: impl Into<Message>) -> Result<Message, RequestError> {
+        block_on(self.0.request(message))
+    }
+
+    /// Like [`request`](Self::request), for at most `limit`. After that, just ask again; the peer
+    /// may or may not have acted on the request.
+    pub fn request_timeout(
+        &self,
+        message: impl Into<Message>,
+        limit: Duration,
+    ) -> Result<Message, RequestError> {
+        block_for(limit, self.0.request(message)).unwrap_or(Err(RequestError::TimedOut))
+    }
+}
+
+/// [Runs](Proxy::run) a proxy between blocking sockets, until one of them is closed.
+pub fn run_proxy(proxy: &Proxy) {
+    block_on(proxy.run());
+}
+
+impl<K: Kind> Deref for Socket<K> {
+    type Target = crate::Socket<K>;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<K: Kind> Default for Socket<K> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<K: Kind> Clone for Socket<K> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<K: Kind> fmt::Debug for Socket<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A socket's [events](crate::Events), as an iterator that blocks for each.
+#[derive(Debug)]
+pub struct Events(crate::Events);
+
+impl Events {
+    /// Blocks for at most `limit`. `Closed` means that there will be no more events.
+    pub fn recv_timeout(&mut self, limit: Duration) -> Result<Event, WaitError> {
+        block_for(limit, self.0.recv()).ok_or(WaitError::TimedOut)?.ok_or(WaitError::Closed)
+    }
+
+    /// How many events were dropped because this reader fell behind.
+    pub fn missed(&self) -> u64 {
+        self.0.missed()
+    }
+}
+
+impl Iterator for Events {
+    type Item = Event;
+
+    fn next(&mut self) -> Option<Event> {
+        block_on(self.0.recv())
+    }
+}

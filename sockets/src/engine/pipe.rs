@@ -1,0 +1,184 @@
+//! The two queues between a socket and one peer.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::{Effects, Flush, Origin, Role};
+use crate::peer::Profile;
+use crate::queue::{Load, Queue};
+use crate::{Cause, DropReason, Peer, PeerId, Stats};
+
+/// How the last write ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flushed {
+    Everything,
+    /// There is more to write, and perhaps room for it.
+    Partly,
+    /// The other side takes no more for now.
+    Stalled,
+}
+
+/// The connection that a pipe is lent to.
+pub(crate) struct Link {
+    pub writer: Arc<dyn Flush>,
+    pub waker: Option<Waker>,
+    pub flushed: Flushed,
+    pub profile: Arc<Profile>,
+}
+
+/// A `connect` has one pipe for all its connections; an accepted connection has its own.
+pub(crate) struct Pipe {
+    pub id: PeerId,
+    pub origin: Arc<Origin>,
+    pub link: Option<Link>,
+
+    pub outbox: Queue,
+    /// How many messages have ever entered the outbox.
+    pub enqueued: u64,
+    /// What the writer has taken from the outbox and not yet written.
+    pub in_flight: Load,
+    /// The value of `enqueued` when the writer took that.
+    pub batch_end: u64,
+    /// Subscriptions, probes and welcomes: for this connection only, and outside the HWM.
+    pub control: Queue,
+    /// Why what is in flight must not be requeued.
+    pub forfeit: Option<DropReason>,
+
+    pub inbox: Queue,
+    /// How many messages at the front of the inbox came from each earlier connection.
+    pub earlier: VecDeque<(usize, Arc<Profile>)>,
+    /// Whether received messages carry their sender's profile.
+    pub describes: bool,
+    pub paused: bool,
+
+    /// The pattern knows of the current connection.
+    pub joined: bool,
+    /// The outbox is usable without a connection.
+    pub keeps_queue: bool,
+    /// It had a connection and has none now.
+    pub lost: bool,
+    /// It accepts nothing more, and ends once the outbox is empty.
+    pub finishing: bool,
+    /// The application has just read all that the peer sent, so the peer may be waiting.
+    pub answer_due: bool,
+    pub in_send_rotation: bool,
+    pub in_recv_rotation: bool,
+    /// The last fan-out that reached it.
+    pub stamp: u64,
+
+    /// Why the link was taken away, until its owner collects that.
+    pub severed: Option<Cause>,
+    /// The task that dials or shakes hands for it.
+    pub owner: Option<Waker>,
+    /// Its cost to the backlog, once its owner is gone and only unread messages keep it.
+    pub orphaned: Option<usize>,
+    pub stats: Stats,
+}
+
+impl Pipe {
+    pub fn new(id: PeerId, origin: Arc<Origin>) -> Self {
+        Self {
+            id,
+            describes: origin.quirks.describe_every_message,
+            origin,
+            link: None,
+            outbox: Queue::default(),
+            enqueued: 0,
+            in_flight: Load::default(),
+            batch_end: 0,
+            control: Queue::default(),
+            forfeit: None,
+            inbox: Queue::default(),
+            earlier: VecDeque::new(),
+            paused: false,
+            joined: false,
+            keeps_queue: false,
+            lost: false,
+            finishing: false,
+            answer_due: false,
+            in_send_rotation: false,
+            in_recv_rotation: false,
+            stamp: 0,
+            severed: None,
+            owner: None,
+            orphaned: None,
+            stats: Stats::default(),
+        }
+    }
+
+    pub fn is_dialled(&self) -> bool {
+        self.origin.role == Role::Connect
+    }
+
+    /// Whether the pattern may queue to it.
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.joined || (self.keeps_queue && !self.finishing)
+    }
+
+    /// What counts against the send HWM.
+    #[inline]
+    pub fn queued(&self) -> Load {
+        let mut load = self.outbox.load();
+        load += self.in_flight;
+        load
+    }
+
+    /// How many of the first messages to be queued are known to be written or dropped.
+    pub fn dequeued(&self) -> u64 {
+        match self.in_flight.messages {
+            0 => self.enqueued - self.outbox.len() as u64,
+            // Counted from the batch, as conflation may have dropped later messages meanwhile.
+            left => self.batch_end - left as u64,
+        }
+    }
+
+    /// Whether its owner has nothing left to do.
+    pub fn is_done(&self) -> bool {
+        self.finishing && self.queued().messages == 0
+    }
+
+    /// Who sent the next message in the inbox.
+    #[inline]
+    pub fn next_sender(&self) -> Option<&Arc<Profile>> {
+        self.earlier.front().map(|(_, profile)| profile).or(self.profile())
+    }
+
+    #[inline]
+    pub fn profile(&self) -> Option<&Arc<Profile>> {
+        self.link.as_ref().map(|link| &link.profile)
+    }
+
+    #[inline]
+    pub fn wake_link(&mut self, effects: &mut Effects) {
+        if let Some(link) = &mut self.link {
+            effects.wake(&mut link.waker);
+        }
+    }
+
+    /// Gets an idle writer going.
+    pub fn start_writing(&mut self, effects: &mut Effects) {
+        match &self.link {
+            // Writing at once saves a waiting peer a task switch. Doing so for every message
+            // would cost a system call each, so streams go to the task and gather into batches.
+            Some(link) if self.answer_due && self.inbox.is_empty() => effects.flush(&link.writer),
+            _ => self.wake_link(effects),
+        }
+        self.answer_due = false;
+    }
+
+    pub fn stats(&self) -> Stats {
+        Stats { queued: self.queued().into(), unread: self.inbox.load().into(), ..self.stats }
+    }
+
+    /// Its public face, unless it is still shaking hands or has left.
+    pub fn describe(&self) -> Option<Peer> {
+        (self.link.is_some() || (self.is_dialled() && !self.finishing)).then(|| Peer {
+            id: self.id,
+            endpoint: self.origin.endpoint.clone(),
+            profile: self.profile().cloned(),
+            stats: self.stats(),
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! Queueing to pipes, and counting what is dropped instead.
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use super::Pipes;
+use crate::engine::{Flushed, Pipe, Topic};
+use crate::queue::{Load, Queue};
+use crate::{Count, DropReason, Message, PeerId};
+
+const WARNING_INTERVAL: Duration = Duration::from_secs(1);
+
+impl Pipes {
+    #[inline]
+    pub fn has_room(&self, pipe: &Pipe) -> bool {
+        !self.send_mark.is_reached_by(pipe.queued()) || self.conflate_outbound
+    }
+
+    /// Queues the one message that `write` appends. The caller has checked for room.
+    #[inline]
+    pub fn enqueue_with(&mut self, id: PeerId, write: impl FnOnce(&mut Queue) -> Load) {
+        if self.conflate_outbound {
+            self.drop_outbox(id, DropReason::Conflated);
+        }
+        let pipe = &mut self.slots[id];
+        let was_idle = pipe.queued().messages == 0;
+        pipe.stats.accepted += write(&mut pipe.outbox).into();
+        pipe.enqueued += 1;
+        if was_idle {
+            pipe.start_writing(&mut self.effects);
+        }
+    }
+
+    #[inline]
+    pub fn enqueue(&mut self, id: PeerId, message: &Message) {
+        self.enqueue_with(id, |outbox| outbox.push(message));
+    }
+
+    /// Queues a message for the current connection, ahead of the outbox and outside the HWM.
+    pub fn enqueue_control(&mut self, id: PeerId, message: &Message) {
+        self.slots[id].control.push(message);
+        self.wake_link(id);
+    }
+
+    /// Has the caller write to this peer, unless the kernel has just refused more.
+    ///
+    /// A pipe can be full merely because its task has had no turn. Trying this first means that
+    /// only a peer that is really slow loses messages.
+    pub fn try_relieve(&mut self, id: PeerId) -> bool {
+        let link = self.slots[id].link.as_ref().filter(|link| link.flushed != Flushed::Stalled);
+        link.map(|link| self.effects.flush(&link.writer)).is_some()
+    }
+
+    /// Counts a message that a send accepted and did not queue.
+    pub fn drop_new(&mut self, id: Option<PeerId>, count: Count, reason: DropReason) {
+        self.account(id).accepted += count;
+        self.count_drop(id, count, reason);
+    }
+
+    pub fn count_unmatched(&mut self, message: &Message) {
+        self.totals.unmatched += Count::of(message);
+    }
+
+    /// Drops the outbox, and whatever the writer hands back.
+    pub fn drop_outbound(&mut self, id: PeerId, reason: DropReason) {
+        let pipe = &mut self.slots[id];
+        if pipe.in_flight.messages > 0 {
+            pipe.forfeit.get_or_insert(reason);
+        }
+        self.drop_outbox(id, reason);
+    }
+
+    pub fn drop_outbox(&mut self, id: PeerId, reason: DropReason) {
+        if !self.slots[id].outbox.is_empty() {
+            let dropped = mem::take(&mut self.slots[id].outbox);
+            self.count_drop(Some(id), dropped.load().into(), reason);
+            self.effects.dispose_queue(dropped);
+            self.wake(Topic::Changes);
+        }
+    }
+
+    pub fn count_drop(&mut self, id: Option<PeerId>, count: Count, reason: DropReason) {
+        self.account(id).dropped[reason as usize] += count;
+        // Conflating is what the application asked for.
+        if count.messages > 0 && reason != DropReason::Conflated {
+            self.warn_of_drop(id, count, reason);
+        }
+    }
+
+    fn warn_of_drop(&mut self, id: Option<PeerId>, count: Count, reason: DropReason) {
+        self.unreported_drops += count.messages;
+        let now = Instant::now();
+        if self.last_warning.is_some_and(|last| now - last < WARNING_INTERVAL) {
+            return;
+        }
+        self.last_warning = Some(now);
+        let dropped = mem::take(&mut self.unreported_drops);
+        let endpoint = id.and_then(|id| self.get(id)).map(|pipe| pipe.origin.endpoint.clone());
+        self.effects.later(move || {
+            let peer = id.map(tracing::field::display);
+            let endpoint = endpoint.map(tracing::field::display);
+            tracing::warn!(dropped, ?reason, peer, endpoint, "messages dropped");
+        });
+    }
+}

@@ -1,0 +1,90 @@
+//! What a connection asks of its pipe: orders, messages to write, and a place for those it read.
+
+use std::task::Waker;
+
+use super::{Flushed, State, Topic};
+use crate::PeerId;
+use crate::queue::{Load, Queue};
+
+/// What a connection should do now.
+#[derive(Clone, Copy)]
+pub(crate) struct Orders {
+    pub write: bool,
+    /// How much to read at once, or `None` while the inbox is full.
+    pub read: Option<usize>,
+    /// Everything is written, and the connection should close.
+    pub hang_up: bool,
+}
+
+impl State {
+    /// Returns `None` once the connection has been severed. `waker` fires when the orders change.
+    pub fn orders(&mut self, id: PeerId, waker: &Waker) -> Option<Orders> {
+        let read_size = self.pipes.read_size();
+        let pipe = self.pipes.get_mut(id)?;
+        let link = pipe.link.as_mut()?;
+        if link.waker.as_ref().is_none_or(|stored| !stored.will_wake(waker)) {
+            link.waker = Some(waker.clone());
+        }
+        let write = link.flushed != Flushed::Everything
+            || !pipe.outbox.is_empty()
+            || !pipe.control.is_empty();
+        // A finishing pipe discards what arrives, lest two closing peers wait for each other.
+        let read = (!pipe.paused || pipe.finishing).then_some(read_size);
+        Some(Orders { write, read, hang_up: pipe.is_done() })
+    }
+
+    /// Refills whichever of the writer's queues is empty. Returns false if it has been severed.
+    pub fn take_output(
+        &mut self,
+        id: PeerId,
+        batch: &mut Queue,
+        control: &mut Queue,
+        how_much: impl FnOnce(&Queue) -> Load,
+    ) -> bool {
+        let Some(pipe) = self.pipes.get_mut(id).filter(|pipe| pipe.link.is_some()) else {
+            return false;
+        };
+        if control.is_empty() {
+            control.append(&mut pipe.control);
+        }
+        if batch.is_empty() {
+            pipe.in_flight = how_much(&pipe.outbox);
+            pipe.outbox.move_to(batch, pipe.in_flight);
+            pipe.batch_end = pipe.enqueued - pipe.outbox.len() as u64;
+        }
+        true
+    }
+
+    /// Records what was written. Returns whether the connection has more to do.
+    pub fn wrote(&mut self, id: PeerId, written: Load, mut flushed: Flushed) -> Flushed {
+        let was_full = !self.pipes.has_room(&self.pipes[id]);
+        let pipe = &mut self.pipes[id];
+        pipe.in_flight -= written;
+        pipe.stats.sent += written.into();
+        if flushed == Flushed::Everything && !(pipe.outbox.is_empty() && pipe.control.is_empty()) {
+            flushed = Flushed::Partly;
+        }
+        if let Some(link) = &mut pipe.link {
+            link.flushed = flushed;
+        }
+        if pipe.is_done() && written.messages > 0 {
+            self.pipes.wake_link(id);
+        }
+        if was_full && self.pipes.has_room(&self.pipes[id]) {
+            self.pattern.writable(&mut self.pipes, id);
+            self.pipes.wake(Topic::Room);
+        }
+        self.pipes.wake(Topic::Changes);
+        flushed
+    }
+
+    /// Hands over messages that arrived. Returns whether the inbox has room for more.
+    pub fn deliver(&mut self, id: PeerId, arrivals: &mut Queue) -> bool {
+        self.pipes.arrive(id, arrivals);
+        if self.pipes[id].joined {
+            self.pattern.readable(&mut self.pipes, id);
+            self.pipes.wake(Topic::Messages);
+        }
+        !self.pipes[id].paused || self.pipes[id].finishing
+    }
+}

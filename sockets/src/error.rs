@@ -1,0 +1,155 @@
+//! One small error type per operation.
+
+use std::io;
+
+use thiserror::Error;
+
+use crate::{Endpoint, EndpointError, Limit, Message};
+
+/// The socket has been closed, through this handle or a clone.
+#[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
+#[error("the socket is closed")]
+pub struct Closed;
+
+/// Why a message was not accepted. Nothing of it was sent, and it is handed back.
+#[derive(Clone, Debug, Error, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SendError {
+    /// Backpressure: `send` would have waited. Only `try_send` returns this.
+    #[error("no peer can take the message now")]
+    Full(Message),
+    /// A [blocking](crate::blocking) send waited as long as it was allowed to.
+    #[error("no peer could take the message in time")]
+    TimedOut(Message),
+    /// A mandatory ROUTER has no peer with the routing id in the first frame.
+    #[error("no peer has this routing id")]
+    Unroutable(Message),
+    /// A REQ still awaits a reply, or a REP has no request to answer.
+    #[error("this socket must receive before it sends")]
+    OutOfTurn(Message),
+    /// The message is over one of this socket's own limits.
+    #[error("the message is too large: {1}")]
+    TooLarge(Message, Limit),
+    /// The message has no frames, or only a ROUTER's routing id.
+    #[error("the message has no frame to send")]
+    Empty(Message),
+    /// The socket has been closed.
+    #[error("the socket is closed")]
+    Closed(Message),
+}
+
+impl SendError {
+    /// The message that was not sent.
+    pub fn into_message(self) -> Message {
+        match self {
+            Self::Full(message)
+            | Self::TimedOut(message)
+            | Self::Unroutable(message)
+            | Self::OutOfTurn(message)
+            | Self::TooLarge(message, _)
+            | Self::Empty(message)
+            | Self::Closed(message) => message,
+        }
+    }
+}
+
+/// Why no message was received.
+#[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RecvError {
+    /// `recv` would have waited. Only `try_recv` returns this.
+    #[error("no message is waiting")]
+    Empty,
+    /// A [blocking](crate::blocking) receive waited as long as it was allowed to.
+    #[error("no message arrived in time")]
+    TimedOut,
+    /// A REQ has not asked anything, or a REP still owes a reply.
+    #[error("this socket must send before it receives")]
+    OutOfTurn,
+    /// The socket has been closed.
+    #[error("the socket is closed")]
+    Closed,
+}
+
+/// Why a [request](crate::Socket::request) got no reply. The next request is unaffected.
+#[derive(Clone, Debug, Error, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RequestError {
+    /// The request was not sent.
+    #[error(transparent)]
+    Send(Box<SendError>),
+    /// The connection ended before the reply came. The peer may have acted on the request.
+    #[error("the peer left without replying")]
+    Disconnected,
+    /// A [blocking](crate::blocking) request waited as long as it was allowed to.
+    #[error("no reply arrived in time")]
+    TimedOut,
+    /// The socket was closed while it awaited the reply.
+    #[error("the socket is closed")]
+    Closed,
+}
+
+/// Why a bind or connect failed.
+#[derive(Debug, Error)]
+#[non_exhaustive]
+pub enum AttachError {
+    /// The endpoint is malformed, or unfit for this operation.
+    #[error(transparent)]
+    Endpoint(#[from] EndpointError),
+    /// The address is in use, unknown or forbidden.
+    #[error("cannot bind {endpoint}: {cause}")]
+    Bind {
+        /// The endpoint as given.
+        endpoint: Endpoint,
+        /// The system's reason.
+        cause: io::Error,
+    },
+    /// The routing id for [`connect_as`](crate::Socket::connect_as) is malformed.
+    #[error(transparent)]
+    InvalidRoutingId(#[from] InvalidRoutingId),
+    /// Another peer has the routing id given to [`connect_as`](crate::Socket::connect_as).
+    #[error("cannot connect to {0}: another peer has this routing id")]
+    RoutingIdInUse(Endpoint),
+    /// No tokio runtime is current, or the socket's runtime has shut down.
+    #[error("no tokio runtime is running: call this inside one, or use zestmq::blocking")]
+    NoRuntime,
+    /// The socket has been closed.
+    #[error("the socket is closed")]
+    Closed,
+}
+
+/// Why an unbind or disconnect failed.
+#[derive(Clone, Debug, Error, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DetachError {
+    /// The endpoint is malformed.
+    #[error(transparent)]
+    Endpoint(#[from] EndpointError),
+    /// The socket is not bound to this endpoint.
+    #[error("not bound to {0}")]
+    NotBound(Endpoint),
+    /// The socket was not told to connect to this endpoint.
+    #[error("not connected to {0}")]
+    NotConnected(Endpoint),
+}
+
+/// A routing id must have 1 to 255 bytes, and ids that start with a zero byte are reserved.
+#[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
+#[error("a routing id must have 1 to 255 bytes and must not start with a zero byte")]
+#[non_exhaustive]
+pub struct InvalidRoutingId;
+
+/// Why a subscription could not be approved or rejected.
+#[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ApprovalError {
+    /// The socket applies subscriptions by itself.
+    #[error("approval is automatic: call set_approval first")]
+    NotManual,
+    /// The peer has left.
+    #[error("the peer has left")]
+    UnknownPeer,
+    /// The peer has as many subscriptions as it may.
+    #[error("too many subscriptions: {0}")]
+    Limit(Limit),
+}

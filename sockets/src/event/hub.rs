@@ -1,0 +1,122 @@
+//! Hands events to their readers without ever waiting for one.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, Weak};
+use std::task::{Context, Poll, Waker};
+
+use futures::Stream;
+
+use super::{Event, EventKind, Subject};
+use crate::lock;
+
+const CAPACITY: usize = 4096;
+
+pub(crate) type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
+
+#[derive(Default)]
+pub(crate) struct Hub(Mutex<Readers>);
+
+#[derive(Default)]
+struct Readers {
+    mailboxes: Vec<Weak<Mutex<Mailbox>>>,
+    observer: Option<Observer>,
+    ended: bool,
+}
+
+#[derive(Debug, Default)]
+struct Mailbox {
+    events: VecDeque<Event>,
+    missed: u64,
+    ended: bool,
+    waker: Option<Waker>,
+}
+
+impl Hub {
+    pub fn subscribe(&self) -> Events {
+        let mut readers = lock(&self.0);
+        let mailbox = Arc::new(Mutex::new(Mailbox { ended: readers.ended, ..Mailbox::default() }));
+        readers.mailboxes.retain(|mailbox| mailbox.strong_count() > 0);
+        readers.mailboxes.push(Arc::downgrade(&mailbox));
+        Events(mailbox)
+    }
+
+    pub fn observe(&self, observer: Option<Observer>) {
+        let replaced = std::mem::replace(&mut lock(&self.0).observer, observer);
+        drop(replaced);
+    }
+
+    pub fn emit(&self, subject: &Subject, kind: EventKind) {
+        let event = Event { kind, subject: subject.clone() };
+        match event.kind {
+            EventKind::AcceptFailed(_) => tracing::warn!("{event}"),
+            EventKind::HandshakeFailed(_) => tracing::info!("{event}"),
+            _ => tracing::debug!("{event}"),
+        }
+        let observer = lock(&self.0).observer.clone();
+        if let Some(observer) = observer {
+            observer(&event);
+        }
+        self.update_mailboxes(|mailbox| {
+            if mailbox.events.len() == CAPACITY {
+                mailbox.events.pop_front();
+                mailbox.missed += 1;
+            }
+            mailbox.events.push_back(event.clone());
+        });
+    }
+
+    pub fn end(&self) {
+        lock(&self.0).ended = true;
+        self.update_mailboxes(|mailbox| mailbox.ended = true);
+    }
+
+    fn update_mailboxes(&self, update: impl Fn(&mut Mailbox)) {
+        let mut wakers = Vec::new();
+        for mailbox in lock(&self.0).mailboxes.iter().filter_map(Weak::upgrade) {
+            let mut mailbox = lock(&mailbox);
+            update(&mut mailbox);
+            wakers.extend(mailbox.waker.take());
+        }
+        wakers.into_iter().for_each(Waker::wake);
+    }
+}
+
+/// A socket's events from the moment of [`Socket::events`](crate::Socket::events) until it has
+/// finished closing.
+///
+/// The socket never waits for this reader. Beyond 4,096 unread events the oldest are dropped, and
+/// [`missed`](Self::missed) counts them.
+#[derive(Debug)]
+pub struct Events(Arc<Mutex<Mailbox>>);
+
+impl Events {
+    /// Waits for the next event, or returns `None` after the last. Cancel safe.
+    pub async fn recv(&mut self) -> Option<Event> {
+        poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await
+    }
+
+    /// The next event, if one is waiting.
+    pub fn try_recv(&mut self) -> Option<Event> {
+        lock(&self.0).events.pop_front()
+    }
+
+    /// How many events were dropped because this reader fell behind.
+    pub fn missed(&self) -> u64 {
+        lock(&self.0).missed
+    }
+}
+
+impl Stream for Events {
+    type Item = Event;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
+        let mut mailbox = lock(&self.0);
+        if mailbox.events.is_empty() && !mailbox.ended {
+            mailbox.waker = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        Poll::Ready(mailbox.events.pop_front())
+    }
+}

@@ -1,0 +1,199 @@
+//! What happens to a socket's connections, and why.
+
+mod hub;
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use thiserror::Error;
+
+pub use hub::Events;
+pub(crate) use hub::{Hub, Observer};
+
+use crate::security::Refusal;
+use crate::{Address, Endpoint, Limit, PeerId, ProtocolError};
+
+/// Something that happened to an endpoint or a connection. It prints as one line for a log.
+#[derive(Clone, Debug)]
+pub struct Event {
+    kind: EventKind,
+    pub(crate) subject: Subject,
+}
+
+/// What an event is about.
+#[derive(Clone, Debug)]
+pub(crate) struct Subject {
+    pub endpoint: Endpoint,
+    pub peer: Option<PeerId>,
+    pub address: Option<Address>,
+    pub descriptor: Option<i64>,
+}
+
+impl Subject {
+    pub fn new(endpoint: &Endpoint, peer: Option<PeerId>) -> Self {
+        Self { endpoint: endpoint.clone(), peer, address: None, descriptor: None }
+    }
+
+    pub fn over(self, stream: &zestmq_transport::Stream) -> Self {
+        Self { address: Some(stream.address.clone()), descriptor: Some(stream.descriptor), ..self }
+    }
+}
+
+impl Event {
+    /// What happened.
+    pub fn kind(&self) -> &EventKind {
+        &self.kind
+    }
+
+    /// The endpoint that was bound or connected.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.subject.endpoint
+    }
+
+    /// The peer, unless the event is about a listener.
+    pub fn peer(&self) -> Option<PeerId> {
+        self.subject.peer
+    }
+
+    /// The other end of the connection, if there is one.
+    pub fn address(&self) -> Option<&Address> {
+        self.subject.address.as_ref()
+    }
+
+    /// Why it happened, for failures and disconnections.
+    pub fn cause(&self) -> Option<&Cause> {
+        match &self.kind {
+            EventKind::AcceptFailed(cause)
+            | EventKind::ConnectFailed(cause)
+            | EventKind::HandshakeFailed(cause)
+            | EventKind::Disconnected(cause) => Some(cause),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.endpoint())?;
+        if let Some(peer) = self.peer() {
+            write!(f, " peer {peer}")?;
+        }
+        if let Some(address) = self.address() {
+            write!(f, " ({address})")?;
+        }
+        write!(f, ": {}", self.kind)
+    }
+}
+
+/// What happened.
+///
+/// A connection goes from `Accepted` or `Connected` either to `HandshakeFailed`, or to `Ready` and
+/// then `Disconnected`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A bind succeeded.
+    Listening,
+    /// The listener is closed.
+    Unbound,
+    /// A connection came in; its handshake follows.
+    Accepted,
+    /// Accepting failed, as when descriptors run out. It resumes shortly.
+    AcceptFailed(Cause),
+    /// An attempt to connect began.
+    Connecting,
+    /// The attempt succeeded; its handshake follows.
+    Connected,
+    /// The attempt failed.
+    ConnectFailed(Cause),
+    /// The next attempt begins after this delay.
+    Retrying(Duration),
+    /// The handshake is complete, and messages can flow.
+    Ready,
+    /// The connection ended before it was ready.
+    HandshakeFailed(Cause),
+    /// A connection that was ready ended.
+    Disconnected(Cause),
+}
+
+impl fmt::Display for EventKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Listening => write!(f, "listening"),
+            Self::Unbound => write!(f, "stopped listening"),
+            Self::Accepted => write!(f, "accepted"),
+            Self::AcceptFailed(cause) => write!(f, "cannot accept: {cause}"),
+            Self::Connecting => write!(f, "connecting"),
+            Self::Connected => write!(f, "connected"),
+            Self::ConnectFailed(cause) => write!(f, "cannot connect: {cause}"),
+            Self::Retrying(delay) => write!(f, "retrying in {} ms", delay.as_millis()),
+            Self::Ready => write!(f, "ready"),
+            Self::HandshakeFailed(cause) => write!(f, "handshake failed: {cause}"),
+            Self::Disconnected(cause) => write!(f, "disconnected: {cause}"),
+        }
+    }
+}
+
+/// Why a connection failed or ended.
+#[derive(Clone, Debug, Error)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The peer closed it.
+    #[error("closed by the peer")]
+    ClosedByPeer,
+    /// This socket closed, unbound or disconnected it.
+    #[error("closed by this socket")]
+    Closed,
+    /// The system reported an error.
+    #[error(transparent)]
+    Io(Arc<io::Error>),
+    /// The peer broke the protocol, is of the wrong type or mechanism, or sent an error.
+    #[error(transparent)]
+    Protocol(ProtocolError),
+    /// The peer passed a limit.
+    #[error("{0}")]
+    Limit(Limit),
+    /// This socket's authenticator did not admit the peer.
+    #[error("not admitted: {0}")]
+    NotAdmitted(Refusal),
+    /// The handshake took too long.
+    #[error("the handshake timed out")]
+    HandshakeTimeout,
+    /// The peer was silent for too long.
+    #[error("no heartbeat from the peer")]
+    HeartbeatTimeout,
+    /// Another peer of this ROUTER has the same routing id.
+    #[error("its routing id is in use")]
+    DuplicateRoutingId,
+    /// A newer peer of this ROUTER took over its routing id.
+    #[error("its routing id was handed over")]
+    HandedOver,
+    /// This PAIR already has a peer.
+    #[error("this PAIR already has a peer")]
+    AlreadyPaired,
+    /// This REQ gave up on a request, so the connection could still bring a late reply.
+    #[error("a request was abandoned")]
+    RequestAbandoned,
+    /// The peer's reply lacked the empty frame that REQ requires.
+    #[error("its reply had no empty delimiter frame")]
+    MalformedReply,
+    /// The publisher read subscriptions so slowly that sending them afresh is cheaper.
+    #[error("it does not read subscriptions")]
+    SubscriptionBacklog,
+}
+
+impl From<io::Error> for Cause {
+    fn from(error: io::Error) -> Self {
+        Self::Io(Arc::new(error))
+    }
+}
+
+impl From<ProtocolError> for Cause {
+    fn from(error: ProtocolError) -> Self {
+        match error {
+            ProtocolError::Limit(limit) => Self::Limit(limit),
+            error => Self::Protocol(error),
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! The task of one TCP or IPC connection. Reading and writing never wait for each other.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use zestmq_transport::{ReadHalf, Stream};
+use zestmq_zmtp::Beat;
+
+use super::dialler::Outcome;
+use super::pulse::{Pulse, now};
+use super::reader::Reader;
+use super::writer::{Lease, Writer};
+use super::{Owner, handshake};
+use crate::engine::{Flush, Flushed, yield_to_runtime};
+use crate::queue::CHUNK;
+use crate::{Cause, EventKind, SocketType};
+
+/// How long a close waits for the peer to hang up too: briefly if it has never said anything.
+const QUIET_GRACE: Duration = Duration::from_millis(100);
+const TALKATIVE_GRACE: Duration = Duration::from_secs(5);
+/// How long the stream is then kept open in the background.
+const AFTERLIFE: Duration = Duration::from_secs(60);
+/// More than the kernel can hold of a peer that is gone.
+const MOST_SALVAGED: usize = 32 << 20;
+
+struct Connection<'a> {
+    owner: &'a Owner,
+    reader: Reader,
+    writer: Lease,
+    pulse: Option<Box<Pulse>>,
+    /// A ping or pong waits in the writer.
+    has_command: bool,
+    /// The peer has sent messages or pings, so it may send more at any time.
+    is_talkative: bool,
+    busy_until: Option<Instant>,
+}
+
+/// Shakes hands, and carries the pipe's messages for as long as the connection lasts.
+pub(super) async fn serve(owner: &Owner, stream: Stream) -> Outcome {
+    let (events, subject) = (&owner.core.events, owner.subject().over(&stream));
+    // Boxed, so that a connection does not carry their state for all its life.
+    let mut connection = match Box::pin(Connection::open(owner, stream)).await {
+        Ok(connection) => connection,
+        Err(cause) => {
+            events.emit(&subject, EventKind::HandshakeFailed(cause.clone()));
+            return Outcome::failed(cause);
+        }
+    };
+    events.emit(&subject, EventKind::Ready);
+    let cause = match connection.absorb() {
+        Ok(_) => poll_fn(|cx| connection.poll(cx)).await,
+        Err(cause) => cause,
+    };
+    let cause = Box::pin(connection.close(cause)).await;
+    events.emit(&subject, EventKind::Disconnected(cause.clone()));
+    Outcome { was_ready: true, cause }
+}
+
+impl<'a> Connection<'a> {
+    async fn open(owner: &'a Owner, mut stream: Stream) -> Result<Box<Self>, Cause> {
+        use SocketType::{Pub, Sub, XPub, XSub};
+        let Owner { core, id, origin } = owner;
+        let agreement = handshake::agree(core.socket_type, origin, &mut stream);
+        let agreement = owner.while_wanted(agreement).await.ok_or(Cause::Closed)??;
+        let (encoder, decoder) = agreement.codec.unzip();
+
+        let subscribes = matches!(core.socket_type, Some(Sub | XSub));
+        let writer = Writer::new(core, *id, stream.writer, encoder, subscribes);
+        let lent: Arc<dyn Flush> = writer.clone();
+        core.with(|state| state.attach(*id, agreement.profile, &lent))?;
+
+        let publishes = matches!(core.socket_type, Some(Pub | XPub));
+        let interval = origin.options.heartbeat_interval.filter(|_| agreement.takes_pings);
+        Ok(Box::new(Self {
+            owner,
+            reader: Reader::new(stream.reader, decoder, agreement.input, publishes),
+            writer: Lease(writer),
+            pulse: interval.map(|_| Pulse::new(interval, origin.options.heartbeat_timeout)),
+            has_command: false,
+            is_talkative: false,
+            busy_until: None,
+        }))
+    }
+
+    /// Works until the connection should end, and says why.
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Cause> {
+        match self.take_turn(cx) {
+            Ok(()) => Poll::Pending,
+            Err(cause) => Poll::Ready(cause),
+        }
+    }
+
+    fn take_turn(&mut self, cx: &mut Context<'_>) -> Result<(), Cause> {
+        let Owner { core, id, .. } = self.owner;
+        let orders = core.with(|state| state.orders(*id, cx.waker()));
+        let orders = orders.filter(|orders| !orders.hang_up).ok_or(Cause::Closed)?;
+        if orders.write {
+            self.write(cx)?;
+        }
+        let has_room = match orders.read {
+            Some(size) => self.read(cx, size)?,
+            None => false,
+        };
+        self.reader.rest();
+        self.beat(cx, !has_room)?;
+        if self.has_command {
+            self.write(cx)?;
+        }
+        if self.busy_until.is_some_and(|until| Instant::now() < until) {
+            yield_to_runtime(cx);
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, cx: &mut Context<'_>) -> Result<(), Cause> {
+        while let Poll::Ready(writable) = self.writer.half.poll_writable(cx) {
+            self.has_command = false;
+            match writable.and_then(|()| self.writer.take_turn()) {
+                Ok(Flushed::Everything) => break,
+                Ok(Flushed::Partly) => {
+                    cx.waker().wake_by_ref();
+                    break;
+                }
+                Ok(Flushed::Stalled) => {}
+                Err(error) => return Err(self.salvage().unwrap_or(error.into())),
+            }
+        }
+        self.stay_busy();
+        Ok(())
+    }
+
+    /// Returns whether the inbox has room for more.
+    fn read(&mut self, cx: &mut Context<'_>, size: usize) -> Result<bool, Cause> {
+        let mut turn = 0;
+        while let Poll::Ready(length) = self.reader.poll_read(cx, size) {
+            turn += Some(length?).filter(|&length| length > 0).ok_or(Cause::ClosedByPeer)?;
+            self.stay_busy();
+            if let Some(pulse) = &mut self.pulse {
+                pulse.heartbeat.received(now());
+            }
+            if !self.absorb()? {
+                return Ok(false);
+            }
+            // The application should get these while they are in cache, and other peers a turn.
+            if turn >= CHUNK / 2 {
+                yield_to_runtime(cx);
+                break;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Acts on what has been read. Returns whether the inbox has room for more.
+    fn absorb(&mut self) -> Result<bool, Cause> {
+        let sorting = self.reader.sort();
+        let sorted = &mut self.reader.sorted;
+        if let Some(ttl) = sorted.ttl.take() {
+            if self.pulse.is_some() || !ttl.is_zero() {
+                let pulse = self.pulse.get_or_insert_with(|| Pulse::new(None, None));
+                pulse.heartbeat.received_ping(ttl, now());
+            }
+            self.writer.queue_pongs(sorted.take_pings());
+            (self.has_command, self.is_talkative) = (true, true);
+        }
+        let mut has_room = true;
+        if !sorted.messages.is_empty() {
+            let Owner { core, id, .. } = self.owner;
+            has_room = core.with(|state| state.deliver(*id, &mut sorted.messages));
+            self.is_talkative |= core.socket_type != Some(SocketType::Pub);
+        }
+        Ok(sorting.map(|()| has_room)?)
+    }
+
+    /// Reads what a peer sent before it went, past the HWM, since nothing can wait any more.
+    /// Returns a better explanation than the failed write, if there is one.
+    fn salvage(&mut self) -> Option<Cause> {
+        let mut total = 0;
+        while total < MOST_SALVAGED {
+            match self.reader.read_now().ok()? {
+                0 => return Some(Cause::ClosedByPeer),
+                length => total += length,
+            }
+            if let Err(cause) = self.absorb() {
+                return Some(cause);
+            }
+        }
+        None
+    }
+
+    fn beat(&mut self, cx: &mut Context<'_>, is_paused: bool) -> Result<(), Cause> {
+        let Some(pulse) = &mut self.pulse else { return Ok(()) };
+        pulse.heartbeat.set_paused(is_paused, now());
+        while let Some(beat) = pulse.poll(cx) {
+            if !matches!(beat, Beat::Ping) {
+                return Err(Cause::HeartbeatTimeout);
+            }
+            self.writer.queue_ping(self.owner.origin.options.heartbeat_ttl.unwrap_or_default());
+            self.has_command = true;
+        }
+        Ok(())
+    }
+
+    fn stay_busy(&mut self) {
+        let time = self.owner.origin.options.busy_poll;
+        self.busy_until = time.and_then(|time| Instant::now().checked_add(time));
+    }
+
+    /// Hands the pipe back, and returns why the connection really ended.
+    async fn close(self: Box<Self>, cause: Cause) -> Cause {
+        let Self { owner: Owner { core, id, .. }, reader, writer, is_talkative, .. } = *self;
+        let has_tail = core.with(|state| {
+            let pipe = &state.pipes[*id];
+            pipe.finishing && pipe.stats.sent.messages > 0
+        });
+        if !(has_tail && matches!(cause, Cause::Closed)) {
+            return writer.retire(cause);
+        }
+        // Closing with unread input resets the connection, and loses what the kernel has yet to
+        // deliver. So the write side is shut down, and the rest is read until the peer hangs up.
+        writer.half.shutdown();
+        let mut draining = Box::pin(drain(reader.half));
+        let hung_up = poll_fn(|cx| {
+            let is_severed = core.with(|state| state.orders(*id, cx.waker()).is_none());
+            match draining.as_mut().poll(cx) {
+                Poll::Pending if is_severed => Poll::Ready(false),
+                ended => ended.map(|()| true),
+            }
+        });
+        let grace = if is_talkative { TALKATIVE_GRACE } else { QUIET_GRACE };
+        if tokio::time::timeout(grace, hung_up).await != Ok(true) {
+            core.spawn(async { drop(tokio::time::timeout(AFTERLIFE, draining).await) });
+        }
+        writer.retire(cause)
+    }
+}
+
+/// Reads and discards to the end of the stream.
+async fn drain(mut half: ReadHalf) {
+    const SIZE: usize = 16 * 1024;
+    let mut scrap = Vec::with_capacity(SIZE);
+    while let Ok(1..) = poll_fn(|cx| half.poll_read(cx, &mut scrap, SIZE)).await {
+        scrap.clear();
+    }
+}

@@ -1,0 +1,190 @@
+//! Reads in large pieces, and sorts what arrives into whole messages and pings.
+
+use std::borrow::Cow;
+use std::task::{Context, Poll};
+use std::time::Duration;
+use std::{io, mem};
+
+use bytes::Bytes;
+use zestmq_transport::ReadHalf;
+use zestmq_zmtp::{Command, Decoder, Item};
+
+use crate::queue::{Buffer, CHUNK, Load, Queue, SLICE_FROM};
+use crate::{ProtocolError, Subscription};
+
+/// A frame this large is read up to its end and no further, so that the next one starts in a
+/// buffer of its own and need not be moved there.
+const LARGE_FRAME: usize = 64 * 1024;
+/// Enough of what follows a large frame to see the next header.
+const LOOKAHEAD: usize = 128;
+/// The most that is set aside for a frame because the peer has sent one as large before.
+const MOST_TRUSTED: usize = 4 << 20;
+/// A resting reader moves a fragment smaller than this out of its large buffer.
+const SMALL_FRAGMENT: usize = 16 * 1024;
+/// A peer that pings faster than it reads gets no more answers than this at a time.
+pub(super) const MOST_PINGS: usize = 64;
+
+pub(super) struct Reader {
+    pub half: ReadHalf,
+    /// What has been read and not used: between reads, the start of one frame.
+    buffer: Buffer,
+    /// The length of that frame.
+    needed: usize,
+    largest_frame: usize,
+    /// `None` for an unframed connection, where each read is a message.
+    decoder: Option<Decoder>,
+    pub sorted: Sorted,
+}
+
+#[derive(Default)]
+pub(super) struct Sorted {
+    takes_subscriptions: bool,
+    /// The frames of a message that has not ended yet.
+    unfinished: Queue,
+    pub messages: Queue,
+    /// The contexts to echo.
+    pub pings: Vec<Vec<u8>>,
+    /// From the latest ping.
+    pub ttl: Option<Duration>,
+}
+
+impl Reader {
+    pub fn new(
+        half: ReadHalf,
+        decoder: Option<Decoder>,
+        input: Vec<u8>,
+        takes_subscriptions: bool,
+    ) -> Self {
+        let sorted = Sorted { takes_subscriptions, ..Sorted::default() };
+        Self { half, buffer: input.into(), needed: 0, largest_frame: 0, decoder, sorted }
+    }
+
+    /// Reads once. Returns how much; zero at the end of the stream.
+    pub fn poll_read(&mut self, cx: &mut Context<'_>, size: usize) -> Poll<io::Result<usize>> {
+        let limit = self.make_room(size);
+        self.half.poll_read(cx, &mut self.buffer, limit)
+    }
+
+    /// Reads what the kernel has now, even if the runtime has not noticed it yet.
+    pub fn read_now(&mut self) -> io::Result<usize> {
+        let (limit, start) = (self.make_room(CHUNK), self.buffer.len());
+        self.buffer.resize(start + limit.min(CHUNK), 0);
+        let result = self.half.read_now(&mut self.buffer[start..]);
+        self.buffer.truncate(start + *result.as_ref().unwrap_or(&0));
+        result
+    }
+
+    /// Returns how much to read. Memory follows what has arrived, never what a header claims.
+    fn make_room(&mut self, size: usize) -> usize {
+        let have = self.buffer.len();
+        let (capacity, limit) = if self.needed < LARGE_FRAME {
+            (CHUNK, size.max(self.needed.saturating_sub(have)))
+        } else {
+            let whole = self.needed.saturating_add(LOOKAHEAD);
+            let earned = (have + 1).next_power_of_two().max(self.largest_frame + LOOKAHEAD);
+            (whole.min(earned.max(CHUNK)), whole - have)
+        };
+        self.buffer.grow_to(capacity);
+        limit.min(self.buffer.capacity() - have)
+    }
+
+    /// Gives up the large buffer while there is nothing to read.
+    pub fn rest(&mut self) {
+        if self.buffer.len() < SMALL_FRAGMENT && self.buffer.len() < self.buffer.capacity() {
+            self.buffer = self.buffer.to_vec().into();
+        }
+    }
+
+    /// Sorts what has been read. Whatever came before an error is sorted too.
+    pub fn sort(&mut self) -> Result<(), ProtocolError> {
+        if self.buffer.is_empty() || self.buffer.len() < self.needed {
+            return Ok(());
+        }
+        self.largest_frame = self.largest_frame.max(self.needed).min(MOST_TRUSTED);
+        let Some(decoder) = &mut self.decoder else {
+            self.sorted.messages.push_frame(&self.buffer, false);
+            self.buffer.clear();
+            return Ok(());
+        };
+        if self.buffer.len() >= SLICE_FROM && self.buffer.is_worth_sharing() {
+            let shared = self.buffer.share();
+            let rest;
+            (rest, self.needed) = self.sorted.sort(decoder, &shared, Some(&shared))?;
+            if !rest.is_empty() {
+                self.make_room(0);
+                self.buffer.extend_from_slice(rest);
+            }
+        } else {
+            let (rest, needed) = self.sorted.sort(decoder, &self.buffer, None)?;
+            let used = self.buffer.len() - rest.len();
+            self.buffer.drain(..used);
+            self.needed = needed;
+        }
+        Ok(())
+    }
+}
+
+impl Sorted {
+    /// Returns the start of the frame that is not all there, and that frame's length.
+    fn sort<'a>(
+        &mut self,
+        decoder: &mut Decoder,
+        mut input: &'a [u8],
+        shared: Option<&Bytes>,
+    ) -> Result<(&'a [u8], usize), ProtocolError> {
+        // Only what is a fair part of the buffer may pin it, whatever else the peer filled it with.
+        let own = |part: &[u8]| match shared {
+            Some(shared) if part.len() >= shared.len() / 4 => shared.slice_ref(part),
+            _ => Bytes::copy_from_slice(part),
+        };
+        loop {
+            let (item, used) = decoder.decode(input)?;
+            match item {
+                Item::Messages { wire, count, payload } => {
+                    let load = Load { messages: count, payload, wire: wire.len() };
+                    if wire.len() < SLICE_FROM {
+                        self.messages.push_run(wire, load);
+                    } else {
+                        self.messages.push_shared_run(own(wire), load);
+                    }
+                }
+                Item::Frame { body, more } => {
+                    let is_alone = !more && self.unfinished.is_empty();
+                    let queue = if is_alone { &mut self.messages } else { &mut self.unfinished };
+                    match body {
+                        body if body.len() < SLICE_FROM => queue.push_frame(&body, more),
+                        Cow::Borrowed(body) => queue.push_shared(own(body), more),
+                        Cow::Owned(body) => queue.push_shared(body.into(), more),
+                    };
+                    if !more {
+                        self.messages.append(&mut self.unfinished);
+                    }
+                }
+                Item::Command(body) => self.obey(Command::parse(&body)?),
+                Item::Incomplete { needed } => return Ok((input, needed)),
+            }
+            input = &input[used..];
+        }
+    }
+
+    fn obey(&mut self, command: Command<'_>) {
+        // Patterns know subscriptions in one form only: as messages.
+        let subscription = match command {
+            Command::Subscribe(topic) if self.takes_subscriptions => Subscription::Subscribe(topic),
+            Command::Cancel(topic) if self.takes_subscriptions => Subscription::Cancel(topic),
+            Command::Ping { ttl, context } => {
+                self.ttl = Some(ttl);
+                if self.pings.len() < MOST_PINGS {
+                    self.pings.push(context.to_vec());
+                }
+                return;
+            }
+            _ => return,
+        };
+        self.messages.push(&subscription.into());
+    }
+
+    pub fn take_pings(&mut self) -> Vec<Vec<u8>> {
+        mem::take(&mut self.pings)
+    }
+}

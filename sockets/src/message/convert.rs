@@ -1,0 +1,85 @@
+//! What frames and messages can be made from.
+
+use bytes::Bytes;
+
+use super::Message;
+
+/// Something that can be one frame of a [`Message`].
+///
+/// Borrowed data is copied. Owned data is copied only when it is small.
+pub trait IntoFrame: AsRef<[u8]> + Sized {
+    /// The frame's bytes, with as little copying as the type allows.
+    fn into_frame(self) -> Bytes {
+        Bytes::copy_from_slice(self.as_ref())
+    }
+}
+
+impl IntoFrame for &[u8] {}
+impl IntoFrame for &str {}
+impl IntoFrame for &String {}
+impl IntoFrame for &Vec<u8> {}
+impl<const N: usize> IntoFrame for [u8; N] {}
+impl<const N: usize> IntoFrame for &[u8; N] {}
+
+macro_rules! owned_frames {
+    ($($owned:ty),*) => {$(
+        impl IntoFrame for $owned {
+            #[inline]
+            fn into_frame(self) -> Bytes {
+                self.into()
+            }
+        }
+    )*};
+}
+owned_frames!(Bytes, bytes::BytesMut, String, Vec<u8>);
+
+impl IntoFrame for &Bytes {
+    #[inline]
+    fn into_frame(self) -> Bytes {
+        self.clone()
+    }
+}
+
+impl<F: IntoFrame> From<F> for Message {
+    #[inline]
+    fn from(frame: F) -> Self {
+        let mut message = Self::new();
+        message.push(frame);
+        message
+    }
+}
+
+impl<F: IntoFrame, const N: usize> From<[F; N]> for Message {
+    fn from(frames: [F; N]) -> Self {
+        frames.into_iter().collect()
+    }
+}
+
+impl<F: IntoFrame> From<Vec<F>> for Message {
+    fn from(frames: Vec<F>) -> Self {
+        frames.into_iter().collect()
+    }
+}
+
+impl<A: IntoFrame, B: IntoFrame> From<(A, B)> for Message {
+    #[inline]
+    fn from((first, second): (A, B)) -> Self {
+        let mut message = Self::from(first);
+        message.push(second);
+        message
+    }
+}
+
+impl<F: IntoFrame> FromIterator<F> for Message {
+    fn from_iter<I: IntoIterator<Item = F>>(frames: I) -> Self {
+        let mut message = Self::new();
+        message.extend(frames);
+        message
+    }
+}
+
+impl<F: IntoFrame> Extend<F> for Message {
+    fn extend<I: IntoIterator<Item = F>>(&mut self, frames: I) {
+        frames.into_iter().for_each(|frame| self.push(frame));
+    }
+}

@@ -1,0 +1,122 @@
+//! Small messages, held without allocation and already in wire format.
+
+use crate::queue::Load;
+
+/// Room for a routing id, a delimiter and 64 bytes of body, or for a short topic and the same.
+pub(crate) const CAPACITY: usize = 93;
+const HEADER: usize = 2;
+const MORE: u8 = 1;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Inline {
+    wire: [u8; CAPACITY],
+    len: u8,
+    frames: u8,
+}
+
+impl Inline {
+    pub const EMPTY: Self = Self { wire: [0; CAPACITY], len: 0, frames: 0 };
+
+    /// Copies the message at the front of `wire`, if it is whole, small and plainly framed.
+    #[inline]
+    pub fn cut(wire: &[u8]) -> Option<Self> {
+        let (mut len, mut frames) = (0, 0);
+        loop {
+            let &[flags, size] = wire.get(len..)?.first_chunk()?;
+            len += HEADER + usize::from(size);
+            frames += 1;
+            if flags > MORE || len > CAPACITY {
+                return None;
+            }
+            if flags != MORE {
+                break;
+            }
+        }
+        let message = wire.get(..len)?;
+        // A copy of constant length is a few moves rather than a call.
+        let wire = wire.first_chunk().copied().unwrap_or_else(|| padded(message));
+        Some(Self { wire, len: len as u8, frames })
+    }
+
+    /// Appends a frame, or returns false if it does not fit.
+    #[inline]
+    pub fn push(&mut self, frame: &[u8]) -> bool {
+        let start = usize::from(self.len);
+        let end = start + HEADER + frame.len();
+        if end > CAPACITY {
+            return false;
+        }
+        if self.frames > 0 {
+            self.wire[self.offset_of(self.frames() - 1)] = MORE;
+        }
+        self.wire[start] = 0;
+        self.wire[start + 1] = frame.len() as u8;
+        self.wire[start + HEADER..end].copy_from_slice(frame);
+        self.len = end as u8;
+        self.frames += 1;
+        true
+    }
+
+    /// Prepends a frame, or returns false if it does not fit.
+    pub fn push_front(&mut self, frame: &[u8]) -> bool {
+        let (len, shift) = (usize::from(self.len), HEADER + frame.len());
+        if len + shift > CAPACITY {
+            return false;
+        }
+        self.wire.copy_within(..len, shift);
+        self.wire[0] = u8::from(self.frames > 0);
+        self.wire[1] = frame.len() as u8;
+        self.wire[HEADER..shift].copy_from_slice(frame);
+        self.len += shift as u8;
+        self.frames += 1;
+        true
+    }
+
+    /// Removes the first `count` frames, which must exist.
+    pub fn remove_front(&mut self, count: usize) {
+        let start = self.offset_of(count);
+        self.wire.copy_within(start..usize::from(self.len), 0);
+        self.len -= start as u8;
+        self.frames -= count as u8;
+    }
+
+    #[inline]
+    fn offset_of(&self, frame: usize) -> usize {
+        (0..frame).fold(0, |at, _| at + HEADER + usize::from(self.wire[at + 1]))
+    }
+
+    #[inline]
+    pub fn frames(&self) -> usize {
+        self.frames.into()
+    }
+
+    #[inline]
+    pub fn load(&self) -> Load {
+        let wire = usize::from(self.len);
+        Load { messages: 1, payload: wire - HEADER * self.frames(), wire }
+    }
+
+    #[inline]
+    pub fn wire(&self) -> &[u8] {
+        &self.wire[..self.len.into()]
+    }
+
+    /// The wire bytes followed by padding, for copies of constant length.
+    #[inline]
+    pub fn padded(&self) -> &[u8; CAPACITY] {
+        &self.wire
+    }
+
+    /// Splits inline wire bytes into the first frame's body and the remaining frames.
+    #[inline]
+    pub fn split_first(wire: &[u8]) -> Option<(&[u8], &[u8])> {
+        let (&[_, size], rest) = wire.split_first_chunk()?;
+        rest.split_at_checked(size.into())
+    }
+}
+
+fn padded(message: &[u8]) -> [u8; CAPACITY] {
+    let mut wire = [0; CAPACITY];
+    wire[..message.len()].copy_from_slice(message);
+    wire
+}

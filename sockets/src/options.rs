@@ -1,0 +1,173 @@
+//! Settings that every socket type shares.
+
+use std::time::Duration;
+
+use zestmq_transport::Settings;
+use zestmq_zmtp::Limits;
+
+use crate::quirks::Quirks;
+use crate::security::Security;
+use crate::{Context, Metadata};
+
+const MIB: usize = 1 << 20;
+
+/// Declares each option once: its documentation, setter, getter, type and default.
+macro_rules! options {
+    ($($(#[$doc:meta])* $name:ident, $get:ident: $type:ty [$given:ty] = $default:expr;)*) => {
+        /// Settings that every socket type shares. Those of one pattern are methods of its
+        /// [`Socket`](crate::Socket).
+        ///
+        /// A limit of 0 means no limit. Queue sizes, `linger`, `max_peers`, `max_backlog` and the
+        /// subscription limits can [change](crate::Socket::set_options) at any time; each `bind`
+        /// and `connect` keeps the other settings as they were when it was called. Security,
+        /// heartbeats and limits on received messages guard TCP and IPC: inproc peers are trusted.
+        ///
+        /// ```
+        /// # use std::time::Duration;
+        /// let options = zestmq::Options::default().send_hwm(100).linger(Duration::from_secs(1));
+        /// assert_eq!(options.get_send_hwm(), 100);
+        /// ```
+        #[derive(Clone, Debug)]
+        pub struct Options {
+            $(pub(crate) $name: $type,)*
+        }
+
+        impl Default for Options {
+            fn default() -> Self {
+                Self { $($name: $default,)* }
+            }
+        }
+
+        impl Options {$(
+            $(#[$doc])*
+            #[must_use]
+            pub fn $name(mut self, value: $given) -> Self {
+                self.$name = value.into();
+                self
+            }
+
+            #[doc = concat!("The value of [`", stringify!($name), "`](Self::", stringify!($name), ").")]
+            pub fn $get(&self) -> $type {
+                Clone::clone(&self.$name)
+            }
+        )*}
+    };
+}
+
+type Time = Option<Duration>;
+
+options! {
+    /// How many messages may wait to be written to one peer. Default: 1,000.
+    send_hwm, get_send_hwm: usize [usize] = 1000;
+    /// The size at which one peer's outgoing queue is full, frame headers included. A queue below
+    /// it admits any one message. Default: 64 MiB.
+    send_hwm_bytes, get_send_hwm_bytes: usize [usize] = 64 * MIB;
+    /// How many unread messages from one peer make the socket stop reading from it. The read that
+    /// reaches the mark is kept whole: at most 256 KiB. Default: 1,000.
+    recv_hwm, get_recv_hwm: usize [usize] = 1000;
+    /// The size of unread messages from one peer that makes the socket stop reading from it.
+    /// Default: 64 MiB.
+    recv_hwm_bytes, get_recv_hwm_bytes: usize [usize] = 64 * MIB;
+    /// How long queued messages may take to leave after a close, unbind or disconnect. `None` is
+    /// for ever. Default: 10 s.
+    linger, get_linger: Time [impl Into<Time>] = Some(Duration::from_secs(10));
+    /// Queue only to completed connections, and drop the queue when one ends. Otherwise a
+    /// `connect` has a queue from the start and keeps it through redials. Default: off.
+    immediate, get_immediate: bool [bool] = false;
+
+    /// The wait before dialling again, plus jitter of up to as much again. `None` gives up after
+    /// one attempt or connection. Default: 100 ms.
+    redial_interval, get_redial_interval: Time [impl Into<Time>] = Some(Duration::from_millis(100));
+    /// The wait doubles after each failure, up to this. Default: 2 s.
+    redial_max, get_redial_max: Duration [Duration] = Duration::from_secs(2);
+    /// How long to try one TCP address. Default: as long as the system does.
+    connect_timeout, get_connect_timeout: Time [impl Into<Time>] = None;
+    /// How long a handshake may take, authentication included. Default: 30 s.
+    handshake_timeout, get_handshake_timeout: Time [impl Into<Time>] = Some(Duration::from_secs(30));
+    /// How often to ping ZMTP 3.1 peers. Their pings are always answered. Default: never.
+    heartbeat_interval, get_heartbeat_interval: Time [impl Into<Time>] = None;
+    /// How long after a ping a silent peer is dropped. Default: the interval.
+    heartbeat_timeout, get_heartbeat_timeout: Time [impl Into<Time>] = None;
+    /// Pings ask the peer to drop this connection after so long a silence, at most 65.5 s.
+    /// Default: they do not.
+    heartbeat_ttl, get_heartbeat_ttl: Time [impl Into<Time>] = None;
+    /// Keeps the runtime awake for this long after traffic, which spends a core to save the time
+    /// that waking takes. Default: off.
+    busy_poll, get_busy_poll: Time [impl Into<Time>] = None;
+
+    /// The largest message to send or receive, all frames together. Default: 1 GiB.
+    max_message_size, get_max_message_size: usize [usize] = 1024 * MIB;
+    /// The most frames in a message to send or receive. Default: 100,000.
+    max_frames, get_max_frames: usize [usize] = 100_000;
+    /// The largest command before the handshake ends. Default: 64 KiB.
+    max_handshake_size, get_max_handshake_size: usize [usize] = 64 * 1024;
+    /// The most topics that one peer may subscribe to. Default: 1,000,000.
+    max_subscriptions, get_max_subscriptions: usize [usize] = 1_000_000;
+    /// The most bytes in one peer's topics. Default: 64 MiB.
+    max_subscription_bytes, get_max_subscription_bytes: usize [usize] = 64 * MIB;
+    /// The most peers connected at once. Further ones are turned away. Default: no limit.
+    max_peers, get_max_peers: usize [usize] = 0;
+    /// The memory for unread messages of peers that left, and for an XPUB's unread subscriptions.
+    /// Past it, accepting or reading pauses until the application catches up. Default: 64 MiB.
+    max_backlog, get_max_backlog: usize [usize] = 64 * MIB;
+
+    /// Use IPv6 as well as IPv4. Default: on.
+    ipv6, get_ipv6: bool [bool] = true;
+    /// Let TCP probe idle connections. Default: on.
+    tcp_keepalive, get_tcp_keepalive: bool [bool] = true;
+    /// The silence before the first probe. Default: the system's.
+    tcp_keepalive_idle, get_tcp_keepalive_idle: Time [impl Into<Time>] = None;
+    /// The time between probes. Default: the system's.
+    tcp_keepalive_interval, get_tcp_keepalive_interval: Time [impl Into<Time>] = None;
+    /// How many unanswered probes end the connection. Default: the system's.
+    tcp_keepalive_probes, get_tcp_keepalive_probes: Option<u32> [impl Into<Option<u32>>] = None;
+    /// The kernel's send buffer for each connection. Default: the system's.
+    send_buffer, get_send_buffer: Option<usize> [impl Into<Option<usize>>] = None;
+    /// The kernel's receive buffer for each connection. Default: the system's.
+    recv_buffer, get_recv_buffer: Option<usize> [impl Into<Option<usize>>] = None;
+    /// How many connections may wait in the kernel to be accepted. Default: 1,024.
+    listen_backlog, get_listen_backlog: u32 [u32] = 1024;
+    /// The IP type of service, or traffic class. Default: the system's.
+    tos, get_tos: Option<u8> [impl Into<Option<u8>>] = None;
+
+    /// The mechanism, credentials and authenticator. Default: none, and anyone may connect.
+    security, get_security: Security [Security] = Security::default();
+    /// Properties to announce to peers. Names for applications start with `X-`. Default: none.
+    metadata, get_metadata: Metadata [Metadata] = Metadata::default();
+    /// The scope of `inproc://` names. Default: the whole process.
+    context, get_context: Context [Context] = Context::global();
+}
+
+/// Turns "0 means no limit" into a number that plain comparisons can use.
+pub(crate) fn or_unlimited(limit: usize) -> usize {
+    if limit == 0 { usize::MAX } else { limit }
+}
+
+impl Options {
+    pub(crate) fn transport_settings(&self, quirks: &Quirks) -> Settings {
+        Settings {
+            ipv6: self.ipv6,
+            keepalive: Some(self.tcp_keepalive),
+            keepalive_idle: self.tcp_keepalive_idle,
+            keepalive_interval: self.tcp_keepalive_interval,
+            keepalive_probes: self.tcp_keepalive_probes,
+            send_buffer: self.send_buffer,
+            recv_buffer: self.recv_buffer,
+            backlog: self.listen_backlog,
+            tos: self.tos,
+            connect_timeout: self.connect_timeout,
+            retransmit_timeout: quirks.retransmit_timeout,
+            device: quirks.device.clone(),
+            replace_ipc_file: quirks.replace_ipc_file,
+        }
+    }
+
+    pub(crate) fn wire_limits(&self, quirks: &Quirks) -> Limits {
+        Limits {
+            message_size: or_unlimited(self.max_message_size) as u64,
+            frame_size: quirks.max_frame_size.unwrap_or(u64::MAX),
+            frames: or_unlimited(self.max_frames),
+            handshake_size: or_unlimited(self.max_handshake_size),
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! DEALER: sends to its peers in turn, and receives from them in turn.
+
+use super::Pattern;
+use crate::engine::{Pipes, Refusal};
+use crate::routing::{FairQueue, LoadBalancer};
+use crate::{Delivery, Message, PeerId, RecvError};
+
+#[derive(Default)]
+pub(super) struct Dealer {
+    outgoing: LoadBalancer,
+    incoming: FairQueue,
+}
+
+impl Pattern for Dealer {
+    fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
+        self.outgoing.send(pipes, message)
+    }
+
+    fn check_send(&mut self, pipes: &mut Pipes, _: Option<&[u8]>) -> Result<(), Refusal> {
+        self.outgoing.next(pipes).map(drop)
+    }
+
+    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+        self.incoming.recv(pipes)
+    }
+
+    fn can_recv(&mut self, pipes: &mut Pipes) -> bool {
+        self.incoming.can_recv(pipes)
+    }
+
+    fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.incoming.offer(pipes, id);
+    }
+
+    fn writable(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.outgoing.offer(pipes, id);
+    }
+
+    fn connects_once(&self) -> bool {
+        true
+    }
+
+    fn settled(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.outgoing.withdraw(pipes, id);
+    }
+}

@@ -1,0 +1,90 @@
+//! Which peer wants which topics, indexed both ways.
+
+use std::collections::{BTreeSet, HashMap};
+
+use smallvec::SmallVec;
+
+use crate::options::or_unlimited;
+use crate::routing::Trie;
+use crate::{Limit, Options, PeerId};
+
+/// What one change did.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Change {
+    /// Nothing, and the topic has subscribers.
+    None,
+    /// The peer's subscription changed, and others have the topic too.
+    Shared,
+    /// Nobody else has the topic.
+    Sole,
+}
+
+/// Each peer's topics are a set: one cancellation undoes any number of subscriptions.
+#[derive(Default)]
+pub(super) struct Subscriptions {
+    /// The subscribers of each topic, sorted.
+    by_topic: Trie<SmallVec<[PeerId; 2]>>,
+    by_peer: HashMap<PeerId, Topics>,
+}
+
+#[derive(Default)]
+struct Topics {
+    set: BTreeSet<Box<[u8]>>,
+    bytes: usize,
+}
+
+impl Subscriptions {
+    pub fn topic_count(&self) -> usize {
+        self.by_topic.len()
+    }
+
+    /// The peers that want a message with this first frame, once for each topic that matches.
+    #[inline]
+    pub fn for_each_match(&self, frame: &[u8], visit: impl FnMut(PeerId)) {
+        self.by_topic.prefixes_of(frame).flatten().copied().for_each(visit);
+    }
+
+    /// How many of the peer's topics match this first frame.
+    pub fn matches_of(&self, id: PeerId, frame: &[u8]) -> usize {
+        self.by_topic.prefixes_of(frame).filter(|peers| peers.binary_search(&id).is_ok()).count()
+    }
+
+    pub fn add(&mut self, id: PeerId, topic: &[u8], limits: &Options) -> Result<Change, Limit> {
+        let topics = self.by_peer.entry(id).or_default();
+        if topics.set.contains(topic) {
+            return Ok(Change::None);
+        } else if topics.set.len() >= or_unlimited(limits.max_subscriptions) {
+            return Err(Limit::Subscriptions(limits.max_subscriptions));
+        } else if topics.bytes + topic.len() > or_unlimited(limits.max_subscription_bytes) {
+            return Err(Limit::SubscriptionBytes(limits.max_subscription_bytes));
+        }
+        topics.set.insert(topic.into());
+        topics.bytes += topic.len();
+        let peers = self.by_topic.get_or_default(topic);
+        peers.insert(peers.partition_point(|&peer| peer < id), id);
+        Ok(if peers.len() == 1 { Change::Sole } else { Change::Shared })
+    }
+
+    pub fn remove(&mut self, id: PeerId, topic: &[u8]) -> Change {
+        if let Some(topics) = self.by_peer.get_mut(&id)
+            && topics.set.remove(topic)
+        {
+            topics.bytes -= topic.len();
+        }
+        let Some(peers) = self.by_topic.get_mut(topic) else { return Change::Sole };
+        let Ok(index) = peers.binary_search(&id) else { return Change::None };
+        peers.remove(index);
+        if !peers.is_empty() {
+            return Change::Shared;
+        }
+        self.by_topic.remove(topic);
+        Change::Sole
+    }
+
+    /// Removes all of a peer's topics, and shows each to `removed`.
+    pub fn remove_peer(&mut self, id: PeerId, mut removed: impl FnMut(&[u8], Change)) {
+        for topic in self.by_peer.remove(&id).unwrap_or_default().set {
+            removed(&topic, self.remove(id, &topic));
+        }
+    }
+}

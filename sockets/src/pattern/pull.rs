@@ -1,0 +1,23 @@
+//! PULL: messages come from each peer in turn.
+
+use super::Pattern;
+use crate::engine::Pipes;
+use crate::routing::FairQueue;
+use crate::{Message, PeerId, RecvError};
+
+#[derive(Default)]
+pub(super) struct Pull(FairQueue);
+
+impl Pattern for Pull {
+    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+        self.0.recv(pipes)
+    }
+
+    fn can_recv(&mut self, pipes: &mut Pipes) -> bool {
+        self.0.can_recv(pipes)
+    }
+
+    fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.0.offer(pipes, id);
+    }
+}

@@ -1,0 +1,27 @@
+//! PUSH: each message goes to one peer, in turn.
+
+use super::Pattern;
+use crate::engine::{Pipes, Refusal};
+use crate::routing::LoadBalancer;
+use crate::{Delivery, Message, PeerId};
+
+#[derive(Default)]
+pub(super) struct Push(LoadBalancer);
+
+impl Pattern for Push {
+    fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
+        self.0.send(pipes, message)
+    }
+
+    fn check_send(&mut self, pipes: &mut Pipes, _: Option<&[u8]>) -> Result<(), Refusal> {
+        self.0.next(pipes).map(drop)
+    }
+
+    fn writable(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.0.offer(pipes, id);
+    }
+
+    fn settled(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.0.withdraw(pipes, id);
+    }
+}

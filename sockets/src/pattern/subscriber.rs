@@ -1,0 +1,126 @@
+//! SUB and XSUB: keep a set of topics, and tell every publisher about it.
+
+use super::Pattern;
+use crate::engine::{Pipes, Refusal};
+use crate::queue::Queue;
+use crate::routing::{FairQueue, FanOut, Trie};
+use crate::{Cause, Delivery, Message, PeerId, RecvError, Subscription};
+
+/// How far a publisher may fall behind, beyond twice what a replay would take.
+const CONTROL_SLACK: usize = 16 << 20;
+const TOPIC_OVERHEAD: usize = 10;
+
+pub(crate) struct Subscriber {
+    pub invert: bool,
+    filters: bool,
+    /// How many times each topic has been subscribed to.
+    topics: Trie<usize>,
+    replay_size: usize,
+    incoming: FairQueue,
+    upstream: FanOut,
+}
+
+impl Subscriber {
+    pub(super) fn new(filters: bool) -> Self {
+        let (topics, incoming, upstream) = Default::default();
+        Self { invert: false, filters, topics, replay_size: 0, incoming, upstream }
+    }
+
+    pub fn topic_count(&self) -> usize {
+        self.topics.len()
+    }
+
+    /// Applies a change and, unless publishers need not hear of it, sends them `message`.
+    pub fn apply(
+        &mut self,
+        pipes: &mut Pipes,
+        change: Subscription<'_>,
+        message: &Message,
+    ) -> Delivery {
+        let mut delivery = Delivery::default();
+        if !self.count(change) {
+            return delivery;
+        }
+        for id in pipes.ids(|pipe| pipe.joined) {
+            if pipes[id].control.load().wire > 2 * self.replay_size + CONTROL_SLACK {
+                self.evict(pipes, id, Cause::SubscriptionBacklog);
+            } else {
+                pipes.enqueue_control(id, message);
+                delivery.taken += 1;
+            }
+        }
+        delivery
+    }
+
+    /// Every subscription is news, but only the last cancellation: publishers do not count.
+    fn count(&mut self, change: Subscription<'_>) -> bool {
+        match change {
+            Subscription::Subscribe(topic) => {
+                let count = self.topics.get_or_default(topic);
+                self.replay_size += if *count == 0 { topic.len() + TOPIC_OVERHEAD } else { 0 };
+                *count += 1;
+            }
+            Subscription::Cancel(topic) => {
+                let Some(count) = self.topics.get_mut(topic) else { return false };
+                *count -= 1;
+                if *count > 0 {
+                    return false;
+                }
+                self.topics.remove(topic);
+                self.replay_size -= topic.len() + TOPIC_OVERHEAD;
+            }
+        }
+        true
+    }
+
+    #[inline]
+    fn next(&mut self, pipes: &mut Pipes) -> Option<PeerId> {
+        let matches = |topic: &[u8]| self.topics.prefixes_of(topic).next().is_some();
+        let wants_all = !self.filters || (!self.invert && matches(&[]));
+        let wanted = |inbox: &Queue| {
+            wants_all || inbox.frames().next().is_some_and(|f| matches(f.body) != self.invert)
+        };
+        self.incoming.next(pipes, wanted)
+    }
+}
+
+impl Pattern for Subscriber {
+    fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
+        if let Some(change) = Subscription::parse(message) {
+            return Ok(self.apply(pipes, change, message));
+        }
+        self.upstream.clear();
+        for id in pipes.ids(|pipe| pipe.is_open()) {
+            self.upstream.include(pipes, id);
+        }
+        self.upstream.send(pipes, message, false)
+    }
+
+    fn check_send(&mut self, _: &mut Pipes, _: Option<&[u8]>) -> Result<(), Refusal> {
+        if self.filters { Err(Refusal::OutOfTurn) } else { Ok(()) }
+    }
+
+    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+        let id = self.next(pipes).ok_or(RecvError::Empty)?;
+        self.incoming.take(pipes, id)
+    }
+
+    fn can_recv(&mut self, pipes: &mut Pipes) -> bool {
+        self.next(pipes).is_some()
+    }
+
+    fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.incoming.offer(pipes, id);
+    }
+
+    fn connects_once(&self) -> bool {
+        self.filters
+    }
+
+    fn joined(&mut self, pipes: &mut Pipes, id: PeerId) {
+        let mut replay = |topic: &[u8]| {
+            pipes.enqueue_control(id, &Subscription::Subscribe(topic).into());
+        };
+        self.topics.for_each(|topic, _| replay(topic));
+    }
+}

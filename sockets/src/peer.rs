@@ -1,0 +1,123 @@
+//! Who is at the other end.
+
+use std::fmt;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use bytes::Bytes;
+
+use crate::{Address, Endpoint, Metadata, Stats};
+
+/// Names one peer of a socket.
+///
+/// An accepted connection gets a new id. A `connect` keeps its id through every redial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct PeerId {
+    serial: NonZeroU32,
+    slot: u32,
+}
+
+impl PeerId {
+    pub(crate) fn new(slot: usize) -> Self {
+        // Shared by all sockets, so that one socket's id means nothing to another.
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        let serial = NonZeroU32::new(NEXT.fetch_add(1, Ordering::Relaxed));
+        Self { serial: serial.unwrap_or(NonZeroU32::MAX), slot: slot as u32 }
+    }
+
+    #[inline]
+    pub(crate) fn slot(self) -> usize {
+        self.slot as usize
+    }
+}
+
+impl fmt::Display for PeerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "#{}", self.serial)
+    }
+}
+
+/// What one connection's handshake established.
+#[derive(Debug)]
+pub(crate) struct Profile {
+    pub address: Address,
+    pub descriptor: Option<i64>,
+    pub routing_id: Bytes,
+    pub metadata: Metadata,
+    pub user_id: Option<String>,
+    pub granted: Metadata,
+}
+
+impl Profile {
+    pub fn new(address: Address, descriptor: Option<i64>, metadata: Metadata) -> Self {
+        let routing_id = Bytes::copy_from_slice(metadata.get("Identity").unwrap_or_default());
+        let granted = Metadata::default();
+        Self { address, descriptor, routing_id, metadata, user_id: None, granted }
+    }
+
+    /// Whether the protocol itself, rather than an application, defines this property.
+    pub fn is_standard(name: &str) -> bool {
+        ["Socket-Type", "Identity"].iter().any(|standard| standard.eq_ignore_ascii_case(name))
+    }
+
+    /// Whether messages have anything to gain from carrying it.
+    pub fn is_notable(&self) -> bool {
+        self.user_id.is_some()
+            || !self.granted.is_empty()
+            || self.metadata.iter().any(|(name, _)| !Self::is_standard(name))
+    }
+}
+
+/// One peer of a socket, at one instant.
+///
+/// The methods that return an `Option` give `None` while a `connect` has no connection.
+#[derive(Clone, Debug)]
+pub struct Peer {
+    pub(crate) id: PeerId,
+    pub(crate) endpoint: Endpoint,
+    pub(crate) profile: Option<Arc<Profile>>,
+    pub(crate) stats: Stats,
+}
+
+impl Peer {
+    /// The id that its messages and events carry.
+    pub fn id(&self) -> PeerId {
+        self.id
+    }
+
+    /// The endpoint that was bound or connected to reach it.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    /// Whether it has a connection that completed its handshake.
+    pub fn is_connected(&self) -> bool {
+        self.profile.is_some()
+    }
+
+    /// Its end of the connection.
+    pub fn address(&self) -> Option<&Address> {
+        Some(&self.profile.as_ref()?.address)
+    }
+
+    /// The identity that it announced or that a ROUTER gave it, if any.
+    pub fn routing_id(&self) -> Option<&[u8]> {
+        Some(&self.profile.as_ref()?.routing_id[..]).filter(|id| !id.is_empty())
+    }
+
+    /// The properties that it announced about itself.
+    pub fn metadata(&self) -> Option<&Metadata> {
+        Some(&self.profile.as_ref()?.metadata)
+    }
+
+    /// The user id that the authenticator gave it, if any.
+    pub fn user_id(&self) -> Option<&str> {
+        self.profile.as_ref()?.user_id.as_deref()
+    }
+
+    /// The traffic with it.
+    pub fn stats(&self) -> &Stats {
+        &self.stats
+    }
+}

@@ -1,0 +1,199 @@
+//! Forwarding between two sockets.
+
+use std::fmt;
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use futures::future::{select, select_all};
+use tokio::sync::Notify;
+
+use crate::engine::{Core, Refusal, Topic};
+use crate::kind::{Kind, Sends};
+use crate::socket::Closer;
+use crate::{Count, Message, Socket, SocketType, lock};
+
+/// Forwards messages between two sockets, in each direction that their types allow.
+///
+/// It sends as [`Socket::send`] does: a full PUSH or DEALER holds it up, and a full PUB or ROUTER
+/// drops and counts. Clones control the same proxy, and it keeps its sockets open.
+///
+/// ```no_run
+/// # async fn broker() -> Result<(), zestmq::AttachError> {
+/// use zestmq::{Dealer, Proxy, Router};
+///
+/// let (clients, workers) = (Router::new(), Dealer::new());
+/// clients.bind("tcp://127.0.0.1:5559").await?;
+/// workers.bind("tcp://127.0.0.1:5560").await?;
+/// Proxy::new(&clients, &workers).run().await;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Proxy(Arc<Shared>);
+
+struct Shared {
+    /// From the frontend, and from the backend.
+    lanes: [Lane; 2],
+    capture: Option<Arc<Closer>>,
+    is_paused: AtomicBool,
+    resumed: Notify,
+}
+
+struct Lane {
+    from: Arc<Closer>,
+    /// The message in transit. It waits here for the next run if this one is cancelled.
+    hand: tokio::sync::Mutex<Option<Transit>>,
+    counts: Mutex<Counts>,
+}
+
+struct Transit {
+    message: Message,
+    is_captured: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Counts {
+    taken: Count,
+    forwarded: Count,
+    refused: Count,
+}
+
+impl Proxy {
+    /// A proxy between two sockets. Nothing moves before [`run`](Self::run).
+    pub fn new(frontend: &Socket<impl Kind>, backend: &Socket<impl Kind>) -> Self {
+        Self::assemble([&frontend.closer, &backend.closer], None)
+    }
+
+    /// A proxy that first sends a copy of each message to `capture`. A PUB there never holds it
+    /// up, and a PUSH never misses anything.
+    pub fn with_capture(
+        frontend: &Socket<impl Kind>,
+        backend: &Socket<impl Kind>,
+        capture: &Socket<impl Sends>,
+    ) -> Self {
+        Self::assemble([&frontend.closer, &backend.closer], Some(Arc::clone(&capture.closer)))
+    }
+
+    fn assemble(sockets: [&Arc<Closer>; 2], capture: Option<Arc<Closer>>) -> Self {
+        let lanes = sockets.map(|from| Lane {
+            from: Arc::clone(from),
+            hand: Default::default(),
+            counts: Mutex::default(),
+        });
+        Self(Arc::new(Shared { lanes, capture, is_paused: false.into(), resumed: Notify::new() }))
+    }
+
+    /// Forwards until the frontend or the backend is closed.
+    ///
+    /// Cancel safe: a message in transit is kept for the next call, and shows in
+    /// [`ProxyStats::held`] until then.
+    pub async fn run(&self) {
+        let [front, back] = &self.0.lanes;
+        let closing = |core: Arc<Core>| {
+            Box::pin(
+                async move { core.until(Topic::Closing, |s| s.is_closed().then_some(())).await },
+            )
+        };
+        let closed = select_all([front, back].map(|lane| closing(Arc::clone(&lane.from.0))));
+        let forward = pin!(self.0.forward(front, &back.from.0));
+        let backward = pin!(self.0.forward(back, &front.from.0));
+        select(closed, select(forward, backward)).await;
+    }
+
+    /// Stops forwarding, apart from a send that is already waiting for room. Messages queue up to
+    /// the sockets' HWMs meanwhile.
+    pub fn pause(&self) {
+        self.0.is_paused.store(true, Ordering::SeqCst);
+    }
+
+    /// Goes on after a [`pause`](Self::pause).
+    pub fn resume(&self) {
+        self.0.is_paused.store(false, Ordering::SeqCst);
+        self.0.resumed.notify_waiters();
+    }
+
+    /// What it has moved so far.
+    pub fn stats(&self) -> ProxyStats {
+        ProxyStats(self.0.lanes.each_ref().map(|lane| *lock(&lane.counts)))
+    }
+}
+
+impl Shared {
+    /// Returns when a socket is closed.
+    async fn forward(&self, lane: &Lane, to: &Core) {
+        use SocketType::{Pub, Pull, Push, Sub};
+        let from = &lane.from.0;
+        if matches!(from.socket_type, Some(Push | Pub))
+            || matches!(to.socket_type, Some(Pull | Sub))
+        {
+            return std::future::pending().await;
+        }
+        let mut hand = lane.hand.lock().await;
+        loop {
+            let transit = match &mut *hand {
+                Some(transit) => transit,
+                None => {
+                    let Ok(message) = from.recv(true).await else { return };
+                    lock(&lane.counts).taken += Count::of(&message);
+                    hand.insert(Transit { message, is_captured: false })
+                }
+            };
+            while self.is_paused.load(Ordering::SeqCst) {
+                let resumed = self.resumed.notified();
+                if self.is_paused.load(Ordering::SeqCst) {
+                    resumed.await;
+                }
+            }
+            if let Some(capture) = self.capture.as_ref().filter(|_| !transit.is_captured) {
+                // A capture that is closed or refuses must not stop the traffic that it watches.
+                let _ = capture.0.send(&transit.message).await;
+                transit.is_captured = true;
+            }
+            let count = Count::of(&transit.message);
+            match to.send(&transit.message).await {
+                Ok(_) => lock(&lane.counts).forwarded += count,
+                Err(Refusal::Closed) => return,
+                Err(Refusal::OutOfTurn) => {
+                    to.until(Topic::Room, |state| state.is_senders_turn().then_some(())).await;
+                    continue;
+                }
+                Err(_) => lock(&lane.counts).refused += count,
+            }
+            *hand = None;
+        }
+    }
+}
+
+impl fmt::Debug for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Proxy").field("stats", &self.stats()).finish_non_exhaustive()
+    }
+}
+
+/// What a [`Proxy`] has moved. What its sockets then dropped is in their own
+/// [stats](Socket::stats).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProxyStats([Counts; 2]);
+
+impl ProxyStats {
+    /// What went from the frontend to the backend.
+    pub fn to_backend(&self) -> Count {
+        self.0[0].forwarded
+    }
+
+    /// What went from the backend to the frontend.
+    pub fn to_frontend(&self) -> Count {
+        self.0[1].forwarded
+    }
+
+    /// What was dropped because a socket refused it: too large, or unroutable when mandatory.
+    pub fn refused(&self) -> Count {
+        self.0.iter().map(|lane| lane.refused).sum()
+    }
+
+    /// How many messages were received and not yet sent: at most one for each direction.
+    pub fn held(&self) -> u64 {
+        let held = |it: &Counts| it.taken.messages - it.forwarded.messages - it.refused.messages;
+        self.0.iter().map(held).sum()
+    }
+}

@@ -1,0 +1,119 @@
+//! Byte buffers that are recycled when large, because fresh ones page-fault.
+//!
+//! The pool is shared and bounded, so an idle connection holds none of its memory.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::ops::{Deref, DerefMut, RangeInclusive};
+use std::sync::Mutex;
+
+use bytes::Bytes;
+
+use crate::lock;
+
+/// The size of a read buffer, and of the pieces in which a long queue grows.
+pub(crate) const CHUNK: usize = 256 * 1024;
+const POOL_BYTES: usize = 8 << 20;
+const POOLED: RangeInclusive<usize> = 32 * 1024..=POOL_BYTES / 2;
+
+static POOL: Mutex<Pool> = Mutex::new(Pool { spare: VecDeque::new(), bytes: 0 });
+
+struct Pool {
+    spare: VecDeque<Vec<u8>>,
+    bytes: usize,
+}
+
+impl Pool {
+    /// The most recently used buffer that fits, which is the likeliest to be in cache.
+    fn take(capacity: usize) -> Option<Vec<u8>> {
+        if !POOLED.contains(&capacity) {
+            return None;
+        }
+        let mut pool = lock(&POOL);
+        let fits = |spare: &Vec<u8>| (capacity..=2 * capacity).contains(&spare.capacity());
+        let index = pool.spare.iter().rposition(fits)?;
+        let buffer = pool.spare.remove(index)?;
+        pool.bytes -= buffer.capacity();
+        Some(buffer)
+    }
+
+    fn give(mut buffer: Vec<u8>) {
+        buffer.clear();
+        let mut evicted = Vec::new();
+        let mut pool = lock(&POOL);
+        pool.bytes += buffer.capacity();
+        pool.spare.push_back(buffer);
+        while pool.bytes > POOL_BYTES
+            && let Some(oldest) = pool.spare.pop_front()
+        {
+            pool.bytes -= oldest.capacity();
+            evicted.push(oldest);
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Buffer(Vec<u8>);
+
+impl Buffer {
+    /// Makes room for `capacity` bytes in all.
+    pub fn grow_to(&mut self, capacity: usize) {
+        if self.capacity() >= capacity {
+            return;
+        }
+        match Pool::take(capacity) {
+            Some(mut larger) => {
+                larger.extend_from_slice(self);
+                *self = Self(larger);
+            }
+            None => self.0.reserve_exact(capacity - self.0.len()),
+        }
+    }
+
+    /// Whether sharing it would pin no more than four times the memory that it uses.
+    pub fn is_worth_sharing(&self) -> bool {
+        self.len() >= (self.capacity() / 4).max(1024)
+    }
+
+    /// Shares the contents. The memory is recycled when the last reference goes.
+    pub fn share(&mut self) -> Bytes {
+        Bytes::from_owner(mem::take(self))
+    }
+}
+
+impl From<Vec<u8>> for Buffer {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(bytes)
+    }
+}
+
+impl Drop for Buffer {
+    #[inline]
+    fn drop(&mut self) {
+        if POOLED.contains(&self.capacity()) {
+            Pool::give(mem::take(&mut self.0));
+        }
+    }
+}
+
+impl Deref for Buffer {
+    type Target = Vec<u8>;
+
+    #[inline]
+    fn deref(&self) -> &Vec<u8> {
+        &self.0
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Vec<u8> {
+        &mut self.0
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}

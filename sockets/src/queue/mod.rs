@@ -1,0 +1,268 @@
+//! A queue of messages kept in wire format, so that it is also the I/O buffer.
+
+mod buffer;
+mod rope;
+
+use std::ops::{AddAssign, SubAssign};
+use std::{iter, mem};
+
+use bytes::Bytes;
+use zestmq_zmtp::Header;
+
+pub(crate) use buffer::{Buffer, CHUNK};
+use rope::Rope;
+pub(crate) use rope::SLICE_FROM;
+
+use crate::message::{Body, Inline};
+use crate::{Count, Message};
+
+/// From this size, an extra piece in a vectored write costs less than a copy.
+const SHARE_FROM: usize = 4 * 1024;
+const MAX_HEADER: usize = 9;
+
+/// An amount of messages.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Load {
+    pub messages: usize,
+    /// The bytes in their frames.
+    pub payload: usize,
+    /// The same with headers: the memory that they take, even if every frame is empty.
+    pub wire: usize,
+}
+
+impl AddAssign for Load {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.messages += other.messages;
+        self.payload += other.payload;
+        self.wire += other.wire;
+    }
+}
+
+impl SubAssign for Load {
+    #[inline]
+    fn sub_assign(&mut self, other: Self) {
+        self.messages -= other.messages;
+        self.payload -= other.payload;
+        self.wire -= other.wire;
+    }
+}
+
+impl From<Load> for Count {
+    #[inline]
+    fn from(load: Load) -> Self {
+        Self { messages: load.messages as u64, bytes: load.payload as u64 }
+    }
+}
+
+/// A queued frame.
+pub(crate) struct Frame<'a> {
+    pub body: &'a [u8],
+    pub more: bool,
+    header_len: usize,
+}
+
+impl Frame<'_> {
+    fn load(&self) -> Load {
+        frame_load(self.header_len, self.body.len(), self.more)
+    }
+}
+
+#[inline]
+fn frame_load(header_len: usize, size: usize, more: bool) -> Load {
+    Load { messages: usize::from(!more), payload: size, wire: header_len + size }
+}
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    /// Valid data frames. Each header and each body is contiguous.
+    bytes: Rope,
+    load: Load,
+}
+
+impl Queue {
+    #[inline]
+    pub fn load(&self) -> Load {
+        self.load
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.load.messages
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.load.wire == 0
+    }
+
+    /// Whether dropping it could run the code of whoever made one of its frames.
+    pub fn has_shared_parts(&self) -> bool {
+        self.bytes.has_shared_parts()
+    }
+
+    #[inline]
+    pub fn push(&mut self, message: &Message) -> Load {
+        let Body::Inline(inline) = &message.body else {
+            return self.push_from(message, 0);
+        };
+        let load = inline.load();
+        let tail = self.bytes.reserve(inline.padded().len());
+        let end = tail.len() + load.wire;
+        tail.extend_from_slice(inline.padded());
+        tail.truncate(end);
+        self.load += load;
+        load
+    }
+
+    /// Appends `message` without its first `skip` frames.
+    pub fn push_from(&mut self, message: &Message, skip: usize) -> Load {
+        let share_from = if matches!(message.body, Body::Pinned(_)) { 1 } else { SHARE_FROM };
+        let mut load = Load::default();
+        for (index, frame) in message.frames().enumerate().skip(skip) {
+            let more = index + 1 < message.len();
+            load += match message.shared().get(index) {
+                Some(frame) if frame.len() >= share_from => self.push_shared(frame.clone(), more),
+                _ => self.push_frame(frame, more),
+            };
+        }
+        load
+    }
+
+    /// Appends a copy of one frame.
+    #[inline]
+    pub fn push_frame(&mut self, body: &[u8], more: bool) -> Load {
+        let load = self.push_header(body.len(), more, body.len());
+        self.bytes.push_copy(body);
+        load
+    }
+
+    /// Appends one frame by reference.
+    pub fn push_shared(&mut self, body: Bytes, more: bool) -> Load {
+        let load = self.push_header(body.len(), more, 0);
+        self.bytes.push_shared(body);
+        load
+    }
+
+    #[inline]
+    fn push_header(&mut self, size: usize, more: bool, room_after: usize) -> Load {
+        let tail = self.bytes.reserve(MAX_HEADER + room_after);
+        let start = tail.len();
+        Header { more, command: false, size: size as u64 }.write(tail);
+        let load = frame_load(tail.len() - start, size, more);
+        self.load += load;
+        load
+    }
+
+    /// Appends a copy of whole messages that the decoder has checked.
+    pub fn push_run(&mut self, wire: &[u8], load: Load) {
+        self.bytes.push_copy(wire);
+        self.load += load;
+    }
+
+    /// Appends whole messages that the decoder has checked, by reference.
+    pub fn push_shared_run(&mut self, wire: Bytes, load: Load) {
+        self.bytes.push_shared(wire);
+        self.load += load;
+    }
+
+    /// Removes the first message. Shared frames move into it, so none is dropped here.
+    #[inline]
+    pub fn pop(&mut self) -> Option<Message> {
+        let Some(inline) = Inline::cut(self.bytes.front()) else {
+            return self.pop_frames();
+        };
+        self.bytes.advance(inline.load().wire);
+        self.load -= inline.load();
+        Some(Message::with_body(Body::Inline(inline)))
+    }
+
+    fn pop_frames(&mut self) -> Option<Message> {
+        let mut frames = Vec::new();
+        loop {
+            let (header, header_len) = Header::parse(self.bytes.front())?;
+            self.bytes.advance(header_len);
+            let body = self.bytes.take(header.size as usize);
+            self.load -= frame_load(header_len, body.len(), header.more);
+            if !header.more && frames.is_empty() {
+                return Some(Message::with_body(Body::One(body)));
+            }
+            frames.push(body);
+            if !header.more {
+                return Some(Message::with_body(Body::Many(frames)));
+            }
+        }
+    }
+
+    /// Looks at the frames without removing them.
+    #[inline]
+    pub fn frames(&self) -> impl Iterator<Item = Frame<'_>> {
+        let mut pieces = self.bytes.pieces();
+        let mut piece: &[u8] = &[];
+        iter::from_fn(move || {
+            if piece.is_empty() {
+                piece = pieces.next()?;
+            }
+            let (header, header_len) = Header::parse(piece)?;
+            piece = &piece[header_len..];
+            if piece.is_empty() && header.size > 0 {
+                piece = pieces.next()?;
+            }
+            let body = piece.split_off(..header.size as usize)?;
+            Some(Frame { body, more: header.more, header_len })
+        })
+    }
+
+    /// The first messages, for as long as their total satisfies `fits`.
+    pub fn measure(&self, fits: impl Fn(Load) -> bool) -> Load {
+        if fits(self.load) {
+            return self.load;
+        }
+        let (mut whole, mut seen) = (Load::default(), Load::default());
+        for frame in self.frames() {
+            seen += frame.load();
+            if !frame.more {
+                if !fits(seen) {
+                    break;
+                }
+                whole = seen;
+            }
+        }
+        whole
+    }
+
+    /// The first `count` messages.
+    pub fn measure_first(&self, count: usize) -> Load {
+        self.measure(|load| load.messages <= count)
+    }
+
+    /// Moves the first messages, as measured, to the end of `other`.
+    pub fn move_to(&mut self, other: &mut Self, load: Load) {
+        if load == self.load {
+            return other.append(self);
+        }
+        self.bytes.move_to(&mut other.bytes, load.wire);
+        self.load -= load;
+        other.load += load;
+    }
+
+    /// Moves all of `other` to the end of this queue.
+    pub fn append(&mut self, other: &mut Self) {
+        if !other.is_empty() {
+            self.bytes.append(&mut other.bytes);
+            self.load += mem::take(&mut other.load);
+        }
+    }
+
+    /// The wire bytes, for writing.
+    pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
+        self.bytes.pieces()
+    }
+
+    /// Drops `wire` bytes, which complete the messages in `completed`. If they end inside a
+    /// message, only further skipping is meaningful until that one is complete too.
+    pub fn skip(&mut self, wire: usize, completed: Load) {
+        self.bytes.skip(wire);
+        self.load -= completed;
+    }
+}

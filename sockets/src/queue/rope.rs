@@ -1,0 +1,174 @@
+//! A queue of bytes that copies small pieces together and holds large ones by reference.
+
+use std::collections::VecDeque;
+use std::{iter, mem};
+
+use bytes::{Buf, Bytes};
+
+use super::buffer::{Buffer, CHUNK};
+
+/// From this size a piece that is taken out shares its memory. Anything smaller is copied, so
+/// that keeping it does not pin a large buffer.
+pub(crate) const SLICE_FROM: usize = 8 * 1024;
+/// An empty rope keeps this much, so that small exchanges never allocate.
+const KEPT_WHEN_EMPTY: usize = 256;
+
+/// What was appended in one call always stays contiguous.
+#[derive(Default)]
+pub(crate) struct Rope {
+    /// The older bytes. No part is empty.
+    parts: VecDeque<Bytes>,
+    /// The newest bytes.
+    tail: Buffer,
+    /// How much has been consumed of the first part or, if there is none, of the tail.
+    offset: usize,
+    /// How long the tail last became: the best guess at what the next burst needs.
+    last_burst: usize,
+}
+
+impl Rope {
+    /// The first contiguous bytes.
+    #[inline]
+    pub fn front(&self) -> &[u8] {
+        &self.parts.front().map_or(&self.tail[..], |part| &part[..])[self.offset..]
+    }
+
+    /// The contiguous pieces in order.
+    pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
+        let all = self.parts.iter().map(|part| &part[..]).chain([&self.tail[..]]);
+        iter::once(self.front()).chain(all.skip(1)).filter(|piece| !piece.is_empty())
+    }
+
+    /// Whether it refers to memory that someone else may own.
+    pub fn has_shared_parts(&self) -> bool {
+        !self.parts.is_empty()
+    }
+
+    /// The buffer to append to, with room for `extra` bytes.
+    #[inline]
+    pub fn reserve(&mut self, extra: usize) -> &mut Vec<u8> {
+        if self.tail.capacity() - self.tail.len() < extra {
+            self.grow(extra);
+        }
+        &mut self.tail
+    }
+
+    #[cold]
+    fn grow(&mut self, extra: usize) {
+        if self.tail.len() + extra > CHUNK {
+            self.seal();
+            self.last_burst = CHUNK;
+        }
+        let needed = self.tail.len() + extra;
+        let expected = needed.max(self.last_burst).max(KEPT_WHEN_EMPTY).next_power_of_two();
+        self.tail.grow_to(expected.min(CHUNK).max(needed));
+    }
+
+    pub fn push_copy(&mut self, bytes: &[u8]) {
+        self.reserve(bytes.len()).extend_from_slice(bytes);
+    }
+
+    pub fn push_shared(&mut self, bytes: Bytes) {
+        if !bytes.is_empty() {
+            self.seal();
+            self.parts.push_back(bytes);
+        }
+    }
+
+    /// Turns the tail into a part, so that something can follow it.
+    fn seal(&mut self) {
+        if self.tail.is_worth_sharing() {
+            self.parts.push_back(self.tail.share());
+        } else if !self.tail.is_empty() {
+            self.parts.push_back(Bytes::copy_from_slice(&self.tail));
+            self.tail.clear();
+        }
+    }
+
+    /// Consumes `len` bytes of the front piece.
+    #[inline]
+    pub fn advance(&mut self, len: usize) {
+        self.offset += len;
+        if self.offset == self.parts.front().map_or(self.tail.len(), Bytes::len) {
+            self.next_piece();
+        }
+    }
+
+    fn next_piece(&mut self) -> Option<Bytes> {
+        self.offset = 0;
+        let part = self.parts.pop_front();
+        if part.is_none() {
+            self.last_burst = self.tail.len();
+            self.tail.clear();
+        }
+        if self.parts.is_empty() && self.tail.is_empty() {
+            if self.tail.capacity() > KEPT_WHEN_EMPTY {
+                self.tail = Buffer::default();
+            }
+            self.parts.shrink_to(4);
+        }
+        part
+    }
+
+    /// Consumes `len` bytes, across pieces.
+    pub fn skip(&mut self, mut len: usize) {
+        while len > 0 {
+            let step = self.front().len().min(len);
+            self.advance(step);
+            len -= step;
+        }
+    }
+
+    /// Takes `len` bytes of the front piece by reference, if that is better than copying them.
+    fn take_shared(&mut self, len: usize) -> Option<Bytes> {
+        let part = self.parts.front()?;
+        if len == part.len() {
+            return self.next_piece();
+        }
+        let slice = (len >= SLICE_FROM).then(|| part.slice(self.offset..self.offset + len))?;
+        self.advance(len);
+        Some(slice)
+    }
+
+    /// Takes `len` bytes of the front piece.
+    pub fn take(&mut self, len: usize) -> Bytes {
+        if len == 0 {
+            return Bytes::new();
+        }
+        self.take_shared(len).unwrap_or_else(|| {
+            let copy = Bytes::copy_from_slice(&self.front()[..len]);
+            self.advance(len);
+            copy
+        })
+    }
+
+    /// Moves the first `len` bytes to the end of `other`.
+    pub fn move_to(&mut self, other: &mut Self, mut len: usize) {
+        while len > 0 {
+            let step = self.front().len().min(len);
+            if let Some(shared) = self.take_shared(step) {
+                other.push_shared(shared);
+            } else {
+                other.push_copy(&self.front()[..step]);
+                self.advance(step);
+            }
+            len -= step;
+        }
+    }
+
+    /// Moves all of `other` to the end of this rope.
+    pub fn append(&mut self, other: &mut Self) {
+        if self.front().is_empty() {
+            return mem::swap(self, other);
+        }
+        if other.tail.len() >= SLICE_FROM {
+            other.seal();
+        }
+        while let Some(mut part) = other.parts.pop_front() {
+            part.advance(mem::take(&mut other.offset));
+            self.push_shared(part);
+        }
+        self.push_copy(other.front());
+        other.next_piece();
+    }
+}

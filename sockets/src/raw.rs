@@ -1,0 +1,252 @@
+//! The door for the drop-in layers: a socket whose type is chosen at run time, which never waits.
+//!
+//! Nothing here is offered to users, and it may change in any release.
+
+use std::fmt;
+use std::sync::Arc;
+use std::task::Waker;
+
+use bytes::Bytes;
+use tokio::runtime::Handle;
+use zestmq_transport::Listener;
+
+pub use crate::engine::Refusal;
+pub use crate::quirks::{AcceptFilter, Quirks};
+pub use crate::routing::Trie;
+
+use crate::engine::{Core, State, Topic, Wait};
+use crate::message::Body;
+use crate::pattern::{Publisher, Req, Router, Subscriber};
+use crate::socket::{Closer, parse_endpoint};
+use crate::{
+    Address, Approval, ApprovalError, AttachError, CloseReport, Closed, Context, Delivery,
+    DetachError, Endpoint, Event, Message, Metadata, Options, PeerId, RecvError, SocketType, Stats,
+    Subscription, Verbosity, link,
+};
+
+/// Dropping it begins to close it.
+pub struct Socket {
+    core: Arc<Core>,
+    _closer: Closer,
+}
+
+/// The settings of all patterns at once. Each socket takes those that its pattern has.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs, reason = "each is a documented setter of the typed socket")]
+pub struct Switches {
+    pub routing_id: Bytes,
+    pub probe: bool,
+    pub conflate: bool,
+    pub nodrop: bool,
+    pub invert: bool,
+    pub verbosity: Verbosity,
+    pub approval: Approval,
+    pub welcome: Bytes,
+    pub relaxed: bool,
+    pub correlate: bool,
+    pub mandatory: bool,
+    pub handover: bool,
+}
+
+/// Whether a receive or a send would go through now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Readiness {
+    pub readable: bool,
+    pub writable: bool,
+}
+
+/// One waker's place in the lines of one socket. It needs [`Socket::unwatch`] unless it lasts as
+/// long as the socket.
+#[derive(Debug)]
+pub struct Watch([Wait; 2]);
+
+impl Default for Watch {
+    fn default() -> Self {
+        Self([Wait::new(Topic::Messages), Wait::new(Topic::Room)])
+    }
+}
+
+impl Socket {
+    /// With no type, its connections are unframed: libzmq's STREAM.
+    pub fn new(socket_type: Option<SocketType>, options: Options, runtime: Handle) -> Self {
+        let core = Core::new(socket_type, options, || None);
+        core.runtime.get_or_init(|| runtime);
+        Self { _closer: Closer(Arc::clone(&core)), core }
+    }
+
+    /// See [`crate::Socket::set_options`].
+    pub fn set_options(&self, options: Options) {
+        self.core.set_options(options);
+    }
+
+    /// Applies to later binds and connects.
+    pub fn set_quirks(&self, quirks: Quirks) {
+        let _replaced = self.core.with(|state| std::mem::replace(&mut state.quirks, quirks));
+    }
+
+    /// Applies at once, apart from the routing id, which is for later binds and connects.
+    pub fn set_switches(&self, switches: &Switches) {
+        self.core.with(|state| {
+            state.routing_id = switches.routing_id.clone();
+            state.probes = switches.probe;
+            if let Some((publisher, _)) = state.pattern_as::<Publisher>() {
+                publisher.nodrop = switches.nodrop;
+                publisher.invert = switches.invert;
+                publisher.verbosity = switches.verbosity;
+                publisher.approval = switches.approval;
+                publisher.welcome = switches.welcome.clone();
+            } else if let Some((subscriber, _)) = state.pattern_as::<Subscriber>() {
+                subscriber.invert = switches.invert;
+            } else if let Some((req, _)) = state.pattern_as::<Req>() {
+                (req.relaxed, req.correlate) = (switches.relaxed, switches.correlate);
+            } else if let Some((router, _)) = state.pattern_as::<Router>() {
+                (router.mandatory, router.handover) = (switches.mandatory, switches.handover);
+            }
+        });
+        self.core.set_conflate(switches.conflate);
+    }
+
+    /// Binds on this thread, which blocks while a host name resolves.
+    pub fn bind(&self, endpoint: &str) -> Result<Endpoint, AttachError> {
+        link::bind_with(&self.core, parse_endpoint(endpoint)?, Listener::bind_blocking)
+    }
+
+    /// Accepts from a socket that already listens on `endpoint`.
+    #[cfg(unix)]
+    pub fn adopt(&self, endpoint: &str, fd: std::os::fd::OwnedFd) -> Result<Endpoint, AttachError> {
+        link::bind_with(&self.core, parse_endpoint(endpoint)?, |_, with| Listener::adopt(fd, with))
+    }
+
+    /// Connects, and on a ROUTER or STREAM names the peer.
+    pub fn connect(&self, endpoint: &str, peer_name: Option<Bytes>) -> Result<(), AttachError> {
+        link::connect(&self.core, parse_endpoint(endpoint)?, peer_name)
+    }
+
+    /// See [`crate::Socket::unbind`].
+    pub fn unbind(&self, endpoint: &str) -> Result<(), DetachError> {
+        self.core.unbind(&parse_endpoint(endpoint)?)
+    }
+
+    /// See [`crate::Socket::disconnect`].
+    pub fn disconnect(&self, endpoint: &str) -> Result<(), DetachError> {
+        self.core.disconnect(&parse_endpoint(endpoint)?)
+    }
+
+    /// The caller must not send on a type that cannot.
+    #[inline]
+    pub fn try_send(&self, message: &Message) -> Result<Delivery, Refusal> {
+        self.core.try_send(message)
+    }
+
+    /// Whether a message that starts with this frame would be accepted. Room only grows until the
+    /// caller sends, so that stays true unless a peer leaves.
+    pub fn reserve(&self, first_frame: &[u8]) -> Result<(), Refusal> {
+        self.core.with(|state| state.check_send(Some(first_frame)))
+    }
+
+    /// See [`crate::Socket::try_recv`].
+    #[inline]
+    pub fn try_recv(&self) -> Result<Message, RecvError> {
+        self.core.with(State::recv)
+    }
+
+    /// Consumes nothing.
+    pub fn readiness(&self) -> Readiness {
+        self.core.with(readiness)
+    }
+
+    /// Returns the readiness, and has `waker` woken once when a `wanted` direction may have gained:
+    /// by a message or by room, but not by the mere progress of a write.
+    pub fn watch(&self, watch: &mut Watch, wanted: Readiness, waker: &Waker) -> Readiness {
+        self.core.with(|state| {
+            let now = readiness(state);
+            for (wait, is_wanted) in watch.0.iter_mut().zip([wanted.readable, wanted.writable]) {
+                if is_wanted {
+                    wait.register(&mut state.pipes, waker);
+                } else {
+                    wait.leave(&mut state.pipes);
+                }
+            }
+            now
+        })
+    }
+
+    /// Forgets the waker of a watch.
+    pub fn unwatch(&self, watch: &mut Watch) {
+        watch.0.iter_mut().for_each(|wait| wait.cancel(&self.core));
+    }
+
+    /// For SUB and XSUB; any other type reports `Closed`.
+    pub fn change_subscription(&self, change: Subscription<'_>) -> Result<(), Closed> {
+        self.core.change_subscription(change)
+    }
+
+    /// Approves or rejects a topic on a manual XPUB.
+    pub fn decide(&self, peer: PeerId, decision: Subscription<'_>) -> Result<(), ApprovalError> {
+        let decide = |it: &mut Publisher, pipes: &mut _| it.decide(pipes, peer, decision);
+        self.core.try_with_pattern(decide).unwrap_or(Err(ApprovalError::NotManual))
+    }
+
+    /// For publishers and subscribers.
+    pub fn topic_count(&self) -> Option<usize> {
+        (self.core.try_with_pattern(|it: &mut Publisher, _| it.topic_count()))
+            .or_else(|| self.core.try_with_pattern(|it: &mut Subscriber, _| it.topic_count()))
+    }
+
+    /// See [`crate::Socket::stats`].
+    pub fn stats(&self) -> Stats {
+        self.core.with(|state| state.pipes.stats())
+    }
+
+    /// Calls `observer` with each event as it happens, on any thread and under no lock.
+    pub fn observe(&self, observer: Option<crate::event::Observer>) {
+        self.core.events.observe(observer);
+    }
+
+    /// Frees its addresses and begins to linger before it returns. The future ends with the linger.
+    pub fn close(&self) -> impl Future<Output = CloseReport> + Send + use<> {
+        self.core.begin_close();
+        let core = Arc::clone(&self.core);
+        async move { core.closed().await }
+    }
+}
+
+impl fmt::Debug for Socket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Socket").field("type", &self.core.socket_type).finish_non_exhaustive()
+    }
+}
+
+fn readiness(state: &mut State) -> Readiness {
+    let readable = !state.is_closed() && state.pattern.can_recv(&mut state.pipes);
+    Readiness { readable, writable: state.check_send(None).is_ok() }
+}
+
+/// Whether `inproc://name` is bound.
+pub fn is_bound(context: &Context, name: &str) -> bool {
+    context.is_bound(name)
+}
+
+/// A message whose frames are queued by reference, however small they are.
+pub fn by_reference(frames: Vec<Bytes>) -> Message {
+    Message::with_body(Body::Pinned(frames))
+}
+
+/// The frames of a message, or none if it holds them inline.
+#[inline]
+pub fn shared_frames(message: &Message) -> &[Bytes] {
+    message.shared()
+}
+
+/// The sender's address, descriptor and announced properties, with what the authenticator granted.
+/// Messages have them under [`Quirks::describe_every_message`].
+pub fn sender(message: &Message) -> Option<(&Address, Option<i64>, &Metadata, &Metadata)> {
+    let profile = message.profile.as_ref()?;
+    Some((&profile.address, profile.descriptor, &profile.metadata, &profile.granted))
+}
+
+/// The descriptor that an event is about.
+pub fn descriptor(event: &Event) -> Option<i64> {
+    event.subject.descriptor
+}

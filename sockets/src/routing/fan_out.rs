@@ -1,0 +1,85 @@
+//! Sending one message to many peers.
+
+use crate::engine::{Pipes, Refusal};
+use crate::{Count, Delivery, DropReason, Message, PeerId};
+
+/// The audience of one message. It is kept between messages only for its memory.
+#[derive(Default)]
+pub(crate) struct FanOut {
+    audience: Vec<PeerId>,
+    /// Pipes in the audience bear this stamp, which finds duplicates without a search.
+    stamp: u64,
+}
+
+impl FanOut {
+    #[inline]
+    pub fn clear(&mut self) {
+        self.audience.clear();
+        self.stamp += 1;
+    }
+
+    #[inline]
+    pub fn include(&mut self, pipes: &mut Pipes, id: PeerId) {
+        if std::mem::replace(&mut pipes[id].stamp, self.stamp) != self.stamp {
+            self.audience.push(id);
+        }
+    }
+
+    /// Makes the audience those of `everyone` who are not in it now.
+    pub fn invert(&mut self, pipes: &Pipes, everyone: impl Iterator<Item = PeerId>) {
+        self.audience.clear();
+        self.audience.extend(everyone.filter(|&id| pipes[id].stamp != self.stamp));
+    }
+
+    pub fn retain(&mut self, keep: impl FnMut(&PeerId) -> bool) {
+        self.audience.retain(keep);
+    }
+
+    pub fn audience(&self) -> &[PeerId] {
+        &self.audience
+    }
+
+    #[inline]
+    pub fn is_anyone_full(&self, pipes: &Pipes) -> bool {
+        self.audience.iter().any(|&id| !pipes.has_room(&pipes[id]))
+    }
+
+    /// Queues to the audience. Those who are full miss it, or with `nodrop` refuse it for all.
+    #[inline]
+    pub fn send(
+        &self,
+        pipes: &mut Pipes,
+        message: &Message,
+        nodrop: bool,
+    ) -> Result<Delivery, Refusal> {
+        if self.is_anyone_full(pipes) {
+            return if nodrop { Err(Refusal::Full) } else { self.send_lossy(pipes, message) };
+        }
+        if self.audience.is_empty() {
+            pipes.count_unmatched(message);
+        }
+        self.audience.iter().for_each(|&id| pipes.enqueue(id, message));
+        Ok(Delivery { taken: self.audience.len() as u32, missed: 0 })
+    }
+
+    fn send_lossy(&self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
+        let mut relieving = false;
+        for &id in &self.audience {
+            relieving |= !pipes.has_room(&pipes[id]) && pipes.try_relieve(id);
+        }
+        if relieving {
+            return Err(Refusal::Relieving);
+        }
+        let mut delivery = Delivery::default();
+        for &id in &self.audience {
+            if pipes.has_room(&pipes[id]) {
+                pipes.enqueue(id, message);
+                delivery.taken += 1;
+            } else {
+                pipes.drop_new(Some(id), Count::of(message), DropReason::Hwm);
+                delivery.missed += 1;
+            }
+        }
+        Ok(delivery)
+    }
+}

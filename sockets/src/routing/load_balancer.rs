@@ -1,0 +1,83 @@
+//! Sending to peers in turn.
+
+use std::collections::VecDeque;
+
+use crate::engine::{Pipe, Pipes, Refusal};
+use crate::{Delivery, Message, PeerId};
+
+/// Pipes leave the rotation when they are found full, so full peers cost nothing.
+#[derive(Default)]
+pub(crate) struct LoadBalancer {
+    rotation: VecDeque<PeerId>,
+    /// Pipes that lost their peer. They get messages only while no peer at all is connected.
+    reserve: VecDeque<PeerId>,
+}
+
+impl LoadBalancer {
+    pub fn offer(&mut self, pipes: &mut Pipes, id: PeerId) {
+        let Some(pipe) = pipes.get_mut(id).filter(|pipe| pipe.is_open()) else { return };
+        if !pipe.in_send_rotation {
+            self.reserve.retain(|&reserved| reserved != id);
+            pipe.in_send_rotation = true;
+            self.rotation.push_back(id);
+        }
+    }
+
+    /// Forgets a pipe that may be about to go, since a socket that never sends would not notice.
+    pub fn withdraw(&mut self, pipes: &mut Pipes, id: PeerId) {
+        if std::mem::take(&mut pipes[id].in_send_rotation) {
+            self.rotation.retain(|&member| member != id);
+        }
+        self.reserve.retain(|&reserved| reserved != id);
+    }
+
+    /// The pipe whose turn it is.
+    #[inline]
+    pub fn next(&mut self, pipes: &mut Pipes) -> Result<PeerId, Refusal> {
+        match self.rotation.front() {
+            Some(&id) if Self::is_usable(pipes, &pipes[id]) && !pipes[id].lost => Ok(id),
+            _ => self.search(pipes),
+        }
+    }
+
+    #[inline]
+    fn is_usable(pipes: &Pipes, pipe: &Pipe) -> bool {
+        pipe.is_open() && pipes.has_room(pipe)
+    }
+
+    fn search(&mut self, pipes: &mut Pipes) -> Result<PeerId, Refusal> {
+        if pipes.joined == 0 {
+            for id in self.reserve.drain(..) {
+                pipes[id].in_send_rotation = true;
+                self.rotation.push_back(id);
+            }
+        }
+        while let Some(&id) = self.rotation.front() {
+            let pipe = &pipes[id];
+            if pipe.lost && pipes.joined > 0 && !pipe.origin.quirks.deal_to_lost_peers {
+                self.reserve.push_back(id);
+            } else if Self::is_usable(pipes, pipe) {
+                return Ok(id);
+            }
+            pipes[id].in_send_rotation = false;
+            self.rotation.pop_front();
+        }
+        Err(Refusal::Full)
+    }
+
+    /// Ends the turn of the pipe that [`next`](Self::next) returned.
+    #[inline]
+    pub fn advance(&mut self) {
+        if self.rotation.len() > 1 {
+            self.rotation.rotate_left(1);
+        }
+    }
+
+    #[inline]
+    pub fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
+        let id = self.next(pipes)?;
+        pipes.enqueue(id, message);
+        self.advance();
+        Ok(Delivery::TAKEN)
+    }
+}

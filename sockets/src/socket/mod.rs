@@ -1,0 +1,187 @@
+//! The typed asynchronous socket: thin methods over the engine.
+
+mod adapters;
+mod publish;
+mod request;
+mod route;
+mod subscribe;
+mod transfer;
+
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+
+pub use publish::Record;
+
+use crate::engine::{Core, FindRuntime};
+use crate::kind::{Conflates, Kind};
+use crate::{
+    AttachError, Cause, CloseReport, DetachError, Endpoint, EndpointError, Events, Options, Peer,
+    PeerId, Stats, link,
+};
+
+/// A socket of kind `K`, usually named by an alias such as [`Push`](crate::Push).
+///
+/// It can bind and connect any number of endpoints, and has a queue in each direction for every
+/// peer. Handles are cheap to clone, and all clones are one socket. Its background work runs on the
+/// tokio runtime that is current at its first bind or connect.
+///
+/// Dropping the last handle never blocks. It hands what it can to the kernel and begins to
+/// [close](Self::close), which goes on for as long as that runtime lives.
+pub struct Socket<K: Kind> {
+    pub(crate) core: Arc<Core>,
+    pub(crate) closer: Arc<Closer>,
+    adapters: adapters::Adapters,
+    kind: PhantomData<K>,
+}
+
+/// Closes the socket when the last handle goes. The core cannot, as its tasks keep it alive.
+pub(crate) struct Closer(pub Arc<Core>);
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        self.0.begin_close();
+    }
+}
+
+pub(crate) fn parse_endpoint(endpoint: impl Display) -> Result<Endpoint, EndpointError> {
+    endpoint.to_string().parse()
+}
+
+impl<K: Kind> Socket<K> {
+    /// A socket with default options and no endpoint yet.
+    pub fn new() -> Self {
+        Self::with_options(Options::default())
+    }
+
+    /// A socket with these options and no endpoint yet.
+    pub fn with_options(options: Options) -> Self {
+        Self::with_runtime(options, || Handle::try_current().ok())
+    }
+
+    pub(crate) fn with_runtime(options: Options, find_runtime: FindRuntime) -> Self {
+        let core = Core::new(Some(K::TYPE), options, find_runtime);
+        let closer = Arc::new(Closer(Arc::clone(&core)));
+        Self { core, closer, adapters: Default::default(), kind: PhantomData }
+    }
+
+    /// Listens on a `tcp://`, `ipc://` or `inproc://` endpoint. Returns it with any `*` port or
+    /// path resolved, in the form that [`connect`](Self::connect) accepts.
+    ///
+    /// Waits only for a host name to resolve. If cancelled, nothing stays bound.
+    pub async fn bind(&self, endpoint: impl Display) -> Result<Endpoint, AttachError> {
+        link::bind(&self.core, parse_endpoint(endpoint)?).await
+    }
+
+    /// Starts to connect, and returns at once. The peer need not exist yet: the socket dials in
+    /// the background, and again whenever the connection ends.
+    ///
+    /// Repeating a `connect` does nothing on PUB, SUB, REQ and DEALER, and opens another
+    /// connection on the other types.
+    pub fn connect(&self, endpoint: impl Display) -> Result<(), AttachError> {
+        link::connect(&self.core, parse_endpoint(endpoint)?, None)
+    }
+
+    /// Stops listening; the address is free when this returns. Connections that it accepted end
+    /// once their queues are written or the linger time is up. Their unread messages stay.
+    pub fn unbind(&self, endpoint: impl Display) -> Result<(), DetachError> {
+        self.core.unbind(&parse_endpoint(endpoint)?)
+    }
+
+    /// Undoes every [`connect`](Self::connect) to this endpoint, without waiting. What is queued
+    /// gets the linger time to leave. Unread messages from there are discarded, and counted.
+    pub fn disconnect(&self, endpoint: impl Display) -> Result<(), DetachError> {
+        self.core.disconnect(&parse_endpoint(endpoint)?)
+    }
+
+    /// Ends one peer's connection at once, as if it had failed: whichever side dialled will dial
+    /// again. Returns false if the peer has no connection.
+    pub fn disconnect_peer(&self, peer: PeerId) -> bool {
+        self.core.with(|state| {
+            let is_connected = state.pipes.get(peer).is_some_and(|pipe| pipe.link.is_some());
+            state.evict(peer, Cause::Closed);
+            is_connected
+        })
+    }
+
+    /// Closes the socket and all its clones, and waits until what is queued has been written or
+    /// the [linger](Options::linger) time is up. Connecting goes on meanwhile.
+    ///
+    /// Operations that are waiting fail, bound addresses are freed, and unread messages are
+    /// discarded. If cancelled, closing continues in the background.
+    pub async fn close(&self) -> CloseReport {
+        self.core.begin_close();
+        self.core.closed().await
+    }
+
+    /// The current options.
+    pub fn options(&self) -> Options {
+        self.core.with(|state| state.pipes.options().clone())
+    }
+
+    /// Replaces the options. Queue sizes apply at once to every peer, and lowering them drops
+    /// nothing; see [`Options`] for the rest.
+    pub fn set_options(&self, options: Options) {
+        self.core.set_options(options);
+    }
+
+    /// The traffic so far, including that of peers who have left.
+    pub fn stats(&self) -> Stats {
+        self.core.with(|state| state.pipes.stats())
+    }
+
+    /// Every connected peer, and every `connect` that is waiting for one.
+    pub fn peers(&self) -> Vec<Peer> {
+        self.core.with(|state| state.pipes.iter().filter_map(|pipe| pipe.describe()).collect())
+    }
+
+    /// One of the [`peers`](Self::peers), unless it has left.
+    pub fn peer(&self, id: PeerId) -> Option<Peer> {
+        self.core.with(|state| state.pipes.get(id)?.describe())
+    }
+
+    /// The connection events from now on. Each call gets its own copy of them.
+    pub fn events(&self) -> Events {
+        self.core.events.subscribe()
+    }
+}
+
+impl<K: Conflates> Socket<K> {
+    /// Keeps only the newest whole message in each of a peer's queues, in place of the HWM. Sends
+    /// then never wait for room, and reading never pauses. Replaced messages are counted.
+    pub fn set_conflate(&self, conflate: bool) {
+        self.core.set_conflate(conflate);
+    }
+
+    /// Whether [conflation](Self::set_conflate) is on.
+    pub fn conflate(&self) -> bool {
+        self.core.with(|state| state.pipes.conflate_outbound || state.pipes.conflate_inbound)
+    }
+}
+
+impl<K: Kind> Default for Socket<K> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<K: Kind> Clone for Socket<K> {
+    fn clone(&self) -> Self {
+        let (core, closer) = (Arc::clone(&self.core), Arc::clone(&self.closer));
+        Self { core, closer, adapters: Default::default(), kind: PhantomData }
+    }
+}
+
+impl<K: Kind> Drop for Socket<K> {
+    fn drop(&mut self) {
+        self.adapters.cancel(&self.core);
+    }
+}
+
+impl<K: Kind> fmt::Debug for Socket<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Socket").field("type", &K::TYPE).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,175 @@
+//! What only PUB and XPUB can do.
+
+use bytes::Bytes;
+
+use super::Socket;
+use crate::engine::Topic;
+use crate::kind::{self, Publishes};
+use crate::pattern::Publisher;
+use crate::{
+    Approval, ApprovalError, Closed, Delivery, IntoFrame, Message, PeerId, SendError, Subscription,
+    Verbosity,
+};
+
+impl<K: Publishes> Socket<K> {
+    /// [Sends](Self::send) a message of two frames. Waits only under [nodrop](Self::set_nodrop).
+    /// Cancel safe.
+    #[inline]
+    pub async fn publish(
+        &self,
+        topic: impl IntoFrame,
+        payload: impl IntoFrame,
+    ) -> Result<Delivery, SendError> {
+        self.send((topic, payload)).await
+    }
+
+    /// Begins a message whose parts are added one at a time. Nobody sees any of it before its
+    /// commit, and other sends are not held up meanwhile.
+    pub fn stage(&self, topic: impl IntoFrame) -> Record<'_, Self> {
+        Record::new(self, topic)
+    }
+
+    /// Waits until a message that starts with `topic` would reach at least `count` connected
+    /// peers, so that no publisher needs to sleep for its subscribers. Cancel safe.
+    pub async fn wait_for_subscribers(
+        &self,
+        topic: impl AsRef<[u8]>,
+        count: usize,
+    ) -> Result<(), Closed> {
+        let topic = topic.as_ref();
+        self.core
+            .until(Topic::Changes, |state| {
+                if state.is_closed() {
+                    return Some(Err(Closed));
+                }
+                let (publisher, pipes) = state.pattern_as::<Publisher>()?;
+                (publisher.subscriber_count(pipes, topic) >= count).then_some(Ok(()))
+            })
+            .await
+    }
+
+    /// How many distinct topics are subscribed to.
+    pub fn topic_count(&self) -> usize {
+        self.core.setting(Publisher::topic_count)
+    }
+
+    /// Makes a send wait, giving the message to nobody, until every matching subscriber has room.
+    /// The slowest subscriber then sets the pace. Default: a full subscriber misses the message.
+    pub fn set_nodrop(&self, nodrop: bool) {
+        self.core.configure(|publisher: &mut Publisher| publisher.nodrop = nodrop);
+    }
+
+    /// Whether [nodrop](Self::set_nodrop) is on.
+    pub fn nodrop(&self) -> bool {
+        self.core.setting(|publisher: &Publisher| publisher.nodrop)
+    }
+
+    /// Greets each new peer with this frame, whatever it subscribes to; empty means no greeting.
+    /// A SUB still shows it only if it has subscribed to it.
+    pub fn set_welcome(&self, frame: impl AsRef<[u8]>) {
+        let frame = Bytes::copy_from_slice(frame.as_ref());
+        self.core.configure(|publisher: &mut Publisher| publisher.welcome = frame);
+    }
+
+    /// The [welcome](Self::set_welcome) frame.
+    pub fn welcome(&self) -> Bytes {
+        self.core.setting(|publisher: &Publisher| publisher.welcome.clone())
+    }
+
+    /// Sends each message to the peers that did *not* subscribe to it. A SUB filters too, so it
+    /// needs [`set_invert_filter`](Self::set_invert_filter) as well.
+    pub fn set_invert_matching(&self, invert: bool) {
+        self.core.configure(|publisher: &mut Publisher| publisher.invert = invert);
+    }
+
+    /// Whether [matching is inverted](Self::set_invert_matching).
+    pub fn invert_matching(&self) -> bool {
+        self.core.setting(|publisher: &Publisher| publisher.invert)
+    }
+
+    /// Keeps the newest message of each topic, in about this many bytes; 0, the default, keeps
+    /// none. A topic is a whole first frame, and the longest-unchanged is forgotten first.
+    ///
+    /// A new subscription first gets the kept messages that it matches, oldest first and beyond
+    /// the HWM if need be, and then live ones with no gap. With inverted matching a subscription
+    /// only removes topics, so it gets none.
+    pub fn set_last_value_cache(&self, bytes: usize) {
+        self.core.configure(|publisher: &mut Publisher| publisher.last_values.set_capacity(bytes));
+    }
+
+    /// The size of the [last-value cache](Self::set_last_value_cache).
+    pub fn last_value_cache(&self) -> usize {
+        self.core.setting(|publisher: &Publisher| publisher.last_values.capacity())
+    }
+}
+
+impl Socket<kind::XPub> {
+    /// Chooses which subscription changes are received.
+    pub fn set_verbosity(&self, verbosity: Verbosity) {
+        self.core.configure(|publisher: &mut Publisher| publisher.verbosity = verbosity);
+    }
+
+    /// Which subscription changes are received.
+    pub fn verbosity(&self) -> Verbosity {
+        self.core.setting(|publisher: &Publisher| publisher.verbosity)
+    }
+
+    /// Chooses who decides on subscriptions. Set it before peers connect.
+    pub fn set_approval(&self, approval: Approval) {
+        self.core.configure(|publisher: &mut Publisher| publisher.approval = approval);
+    }
+
+    /// Who decides on subscriptions.
+    pub fn approval(&self) -> Approval {
+        self.core.setting(|publisher: &Publisher| publisher.approval)
+    }
+
+    /// Under manual approval, subscribes `peer` to `topic`, which need not be what it asked for.
+    /// Each request names its peer through [`Message::peer`].
+    pub fn approve(&self, peer: PeerId, topic: impl AsRef<[u8]>) -> Result<(), ApprovalError> {
+        self.decide(peer, Subscription::Subscribe(topic.as_ref()))
+    }
+
+    /// Under manual approval, unsubscribes `peer` from `topic`. The peer is not told.
+    pub fn reject(&self, peer: PeerId, topic: impl AsRef<[u8]>) -> Result<(), ApprovalError> {
+        self.decide(peer, Subscription::Cancel(topic.as_ref()))
+    }
+
+    fn decide(&self, peer: PeerId, decision: Subscription<'_>) -> Result<(), ApprovalError> {
+        self.core.with_pattern(|it: &mut Publisher, pipes| it.decide(pipes, peer, decision))
+    }
+}
+
+/// A message that is being [staged](Socket::stage) on the publisher `S`. Dropping it sends nothing.
+#[derive(Debug)]
+#[must_use = "nothing is sent before the commit"]
+pub struct Record<'a, S> {
+    pub(crate) publisher: &'a S,
+    pub(crate) message: Message,
+}
+
+impl<'a, S> Record<'a, S> {
+    pub(crate) fn new(publisher: &'a S, topic: impl IntoFrame) -> Self {
+        Self { publisher, message: topic.into() }
+    }
+
+    /// Adds a frame.
+    pub fn part(mut self, frame: impl IntoFrame) -> Self {
+        self.message.push(frame);
+        self
+    }
+}
+
+impl<K: Publishes> Record<'_, Socket<K>> {
+    /// [Sends](Socket::send) all the parts as one message. If this is refused or cancelled, nobody
+    /// sees any of them.
+    pub async fn commit(self) -> Result<Delivery, SendError> {
+        self.publisher.send(self.message).await
+    }
+
+    /// Like [`commit`](Self::commit), but hands the parts back in [`SendError::Full`] rather than
+    /// wait.
+    pub fn try_commit(self) -> Result<Delivery, SendError> {
+        self.publisher.try_send(self.message)
+    }
+}

@@ -1,0 +1,81 @@
+//! What only REQ can do.
+
+use super::Socket;
+use crate::engine::{Core, Topic};
+use crate::pattern::Req;
+use crate::{Message, RecvError, RequestError, kind};
+
+impl Socket<kind::Req> {
+    /// Sends a request and waits for its reply. Concurrent calls take turns.
+    ///
+    /// After a timeout, a cancellation or an error, just ask again: a late reply is never taken for
+    /// the new one. An abandoned request that has not left is withdrawn. One that has left costs
+    /// its connection, which is replaced, unless [correlation](Self::set_correlate) is on. A ROUTER
+    /// sends late replies on to the new connection of a fixed [routing id](Self::set_routing_id),
+    /// so with one of those the guarantee needs correlation.
+    pub async fn request(&self, message: impl Into<Message>) -> Result<Message, RequestError> {
+        let message = message.into();
+        let _turn = self.core.request_turn.lock().await;
+        let exchange = Exchange::begin(&self.core);
+        let sent = self.core.send(&message).await;
+        sent.map_err(|refusal| RequestError::Send(Box::new(refusal.with(message))))?;
+        exchange.reply().await
+    }
+
+    /// Lets `send` be called again before a reply has come. On its own, that may return the reply
+    /// to the earlier request; [`request`](Self::request) never does.
+    pub fn set_relaxed(&self, relaxed: bool) {
+        self.core.configure(|req: &mut Req| req.relaxed = relaxed);
+    }
+
+    /// Whether the socket is [relaxed](Self::set_relaxed).
+    pub fn relaxed(&self) -> bool {
+        self.core.setting(|req: &Req| req.relaxed)
+    }
+
+    /// Starts each request with a frame that numbers it, and discards replies with another number.
+    /// A REP sends that frame back by itself; a ROUTER's application must.
+    pub fn set_correlate(&self, correlate: bool) {
+        self.core.configure(|req: &mut Req| req.correlate = correlate);
+    }
+
+    /// Whether requests are [correlated](Self::set_correlate).
+    pub fn correlate(&self) -> bool {
+        self.core.setting(|req: &Req| req.correlate)
+    }
+}
+
+/// Leaves the socket ready for the next request, however this one ends.
+struct Exchange<'a> {
+    core: &'a Core,
+    is_answered: bool,
+}
+
+impl<'a> Exchange<'a> {
+    fn begin(core: &'a Core) -> Self {
+        core.with_pattern(Req::abandon);
+        Self { core, is_answered: false }
+    }
+
+    async fn reply(mut self) -> Result<Message, RequestError> {
+        let reply = self.core.until(Topic::Messages, |state| match state.recv() {
+            Ok(reply) => Some(Ok(reply)),
+            Err(RecvError::Closed) => Some(Err(RequestError::Closed)),
+            Err(_) => {
+                let (req, _) = state.pattern_as::<Req>()?;
+                req.is_reply_lost().then_some(Err(RequestError::Disconnected))
+            }
+        });
+        let reply = reply.await;
+        self.is_answered = reply.is_ok();
+        reply
+    }
+}
+
+impl Drop for Exchange<'_> {
+    fn drop(&mut self) {
+        if !self.is_answered {
+            self.core.with_pattern(Req::abandon);
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Sending and receiving.
+
+use super::Socket;
+use crate::engine::State;
+use crate::kind::{Receives, Sends};
+use crate::{Closed, Message, RecvError, SendError};
+
+impl<K: Sends> Socket<K> {
+    /// Queues a message for writing. Publishers return a [`Delivery`](crate::Delivery).
+    ///
+    /// With no room for it, PUSH, DEALER, REQ and PAIR wait. PUB, XPUB, XSUB, REP and ROUTER drop
+    /// it for the full peer and [count](Self::stats) that, unless [nodrop](Self::set_nodrop) or
+    /// [mandatory](Self::set_mandatory) makes them wait too.
+    ///
+    /// Cancel safe: a send that did not complete has sent nothing.
+    #[inline]
+    pub async fn send(&self, message: impl Into<Message>) -> Result<K::Sent, SendError> {
+        let message = message.into();
+        let outcome = self.core.send(&message).await;
+        outcome.map(Into::into).map_err(|refusal| refusal.with(message))
+    }
+
+    /// Like [`send`](Self::send), but hands the message back in [`SendError::Full`] rather than
+    /// wait.
+    #[inline]
+    pub fn try_send(&self, message: impl Into<Message>) -> Result<K::Sent, SendError> {
+        let message = message.into();
+        self.core.try_send(&message).map(Into::into).map_err(|refusal| refusal.with(message))
+    }
+
+    /// Waits until all that is queued now has reached the kernel, or has been dropped because its
+    /// peer left. Writing never needs this call. Cancel safe.
+    ///
+    /// What is queued for a `connect` waits for its peer, however long that takes.
+    pub async fn flush(&self) -> Result<(), Closed> {
+        self.core.flush().await
+    }
+}
+
+impl<K: Receives> Socket<K> {
+    /// Waits for the next message. Peers with messages take turns.
+    ///
+    /// Cancel safe: a receive that did not complete has taken nothing.
+    #[inline]
+    pub async fn recv(&self) -> Result<Message, RecvError> {
+        self.core.recv(false).await
+    }
+
+    /// Like [`recv`](Self::recv), but returns [`RecvError::Empty`] rather than wait.
+    #[inline]
+    pub fn try_recv(&self) -> Result<Message, RecvError> {
+        self.core.with(State::recv)
+    }
+}

@@ -1,0 +1,206 @@
+//! Counters: where every message went.
+
+use std::iter::Sum;
+use std::ops::{Add, AddAssign};
+
+/// A number of messages, and the size of their frames as peers see them: with envelopes, without
+/// headers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Count {
+    pub(crate) messages: u64,
+    pub(crate) bytes: u64,
+}
+
+impl Count {
+    pub(crate) fn of(message: &crate::Message) -> Self {
+        Self { messages: 1, bytes: message.byte_len() as u64 }
+    }
+
+    /// How many messages.
+    pub fn messages(self) -> u64 {
+        self.messages
+    }
+
+    /// How many bytes they hold.
+    pub fn bytes(self) -> u64 {
+        self.bytes
+    }
+}
+
+impl Add for Count {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, other: Self) -> Self {
+        Self { messages: self.messages + other.messages, bytes: self.bytes + other.bytes }
+    }
+}
+
+impl AddAssign for Count {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl Sum for Count {
+    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
+        counts.fold(Self::default(), Add::add)
+    }
+}
+
+/// Why a message that a send accepted never reached the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DropReason {
+    /// The peer's queue was at its high-water mark.
+    Hwm,
+    /// A ROUTER had no peer with that routing id.
+    Unroutable,
+    /// The connection ended, or the request was abandoned.
+    Disconnect,
+    /// The linger time ran out after a close, unbind or disconnect.
+    Linger,
+    /// A newer message replaced it.
+    Conflated,
+}
+
+/// Why a message that arrived never reached the application.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DiscardReason {
+    /// It matched no subscription, answered no request, or lacked its envelope.
+    Unwanted,
+    /// The socket or the endpoint was closed first.
+    Closed,
+    /// A newer message replaced it.
+    Conflated,
+}
+
+/// The traffic of a socket or of one peer, at one instant.
+///
+/// Always, `accepted = sent + dropped + queued`. A publish counts once for each matching
+/// subscriber. ZMTP has no acknowledgements: what was sent to a connection that then fails may be
+/// lost without being counted.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stats {
+    pub(crate) accepted: Count,
+    pub(crate) sent: Count,
+    pub(crate) queued: Count,
+    pub(crate) dropped: [Count; 5],
+    pub(crate) unmatched: Count,
+    pub(crate) received: Count,
+    pub(crate) unread: Count,
+    pub(crate) discarded: [Count; 3],
+}
+
+impl Stats {
+    /// What sends have accepted.
+    pub fn accepted(&self) -> Count {
+        self.accepted
+    }
+
+    /// What has been written whole to the kernel, or handed to an inproc peer.
+    pub fn sent(&self) -> Count {
+        self.sent
+    }
+
+    /// What still waits to be written.
+    pub fn queued(&self) -> Count {
+        self.queued
+    }
+
+    /// What was accepted and will never be sent.
+    pub fn dropped(&self) -> Count {
+        self.dropped.into_iter().sum()
+    }
+
+    /// What was dropped for one reason.
+    pub fn dropped_for(&self, reason: DropReason) -> Count {
+        self.dropped[reason as usize]
+    }
+
+    /// What was published to nobody. It is not part of [`accepted`](Self::accepted).
+    pub fn unmatched(&self) -> Count {
+        self.unmatched
+    }
+
+    /// What has arrived whole, read or not. On a publisher, that includes subscriptions.
+    pub fn received(&self) -> Count {
+        self.received
+    }
+
+    /// What has arrived and waits for the application.
+    pub fn unread(&self) -> Count {
+        self.unread
+    }
+
+    /// What arrived and will never be read.
+    pub fn discarded(&self) -> Count {
+        self.discarded.into_iter().sum()
+    }
+
+    /// What was discarded for one reason.
+    pub fn discarded_for(&self, reason: DiscardReason) -> Count {
+        self.discarded[reason as usize]
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.accepted += other.accepted;
+        self.sent += other.sent;
+        self.queued += other.queued;
+        self.unmatched += other.unmatched;
+        self.received += other.received;
+        self.unread += other.unread;
+        let losses = self.dropped.iter_mut().chain(&mut self.discarded);
+        for (total, part) in losses.zip(other.dropped.iter().chain(&other.discarded)) {
+            *total += *part;
+        }
+    }
+}
+
+/// What became of one published message.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Delivery {
+    pub(crate) taken: u32,
+    pub(crate) missed: u32,
+}
+
+impl Delivery {
+    pub(crate) const TAKEN: Self = Self { taken: 1, missed: 0 };
+    pub(crate) const MISSED: Self = Self { taken: 0, missed: 1 };
+
+    /// How many subscribers' queues took it.
+    pub fn taken(self) -> usize {
+        self.taken as usize
+    }
+
+    /// How many matching subscribers missed it because they were full.
+    pub fn missed(self) -> usize {
+        self.missed as usize
+    }
+}
+
+impl From<Delivery> for () {
+    #[inline]
+    fn from(_: Delivery) {}
+}
+
+/// What [`close`](crate::Socket::close) left undone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CloseReport {
+    pub(crate) unsent: u64,
+    pub(crate) stats: Stats,
+}
+
+impl CloseReport {
+    /// How many messages were queued when closing began and never reached the kernel.
+    pub fn unsent(&self) -> u64 {
+        self.unsent
+    }
+
+    /// The socket's final counters.
+    pub fn stats(&self) -> &Stats {
+        &self.stats
+    }
+}
