@@ -84,6 +84,7 @@ impl<V> Trie<V> {
     }
 
     /// Whether it holds no key.
+    #[cfg(feature = "raw")]
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
