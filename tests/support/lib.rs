@@ -7,6 +7,8 @@
 //! | [`libzmq`] | The real libzmq in a child process, driven call by call |
 //! | [`wire`] | A ZMTP peer written byte by byte over plain sockets |
 //! | [`relay`] | A link that cuts, stalls, trickles or discards |
+//! | [`events`] | Waits for a zestmq socket's events |
+//! | [`any`] | Sockets whose type and library are chosen at run time |
 //! | [`isolated`] | Runs a test with its own network and `/etc/hosts` |
 //!
 //! ```ignore
@@ -24,7 +26,9 @@
 //! Helpers panic when something unexpected happens, and wait without a limit of their own: the
 //! test's deadline covers them.
 
+pub mod any;
 mod child;
+pub mod events;
 mod harness;
 pub mod libzmq;
 mod net;
@@ -42,6 +46,21 @@ pub type Frames = Vec<Vec<u8>>;
 /// Copies strings or byte slices into [`Frames`].
 pub fn frames(parts: impl IntoIterator<Item: AsRef<[u8]>>) -> Frames {
     parts.into_iter().map(|part| part.as_ref().to_vec()).collect()
+}
+
+/// Waits for the next message of a zestmq socket.
+pub async fn recv<K: zestmq::kind::Receives>(socket: &zestmq::Socket<K>) -> Frames {
+    frames(socket.recv().await.unwrap().frames())
+}
+
+/// One-frame messages that hold these numbers as text.
+pub fn numbered(numbers: impl IntoIterator<Item = usize>) -> Vec<Frames> {
+    numbers.into_iter().map(|number| frames([number.to_string()])).collect()
+}
+
+/// The number that a frame holds as text.
+pub fn number(frame: &[u8]) -> usize {
+    str::from_utf8(frame).unwrap().parse().unwrap()
 }
 
 /// `size` bytes in which a shifted, repeated or missing stretch shows.

@@ -1,0 +1,37 @@
+//! Waiting for a zestmq socket's events. Call `events()` before the bind or connect.
+
+use zestmq::{Cause, Event, EventKind, Events};
+
+/// Skips events up to the next whose kind meets `wanted`, and returns that one.
+pub async fn wait_for(events: &mut Events, wanted: impl Fn(&EventKind) -> bool) -> Event {
+    loop {
+        let event = events.recv().await.expect("the socket closed before the event");
+        if wanted(event.kind()) {
+            return event;
+        }
+    }
+}
+
+/// Waits for the next handshake to complete.
+pub async fn ready(events: &mut Events) -> Event {
+    wait_for(events, |kind| matches!(kind, EventKind::Ready)).await
+}
+
+/// Waits for the next ready connection to end, and says why it did.
+pub async fn disconnected(events: &mut Events) -> Cause {
+    cause_of(wait_for(events, |kind| matches!(kind, EventKind::Disconnected(_))).await)
+}
+
+/// Waits for the next handshake to fail, and says why it did.
+pub async fn handshake_failed(events: &mut Events) -> Cause {
+    cause_of(wait_for(events, |kind| matches!(kind, EventKind::HandshakeFailed(_))).await)
+}
+
+/// Waits for the next attempt to connect to fail, and says why it did.
+pub async fn connect_failed(events: &mut Events) -> Cause {
+    cause_of(wait_for(events, |kind| matches!(kind, EventKind::ConnectFailed(_))).await)
+}
+
+fn cause_of(event: Event) -> Cause {
+    event.cause().expect("a failure has a cause").clone()
+}
