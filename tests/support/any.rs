@@ -129,7 +129,10 @@ impl AnySocket {
 
     /// Sends one message.
     pub async fn send(&self, parts: impl IntoIterator<Item: AsRef<[u8]>>) {
-        let parts = frames(parts);
+        self.send_owned(frames(parts)).await;
+    }
+
+    async fn send_owned(&self, parts: Frames) {
         dispatch!(
             self,
             [Push Pub XPub XSub Req Rep Dealer Router Pair] it => {
@@ -181,7 +184,8 @@ impl AnySocket {
             ("DEALER", "REP") => &[""],
             _ => &[],
         };
-        let sent = [&frames(envelope), body].concat();
+        let envelope = frames(envelope);
+        let sent: Vec<&[u8]> = envelope.iter().chain(body).map(Vec::as_slice).collect();
         self.send(&sent).await;
 
         let received = other.recv().await;
@@ -203,9 +207,9 @@ impl AnySocket {
         );
 
         if !matches!(other.socket_type, "PULL" | "SUB" | "XSUB") {
-            other.send(received).await;
+            other.send_owned(received).await;
             let echo = self.recv().await;
-            assert!(echo == sent, "{pairing:?}: {:?} back for {:?}", sizes(&echo), sizes(&sent));
+            assert!(echo == sent, "{pairing:?}: {:?} back for {:?}", sizes(&echo), sizes(body));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The pipe to `libzmq_peer.py`. It needs no runtime, so tests without one can use it too.
 
 use std::collections::HashMap;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::process::{self, ChildStdout, Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -67,9 +67,12 @@ impl Child {
         let sizes: Vec<usize> = frames.iter().map(Vec::len).collect();
         let header =
             json!({"id": id, "socket": socket, "call": call, "argument": argument, "sizes": sizes});
-        let request = [format!("{header}\n").into_bytes(), frames.concat()].concat();
         // If the process has ended, the missing reply says so.
-        let _ = self.process.lock().unwrap().stdin.as_mut().unwrap().write_all(&request);
+        if let Some(input) = &mut self.process.lock().unwrap().stdin {
+            let mut input = BufWriter::new(input);
+            let _ = writeln!(input, "{header}")
+                .and_then(|()| frames.iter().try_for_each(|frame| input.write_all(frame)));
+        }
         async { reply.await.unwrap_or_else(|_| Err("the libzmq process has ended".to_owned())) }
     }
 
