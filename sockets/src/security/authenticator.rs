@@ -99,7 +99,7 @@ impl Admission {
         Self { user_id: Some(user_id.into()), metadata: Metadata::default() }
     }
 
-    /// Adds a property, which overrides any that the peer announced under that name.
+    /// Adds a property, which messages carry apart from those that the peer announced.
     ///
     /// # Panics
     ///
