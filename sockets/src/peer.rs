@@ -1,9 +1,10 @@
 //! Who is at the other end.
 
+use std::any::Any;
 use std::fmt;
 use std::num::NonZeroU32;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
@@ -47,13 +48,15 @@ pub(crate) struct Profile {
     pub metadata: Metadata,
     pub user_id: Option<String>,
     pub granted: Metadata,
+    /// For a drop-in layer's own form of all this.
+    pub memo: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl Profile {
     pub fn new(address: Address, descriptor: Option<i64>, metadata: Metadata) -> Self {
         let routing_id = Bytes::copy_from_slice(metadata.get("Identity").unwrap_or_default());
-        let granted = Metadata::default();
-        Self { address, descriptor, routing_id, metadata, user_id: None, granted }
+        let (granted, memo) = Default::default();
+        Self { address, descriptor, routing_id, metadata, user_id: None, granted, memo }
     }
 
     /// Whether the protocol itself, rather than an application, defines this property.

@@ -2,9 +2,10 @@
 //!
 //! Nothing here is offered to users, and it may change in any release.
 
-use std::fmt;
+use std::any::Any;
 use std::sync::Arc;
 use std::task::Waker;
+use std::{fmt, mem};
 
 use bytes::Bytes;
 use tokio::runtime::Handle;
@@ -17,6 +18,7 @@ pub use crate::routing::Trie;
 use crate::engine::{Core, State, Topic, Wait};
 use crate::message::Body;
 use crate::pattern::{Publisher, Req, Router, Subscriber};
+use crate::peer::Profile;
 use crate::socket::{Closer, parse_endpoint};
 use crate::{
     Address, Approval, ApprovalError, AttachError, CloseReport, Closed, Context, Delivery,
@@ -82,7 +84,7 @@ impl Socket {
 
     /// Applies to later binds and connects.
     pub fn set_quirks(&self, quirks: Quirks) {
-        let _replaced = self.core.with(|state| std::mem::replace(&mut state.quirks, quirks));
+        let _replaced = self.core.with(|state| mem::replace(&mut state.quirks, quirks));
     }
 
     /// Applies at once, apart from the routing id, which is for later binds and connects.
@@ -233,17 +235,58 @@ pub fn by_reference(frames: Vec<Bytes>) -> Message {
     Message::with_body(Body::Pinned(frames))
 }
 
-/// The frames of a message, or none if it holds them inline.
+/// Takes the frame at `index`, leaving an empty one, unless the message holds its frames inline.
 #[inline]
-pub fn shared_frames(message: &Message) -> &[Bytes] {
-    message.shared()
+pub fn take_shared_frame(message: &mut Message, index: usize) -> Option<Bytes> {
+    match &mut message.body {
+        Body::Inline(_) => None,
+        Body::One(frame) => (index == 0).then(|| mem::take(frame)),
+        Body::Many(frames) | Body::Pinned(frames) => frames.get_mut(index).map(mem::take),
+    }
 }
 
-/// The sender's address, descriptor and announced properties, with what the authenticator granted.
-/// Messages have them under [`Quirks::describe_every_message`].
-pub fn sender(message: &Message) -> Option<(&Address, Option<i64>, &Metadata, &Metadata)> {
-    let profile = message.profile.as_ref()?;
-    Some((&profile.address, profile.descriptor, &profile.metadata, &profile.granted))
+/// Messages have their sender under [`Quirks::describe_every_message`].
+#[inline]
+pub fn sender(message: &Message) -> Option<Sender> {
+    message.profile.clone().map(Sender)
+}
+
+/// Like [`sender`], without the cost of sharing it.
+#[inline]
+pub fn take_sender(message: &mut Message) -> Option<Sender> {
+    message.profile.take().map(Sender)
+}
+
+/// What the handshake of a message's connection established.
+#[derive(Clone, Debug)]
+pub struct Sender(Arc<Profile>);
+
+#[allow(missing_docs, reason = "`Peer` and `Message` document the same values")]
+impl Sender {
+    pub fn address(&self) -> &Address {
+        &self.0.address
+    }
+
+    pub fn descriptor(&self) -> Option<i64> {
+        self.0.descriptor
+    }
+
+    pub fn user_id(&self) -> Option<&str> {
+        self.0.user_id.as_deref()
+    }
+
+    pub fn granted(&self) -> &Metadata {
+        &self.0.granted
+    }
+
+    pub fn announced(&self) -> &Metadata {
+        &self.0.metadata
+    }
+
+    /// A value that is made once and kept with the connection. `None` if it is of another type.
+    pub fn memo<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Option<&T> {
+        self.0.memo.get_or_init(|| Box::new(make())).downcast_ref()
+    }
 }
 
 /// The descriptor that an event is about.

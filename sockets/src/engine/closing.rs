@@ -51,7 +51,9 @@ impl Core {
                 .position(|bound| [&bound.origin.endpoint, &bound.requested].contains(&endpoint))?;
             let binding = state.bindings.remove(index);
             state.pipes.effects.later(binding.stop);
-            Some(state.finish_all(true, |pipe| Arc::ptr_eq(&pipe.origin, &binding.origin)))
+            let origin = &binding.origin;
+            let stays = origin.quirks.keep_inproc_peers && endpoint.inproc_name().is_some();
+            Some(state.finish_all(true, |pipe| !stays && Arc::ptr_eq(&pipe.origin, origin)))
         });
         self.linger(pipes.ok_or_else(|| DetachError::NotBound(endpoint.clone()))?);
         Ok(())
