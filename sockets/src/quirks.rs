@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::Address;
 
-/// Behaviour of libzmq that its drop-in needs and only the engine can give.
+/// Behaviour of other libraries that their drop-ins need and only the engine can give.
 #[derive(Clone, Debug, Default)]
 pub struct Quirks {
     /// Give up on an endpoint that refuses the handshake or breaks the protocol.
@@ -15,6 +15,8 @@ pub struct Quirks {
     pub deal_to_lost_peers: bool,
     /// A publisher's `connect` keeps its subscriptions when the connection ends.
     pub keep_subscriptions: bool,
+    /// An unbind only stops listening, and the connections that it accepted go on.
+    pub keep_peers_after_unbind: bool,
     /// Any socket types may meet over inproc.
     pub any_type_over_inproc: bool,
     /// Unbinding an inproc name leaves its peers connected.

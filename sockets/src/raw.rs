@@ -16,20 +16,21 @@ pub use crate::quirks::{AcceptFilter, Quirks};
 pub use crate::routing::Trie;
 
 use crate::engine::{Core, State, Topic, Wait};
+use crate::kind::Kind;
 use crate::message::Body;
-use crate::pattern::{Publisher, Req, Router, Subscriber};
+use crate::pattern::{Publisher, Rep, Req, Router, Subscriber};
 use crate::peer::Profile;
 use crate::socket::{Closer, parse_endpoint};
 use crate::{
     Address, Approval, ApprovalError, AttachError, CloseReport, Closed, Context, Delivery,
-    DetachError, Endpoint, Event, Message, Metadata, Options, PeerId, RecvError, SocketType, Stats,
-    Subscription, Verbosity, link,
+    DetachError, Endpoint, Event, Message, Metadata, Options, PeerId, RecvError, RequestError,
+    SocketType, Stats, Subscription, Verbosity, link,
 };
 
 /// Dropping it begins to close it.
 pub struct Socket {
     core: Arc<Core>,
-    _closer: Closer,
+    _closer: Arc<Closer>,
 }
 
 /// The settings of all patterns at once. Each socket takes those that its pattern has.
@@ -44,6 +45,7 @@ pub struct Switches {
     pub verbosity: Verbosity,
     pub approval: Approval,
     pub welcome: Bytes,
+    /// On a REP, lets a new request take the place of one that has had no reply.
     pub relaxed: bool,
     pub correlate: bool,
     pub mandatory: bool,
@@ -74,7 +76,7 @@ impl Socket {
     pub fn new(socket_type: Option<SocketType>, options: Options, runtime: Handle) -> Self {
         let core = Core::new(socket_type, options, || None);
         core.runtime.get_or_init(|| runtime);
-        Self { _closer: Closer(Arc::clone(&core)), core }
+        Self { _closer: Arc::new(Closer(Arc::clone(&core))), core }
     }
 
     /// See [`crate::Socket::set_options`].
@@ -102,6 +104,8 @@ impl Socket {
                 subscriber.invert = switches.invert;
             } else if let Some((req, _)) = state.pattern_as::<Req>() {
                 (req.relaxed, req.correlate) = (switches.relaxed, switches.correlate);
+            } else if let Some((rep, _)) = state.pattern_as::<Rep>() {
+                rep.relaxed = switches.relaxed;
             } else if let Some((router, _)) = state.pattern_as::<Router>() {
                 (router.mandatory, router.handover) = (switches.mandatory, switches.handover);
             }
@@ -151,6 +155,11 @@ impl Socket {
     #[inline]
     pub fn try_recv(&self) -> Result<Message, RecvError> {
         self.core.with(State::recv)
+    }
+
+    /// Waits for a REQ's reply, or until its connection is lost. Cancelling changes nothing.
+    pub async fn reply(&self) -> Result<Message, RequestError> {
+        self.core.reply().await
     }
 
     /// Consumes nothing.
@@ -211,6 +220,13 @@ impl Socket {
         self.core.begin_close();
         let core = Arc::clone(&self.core);
         async move { core.closed().await }
+    }
+}
+
+/// One more handle of the same socket.
+impl<K: Kind> From<&crate::Socket<K>> for Socket {
+    fn from(socket: &crate::Socket<K>) -> Self {
+        Self { core: Arc::clone(&socket.core), _closer: Arc::clone(&socket.closer) }
     }
 }
 

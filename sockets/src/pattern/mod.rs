@@ -15,6 +15,7 @@ use std::any::Any;
 
 pub(crate) use publisher::Publisher;
 pub use publisher::{Approval, Verbosity};
+pub(crate) use rep::Rep;
 pub(crate) use req::Req;
 pub(crate) use router::Router;
 pub(crate) use subscriber::Subscriber;
@@ -32,7 +33,7 @@ pub(crate) fn for_type(socket_type: Option<SocketType>) -> Box<dyn Pattern> {
         Some(SocketType::Sub) => Box::new(Subscriber::new(true)),
         Some(SocketType::XSub) => Box::new(Subscriber::new(false)),
         Some(SocketType::Req) => Box::<Req>::default(),
-        Some(SocketType::Rep) => Box::<rep::Rep>::default(),
+        Some(SocketType::Rep) => Box::<Rep>::default(),
         Some(SocketType::Dealer) => Box::<dealer::Dealer>::default(),
         Some(SocketType::Router) => Box::<Router>::default(),
         Some(SocketType::Pair) => Box::<pair::Pair>::default(),

@@ -7,7 +7,8 @@ use crate::routing::FairQueue;
 use crate::{AttachError, Count, Delivery, DropReason, Message, PeerId, RecvError};
 
 #[derive(Default)]
-pub(super) struct Rep {
+pub(crate) struct Rep {
+    pub relaxed: bool,
     incoming: FairQueue,
     owed: Option<Reply>,
 }
@@ -53,7 +54,7 @@ impl Pattern for Rep {
     }
 
     fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
-        if self.owed.is_some() {
+        if self.owed.is_some() && !self.relaxed {
             return Err(RecvError::OutOfTurn);
         }
         let peer = self.incoming.next(pipes, has_envelope).ok_or(RecvError::Empty)?;
@@ -68,7 +69,7 @@ impl Pattern for Rep {
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {
-        self.owed.is_none() && self.incoming.next(pipes, has_envelope).is_some()
+        (self.owed.is_none() || self.relaxed) && self.incoming.next(pipes, has_envelope).is_some()
     }
 
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {

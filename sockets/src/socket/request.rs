@@ -45,6 +45,20 @@ impl Socket<kind::Req> {
     }
 }
 
+impl Core {
+    pub(crate) async fn reply(&self) -> Result<Message, RequestError> {
+        let reply = self.until(Topic::Messages, |state| match state.recv() {
+            Ok(reply) => Some(Ok(reply)),
+            Err(RecvError::Closed) => Some(Err(RequestError::Closed)),
+            Err(_) => {
+                let (req, _) = state.pattern_as::<Req>()?;
+                req.is_reply_lost().then_some(Err(RequestError::Disconnected))
+            }
+        });
+        reply.await
+    }
+}
+
 /// Leaves the socket ready for the next request, however this one ends.
 struct Exchange<'a> {
     core: &'a Core,
@@ -58,15 +72,7 @@ impl<'a> Exchange<'a> {
     }
 
     async fn reply(mut self) -> Result<Message, RequestError> {
-        let reply = self.core.until(Topic::Messages, |state| match state.recv() {
-            Ok(reply) => Some(Ok(reply)),
-            Err(RecvError::Closed) => Some(Err(RequestError::Closed)),
-            Err(_) => {
-                let (req, _) = state.pattern_as::<Req>()?;
-                req.is_reply_lost().then_some(Err(RequestError::Disconnected))
-            }
-        });
-        let reply = reply.await;
+        let reply = self.core.reply().await;
         self.is_answered = reply.is_ok();
         reply
     }
