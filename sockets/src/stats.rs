@@ -1,7 +1,7 @@
 //! Counters: where every message went.
 
 use std::iter::Sum;
-use std::ops::{Add, AddAssign};
+use std::ops::{Add, AddAssign, SubAssign};
 
 /// A number of messages, and the size of their frames as peers see them: with envelopes, without
 /// headers.
@@ -40,6 +40,12 @@ impl AddAssign for Count {
     #[inline]
     fn add_assign(&mut self, other: Self) {
         *self = *self + other;
+    }
+}
+
+impl SubAssign for Count {
+    fn sub_assign(&mut self, other: Self) {
+        *self = Self { messages: self.messages - other.messages, bytes: self.bytes - other.bytes };
     }
 }
 

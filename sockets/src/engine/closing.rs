@@ -82,7 +82,9 @@ impl Core {
                 state.pipes.effects.later(binding.stop);
             }
             state.pipes.wake_everyone();
-            Some(state.finish_all(false, |_| true))
+            let pipes = state.finish_all(false, |_| true);
+            state.pattern.closing(&mut state.pipes);
+            Some(pipes)
         });
         if let Some(pipes) = pipes {
             self.linger(pipes);
@@ -102,6 +104,7 @@ impl Core {
 
     pub fn end_events_if_done(&self) {
         if self.with(|state| state.is_closed() && state.pipes.owned == 0) {
+            self.with(|state| state.pipes.warn_of_remaining_drops());
             self.events.end();
         }
     }

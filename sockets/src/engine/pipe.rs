@@ -40,6 +40,8 @@ pub(crate) struct Pipe {
     pub in_flight: Load,
     /// The value of `enqueued` when the writer took that.
     pub batch_end: u64,
+    /// The value of `enqueued` after the latest last values, and their size on the wire.
+    pub replay: (u64, usize),
     /// Subscriptions, probes and welcomes: for this connection only, and outside the HWM.
     pub control: Queue,
     /// Why what is in flight must not be requeued.
@@ -87,6 +89,7 @@ impl Pipe {
             enqueued: 0,
             in_flight: Load::default(),
             batch_end: 0,
+            replay: (0, 0),
             control: Queue::default(),
             forfeit: None,
             inbox: Queue::default(),
@@ -169,7 +172,8 @@ impl Pipe {
     }
 
     pub fn stats(&self) -> Stats {
-        Stats { queued: self.queued().into(), unread: self.inbox.load().into(), ..self.stats }
+        let unread = self.stats.unread + self.inbox.load().into();
+        Stats { queued: self.queued().into(), unread, ..self.stats }
     }
 
     /// Its public face, unless it is still shaking hands or has left.

@@ -57,7 +57,7 @@ impl State {
 
     /// Records what was written. Returns whether the connection has more to do.
     pub fn wrote(&mut self, id: PeerId, written: Load, mut flushed: Flushed) -> Flushed {
-        let was_full = !self.pipes.has_room(&self.pipes[id]);
+        let was_full = !self.pipes.is_below_hwm(&self.pipes[id]);
         let pipe = &mut self.pipes[id];
         pipe.in_flight -= written;
         pipe.stats.sent += written.into();

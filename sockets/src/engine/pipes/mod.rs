@@ -224,7 +224,7 @@ impl Pipes {
     }
 
     /// The counters of this pipe, or the socket's own if there is no such pipe.
-    fn account(&mut self, id: Option<PeerId>) -> &mut Stats {
+    pub fn account(&mut self, id: Option<PeerId>) -> &mut Stats {
         match id.filter(|&id| self.get(id).is_some()) {
             Some(id) => &mut self.slots[id].stats,
             None => &mut self.totals,

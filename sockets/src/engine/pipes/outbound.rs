@@ -13,7 +13,31 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(1);
 impl Pipes {
     #[inline]
     pub fn has_room(&self, pipe: &Pipe) -> bool {
+        self.is_below_hwm(pipe) || self.has_room_behind_replay(pipe)
+    }
+
+    #[inline]
+    pub fn is_below_hwm(&self, pipe: &Pipe) -> bool {
         !self.send_mark.is_reached_by(pipe.queued()) || self.conflate_outbound
+    }
+
+    /// Last values must not crowd out the live messages that supersede them.
+    #[inline(never)]
+    fn has_room_behind_replay(&self, pipe: &Pipe) -> bool {
+        let (end, wire) = pipe.replay;
+        let messages = (pipe.enqueued - end) as usize;
+        let live = Load { messages, payload: 0, wire: pipe.queued().wire.saturating_sub(wire) };
+        pipe.dequeued() < end && !self.send_mark.is_reached_by(live)
+    }
+
+    /// Queues last values, which do not count against the HWM.
+    pub fn enqueue_replay(&mut self, id: PeerId, messages: &[&Message]) {
+        let before = self.slots[id].outbox.load().wire;
+        messages.iter().for_each(|message| self.enqueue(id, message));
+        let pipe = &mut self.slots[id];
+        if !messages.is_empty() {
+            pipe.replay = (pipe.enqueued, pipe.outbox.load().wire.saturating_sub(before));
+        }
     }
 
     /// Queues the one message that `write` appends. The caller has checked for room.
@@ -84,6 +108,14 @@ impl Pipes {
         // Conflating is what the application asked for.
         if count.messages > 0 && reason != DropReason::Conflated {
             self.warn_of_drop(id, count, reason);
+        }
+    }
+
+    /// Reports what the rate limit has held back, since no later drop will.
+    pub fn warn_of_remaining_drops(&mut self) {
+        let dropped = mem::take(&mut self.unreported_drops);
+        if dropped > 0 {
+            self.effects.later(move || tracing::warn!(dropped, "messages dropped"));
         }
     }
 

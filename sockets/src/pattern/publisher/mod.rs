@@ -11,7 +11,10 @@ use bytes::Bytes;
 use super::Pattern;
 use crate::engine::{Pipes, Refusal, Topic};
 use crate::routing::{FanOut, LastValues};
-use crate::{ApprovalError, Cause, Delivery, Limit, Message, PeerId, RecvError, Subscription};
+use crate::{
+    ApprovalError, Cause, Count, Delivery, DiscardReason, Limit, Message, PeerId, RecvError,
+    Subscription,
+};
 use notices::Notices;
 use subscriptions::{Change, Subscriptions};
 
@@ -132,9 +135,7 @@ impl Publisher {
             && is_new(topic)
         {
             // Queued under the lock that publishing takes, so live messages follow with no gap.
-            for message in self.last_values.starting_with(topic, is_new) {
-                pipes.enqueue(id, message);
-            }
+            pipes.enqueue_replay(id, &self.last_values.starting_with(topic, is_new));
         }
         Ok(change)
     }
@@ -160,22 +161,24 @@ impl Publisher {
         let Some(message) = pipes.pop(id) else { return Ok(()) };
         let is_news = self.handle(pipes, id, &message);
         match (&is_news, &mut self.notices) {
-            (Ok(true), Some(notices)) => notices.push(id, message),
+            (Ok(true), Some(notices)) => notices.push(pipes, id, message),
             (Ok(_), _) if Subscription::parse(&message).is_some() => {
                 pipes.effects.dispose_message(message);
             }
             _ => pipes.discard_popped(id, message),
         }
         if is_news.is_err() {
-            pipes.discard_all(id, crate::DiscardReason::Unwanted);
+            pipes.discard_all(id, DiscardReason::Unwanted);
         }
         is_news.map(drop)
     }
 
     /// Last values bypass the HWM, so a peer may ask for more only when it has room again.
     fn must_defer(&self, pipes: &Pipes, id: PeerId) -> bool {
+        let pipe = &pipes[id];
+        let asks_for_more = || pipe.inbox.frames().next().is_some_and(|f| f.body.starts_with(&[1]));
         self.notices.as_ref().is_some_and(|notices| !notices.has_room_for(id, pipes.options()))
-            || (self.last_values.capacity() > 0 && !pipes.has_room(&pipes[id]))
+            || (self.last_values.capacity() > 0 && !pipes.is_below_hwm(pipe) && asks_for_more())
     }
 
     fn resume(&mut self, pipes: &mut Pipes, id: PeerId) {
@@ -185,10 +188,10 @@ impl Publisher {
         }
     }
 
-    fn cancel_all(&mut self, id: PeerId) {
+    fn cancel_all(&mut self, pipes: &mut Pipes, id: PeerId) {
         let mut notify = |topic: &[u8]| {
             if let Some(notices) = &mut self.notices {
-                notices.push(id, Subscription::Cancel(topic).into());
+                notices.push(pipes, id, Subscription::Cancel(topic).into());
             }
         };
         self.requested.remove_peer(id, |topic, _| notify(topic));
@@ -222,7 +225,7 @@ impl Pattern for Publisher {
     }
 
     fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
-        let notice = self.notices.as_mut().and_then(Notices::pop).ok_or(RecvError::Empty)?;
+        let notice = self.notices.as_mut().and_then(|it| it.pop(pipes)).ok_or(RecvError::Empty)?;
         if self.approval == Approval::ManualLastValue && Subscription::parse(&notice).is_some() {
             self.last_requester = notice.peer.filter(|&id| pipes.get(id).is_some_and(|p| p.joined));
         }
@@ -273,13 +276,21 @@ impl Pattern for Publisher {
         self.last_requester.take_if(|requester| *requester == id);
         let pipe = &pipes[id];
         if !(pipe.origin.quirks.keep_subscriptions && pipe.keeps_queue && !pipe.finishing) {
-            self.cancel_all(id);
+            self.cancel_all(pipes, id);
         }
     }
 
     fn settled(&mut self, pipes: &mut Pipes, id: PeerId) {
         if !pipes[id].is_open() {
-            self.cancel_all(id);
+            self.cancel_all(pipes, id);
+        }
+    }
+
+    fn closing(&mut self, pipes: &mut Pipes) {
+        while let Some(notice) = self.notices.as_mut().and_then(|it| it.pop(pipes)) {
+            pipes.account(notice.peer).discarded[DiscardReason::Closed as usize] +=
+                Count::of(&notice);
+            pipes.effects.dispose_message(notice);
         }
     }
 

@@ -5,8 +5,9 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use crate::engine::Pipes;
 use crate::options::or_unlimited;
-use crate::{Message, Options, PeerId, Subscription};
+use crate::{Count, Message, Options, PeerId, Subscription};
 
 /// What each peer may add even when others have used up the socket's budget.
 const ALLOWANCE: usize = 64 * 1024;
@@ -51,7 +52,8 @@ impl Notices {
         })
     }
 
-    pub fn push(&mut self, id: PeerId, mut notice: Message) {
+    pub fn push(&mut self, pipes: &mut Pipes, id: PeerId, mut notice: Message) {
+        pipes.account(Some(id)).unread += Count::of(&notice);
         let since = self.popped + self.queue.len() as u64;
         let share = self.shares.entry(id).or_insert(Share { since, ..Share::default() });
         share.upstream_messages += usize::from(is_upstream(&notice));
@@ -62,8 +64,9 @@ impl Notices {
         self.queue.push_back(notice);
     }
 
-    pub fn pop(&mut self) -> Option<Message> {
+    pub fn pop(&mut self, pipes: &mut Pipes) -> Option<Message> {
         let notice = self.queue.pop_front()?;
+        pipes.account(notice.peer).unread -= Count::of(&notice);
         let share = notice.peer.and_then(|id| self.shares.get_mut(&id));
         if let Some(share) = share.filter(|share| share.since <= self.popped) {
             share.upstream_messages -= usize::from(is_upstream(&notice));
