@@ -154,7 +154,7 @@ impl Socket {
     /// See [`crate::Socket::try_recv`].
     #[inline]
     pub fn try_recv(&self) -> Result<Message, RecvError> {
-        self.core.with(State::recv)
+        self.core.try_recv()
     }
 
     /// Waits for a REQ's reply, or until its connection is lost. Cancelling changes nothing.

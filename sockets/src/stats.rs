@@ -1,7 +1,7 @@
 //! Counters: where every message went.
 
 use std::iter::Sum;
-use std::ops::{Add, AddAssign, SubAssign};
+use std::ops::{Add, AddAssign};
 
 /// A number of messages, and the size of their frames as peers see them: with envelopes, without
 /// headers.
@@ -14,6 +14,11 @@ pub struct Count {
 impl Count {
     pub(crate) fn of(message: &crate::Message) -> Self {
         Self { messages: 1, bytes: message.byte_len() as u64 }
+    }
+
+    pub(crate) fn remove(&mut self, message: &crate::Message) {
+        self.messages -= 1;
+        self.bytes -= message.byte_len() as u64;
     }
 
     /// How many messages.
@@ -40,12 +45,6 @@ impl AddAssign for Count {
     #[inline]
     fn add_assign(&mut self, other: Self) {
         *self = *self + other;
-    }
-}
-
-impl SubAssign for Count {
-    fn sub_assign(&mut self, other: Self) {
-        *self = Self { messages: self.messages - other.messages, bytes: self.bytes - other.bytes };
     }
 }
 

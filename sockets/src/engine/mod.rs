@@ -91,7 +91,7 @@ impl Core {
     }
 
     /// Runs `action` under the lock, and then its effects.
-    #[inline]
+    #[inline(always)]
     pub fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
         let mut state = lock(&self.state);
         let result = action(&mut state);

@@ -49,7 +49,7 @@ impl Refusal {
 }
 
 impl State {
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, message: &Message) -> Result<Delivery, Refusal> {
         let (options, frames, bytes) = (self.pipes.options(), message.len(), message.byte_len());
         if self.is_closed() {
@@ -65,12 +65,17 @@ impl State {
         self.pattern.send(&mut self.pipes, message)
     }
 
-    #[inline]
-    pub fn recv(&mut self) -> Result<Message, RecvError> {
+    #[inline(always)]
+    fn recv_into(&mut self, out: &mut Message) -> Result<(), RecvError> {
         if self.is_closed() {
             return Err(RecvError::Closed);
         }
-        self.pattern.recv(&mut self.pipes)
+        self.pattern.recv(&mut self.pipes, out)
+    }
+
+    pub fn recv(&mut self) -> Result<Message, RecvError> {
+        let mut message = Message::new();
+        self.recv_into(&mut message).map(|()| message)
     }
 
     /// Whether a send would be accepted now, judging by its first frame if that is known.
@@ -113,7 +118,7 @@ pub(crate) fn yield_to_runtime(cx: &mut Context<'_>) {
 }
 
 impl Core {
-    #[inline]
+    #[inline(never)]
     pub fn try_send(&self, message: &Message) -> Result<Delivery, Refusal> {
         loop {
             match self.with(|state| state.send(message)) {
@@ -123,7 +128,7 @@ impl Core {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn poll_send(
         &self,
         cx: &mut Context<'_>,
@@ -158,23 +163,50 @@ impl Core {
         poll_fn(move |cx| self.poll_send(cx, waiting.wait(), message))
     }
 
-    /// With `await_turn`, a REQ or REP that must send first waits for that instead of failing.
     #[inline]
+    pub fn try_recv(&self) -> Result<Message, RecvError> {
+        let mut message = Message::new();
+        self.try_recv_into(&mut message).map(|()| message)
+    }
+
+    #[inline(never)]
+    fn try_recv_into(&self, out: &mut Message) -> Result<(), RecvError> {
+        self.with(|state| state.recv_into(out))
+    }
+
+    /// With `await_turn`, a REQ or REP that must send first waits for that instead of failing.
+    #[inline(always)]
     pub fn poll_recv(
         &self,
         cx: &mut Context<'_>,
         wait: &mut Wait,
         await_turn: bool,
     ) -> Poll<Result<Message, RecvError>> {
+        let mut message = Message::new();
+        match self.poll_recv_into(cx, wait, await_turn, &mut message) {
+            Poll::Ready(Ok(())) => Poll::Ready(Ok(message)),
+            Poll::Ready(Err(error)) => Poll::Ready(Err(error)),
+            Poll::Pending => Poll::Pending,
+        }
+    }
+
+    #[inline(never)]
+    fn poll_recv_into(
+        &self,
+        cx: &mut Context<'_>,
+        wait: &mut Wait,
+        await_turn: bool,
+        out: &mut Message,
+    ) -> Poll<Result<(), RecvError>> {
         let mut must_yield = false;
         let outcome = self.with(|state| {
             must_yield = state.must_yield();
             if must_yield {
                 return Poll::Pending;
             }
-            let outcome = state.recv();
-            match &outcome {
-                Ok(message) => state.spend(message.byte_len()),
+            let outcome = state.recv_into(out);
+            match outcome {
+                Ok(()) => state.spend(out.byte_len()),
                 Err(RecvError::Closed) => {}
                 Err(RecvError::OutOfTurn) if !await_turn => {}
                 Err(_) => {
@@ -211,7 +243,7 @@ impl Core {
     /// Waits until what was queued at the call has been written or dropped.
     pub async fn flush(&self) -> Result<(), Closed> {
         let mut targets: Vec<_> = self.with(|state| {
-            let busy = state.pipes.iter().filter(|pipe| pipe.queued().messages > 0);
+            let busy = state.pipes.iter().filter(|pipe| pipe.is_behind(pipe.enqueued));
             busy.map(|pipe| (pipe.id, pipe.enqueued)).collect()
         });
         self.until(Topic::Changes, |state| {
@@ -219,7 +251,7 @@ impl Core {
                 return Some(Err(Closed));
             }
             while let Some(&(id, target)) = targets.last() {
-                if state.pipes.get(id).is_some_and(|pipe| pipe.dequeued() < target) {
+                if state.pipes.get(id).is_some_and(|pipe| pipe.is_behind(target)) {
                     return None;
                 }
                 targets.pop();

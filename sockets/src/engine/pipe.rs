@@ -137,6 +137,11 @@ impl Pipe {
         }
     }
 
+    /// Whether it has yet to write subscriptions, or any of its first `count` messages.
+    pub fn is_behind(&self, count: u64) -> bool {
+        self.dequeued() < count || !self.control.is_empty()
+    }
+
     /// Whether its owner has nothing left to do.
     pub fn is_done(&self) -> bool {
         self.finishing && self.queued().messages == 0
@@ -161,6 +166,7 @@ impl Pipe {
     }
 
     /// Gets an idle writer going.
+    #[inline(never)]
     pub fn start_writing(&mut self, effects: &mut Effects) {
         match &self.link {
             // Writing at once saves a waiting peer a task switch. Doing so for every message

@@ -65,17 +65,27 @@ impl Wait {
     #[inline]
     pub fn leave(&mut self, pipes: &mut Pipes) {
         if self.ticket.is_some() {
-            let waiters = &mut pipes.waiters[self.topic as usize];
-            if let Some(index) = waiters.position(self.ticket.take()) {
-                waiters.line.remove(index);
-            }
+            self.hand_in_ticket(pipes);
+        }
+    }
+
+    #[cold]
+    fn hand_in_ticket(&mut self, pipes: &mut Pipes) {
+        let waiters = &mut pipes.waiters[self.topic as usize];
+        if let Some(index) = waiters.position(self.ticket.take()) {
+            waiters.line.remove(index);
         }
     }
 
     #[inline]
     pub fn cancel(&mut self, core: &Core) {
+        #[cold]
+        #[inline(never)]
+        fn withdraw(wait: &mut Wait, core: &Core) {
+            core.with(|state| wait.hand_in_ticket(&mut state.pipes));
+        }
         if self.ticket.is_some() {
-            core.with(|state| self.leave(&mut state.pipes));
+            withdraw(self, core);
         }
     }
 }

@@ -89,7 +89,7 @@ impl fmt::Display for Event {
 /// What happened.
 ///
 /// A connection goes from `Accepted` or `Connected` either to `HandshakeFailed`, or to `Ready` and
-/// then `Disconnected`.
+/// then `Disconnected`. Over inproc it begins with one of those two.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum EventKind {

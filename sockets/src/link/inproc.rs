@@ -133,11 +133,11 @@ impl Party {
         }
     }
 
-    fn emit(&self, id: Option<PeerId>, kind: EventKind, effects: &mut Effects) {
-        let core = Arc::clone(&self.core);
+    /// Not deferred like other effects, or the dialler's next event could overtake it.
+    fn emit(&self, id: Option<PeerId>, kind: EventKind) {
         let mut subject = Subject::new(&self.origin.endpoint, id);
         subject.address = Some(Address::Inproc);
-        effects.later(move || core.events.emit(&subject, kind));
+        self.core.events.emit(&subject, kind);
     }
 }
 
@@ -186,7 +186,7 @@ impl Line {
                 Ok(end) => Phase::Open(end, dialler.take()),
                 Err(cause) => {
                     let failure = EventKind::HandshakeFailed(cause.clone());
-                    self.caller.party.emit(Some(self.caller.id), failure, effects);
+                    self.caller.party.emit(Some(self.caller.id), failure);
                     effects.wake(dialler);
                     Phase::Ended(Some(Outcome::failed(cause)))
                 }
@@ -198,28 +198,25 @@ impl Line {
     /// Attaches both pipes, or neither. An error is the caller's view of the failure.
     fn join(self: &Arc<Self>, callee: &Party, effects: &mut Effects) -> Result<End, Cause> {
         let (caller, writer): (_, Arc<dyn Flush>) = (&self.caller, self.clone());
-        let refuse = |cause: Cause, effects: &mut Effects| {
-            callee.emit(None, EventKind::HandshakeFailed(cause), effects);
+        let refuse = |cause: Cause| {
+            callee.emit(None, EventKind::HandshakeFailed(cause));
             caller.party.check_type(callee).err().unwrap_or(Cause::ClosedByPeer)
         };
         let added = (callee.check_type(&caller.party))
             .and_then(|()| callee.core.with(|state| state.add_accepted(&callee.origin)));
-        let end = End { party: callee.clone(), id: added.map_err(|c| refuse(c, effects))? };
+        let end = End { party: callee.clone(), id: added.map_err(refuse)? };
 
         let attach = |to: &End, peer: &End, effects: &mut Effects| {
             to.with(effects, |state, id| state.attach(id, peer.party.profile(), &writer))
         };
-        let attached =
-            attach(&end, caller, effects).map_err(|c| refuse(c, effects)).and_then(|()| {
-                attach(caller, &end, effects).inspect_err(|_| {
-                    end.with(effects, |s, id| {
-                        s.retire(id, Cause::ClosedByPeer, &mut Queue::default())
-                    });
-                })
-            });
+        let attached = attach(&end, caller, effects).map_err(refuse).and_then(|()| {
+            attach(caller, &end, effects).inspect_err(|_| {
+                end.with(effects, |s, id| s.retire(id, Cause::ClosedByPeer, &mut Queue::default()));
+            })
+        });
         attached.inspect_err(|_| end.release(effects))?;
         for end in [&end, caller] {
-            end.party.emit(Some(end.id), EventKind::Ready, effects);
+            end.party.emit(Some(end.id), EventKind::Ready);
         }
         Ok(end)
     }
@@ -269,7 +266,7 @@ impl Line {
                 let cause = if is_ours { Cause::Closed } else { Cause::ClosedByPeer };
                 state.retire(id, cause, &mut Queue::default())
             });
-            end.party.emit(Some(end.id), EventKind::Disconnected(cause.clone()), effects);
+            end.party.emit(Some(end.id), EventKind::Disconnected(cause.clone()));
             cause
         });
         callee.release(effects);

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::Message;
+use super::{Body, Inline, Message};
 
 /// Something that can be one frame of a [`Message`].
 ///
@@ -41,11 +41,10 @@ impl IntoFrame for &Bytes {
 }
 
 impl<F: IntoFrame> From<F> for Message {
-    #[inline]
+    #[inline(always)]
     fn from(frame: F) -> Self {
-        let mut message = Self::new();
-        message.push(frame);
-        message
+        let inline = Inline::single(frame.as_ref());
+        Self::with_body(inline.map_or_else(|| Body::One(frame.into_frame()), Body::Inline))
     }
 }
 

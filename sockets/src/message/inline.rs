@@ -17,9 +17,19 @@ pub(crate) struct Inline {
 impl Inline {
     pub const EMPTY: Self = Self { wire: [0; CAPACITY], len: 0, frames: 0 };
 
-    /// Copies the message at the front of `wire`, if it is whole, small and plainly framed.
-    #[inline]
-    pub fn cut(wire: &[u8]) -> Option<Self> {
+    /// A message of one frame, if that fits.
+    #[inline(always)]
+    pub fn single(frame: &[u8]) -> Option<Self> {
+        let mut inline = Self::EMPTY;
+        inline.wire.get_mut(HEADER..HEADER + frame.len())?.copy_from_slice(frame);
+        inline.wire[1] = frame.len() as u8;
+        (inline.len, inline.frames) = ((HEADER + frame.len()) as u8, 1);
+        Some(inline)
+    }
+
+    /// Becomes the message at the front of `wire`, if that is whole, small and plainly framed.
+    #[inline(always)]
+    pub fn fill(&mut self, wire: &[u8]) -> Option<Load> {
         let (mut len, mut frames) = (0, 0);
         loop {
             let &[flags, size] = wire.get(len..)?.first_chunk()?;
@@ -32,10 +42,19 @@ impl Inline {
                 break;
             }
         }
-        let message = wire.get(..len)?;
         // A copy of constant length is a few moves rather than a call.
-        let wire = wire.first_chunk().copied().unwrap_or_else(|| padded(message));
-        Some(Self { wire, len: len as u8, frames })
+        match wire.first_chunk() {
+            Some(padded) => self.wire = *padded,
+            None => self.wire[..len].copy_from_slice(wire.get(..len)?),
+        }
+        (self.len, self.frames) = (len as u8, frames as u8);
+        Some(Load { messages: 1, payload: len - HEADER * frames, wire: len })
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<&[u8]> {
+        let start = (index < self.frames()).then(|| self.offset_of(index))?;
+        Some(Self::split_first(&self.wire[start..])?.0)
     }
 
     /// Appends a frame, or returns false if it does not fit.
@@ -113,10 +132,4 @@ impl Inline {
         let (&[_, size], rest) = wire.split_first_chunk()?;
         rest.split_at_checked(size.into())
     }
-}
-
-fn padded(message: &[u8]) -> [u8; CAPACITY] {
-    let mut wire = [0; CAPACITY];
-    wire[..message.len()].copy_from_slice(message);
-    wire
 }

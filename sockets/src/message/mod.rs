@@ -11,7 +11,7 @@ use std::{fmt, mem, slice};
 use bytes::Bytes;
 
 pub use convert::IntoFrame;
-pub(crate) use inline::Inline;
+use inline::Inline;
 pub use subscription::Subscription;
 
 use crate::peer::{PeerId, Profile};
@@ -58,7 +58,10 @@ impl Message {
     /// The number of frames.
     #[inline]
     pub fn len(&self) -> usize {
-        self.frames().len()
+        match &self.body {
+            Body::Inline(inline) => inline.frames(),
+            _ => self.shared().len(),
+        }
     }
 
     /// Whether it has no frames. Such a message cannot be sent.
@@ -80,7 +83,7 @@ impl Message {
     #[inline]
     pub fn get(&self, index: usize) -> Option<&[u8]> {
         match &self.body {
-            Body::Inline(_) => self.frames().nth(index),
+            Body::Inline(inline) => inline.get(index),
             _ => self.shared().get(index).map(|frame| &frame[..]),
         }
     }

@@ -55,7 +55,9 @@ pub(crate) trait Pattern: Any + Send {
         Err(Refusal::OutOfTurn)
     }
 
-    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+    /// Fills `out`, which is new. Returning a message through each layer would cost more in copies
+    /// than all the rest of a receive.
+    fn recv(&mut self, pipes: &mut Pipes, out: &mut Message) -> Result<(), RecvError> {
         Err(RecvError::OutOfTurn)
     }
 

@@ -3,10 +3,11 @@
 use std::mem;
 
 use super::Pattern;
+use crate::DiscardReason::{self, Unwanted};
 use crate::engine::{Pipes, Refusal, Topic};
 use crate::queue::Load;
 use crate::routing::LoadBalancer;
-use crate::{Cause, Delivery, DropReason, Message, PeerId, RecvError};
+use crate::{Cause, Count, Delivery, DropReason, Message, PeerId, RecvError};
 
 #[derive(Default)]
 pub(crate) struct Req {
@@ -51,7 +52,7 @@ impl Req {
                 self.outgoing.offer(pipes, peer);
             }
         }
-        self.reset(pipes);
+        self.reset(pipes, Unwanted);
         // An untagged reply cannot be told from the next one, so its connection must go.
         while let Some(peer) = self.superseded.pop() {
             if pipes.get(peer).is_some_and(|pipe| !pipe.finishing) {
@@ -62,11 +63,10 @@ impl Req {
         }
     }
 
-    fn reset(&mut self, pipes: &mut Pipes) {
-        if let Exchange::Answered(reply) = mem::take(&mut self.exchange)
-            && let Some(peer) = reply.peer
-        {
-            pipes.discard_popped(peer, reply);
+    fn reset(&mut self, pipes: &mut Pipes, reason: DiscardReason) {
+        if let Exchange::Answered(reply) = mem::take(&mut self.exchange) {
+            pipes.account(reply.peer).unread.remove(&reply);
+            pipes.discard_popped(reply, reason);
         }
     }
 
@@ -74,13 +74,14 @@ impl Req {
         let delimiter = match self.exchange {
             Exchange::Asked { peer, tag: None, .. } if peer == id => 0,
             Exchange::Asked { peer, tag: Some(tag), .. } if peer == id && reply[0] == tag => 1,
-            _ => return pipes.discard_popped(id, reply),
+            _ => return pipes.discard_popped(reply, Unwanted),
         };
         if reply.len() > delimiter + 1 && reply[delimiter].is_empty() {
             pipes.effects.strip(&mut reply, delimiter + 1);
+            pipes[id].stats.unread += Count::of(&reply);
             self.exchange = Exchange::Answered(reply);
         } else {
-            pipes.discard_popped(id, reply);
+            pipes.discard_popped(reply, Unwanted);
             self.evict(pipes, id, Cause::MalformedReply);
         }
     }
@@ -95,7 +96,7 @@ impl Pattern for Req {
             self.superseded.retain(|&id| id != earlier && pipes.get(id).is_some());
             self.superseded.push(earlier);
         }
-        self.reset(pipes);
+        self.reset(pipes, Unwanted);
         self.sequence = self.sequence.wrapping_add(1);
         let tag = self.correlate.then(|| self.sequence.to_be_bytes());
         self.exchange = Exchange::Asked { peer, tag, is_lost: false };
@@ -116,12 +117,14 @@ impl Pattern for Req {
         self.outgoing.next(pipes).map(drop)
     }
 
-    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+    fn recv(&mut self, pipes: &mut Pipes, out: &mut Message) -> Result<(), RecvError> {
         match mem::take(&mut self.exchange) {
             Exchange::Idle => Err(RecvError::OutOfTurn),
             Exchange::Answered(reply) => {
+                pipes.account(reply.peer).unread.remove(&reply);
                 pipes.wake(Topic::Room);
-                Ok(reply)
+                *out = reply;
+                Ok(())
             }
             asked @ Exchange::Asked { .. } => {
                 self.exchange = asked;
@@ -142,6 +145,10 @@ impl Pattern for Req {
 
     fn writable(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.outgoing.offer(pipes, id);
+    }
+
+    fn closing(&mut self, pipes: &mut Pipes) {
+        self.reset(pipes, DiscardReason::Closed);
     }
 
     fn connects_once(&self) -> bool {

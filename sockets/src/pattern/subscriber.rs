@@ -73,10 +73,10 @@ impl Subscriber {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self, pipes: &mut Pipes) -> Option<PeerId> {
         let matches = |topic: &[u8]| self.topics.prefixes_of(topic).next().is_some();
-        let wants_all = !self.filters || (!self.invert && matches(&[]));
+        let wants_all = !self.filters || (!self.invert && self.topics.has_empty_key());
         let wanted = |inbox: &Queue| {
             wants_all || inbox.frames().next().is_some_and(|f| matches(f.body) != self.invert)
         };
@@ -100,9 +100,10 @@ impl Pattern for Subscriber {
         if self.filters { Err(Refusal::OutOfTurn) } else { Ok(()) }
     }
 
-    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+    fn recv(&mut self, pipes: &mut Pipes, out: &mut Message) -> Result<(), RecvError> {
         let id = self.next(pipes).ok_or(RecvError::Empty)?;
-        self.incoming.take(pipes, id)
+        self.incoming.take(pipes, id, out);
+        Ok(())
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {

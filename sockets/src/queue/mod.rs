@@ -13,7 +13,7 @@ pub(crate) use buffer::{Buffer, CHUNK};
 use rope::Rope;
 pub(crate) use rope::SLICE_FROM;
 
-use crate::message::{Body, Inline};
+use crate::message::Body;
 use crate::{Count, Message};
 
 /// From this size, an extra piece in a vectored write costs less than a copy.
@@ -101,7 +101,7 @@ impl Queue {
         self.bytes.has_shared_parts()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, message: &Message) -> Load {
         let Body::Inline(inline) = &message.body else {
             return self.push_from(message, 0);
@@ -167,31 +167,44 @@ impl Queue {
     }
 
     /// Removes the first message. Shared frames move into it, so none is dropped here.
-    #[inline]
     pub fn pop(&mut self) -> Option<Message> {
-        let Some(inline) = Inline::cut(self.bytes.front()) else {
-            return self.pop_frames();
-        };
-        self.bytes.advance(inline.load().wire);
-        self.load -= inline.load();
-        Some(Message::with_body(Body::Inline(inline)))
+        (!self.is_empty()).then(|| {
+            let mut message = Message::new();
+            self.pop_into(&mut message);
+            message
+        })
     }
 
-    fn pop_frames(&mut self) -> Option<Message> {
+    /// Like [`pop`](Self::pop), from a queue that has a message and into a new one.
+    #[inline(always)]
+    pub fn pop_into(&mut self, out: &mut Message) {
+        if let Body::Inline(inline) = &mut out.body
+            && let Some(load) = inline.fill(self.bytes.front())
+        {
+            self.bytes.advance(load.wire);
+            self.load -= load;
+        } else {
+            self.pop_frames(out);
+        }
+    }
+
+    #[inline(never)]
+    fn pop_frames(&mut self, out: &mut Message) {
         let mut frames = Vec::new();
-        loop {
-            let (header, header_len) = Header::parse(self.bytes.front())?;
+        while let Some((header, header_len)) = Header::parse(self.bytes.front()) {
             self.bytes.advance(header_len);
             let body = self.bytes.take(header.size as usize);
             self.load -= frame_load(header_len, body.len(), header.more);
             if !header.more && frames.is_empty() {
-                return Some(Message::with_body(Body::One(body)));
+                out.body = Body::One(body);
+                return;
             }
             frames.push(body);
             if !header.more {
-                return Some(Message::with_body(Body::Many(frames)));
+                break;
             }
         }
+        out.body = Body::Many(frames);
     }
 
     /// Looks at the frames without removing them.

@@ -28,7 +28,7 @@ pub(crate) struct Rope {
 
 impl Rope {
     /// The first contiguous bytes.
-    #[inline]
+    #[inline(always)]
     pub fn front(&self) -> &[u8] {
         &self.parts.front().map_or(&self.tail[..], |part| &part[..])[self.offset..]
     }
@@ -45,7 +45,7 @@ impl Rope {
     }
 
     /// The buffer to append to, with room for `extra` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&mut self, extra: usize) -> &mut Vec<u8> {
         if self.tail.capacity() - self.tail.len() < extra {
             self.grow(extra);
@@ -86,7 +86,7 @@ impl Rope {
     }
 
     /// Consumes `len` bytes of the front piece.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, len: usize) {
         self.offset += len;
         if self.offset == self.parts.front().map_or(self.tail.len(), Bytes::len) {
@@ -94,6 +94,7 @@ impl Rope {
         }
     }
 
+    #[inline(never)]
     fn next_piece(&mut self) -> Option<Bytes> {
         self.offset = 0;
         let part = self.parts.pop_front();

@@ -22,7 +22,7 @@ impl FairQueue {
     }
 
     /// The pipe whose turn it is, after discarding the messages that are not `wanted`.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, pipes: &mut Pipes, wanted: impl Fn(&Queue) -> bool) -> Option<PeerId> {
         loop {
             let id = *self.rotation.front()?;
@@ -40,8 +40,8 @@ impl FairQueue {
     }
 
     /// Takes the message of the pipe that [`next`](Self::next) returned, and ends its turn.
-    #[inline]
-    pub fn take(&mut self, pipes: &mut Pipes, id: PeerId) -> Result<Message, RecvError> {
+    #[inline(always)]
+    pub fn take(&mut self, pipes: &mut Pipes, id: PeerId, out: &mut Message) {
         let pipe = &mut pipes[id];
         if pipe.inbox.len() == 1 {
             pipe.answer_due = true;
@@ -50,13 +50,14 @@ impl FairQueue {
         } else if self.rotation.len() > 1 {
             self.rotation.rotate_left(1);
         }
-        pipes.pop(id).ok_or(RecvError::Empty)
+        pipes.pop_into(id, out);
     }
 
-    #[inline]
-    pub fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+    #[inline(always)]
+    pub fn recv(&mut self, pipes: &mut Pipes, out: &mut Message) -> Result<(), RecvError> {
         let id = self.next(pipes, |_| true).ok_or(RecvError::Empty)?;
-        self.take(pipes, id)
+        self.take(pipes, id, out);
+        Ok(())
     }
 
     pub fn can_recv(&mut self, pipes: &mut Pipes) -> bool {

@@ -45,7 +45,7 @@ impl FanOut {
     }
 
     /// Queues to the audience. Those who are full miss it, or with `nodrop` refuse it for all.
-    #[inline]
+    #[inline(always)]
     pub fn send(
         &self,
         pipes: &mut Pipes,
@@ -62,6 +62,7 @@ impl FanOut {
         Ok(Delivery { taken: self.audience.len() as u32, missed: 0 })
     }
 
+    #[inline(never)]
     fn send_lossy(&self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
         let mut relieving = false;
         for &id in &self.audience {

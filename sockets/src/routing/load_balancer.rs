@@ -32,7 +32,7 @@ impl LoadBalancer {
     }
 
     /// The pipe whose turn it is.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, pipes: &mut Pipes) -> Result<PeerId, Refusal> {
         match self.rotation.front() {
             Some(&id) if Self::is_usable(pipes, &pipes[id]) && !pipes[id].lost => Ok(id),
@@ -40,11 +40,12 @@ impl LoadBalancer {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_usable(pipes: &Pipes, pipe: &Pipe) -> bool {
         pipe.is_open() && pipes.has_room(pipe)
     }
 
+    #[inline(never)]
     fn search(&mut self, pipes: &mut Pipes) -> Result<PeerId, Refusal> {
         if pipes.joined == 0 {
             for id in self.reserve.drain(..) {
@@ -66,14 +67,14 @@ impl LoadBalancer {
     }
 
     /// Ends the turn of the pipe that [`next`](Self::next) returned.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self) {
         if self.rotation.len() > 1 {
             self.rotation.rotate_left(1);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
         let id = self.next(pipes)?;
         pipes.enqueue(id, message);

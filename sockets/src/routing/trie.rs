@@ -89,6 +89,12 @@ impl<V> Trie<V> {
         self.len == 0
     }
 
+    /// Whether it holds the key that is a prefix of everything.
+    #[inline]
+    pub fn has_empty_key(&self) -> bool {
+        self.root.value.is_some()
+    }
+
     /// The value of exactly `key`.
     pub fn get_mut(&mut self, mut key: &[u8]) -> Option<&mut V> {
         let mut node = &mut self.root;

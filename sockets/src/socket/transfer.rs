@@ -1,7 +1,6 @@
 //! Sending and receiving.
 
 use super::Socket;
-use crate::engine::State;
 use crate::kind::{Receives, Sends};
 use crate::{Closed, Message, RecvError, SendError};
 
@@ -42,13 +41,13 @@ impl<K: Receives> Socket<K> {
     ///
     /// Cancel safe: a receive that did not complete has taken nothing.
     #[inline]
-    pub async fn recv(&self) -> Result<Message, RecvError> {
-        self.core.recv(false).await
+    pub fn recv(&self) -> impl Future<Output = Result<Message, RecvError>> + Send {
+        self.core.recv(false)
     }
 
     /// Like [`recv`](Self::recv), but returns [`RecvError::Empty`] rather than wait.
     #[inline]
     pub fn try_recv(&self) -> Result<Message, RecvError> {
-        self.core.with(State::recv)
+        self.core.try_recv()
     }
 }

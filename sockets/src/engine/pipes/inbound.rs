@@ -58,19 +58,27 @@ impl Pipes {
     }
 
     /// Takes the next message from an inbox. That may be the end of an orphaned pipe.
-    #[inline]
     pub fn pop(&mut self, id: PeerId) -> Option<Message> {
+        (!self.slots[id].inbox.is_empty()).then(|| {
+            let mut message = Message::new();
+            self.pop_into(id, &mut message);
+            message
+        })
+    }
+
+    /// Like [`pop`](Self::pop), from an inbox that has a message and into a new one.
+    #[inline(always)]
+    pub fn pop_into(&mut self, id: PeerId, out: &mut Message) {
         let pipe = &mut self.slots[id];
-        let mut message = pipe.inbox.pop()?;
-        message.peer = Some(id);
+        pipe.inbox.pop_into(out);
+        out.peer = Some(id);
         if pipe.describes {
-            message.profile = pipe.next_sender().cloned();
+            out.profile = pipe.next_sender().cloned();
         }
         let may_resume = pipe.paused && self.recv_mark.is_at_least_twice(pipe.inbox.load());
         if may_resume || !pipe.earlier.is_empty() {
             self.note_removal(id, 1);
         }
-        Some(message)
     }
 
     /// Discards the first `count` messages of an inbox.
@@ -91,9 +99,9 @@ impl Pipes {
         self.discard(id, usize::MAX, reason);
     }
 
-    /// Discards a message that was taken from this pipe's inbox.
-    pub fn discard_popped(&mut self, id: PeerId, message: Message) {
-        self.account(Some(id)).discarded[DiscardReason::Unwanted as usize] += Count::of(&message);
+    /// Discards a message that was taken from an inbox.
+    pub fn discard_popped(&mut self, message: Message, reason: DiscardReason) {
+        self.account(message.peer).discarded[reason as usize] += Count::of(&message);
         self.effects.dispose_message(message);
     }
 

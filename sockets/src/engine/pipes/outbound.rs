@@ -11,12 +11,12 @@ use crate::{Count, DropReason, Message, PeerId};
 const WARNING_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Pipes {
-    #[inline]
+    #[inline(always)]
     pub fn has_room(&self, pipe: &Pipe) -> bool {
         self.is_below_hwm(pipe) || self.has_room_behind_replay(pipe)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_below_hwm(&self, pipe: &Pipe) -> bool {
         !self.send_mark.is_reached_by(pipe.queued()) || self.conflate_outbound
     }
@@ -41,7 +41,7 @@ impl Pipes {
     }
 
     /// Queues the one message that `write` appends. The caller has checked for room.
-    #[inline]
+    #[inline(always)]
     pub fn enqueue_with(&mut self, id: PeerId, write: impl FnOnce(&mut Queue) -> Load) {
         if self.conflate_outbound {
             self.drop_outbox(id, DropReason::Conflated);
@@ -55,7 +55,7 @@ impl Pipes {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn enqueue(&mut self, id: PeerId, message: &Message) {
         self.enqueue_with(id, |outbox| outbox.push(message));
     }
@@ -94,6 +94,7 @@ impl Pipes {
         self.drop_outbox(id, reason);
     }
 
+    #[inline(never)]
     pub fn drop_outbox(&mut self, id: PeerId, reason: DropReason) {
         if !self.slots[id].outbox.is_empty() {
             let dropped = mem::take(&mut self.slots[id].outbox);

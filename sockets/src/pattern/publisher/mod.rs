@@ -12,8 +12,7 @@ use super::Pattern;
 use crate::engine::{Pipes, Refusal, Topic};
 use crate::routing::{FanOut, LastValues};
 use crate::{
-    ApprovalError, Cause, Count, Delivery, DiscardReason, Limit, Message, PeerId, RecvError,
-    Subscription,
+    ApprovalError, Cause, Delivery, DiscardReason, Limit, Message, PeerId, RecvError, Subscription,
 };
 use notices::Notices;
 use subscriptions::{Change, Subscriptions};
@@ -95,7 +94,7 @@ impl Publisher {
         self.enforce(pipes, id, decision).map(drop).map_err(ApprovalError::Limit)
     }
 
-    #[inline]
+    #[inline(always)]
     fn gather(&mut self, pipes: &mut Pipes, frame: &[u8]) {
         self.fan_out.clear();
         self.in_force.for_each_match(frame, |id| self.fan_out.include(pipes, id));
@@ -105,9 +104,10 @@ impl Publisher {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn address(&mut self, pipes: &mut Pipes, frame: &[u8]) {
         self.gather(pipes, frame);
+        self.last_requester.take_if(|_| self.approval != Approval::ManualLastValue);
         if let Some(requester) = self.last_requester {
             self.fan_out.retain(|&id| id == requester);
         }
@@ -165,7 +165,7 @@ impl Publisher {
             (Ok(_), _) if Subscription::parse(&message).is_some() => {
                 pipes.effects.dispose_message(message);
             }
-            _ => pipes.discard_popped(id, message),
+            _ => pipes.discard_popped(message, DiscardReason::Unwanted),
         }
         if is_news.is_err() {
             pipes.discard_all(id, DiscardReason::Unwanted);
@@ -224,7 +224,7 @@ impl Pattern for Publisher {
         if self.fan_out.is_anyone_full(pipes) { Err(Refusal::Full) } else { Ok(()) }
     }
 
-    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+    fn recv(&mut self, pipes: &mut Pipes, out: &mut Message) -> Result<(), RecvError> {
         let notice = self.notices.as_mut().and_then(|it| it.pop(pipes)).ok_or(RecvError::Empty)?;
         if self.approval == Approval::ManualLastValue && Subscription::parse(&notice).is_some() {
             self.last_requester = notice.peer.filter(|&id| pipes.get(id).is_some_and(|p| p.joined));
@@ -234,7 +234,8 @@ impl Pattern for Publisher {
             self.resume(pipes, id);
         }
         pipes.wake(Topic::Changes);
-        Ok(notice)
+        *out = notice;
+        Ok(())
     }
 
     fn can_recv(&mut self, _: &mut Pipes) -> bool {
@@ -288,9 +289,7 @@ impl Pattern for Publisher {
 
     fn closing(&mut self, pipes: &mut Pipes) {
         while let Some(notice) = self.notices.as_mut().and_then(|it| it.pop(pipes)) {
-            pipes.account(notice.peer).discarded[DiscardReason::Closed as usize] +=
-                Count::of(&notice);
-            pipes.effects.dispose_message(notice);
+            pipes.discard_popped(notice, DiscardReason::Closed);
         }
     }
 

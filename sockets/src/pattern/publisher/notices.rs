@@ -66,7 +66,7 @@ impl Notices {
 
     pub fn pop(&mut self, pipes: &mut Pipes) -> Option<Message> {
         let notice = self.queue.pop_front()?;
-        pipes.account(notice.peer).unread -= Count::of(&notice);
+        pipes.account(notice.peer).unread.remove(&notice);
         let share = notice.peer.and_then(|id| self.shares.get_mut(&id));
         if let Some(share) = share.filter(|share| share.since <= self.popped) {
             share.upstream_messages -= usize::from(is_upstream(&notice));
