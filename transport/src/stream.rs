@@ -144,6 +144,18 @@ impl WriteHalf {
         on_either!(Writer, self.writer(), half => half.as_ref().poll_write_ready(cx))
     }
 
+    /// Waits until the peer has stopped sending for good, even if what it sent is still unread.
+    /// Only Linux can tell that without reading, so elsewhere this never completes. Cancel safe.
+    pub async fn hung_up(&self) {
+        // tokio wakes a wait for priority data, which is never asked of the system here, also when
+        // the read side closes. No other interest ignores plain unread data.
+        #[cfg(any(target_os = "linux", target_os = "android"))]
+        if on_either!(Writer, self.writer(), half => half.ready(Interest::PRIORITY).await).is_ok() {
+            return;
+        }
+        std::future::pending().await
+    }
+
     /// Ends the sending direction once all that was written is delivered. Reading goes on.
     pub fn shutdown(&self) {
         // This fails only on a broken connection, which the reader reports.

@@ -82,3 +82,17 @@ async fn the_stream_ends_only_when_both_halves_are_gone() {
         assert_eq!(read(&mut far, 8).await, b"");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_hang_up_shows_behind_unread_data() {
+    for (near, mut far) in links().await {
+        write(&near, b"unread").await.unwrap();
+        assert_eq!(read(&mut far, 1).await, b"u");
+        let mut hung_up = Box::pin(far.writer.hung_up());
+        assert!(poll_fn(|cx| hung_up.as_mut().poll(cx).is_pending().into()).await);
+        drop(near);
+        hung_up.await;
+        assert_eq!(read(&mut far, 8).await, b"nread");
+    }
+}
