@@ -1,0 +1,99 @@
+//! Peers that speak ZMTP differently from today's libzmq.
+
+use zestmq::{Pull, Sub, XPub};
+use zestmq_tests::libzmq::Libzmq;
+use zestmq_tests::relay::{Fault, Relay};
+use zestmq_tests::wire::{self, Frame, LONG, MORE, Wire};
+use zestmq_tests::{both_flavours, frames, payload, recv};
+
+use crate::ANY_PORT;
+
+both_flavours!(
+    a_3_0_publisher_gets_subscriptions_as_messages,
+    a_later_version_gets_subscriptions_as_commands,
+    both_forms_of_subscription_work_in_any_version,
+    what_libzmq_tolerates_is_tolerated,
+    the_greeting_does_not_wait_for_the_peer,
+    libzmq_is_understood_one_byte_at_a_time,
+);
+
+async fn publisher_for(sub: &Sub, version: [u8; 2]) -> Wire {
+    let wire = Wire::connect(sub.bind(ANY_PORT).await.unwrap()).await;
+    wire.handshake_with(version, &wire::ready("PUB")).await
+}
+
+async fn a_3_0_publisher_gets_subscriptions_as_messages() {
+    let sub = Sub::new();
+    sub.subscribe("early").unwrap();
+    let mut publisher = publisher_for(&sub, [3, 0]).await;
+    assert_eq!(publisher.recv().await, frames(["\x01early"]));
+    for topic in [payload(254), payload(255)] {
+        sub.subscribe(&topic).unwrap();
+        sub.unsubscribe(&topic).unwrap();
+        assert_eq!(publisher.recv().await, [[&[1], &topic[..]].concat()]);
+        assert_eq!(publisher.recv().await, [[&[0], &topic[..]].concat()]);
+    }
+    publisher.write(&wire::message(["early", "news"])).await;
+    assert_eq!(recv(&sub).await, frames(["early", "news"]));
+}
+
+async fn a_later_version_gets_subscriptions_as_commands() {
+    for version in [[3, 1], [3, 2], [4, 0]] {
+        let sub = Sub::new();
+        sub.subscribe("a").unwrap();
+        let mut publisher = publisher_for(&sub, version).await;
+        assert_eq!(publisher.read_frame().await, Frame::command("SUBSCRIBE", b"a"));
+        sub.unsubscribe("a").unwrap();
+        assert_eq!(publisher.read_frame().await, Frame::command("CANCEL", b"a"));
+    }
+}
+
+async fn both_forms_of_subscription_work_in_any_version() {
+    let as_messages = [wire::message(["\x01a"]), wire::message(["\x00a"])];
+    let as_commands = [wire::command("SUBSCRIBE", b"a"), wire::command("CANCEL", b"a")];
+    for version in [[3, 0], [3, 1]] {
+        let xpub = XPub::new();
+        let wire = Wire::connect(xpub.bind(ANY_PORT).await.unwrap()).await;
+        let mut sub = wire.handshake_with(version, &wire::ready("SUB")).await;
+        for [subscribe, cancel] in [&as_messages, &as_commands] {
+            sub.write(subscribe).await;
+            assert_eq!(recv(&xpub).await, frames(["\x01a"]));
+            xpub.send("apple").await.unwrap();
+            assert_eq!(sub.recv().await, frames(["apple"]));
+            sub.write(cancel).await;
+            assert_eq!(recv(&xpub).await, frames(["\x00a"]));
+            assert_eq!(xpub.send("apple").await.unwrap().taken(), 0);
+        }
+    }
+}
+
+async fn what_libzmq_tolerates_is_tolerated() {
+    let (ours, theirs) = (Pull::new(), Libzmq::start().socket("PULL").await);
+    let mut peers = Vec::new();
+    for endpoint in [ours.bind(ANY_PORT).await.unwrap().to_string(), theirs.bind(ANY_PORT).await] {
+        let nameless = wire::command("READY", &wire::properties(&[("X-Extra", b"1")]));
+        let mut peer = Wire::connect(endpoint).await.handshake_with([3, 1], &nameless).await;
+        peer.write(&wire::command("UNKNOWN", b"data")).await;
+        peer.write(&[wire::frame(LONG | MORE, b"long"), wire::frame(0x80, b"reserved")].concat())
+            .await;
+        peers.push(peer);
+    }
+    assert_eq!(theirs.recv().await, frames(["long", "reserved"]));
+    assert_eq!(recv(&ours).await, frames(["long", "reserved"]));
+}
+
+async fn the_greeting_does_not_wait_for_the_peer() {
+    let pull = Pull::new();
+    let greeting = Wire::connect(pull.bind(ANY_PORT).await.unwrap()).await.read(64).await;
+    assert_eq!((greeting[0], &greeting[9..]), (0xFF, &wire::greeting([3, 1], "NULL")[9..]));
+}
+
+async fn libzmq_is_understood_one_byte_at_a_time() {
+    let (pull, push) = (Pull::new(), Libzmq::start().socket("PUSH").await);
+    let relay = Relay::to(pull.bind(ANY_PORT).await.unwrap()).await;
+    relay.set_both(Fault::Trickle);
+    push.connect(relay.endpoint()).await;
+    let message = [0, 255, 256, 1].map(payload);
+    push.send(&message).await;
+    assert_eq!(recv(&pull).await, message);
+}
