@@ -1,0 +1,223 @@
+"""What is measured: each cell's workload, the drivers' settings for it, and its targets."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Pattern = Literal["push", "pub", "req", "dealer", "paced", "idle-memory", "idle-cpu"]
+KIB, MIB = 1024, 1024 * 1024
+BEST = "best"
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A figure that every run of a cell yields."""
+
+    key: str
+    name: str
+    unit: str
+    higher_is_better: bool = False
+
+
+RATE = Metric("rate", "messages a second", "/s", higher_is_better=True)
+P50 = Metric("p50_us", "median", "µs")
+P99 = Metric("p99_us", "99th percentile", "µs")
+CPU = Metric("cpu_ns", "CPU per message", "ns")
+PEAK = Metric("peak_mib", "peak memory", "MiB")
+IDLE_MEMORY = Metric("connection_kib", "resident memory", "KiB")
+IDLE_CPU = Metric("idle_cpu_us", "CPU time a second", "µs/s")
+
+METRICS: dict[Pattern, tuple[Metric, ...]] = {
+    "push": (RATE,),
+    "pub": (RATE,),
+    "dealer": (RATE,),
+    "req": (P50, P99),
+    "paced": (P50, P99),
+    "idle-memory": (IDLE_MEMORY,),
+    "idle-cpu": (IDLE_CPU,),
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    """zestmq must be `factor` times as good as `peer` or, with no peer, at most `factor`."""
+
+    factor: float
+    peer: str | None
+    # The cell's first metric, unless given.
+    metric: Metric | None = None
+    wording: str | None = None
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One workload. `settings` gives each driver's MODE: the fastest found for this workload."""
+
+    name: str
+    title: str
+    chart: str
+    pattern: Pattern
+    settings: dict[str, str]
+    targets: tuple[Target, ...] = ()
+    size: int = 64
+    transport: Literal["tcp", "ipc"] = "tcp"
+    # Subscribers, pushers, requests in flight or idle connections.
+    width: int = 1
+    # Options of `zestmq perf`, which reach the other drivers as words of MODE.
+    options: dict[str, int | None] = field(default_factory=dict)
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return METRICS[self.pattern]
+
+
+def trio(zestmq: str = "current-thread", libzmq: str = "", omq: str = "try") -> dict[str, str]:
+    return {"zestmq": zestmq, "libzmq": libzmq, "omq": omq}
+
+
+def size_text(size: int) -> str:
+    scale, unit = (MIB, "MiB") if size >= MIB else (KIB, "KiB") if size >= KIB else (1, "B")
+    return f"{size // scale} {unit}"
+
+
+def push(size: int, targets: tuple[Target, ...], transport: Literal["tcp", "ipc"] = "tcp") -> Cell:
+    settings = trio(omq="" if size == MIB else "try") | {
+        "zeromq": "mt" if size == MIB else "",
+        "monocoque": "coalesce,read=64",
+        "rzmq": "",
+        "bare": "chunk=256",
+    }
+    title = f"PUSH/PULL {size_text(size)}, {transport.upper()}"
+    name = f"push:{transport}:{size}"
+    return Cell(name, title, "throughput", "push", settings, targets, size, transport)
+
+
+def pub(subscribers: int, omq: str) -> Cell:
+    settings = trio(omq=omq) | {"rzmq": "", "bare": "chunk=256"}
+    title = f"PUB to {subscribers} SUB, 64 B, lossless"
+    targets = (Target(6, "libzmq"), Target(3, "omq"))
+    name = f"pub:tcp:64:{subscribers}"
+    return Cell(name, title, "patterns", "pub", settings, targets, width=subscribers)
+
+
+def req(transport: Literal["tcp", "ipc"], omq: str) -> Cell:
+    settings = trio(omq=omq) | {"zeromq": "", "monocoque": "", "rzmq": "", "bare": "tokio"}
+    targets = (
+        Target(2.5, "libzmq"),
+        Target(1 / 1.15, "bare", wording="within 15% of bare tokio"),
+        Target(2, "libzmq", P99),
+    )
+    name, title = f"req:{transport}:64", f"REQ/REP 64 B, {transport.upper()}"
+    return Cell(name, title, "latency", "req", settings, targets, transport=transport)
+
+
+def front_end(
+    name: str, title: str, chart: str, settings: dict[str, str], factors: tuple[float, float]
+) -> list[Cell]:
+    """The throughput and the latency of one way to call zestmq."""
+    workloads: list[tuple[Pattern, str]] = [("push", "PUSH/PULL"), ("req", "REQ/REP")]
+    return [
+        Cell(
+            f"{name}:{pattern}",
+            f"{sockets} 64 B, {title}",
+            chart,
+            pattern,
+            settings,
+            (Target(factor, "libzmq"),),
+        )
+        for (pattern, sockets), factor in zip(workloads, factors, strict=True)
+    ]
+
+
+def curve(size: int, libzmq: str, omq: str) -> Cell:
+    settings = {"zestmq": "current-thread", "zestmq-simd": "current-thread"}
+    settings |= trio(libzmq=libzmq, omq=omq)
+    title = f"PUSH/PULL {size_text(size)}, CURVE"
+    targets = (Target(2, "libzmq"), Target(1, "omq"))
+    options: dict[str, int | None] = {"curve": None}
+    return Cell(f"curve:{size}", title, "curve", "push", settings, targets, size, options=options)
+
+
+def paced(rate: int, omq: str) -> Cell:
+    title = f"One way at {rate:,} messages/s, 64 B"
+    return Cell(f"paced:{rate}", title, "latency", "paced", trio(omq=omq), options={"rate": rate})
+
+
+SMALL = (Target(6, "libzmq"), Target(3, "omq"), Target(1.2, "monocoque"))
+BUSY = (Target(4, "libzmq"), Target(1.5, "omq"))
+
+ALL = [
+    push(16, SMALL),
+    push(64, SMALL),
+    push(64, SMALL, "ipc"),
+    push(KIB, (Target(5, "libzmq"), Target(1.5, BEST))),
+    push(16 * KIB, (Target(4, "libzmq"), Target(1.5, BEST))),
+    push(MIB, (Target(1, "libzmq"), Target(0.9, BEST, wording="within 10% of the best"))),
+    pub(1, omq="try"),
+    pub(8, omq="mt,try"),
+    req("tcp", omq="try"),
+    req("ipc", omq="try"),
+    Cell(
+        "spin:req",
+        "REQ/REP 64 B, busy polling",
+        "latency",
+        "req",
+        trio("spin") | {"bare": "spin"},
+        (Target(5, "libzmq"),),
+    ),
+    *front_end(
+        "main",
+        "in #[tokio::main]",
+        "front-ends",
+        trio("multi-thread", omq="mt,nospawn,try"),
+        (3, 1.7),
+    ),
+    *front_end("blocking", "blocking", "front-ends", trio("blocking", omq="blocking"), (3, 1.7)),
+    Cell(
+        "topics",
+        "100,000 topics, 100 SUB, 64 B",
+        "patterns",
+        "pub",
+        trio(),
+        (Target(3, "libzmq"), Target(1.5, "omq")),
+        width=100,
+        options={"topics": 100_000},
+    ),
+    Cell("fan-in", "16 PUSH into one PULL, 64 B", "patterns", "push", trio(), BUSY, width=16),
+    Cell(
+        "dealer", "DEALER/ROUTER 64 B, 100 in flight", "patterns", "dealer", trio(), BUSY, width=100
+    ),
+    curve(64, libzmq="", omq="try"),
+    curve(16 * KIB, libzmq="", omq="try"),
+    *front_end("cabi", "one C program", "drop-ins", {"zestmq-c": "", "libzmq": ""}, (2, 1.5)),
+    Cell(
+        "shim:push",
+        "PUSH/PULL 64 B, one zeromq program",
+        "drop-ins",
+        "push",
+        {"zestmq-shim": "", "zeromq": ""},
+        (Target(2, "zeromq"),),
+    ),
+    paced(1_000, omq="try"),
+    paced(100_000, omq="try"),
+    Cell(
+        "idle:memory",
+        "Each of 2,000 idle connections",
+        "idle",
+        "idle-memory",
+        trio() | {"zeromq": ""},
+        (Target(4, None),),
+        width=2000,
+    ),
+    Cell(
+        "idle:cpu",
+        "An idle socket with 10 peers",
+        "idle",
+        "idle-cpu",
+        trio(),
+        (Target(0, None, wording="none"),),
+        width=10,
+    ),
+]
+
+CELLS = {cell.name: cell for cell in ALL}
+HEADLINE = ("push:tcp:64", "push:tcp:16384", "pub:tcp:64:8", "req:tcp:64")

@@ -1,0 +1,148 @@
+"""The programs under test: where each is, how it is built and started, and its version."""
+
+import os
+import re
+import shutil
+import subprocess
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from . import Failed
+from .cells import Cell
+
+ROOT = Path(__file__).resolve().parents[2]
+PEERS = ROOT / "benches/peers"
+WORK = ROOT / "target/benches"
+LIBZMQ_DRIVER = WORK / "libzmq"
+OUR_PREFIX = WORK / "prefix"
+GNU_TIME = "/usr/bin/time"
+
+Command = tuple[str | Path, ...]
+
+
+@dataclass(frozen=True)
+class Driver:
+    """A program that keeps the contract in benches/README.md."""
+
+    label: str
+    program: Path
+    builds: tuple[Command, ...]
+    crate: str | None = None
+    environment: dict[str, str] = field(default_factory=dict)
+    # `zestmq perf` takes options where the others read MODE.
+    is_perf: bool = False
+
+    def invocation(self, cell: Cell, mode: str) -> tuple[list[str], dict[str, str]]:
+        """The words that go before ROLE, and the environment."""
+        options = [name if n is None else f"{name}={n}" for name, n in cell.options.items()]
+        words = [str(self.program)]
+        if self.is_perf:
+            words += ["perf", "--bare", f"--runtime={mode}", *(f"--{word}" for word in options)]
+        return words, {**os.environ, **self.environment, "MODE": ",".join([mode, *options])}
+
+
+def cargo(manifest: Path, target: Path, *words: str) -> Command:
+    paths = ("--manifest-path", manifest / "Cargo.toml", "--target-dir", target)
+    return ("cargo", "build", "--release", *paths, *words)
+
+
+def rust_peer(label: str, binary: str, crate: str | None) -> Driver:
+    build = cargo(PEERS, WORK / "peers", "--locked")
+    return Driver(label, WORK / "peers/release" / binary, (build,), crate)
+
+
+def perf(label: str, target: Path, *words: str) -> Driver:
+    build = cargo(ROOT / "cli", target, *words)
+    return Driver(label, target / "release/zestmq", (build,), is_perf=True)
+
+
+COMPILE_C: Command = ("cc", "-O2", "-pthread", PEERS / "libzmq.c", "-lzmq", "-o", LIBZMQ_DRIVER)
+
+DRIVERS = {
+    "zestmq": perf("zestmq", ROOT / "target"),
+    "zestmq-simd": perf("zestmq, curve-simd", WORK / "simd", "--features", "curve-simd"),
+    "zestmq-c": Driver(
+        "zestmq's libzmq.so.5",
+        LIBZMQ_DRIVER,
+        (COMPILE_C, (ROOT / "compat/libzmq/install", OUR_PREFIX)),
+        environment={"LD_LIBRARY_PATH": str(OUR_PREFIX / "lib")},
+    ),
+    "zestmq-shim": Driver(
+        "zestmq's shim", WORK / "peers/release/zmqrs-shim", (cargo(PEERS / "shim", WORK / "peers"),)
+    ),
+    "libzmq": Driver("libzmq", LIBZMQ_DRIVER, (COMPILE_C,)),
+    "omq": rust_peer("omq", "omq", "omq-tokio"),
+    "zeromq": rust_peer("zeromq", "zmqrs", "zeromq"),
+    "monocoque": rust_peer("monocoque", "monocoque", "monocoque-rs"),
+    "rzmq": rust_peer("rzmq", "rzmq", "rzmq"),
+    "bare": rust_peer("bare socket", "bare", None),
+}
+
+
+def driver_of(entry: str) -> str:
+    """An entry in a cell is DRIVER or, at a setting that the user chose, DRIVER:MODE."""
+    return entry.partition(":")[0]
+
+
+def is_ours(entry: str) -> bool:
+    return entry.startswith("zestmq")
+
+
+def call(*command: str | Path, capture: bool = False, env: dict[str, str] | None = None) -> str:
+    try:
+        stdout = subprocess.PIPE if capture else None
+        done = subprocess.run(command, check=True, text=True, stdout=stdout, env=env, cwd=ROOT)
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise Failed(f"{' '.join(map(str, command))}: {error}") from error
+    return (done.stdout or "").strip()
+
+
+def install_packages() -> None:
+    probe = ("cc", "-E", "-include", "zmq.h", "-x", "c", os.devnull)
+    has_libzmq = (
+        shutil.which("cc")
+        and not subprocess.run(probe, capture_output=True, check=False).returncode
+    )
+    if has_libzmq and Path(GNU_TIME).exists():
+        return
+    packages = ("gcc", "libzmq3-dev", "time")
+    if not shutil.which("apt-get"):
+        raise Failed(f"install what Debian calls {', '.join(packages)}")
+    sudo = ("sudo",) if os.geteuid() else ()
+    call(*sudo, "apt-get", "update")
+    call(*sudo, "apt-get", "install", "--yes", *packages)
+
+
+def build(drivers: Iterable[Driver]) -> None:
+    install_packages()
+    WORK.mkdir(parents=True, exist_ok=True)
+    for command in dict.fromkeys(command for driver in drivers for command in driver.builds):
+        call(*command)
+
+
+def check_engine(name: str, driver: Driver) -> None:
+    """Makes sure that a drop-in took effect, and that a peer is the real thing.
+
+    The loader falls back to the system's library, and Cargo only warns of an unused patch.
+    """
+    if not driver.program.is_file():
+        raise Failed(f"{driver.program} is missing: build {name} first")
+    engine = driver.program
+    if engine == LIBZMQ_DRIVER:
+        libraries = call("ldd", engine, capture=True, env=os.environ | driver.environment)
+        if not (found := re.search(r"libzmq\.so\.5 => (/.*) \(0x", libraries)):
+            raise Failed(f"{name} finds no libzmq.so.5")
+        engine = Path(found[1])
+    if (b"zestmq_transport" in engine.read_bytes()) != is_ours(name):
+        raise Failed(f"{name} would run {engine}, which is {'not ' * is_ours(name)}zestmq")
+
+
+def version(name: str, driver: Driver) -> str | None:
+    if driver.crate:
+        packages = tomllib.loads((PEERS / "Cargo.lock").read_text())["package"]
+        return next(str(p["version"]) for p in packages if p["name"] == driver.crate)
+    if driver.is_perf or name == "libzmq":
+        return call(driver.program, "--version", capture=True).split()[-1]
+    return None

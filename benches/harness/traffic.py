@@ -1,0 +1,126 @@
+"""One two-process run of a cell, and how many messages it should carry."""
+
+import os
+import select
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import Failed
+from .cells import CPU, P50, P99, PEAK, RATE, Cell
+from .drivers import GNU_TIME, Driver
+from .process import Process, started, unused_endpoint
+from .results import Sample
+
+# The role that binds, the role that dials, and the one of them that prints the result.
+ROLES = {
+    "push": ("pull", "push", "pull"),
+    "paced": ("pull", "push", "pull"),
+    "pub": ("pub", "sub", "sub"),
+    "req": ("rep", "req", "req"),
+    "dealer": ("router", "dealer", "dealer"),
+}
+MOST_GROWTH = 50
+
+
+@dataclass(frozen=True)
+class Traffic:
+    cell: Cell
+    driver: Driver
+    mode: str
+    timeout: float
+
+    def messages(self, count: int) -> int:
+        return count * (self.cell.width if self.cell.pattern in ("push", "pub") else 1)
+
+    def run(self, count: int) -> Sample:
+        cell, (binder, dialler, reporter) = self.cell, ROLES[self.cell.pattern]
+        words, environment = self.driver.invocation(cell, self.mode)
+        with ExitStack() as stack:
+            endpoint = stack.enter_context(unused_endpoint(cell.transport))
+            peaks = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            processes = {}
+            for role in (binder, dialler):
+                # A child's peak memory starts at its parent's, so the parent must be small.
+                timed = [GNU_TIME, "--format=%M", f"--output={peaks / role}", *words, role]
+                timed += map(str, (endpoint.address, cell.size, count, cell.width))
+                processes[role] = stack.enter_context(started(timed, environment))
+                if role == binder:
+                    endpoint.wait_for(processes[binder], self.timeout)
+            cpu_seconds, printed = finish(processes, reporter, self.timeout)
+            peak_kib = sum(int((peaks / role).read_text()) for role in processes)
+
+        messages = self.messages(count)
+        # A paced sender spins between messages, so its CPU time says nothing.
+        cpu = cpu_seconds[reporter] if cell.pattern == "paced" else sum(cpu_seconds.values())
+        cost = {"messages": messages, CPU.key: cpu / messages * 1e9, PEAK.key: peak_kib / 1024}
+        return figures(cell, printed, messages) | cost
+
+    def least_count(self) -> int:
+        """Enough to overflow the queues, and to send every topic."""
+        cell = self.cell
+        if cell.pattern == "req":
+            return 300
+        messages = cell.options.get("topics") or min(20_000, 2**25 // cell.size)
+        return messages // self.messages(1)
+
+    def samples(self, seconds: float) -> Iterator[Sample]:
+        """Runs that last about `seconds`, each sized by the one before."""
+        while rate := self.cell.options.get("rate"):
+            yield self.run(max(10, int(rate * seconds)))
+        count = self.least_count()
+        while True:
+            sample = self.run(count)
+            if RATE.key in sample:
+                took = sample["messages"] / sample[RATE.key]
+            else:
+                took = count * sample[P50.key] / 1e6
+            # A short burst can sit in the buffers and look faster than it is. So such a run does
+            # not count, and the next one grows by a limited step.
+            count = max(self.least_count(), int(count * min(MOST_GROWTH, seconds / took)))
+            if took >= seconds / 2:
+                yield sample
+
+
+def finish(
+    processes: dict[str, Process], reporter: str, timeout: float
+) -> tuple[dict[str, float], bytes]:
+    """Waits for clean exits. Returns each role's CPU seconds, and what the reporter printed."""
+    deadline = time.monotonic() + timeout
+    cpu_seconds: dict[str, float] = {}
+    with ExitStack() as stack:
+        running = {os.pidfd_open(process.pid): role for role, process in processes.items()}
+        for descriptor in running:
+            stack.callback(os.close, descriptor)
+        while running:
+            exited = select.select(list(running), [], [], max(0, deadline - time.monotonic()))[0]
+            if not exited:
+                raise Failed(f"{' and '.join(running.values())} not finished in {timeout:g} s")
+            role = running.pop(exited[0])
+            _, status, usage = os.wait4(processes[role].pid, 0)
+            processes[role].returncode = code = os.waitstatus_to_exitcode(status)
+            if code:
+                raise Failed(f"{role} exited with {code}")
+            cpu_seconds[role] = usage.ru_utime + usage.ru_stime
+            if role == reporter:
+                for process in processes.values():
+                    assert process.stdin
+                    process.stdin.close()
+    stdout = processes[reporter].stdout
+    assert stdout
+    return cpu_seconds, stdout.read()
+
+
+def figures(cell: Cell, printed: bytes, messages: int) -> Sample:
+    try:
+        first, second = map(float, printed.split())
+    except ValueError:
+        raise Failed(f"printed {printed[:80]!r} instead of two numbers") from None
+    if RATE not in cell.metrics:
+        return {P50.key: first, P99.key: second}
+    if second != messages:
+        raise Failed(f"delivered {second:.0f} of {messages} messages")
+    return {RATE.key: first}
