@@ -17,7 +17,6 @@ pub use crate::routing::Trie;
 
 use crate::engine::{Core, State, Topic, Wait};
 use crate::kind::Kind;
-use crate::message::Body;
 use crate::pattern::{Publisher, Rep, Req, Router, Subscriber};
 use crate::peer::Profile;
 use crate::socket::{Closer, parse_endpoint};
@@ -248,29 +247,28 @@ pub fn is_bound(context: &Context, name: &str) -> bool {
 
 /// A message whose frames are queued by reference, however small they are.
 pub fn by_reference(frames: Vec<Bytes>) -> Message {
-    Message::with_body(Body::Pinned(frames))
+    let mut message = Message::new();
+    let content = message.content_mut();
+    (content.shared, content.is_pinned) = (frames, true);
+    message
 }
 
 /// Takes the frame at `index`, leaving an empty one, unless the message holds its frames inline.
 #[inline]
 pub fn take_shared_frame(message: &mut Message, index: usize) -> Option<Bytes> {
-    match &mut message.body {
-        Body::Inline(_) => None,
-        Body::One(frame) => (index == 0).then(|| mem::take(frame)),
-        Body::Many(frames) | Body::Pinned(frames) => frames.get_mut(index).map(mem::take),
-    }
+    message.content_mut().shared.get_mut(index).map(mem::take)
 }
 
 /// Messages have their sender under [`Quirks::describe_every_message`].
 #[inline]
 pub fn sender(message: &Message) -> Option<Sender> {
-    message.profile.clone().map(Sender)
+    message.content().profile.clone().map(Sender)
 }
 
 /// Like [`sender`], without the cost of sharing it.
 #[inline]
 pub fn take_sender(message: &mut Message) -> Option<Sender> {
-    message.profile.take().map(Sender)
+    message.content_mut().profile.take().map(Sender)
 }
 
 /// What the handshake of a message's connection established.

@@ -59,7 +59,7 @@ pub(crate) struct State {
     /// How many messages had been dropped when closing began, once it has.
     dropped_before_close: Option<u64>,
     /// The work that callers may do before they must let other tasks run.
-    credit: isize,
+    credit: usize,
     /// False for callers that have a thread to themselves.
     pub cooperative: bool,
 }

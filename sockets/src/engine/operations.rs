@@ -5,13 +5,12 @@ use std::pin::pin;
 use std::task::{Context, Poll};
 
 use super::{Core, State, Topic, Wait};
-use crate::options::or_unlimited;
 use crate::pattern::Subscriber;
 use crate::{Closed, Delivery, Limit, Message, RecvError, SendError, Subscription};
 
 /// A loop that never has to wait must still let the runtime accept, write and fire timers. tokio's
 /// own budget of 128 operations would cap batches, so callers yield after about this many bytes.
-pub(super) const CREDIT: isize = 1 << 20;
+pub(super) const CREDIT: usize = 1 << 20;
 const COST_PER_MESSAGE: usize = 128;
 
 /// Why a send did not go through.
@@ -51,31 +50,27 @@ impl Refusal {
 impl State {
     #[inline(always)]
     fn send(&mut self, message: &Message) -> Result<Delivery, Refusal> {
-        let (options, frames, bytes) = (self.pipes.options(), message.len(), message.byte_len());
+        let (frames, bytes) = (message.len(), message.byte_len());
+        let (most_frames, most_bytes) = self.pipes.largest_message;
         if self.is_closed() {
             return Err(Refusal::Closed);
         } else if frames == 0 {
             return Err(Refusal::Empty);
-        } else if frames > or_unlimited(options.max_frames) {
-            return Err(Refusal::TooManyFrames(options.max_frames));
-        } else if bytes > or_unlimited(options.max_message_size) {
-            return Err(Refusal::TooManyBytes(options.max_message_size));
+        } else if frames > most_frames {
+            return Err(Refusal::TooManyFrames(most_frames));
+        } else if bytes > most_bytes {
+            return Err(Refusal::TooManyBytes(most_bytes));
         }
         self.spend(bytes);
         self.pattern.send(&mut self.pipes, message)
     }
 
     #[inline(always)]
-    fn recv_into(&mut self, out: &mut Message) -> Result<(), RecvError> {
+    pub fn recv(&mut self) -> Result<Message, RecvError> {
         if self.is_closed() {
             return Err(RecvError::Closed);
         }
-        self.pattern.recv(&mut self.pipes, out)
-    }
-
-    pub fn recv(&mut self) -> Result<Message, RecvError> {
-        let mut message = Message::new();
-        self.recv_into(&mut message).map(|()| message)
+        self.pattern.recv(&mut self.pipes)
     }
 
     /// Whether a send would be accepted now, judging by its first frame if that is known.
@@ -92,12 +87,12 @@ impl State {
 
     #[inline]
     fn spend(&mut self, bytes: usize) {
-        self.credit = self.credit.saturating_sub_unsigned(COST_PER_MESSAGE + bytes);
+        self.credit = self.credit.saturating_sub(COST_PER_MESSAGE + bytes);
     }
 
     #[inline]
     fn must_yield(&mut self) -> bool {
-        let spent = self.credit <= 0;
+        let spent = self.credit == 0;
         if spent {
             self.credit = CREDIT;
         }
@@ -118,7 +113,6 @@ pub(crate) fn yield_to_runtime(cx: &mut Context<'_>) {
 }
 
 impl Core {
-    #[inline(never)]
     pub fn try_send(&self, message: &Message) -> Result<Delivery, Refusal> {
         loop {
             match self.with(|state| state.send(message)) {
@@ -128,7 +122,6 @@ impl Core {
         }
     }
 
-    #[inline(never)]
     pub fn poll_send(
         &self,
         cx: &mut Context<'_>,
@@ -163,50 +156,26 @@ impl Core {
         poll_fn(move |cx| self.poll_send(cx, waiting.wait(), message))
     }
 
-    #[inline]
     pub fn try_recv(&self) -> Result<Message, RecvError> {
-        let mut message = Message::new();
-        self.try_recv_into(&mut message).map(|()| message)
-    }
-
-    #[inline(never)]
-    fn try_recv_into(&self, out: &mut Message) -> Result<(), RecvError> {
-        self.with(|state| state.recv_into(out))
+        self.with(State::recv)
     }
 
     /// With `await_turn`, a REQ or REP that must send first waits for that instead of failing.
-    #[inline(always)]
     pub fn poll_recv(
         &self,
         cx: &mut Context<'_>,
         wait: &mut Wait,
         await_turn: bool,
     ) -> Poll<Result<Message, RecvError>> {
-        let mut message = Message::new();
-        match self.poll_recv_into(cx, wait, await_turn, &mut message) {
-            Poll::Ready(Ok(())) => Poll::Ready(Ok(message)),
-            Poll::Ready(Err(error)) => Poll::Ready(Err(error)),
-            Poll::Pending => Poll::Pending,
-        }
-    }
-
-    #[inline(never)]
-    fn poll_recv_into(
-        &self,
-        cx: &mut Context<'_>,
-        wait: &mut Wait,
-        await_turn: bool,
-        out: &mut Message,
-    ) -> Poll<Result<(), RecvError>> {
         let mut must_yield = false;
         let outcome = self.with(|state| {
             must_yield = state.must_yield();
             if must_yield {
                 return Poll::Pending;
             }
-            let outcome = state.recv_into(out);
-            match outcome {
-                Ok(()) => state.spend(out.byte_len()),
+            let outcome = state.recv();
+            match &outcome {
+                Ok(message) => state.spend(message.byte_len()),
                 Err(RecvError::Closed) => {}
                 Err(RecvError::OutOfTurn) if !await_turn => {}
                 Err(_) => {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Body, Inline, Message};
+use super::Message;
 
 /// Something that can be one frame of a [`Message`].
 ///
@@ -43,8 +43,9 @@ impl IntoFrame for &Bytes {
 impl<F: IntoFrame> From<F> for Message {
     #[inline(always)]
     fn from(frame: F) -> Self {
-        let inline = Inline::single(frame.as_ref());
-        Self::with_body(inline.map_or_else(|| Body::One(frame.into_frame()), Body::Inline))
+        let mut message = Self::new();
+        message.push(frame);
+        message
     }
 }
 

@@ -1,30 +1,25 @@
-//! Small messages, held without allocation and already in wire format.
+//! Small messages, held in one piece and already in wire format.
 
 use crate::queue::Load;
 
 /// Room for a routing id, a delimiter and 64 bytes of body, or for a short topic and the same.
-pub(crate) const CAPACITY: usize = 93;
+pub(crate) const CAPACITY: usize = 96;
 const HEADER: usize = 2;
 const MORE: u8 = 1;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Inline {
+    len: u16,
+    frames: u16,
     wire: [u8; CAPACITY],
-    len: u8,
-    frames: u8,
 }
 
 impl Inline {
     pub const EMPTY: Self = Self { wire: [0; CAPACITY], len: 0, frames: 0 };
 
-    /// A message of one frame, if that fits.
     #[inline(always)]
-    pub fn single(frame: &[u8]) -> Option<Self> {
-        let mut inline = Self::EMPTY;
-        inline.wire.get_mut(HEADER..HEADER + frame.len())?.copy_from_slice(frame);
-        inline.wire[1] = frame.len() as u8;
-        (inline.len, inline.frames) = ((HEADER + frame.len()) as u8, 1);
-        Some(inline)
+    pub fn clear(&mut self) {
+        (self.len, self.frames) = (0, 0);
     }
 
     /// Becomes the message at the front of `wire`, if that is whole, small and plainly framed.
@@ -45,10 +40,15 @@ impl Inline {
         // A copy of constant length is a few moves rather than a call.
         match wire.first_chunk() {
             Some(padded) => self.wire = *padded,
-            None => self.wire[..len].copy_from_slice(wire.get(..len)?),
+            None => self.fill_exactly(wire.get(..len)?),
         }
-        (self.len, self.frames) = (len as u8, frames as u8);
+        (self.len, self.frames) = (len as u16, frames as u16);
         Some(Load { messages: 1, payload: len - HEADER * frames, wire: len })
+    }
+
+    #[inline(never)]
+    fn fill_exactly(&mut self, wire: &[u8]) {
+        self.wire[..wire.len()].copy_from_slice(wire);
     }
 
     #[inline]
@@ -58,7 +58,7 @@ impl Inline {
     }
 
     /// Appends a frame, or returns false if it does not fit.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, frame: &[u8]) -> bool {
         let start = usize::from(self.len);
         let end = start + HEADER + frame.len();
@@ -71,7 +71,7 @@ impl Inline {
         self.wire[start] = 0;
         self.wire[start + 1] = frame.len() as u8;
         self.wire[start + HEADER..end].copy_from_slice(frame);
-        self.len = end as u8;
+        self.len = end as u16;
         self.frames += 1;
         true
     }
@@ -86,7 +86,7 @@ impl Inline {
         self.wire[0] = u8::from(self.frames > 0);
         self.wire[1] = frame.len() as u8;
         self.wire[HEADER..shift].copy_from_slice(frame);
-        self.len += shift as u8;
+        self.len += shift as u16;
         self.frames += 1;
         true
     }
@@ -95,8 +95,8 @@ impl Inline {
     pub fn remove_front(&mut self, count: usize) {
         let start = self.offset_of(count);
         self.wire.copy_within(start..usize::from(self.len), 0);
-        self.len -= start as u8;
-        self.frames -= count as u8;
+        self.len -= start as u16;
+        self.frames -= count as u16;
     }
 
     #[inline]

@@ -1,15 +1,16 @@
 //! Messages: sequences of frames that arrive whole or not at all.
 
+mod content;
 mod convert;
 mod inline;
 mod subscription;
 
 use std::ops::Index;
-use std::sync::Arc;
 use std::{fmt, mem, slice};
 
 use bytes::Bytes;
 
+use content::Content;
 pub use convert::IntoFrame;
 use inline::Inline;
 pub use subscription::Subscription;
@@ -18,50 +19,37 @@ use crate::peer::{PeerId, Profile};
 
 /// A sequence of frames, delivered whole or not at all.
 ///
-/// A message of up to about 90 bytes needs no allocation, and cloning a larger one shares its
-/// frames. Equality compares only the frames.
+/// Messages of up to about 90 bytes reuse each other's memory rather than allocate, and cloning a
+/// larger one shares its frames. Equality compares only the frames.
 ///
 /// ```
 /// let message = zestmq::Message::from(["orders.eu", "42"]);
 /// assert_eq!(message.len(), 2);
 /// assert_eq!(&message[1], b"42");
 /// ```
-#[derive(Clone)]
-pub struct Message {
-    pub(crate) body: Body,
-    pub(crate) peer: Option<PeerId>,
-    /// Left out when it would add nothing, since sharing it costs two atomic operations.
-    pub(crate) profile: Option<Arc<Profile>>,
-}
-
-#[derive(Clone)]
-pub(crate) enum Body {
-    Inline(Inline),
-    One(Bytes),
-    Many(Vec<Bytes>),
-    /// Frames that are queued by reference however small they are.
-    Pinned(Vec<Bytes>),
-}
+pub struct Message(Option<Box<Content>>);
 
 impl Message {
     /// A message with no frames yet.
     #[inline]
     pub const fn new() -> Self {
-        Self::with_body(Body::Inline(Inline::EMPTY))
+        Self(None)
     }
 
-    #[inline]
-    pub(crate) const fn with_body(body: Body) -> Self {
-        Self { body, peer: None, profile: None }
+    #[inline(always)]
+    pub(crate) fn content(&self) -> &Content {
+        self.0.as_deref().unwrap_or(&content::EMPTY)
+    }
+
+    #[inline(always)]
+    pub(crate) fn content_mut(&mut self) -> &mut Content {
+        self.0.get_or_insert_with(Content::obtain)
     }
 
     /// The number of frames.
     #[inline]
     pub fn len(&self) -> usize {
-        match &self.body {
-            Body::Inline(inline) => inline.frames(),
-            _ => self.shared().len(),
-        }
+        self.content().inline.frames() + self.shared().len()
     }
 
     /// Whether it has no frames. Such a message cannot be sent.
@@ -73,18 +61,22 @@ impl Message {
     /// The size of all frames together.
     #[inline]
     pub fn byte_len(&self) -> usize {
-        match &self.body {
-            Body::Inline(inline) => inline.load().payload,
-            _ => self.shared().iter().map(Bytes::len).sum(),
+        #[inline(never)]
+        fn total(frames: &[Bytes]) -> usize {
+            frames.iter().map(Bytes::len).sum()
+        }
+        match self.shared() {
+            [] => self.content().inline.load().payload,
+            frames => total(frames),
         }
     }
 
     /// The frame at `index`.
     #[inline]
     pub fn get(&self, index: usize) -> Option<&[u8]> {
-        match &self.body {
-            Body::Inline(inline) => inline.get(index),
-            _ => self.shared().get(index).map(|frame| &frame[..]),
+        match self.shared() {
+            [] => self.content().inline.get(index),
+            frames => frames.get(index).map(|frame| &frame[..]),
         }
     }
 
@@ -96,11 +88,10 @@ impl Message {
     /// The frames in order.
     #[inline]
     pub fn frames(&self) -> Frames<'_> {
-        match &self.body {
-            Body::Inline(inline) => {
-                Frames { inline: inline.wire(), shared: [].iter(), left: inline.frames() }
-            }
-            _ => Frames { inline: &[], shared: self.shared().iter(), left: self.shared().len() },
+        Frames {
+            inline: self.content().inline.wire(),
+            shared: self.shared().iter(),
+            left: self.len(),
         }
     }
 
@@ -110,28 +101,20 @@ impl Message {
     }
 
     /// Adds a last frame.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, frame: impl IntoFrame) {
-        if let Body::Inline(inline) = &mut self.body {
-            if inline.push(frame.as_ref()) {
-                return;
-            }
-            if inline.frames() == 0 {
-                self.body = Body::One(frame.into_frame());
-                return;
-            }
+        let content = self.content_mut();
+        if !(content.shared.is_empty() && content.inline.push(frame.as_ref())) {
+            self.spill().push(frame.into_frame());
         }
-        self.spill().push(frame.into_frame());
     }
 
     /// Adds a first frame.
     pub fn push_front(&mut self, frame: impl IntoFrame) {
-        if let Body::Inline(inline) = &mut self.body
-            && inline.push_front(frame.as_ref())
-        {
-            return;
+        let content = self.content_mut();
+        if !(content.shared.is_empty() && content.inline.push_front(frame.as_ref())) {
+            self.spill().insert(0, frame.into_frame());
         }
-        self.spill().insert(0, frame.into_frame());
     }
 
     /// Removes the first frame.
@@ -145,56 +128,76 @@ impl Message {
     /// about it.
     #[inline]
     pub fn peer(&self) -> Option<PeerId> {
-        self.peer
+        self.content().peer
     }
 
     /// The user id that the authenticator gave to the sender.
     pub fn user_id(&self) -> Option<&str> {
-        self.profile.as_ref()?.user_id.as_deref()
+        self.content().profile.as_ref()?.user_id.as_deref()
     }
 
     /// A property that the authenticator gave to the sender, who cannot forge it.
     pub fn granted(&self, name: &str) -> Option<&[u8]> {
-        self.profile.as_ref()?.granted.get(name)
+        self.content().profile.as_ref()?.granted.get(name)
     }
 
     /// An application property, such as `X-Version`, that the sender announced about itself.
     pub fn property(&self, name: &str) -> Option<&[u8]> {
-        self.profile.as_ref().filter(|_| !Profile::is_standard(name))?.metadata.get(name)
+        self.content().profile.as_ref().filter(|_| !Profile::is_standard(name))?.metadata.get(name)
     }
 
     /// Removes the first `count` frames, which must exist.
     pub(crate) fn remove_front(&mut self, count: usize) {
-        match &mut self.body {
-            Body::Inline(inline) => inline.remove_front(count),
-            _ => drop(self.spill().drain(..count)),
+        let content = self.content_mut();
+        if content.shared.is_empty() {
+            content.inline.remove_front(count);
+        } else {
+            content.shared.drain(..count);
         }
     }
 
     /// The frames, unless they are inline.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn shared(&self) -> &[Bytes] {
-        match &self.body {
-            Body::Inline(_) => &[],
-            Body::One(frame) => slice::from_ref(frame),
-            Body::Many(frames) | Body::Pinned(frames) => frames,
-        }
+        &self.content().shared
+    }
+
+    /// The memory that it takes, roughly.
+    pub(crate) fn footprint(&self) -> usize {
+        let shared = self.shared().iter().map(|frame| size_of::<Bytes>() + frame.len());
+        size_of::<Content>() + shared.sum::<usize>()
     }
 
     /// Changes to the form that can hold any frames.
     fn spill(&mut self) -> &mut Vec<Bytes> {
-        if let Body::Inline(_) | Body::One(_) = self.body {
-            let mut frames = Vec::with_capacity(self.len() + 2);
-            match &mut self.body {
-                Body::One(frame) => frames.push(mem::take(frame)),
-                _ => frames.extend(self.frames().map(Bytes::copy_from_slice)),
-            }
-            self.body = Body::Many(frames);
+        let Content { inline, shared, .. } = self.content_mut();
+        let mut wire = inline.wire();
+        while let Some((frame, rest)) = Inline::split_first(wire) {
+            shared.push(Bytes::copy_from_slice(frame));
+            wire = rest;
         }
-        match &mut self.body {
-            Body::Many(frames) | Body::Pinned(frames) => frames,
-            Body::Inline(_) | Body::One(_) => unreachable!("converted above"),
+        inline.clear();
+        shared
+    }
+}
+
+impl Drop for Message {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(content) = self.0.take() {
+            content.recycle();
         }
+    }
+}
+
+impl Clone for Message {
+    fn clone(&self) -> Self {
+        let mut clone = Self::new();
+        let (to, from) = (clone.content_mut(), self.content());
+        (to.inline, to.is_pinned, to.peer) = (from.inline, from.is_pinned, from.peer);
+        to.shared.extend_from_slice(&from.shared);
+        to.profile.clone_from(&from.profile);
+        clone
     }
 }
 

@@ -20,8 +20,8 @@ impl Pattern for Dealer {
         self.outgoing.next(pipes).map(drop)
     }
 
-    fn recv(&mut self, pipes: &mut Pipes, out: &mut Message) -> Result<(), RecvError> {
-        self.incoming.recv(pipes, out)
+    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+        self.incoming.recv(pipes)
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {

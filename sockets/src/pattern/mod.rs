@@ -55,9 +55,7 @@ pub(crate) trait Pattern: Any + Send {
         Err(Refusal::OutOfTurn)
     }
 
-    /// Fills `out`, which is new. Returning a message through each layer would cost more in copies
-    /// than all the rest of a receive.
-    fn recv(&mut self, pipes: &mut Pipes, out: &mut Message) -> Result<(), RecvError> {
+    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
         Err(RecvError::OutOfTurn)
     }
 

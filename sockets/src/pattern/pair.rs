@@ -32,8 +32,8 @@ impl Pattern for Pair {
         self.destination(pipes).map(drop)
     }
 
-    fn recv(&mut self, pipes: &mut Pipes, out: &mut Message) -> Result<(), RecvError> {
-        self.incoming.recv(pipes, out)
+    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+        self.incoming.recv(pipes)
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {

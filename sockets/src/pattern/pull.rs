@@ -9,8 +9,8 @@ use crate::{Message, PeerId, RecvError};
 pub(super) struct Pull(FairQueue);
 
 impl Pattern for Pull {
-    fn recv(&mut self, pipes: &mut Pipes, out: &mut Message) -> Result<(), RecvError> {
-        self.0.recv(pipes, out)
+    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+        self.0.recv(pipes)
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {

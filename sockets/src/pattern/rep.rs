@@ -53,19 +53,19 @@ impl Pattern for Rep {
         self.owed.as_ref().map(drop).ok_or(Refusal::OutOfTurn)
     }
 
-    fn recv(&mut self, pipes: &mut Pipes, out: &mut Message) -> Result<(), RecvError> {
+    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
         if self.owed.is_some() && !self.relaxed {
             return Err(RecvError::OutOfTurn);
         }
         let peer = self.incoming.next(pipes, has_envelope).ok_or(RecvError::Empty)?;
         let is_awaited = pipes[peer].joined && pipes[peer].earlier.is_empty();
-        self.incoming.take(pipes, peer, out);
-        let hops = out.frames().take_while(|frame| !frame.is_empty()).count();
-        let envelope = out.frames().take(hops + 1).collect();
-        pipes.effects.strip(out, hops + 1);
+        let mut request = self.incoming.take(pipes, peer)?;
+        let hops = request.frames().take_while(|frame| !frame.is_empty()).count();
+        let envelope = request.frames().take(hops + 1).collect();
+        pipes.effects.strip(&mut request, hops + 1);
         self.owed = Some(Reply { peer, is_awaited, envelope });
         pipes.wake(Topic::Room);
-        Ok(())
+        Ok(request)
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {

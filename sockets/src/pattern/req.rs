@@ -65,7 +65,7 @@ impl Req {
 
     fn reset(&mut self, pipes: &mut Pipes, reason: DiscardReason) {
         if let Exchange::Answered(reply) = mem::take(&mut self.exchange) {
-            pipes.account(reply.peer).unread.remove(&reply);
+            pipes.account(reply.peer()).unread.remove(&reply);
             pipes.discard_popped(reply, reason);
         }
     }
@@ -117,14 +117,13 @@ impl Pattern for Req {
         self.outgoing.next(pipes).map(drop)
     }
 
-    fn recv(&mut self, pipes: &mut Pipes, out: &mut Message) -> Result<(), RecvError> {
+    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
         match mem::take(&mut self.exchange) {
             Exchange::Idle => Err(RecvError::OutOfTurn),
             Exchange::Answered(reply) => {
-                pipes.account(reply.peer).unread.remove(&reply);
+                pipes.account(reply.peer()).unread.remove(&reply);
                 pipes.wake(Topic::Room);
-                *out = reply;
-                Ok(())
+                Ok(reply)
             }
             asked @ Exchange::Asked { .. } => {
                 self.exchange = asked;

@@ -83,14 +83,14 @@ impl Pattern for Router {
         if accepts { Ok(()) } else { Err(Refusal::Full) }
     }
 
-    fn recv(&mut self, pipes: &mut Pipes, out: &mut Message) -> Result<(), RecvError> {
+    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
         let id = self.incoming.next(pipes, |_| true).ok_or(RecvError::Empty)?;
         let sender = pipes[id].next_sender().ok_or(RecvError::Empty)?;
         // Copied first, since taking the message may be the end of its pipe.
         let routing_id = smallvec::SmallVec::<[u8; 32]>::from_slice(&sender.routing_id);
-        self.incoming.take(pipes, id, out);
-        out.push_front(&routing_id[..]);
-        Ok(())
+        let mut message = self.incoming.take(pipes, id)?;
+        message.push_front(&routing_id[..]);
+        Ok(message)
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {

@@ -43,8 +43,8 @@ impl Pattern for Stream {
         routing_id.map_or(Ok(()), |_| self.0.check_send(pipes, routing_id))
     }
 
-    fn recv(&mut self, pipes: &mut Pipes, out: &mut Message) -> Result<(), RecvError> {
-        self.0.recv(pipes, out)
+    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+        self.0.recv(pipes)
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {

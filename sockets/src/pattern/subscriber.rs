@@ -100,10 +100,9 @@ impl Pattern for Subscriber {
         if self.filters { Err(Refusal::OutOfTurn) } else { Ok(()) }
     }
 
-    fn recv(&mut self, pipes: &mut Pipes, out: &mut Message) -> Result<(), RecvError> {
+    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
         let id = self.next(pipes).ok_or(RecvError::Empty)?;
-        self.incoming.take(pipes, id, out);
-        Ok(())
+        self.incoming.take(pipes, id)
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {

@@ -13,7 +13,6 @@ pub(crate) use buffer::{Buffer, CHUNK};
 use rope::Rope;
 pub(crate) use rope::SLICE_FROM;
 
-use crate::message::Body;
 use crate::{Count, Message};
 
 /// From this size, an extra piece in a vectored write costs less than a copy.
@@ -103,9 +102,10 @@ impl Queue {
 
     #[inline(always)]
     pub fn push(&mut self, message: &Message) -> Load {
-        let Body::Inline(inline) = &message.body else {
+        if !message.shared().is_empty() {
             return self.push_from(message, 0);
-        };
+        }
+        let inline = &message.content().inline;
         let load = inline.load();
         let tail = self.bytes.reserve(inline.padded().len());
         let end = tail.len() + load.wire;
@@ -116,8 +116,9 @@ impl Queue {
     }
 
     /// Appends `message` without its first `skip` frames.
+    #[inline(never)]
     pub fn push_from(&mut self, message: &Message, skip: usize) -> Load {
-        let share_from = if matches!(message.body, Body::Pinned(_)) { 1 } else { SHARE_FROM };
+        let share_from = if message.content().is_pinned { 1 } else { SHARE_FROM };
         let mut load = Load::default();
         for (index, frame) in message.frames().enumerate().skip(skip) {
             let more = index + 1 < message.len();
@@ -167,44 +168,32 @@ impl Queue {
     }
 
     /// Removes the first message. Shared frames move into it, so none is dropped here.
-    pub fn pop(&mut self) -> Option<Message> {
-        (!self.is_empty()).then(|| {
-            let mut message = Message::new();
-            self.pop_into(&mut message);
-            message
-        })
-    }
-
-    /// Like [`pop`](Self::pop), from a queue that has a message and into a new one.
     #[inline(always)]
-    pub fn pop_into(&mut self, out: &mut Message) {
-        if let Body::Inline(inline) = &mut out.body
-            && let Some(load) = inline.fill(self.bytes.front())
-        {
+    pub fn pop(&mut self) -> Option<Message> {
+        if self.is_empty() {
+            return None;
+        }
+        let mut message = Message::new();
+        let content = message.content_mut();
+        if let Some(load) = content.inline.fill(self.bytes.front()) {
             self.bytes.advance(load.wire);
             self.load -= load;
         } else {
-            self.pop_frames(out);
+            self.pop_frames(&mut content.shared);
         }
+        Some(message)
     }
 
     #[inline(never)]
-    fn pop_frames(&mut self, out: &mut Message) {
-        let mut frames = Vec::new();
+    fn pop_frames(&mut self, frames: &mut Vec<Bytes>) {
         while let Some((header, header_len)) = Header::parse(self.bytes.front()) {
             self.bytes.advance(header_len);
-            let body = self.bytes.take(header.size as usize);
-            self.load -= frame_load(header_len, body.len(), header.more);
-            if !header.more && frames.is_empty() {
-                out.body = Body::One(body);
-                return;
-            }
-            frames.push(body);
+            frames.push(self.bytes.take(header.size as usize));
+            self.load -= frame_load(header_len, header.size as usize, header.more);
             if !header.more {
                 break;
             }
         }
-        out.body = Body::Many(frames);
     }
 
     /// Looks at the frames without removing them.

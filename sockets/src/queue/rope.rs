@@ -16,11 +16,14 @@ const KEPT_WHEN_EMPTY: usize = 256;
 /// What was appended in one call always stays contiguous.
 #[derive(Default)]
 pub(crate) struct Rope {
-    /// The older bytes. No part is empty.
+    /// The oldest part, apart from the others because every read starts here. If it is empty there
+    /// are no others.
+    head: Bytes,
+    /// The other parts. None is empty.
     parts: VecDeque<Bytes>,
     /// The newest bytes.
     tail: Buffer,
-    /// How much has been consumed of the first part or, if there is none, of the tail.
+    /// How much has been consumed of the head or, if that is empty, of the tail.
     offset: usize,
     /// How long the tail last became: the best guess at what the next burst needs.
     last_burst: usize,
@@ -30,18 +33,24 @@ impl Rope {
     /// The first contiguous bytes.
     #[inline(always)]
     pub fn front(&self) -> &[u8] {
-        &self.parts.front().map_or(&self.tail[..], |part| &part[..])[self.offset..]
+        &self.first_piece()[self.offset..]
+    }
+
+    #[inline(always)]
+    fn first_piece(&self) -> &[u8] {
+        if self.head.is_empty() { &self.tail } else { &self.head }
     }
 
     /// The contiguous pieces in order.
     pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
-        let all = self.parts.iter().map(|part| &part[..]).chain([&self.tail[..]]);
-        iter::once(self.front()).chain(all.skip(1)).filter(|piece| !piece.is_empty())
+        let tail = if self.head.is_empty() { &[] } else { &self.tail[..] };
+        let later = self.parts.iter().map(|part| &part[..]).chain([tail]);
+        iter::once(self.front()).chain(later).filter(|piece| !piece.is_empty())
     }
 
     /// Whether it refers to memory that someone else may own.
     pub fn has_shared_parts(&self) -> bool {
-        !self.parts.is_empty()
+        !self.head.is_empty()
     }
 
     /// The buffer to append to, with room for `extra` bytes.
@@ -71,16 +80,25 @@ impl Rope {
     pub fn push_shared(&mut self, bytes: Bytes) {
         if !bytes.is_empty() {
             self.seal();
-            self.parts.push_back(bytes);
+            self.push_part(bytes);
+        }
+    }
+
+    fn push_part(&mut self, part: Bytes) {
+        if self.head.is_empty() {
+            self.head = part;
+        } else {
+            self.parts.push_back(part);
         }
     }
 
     /// Turns the tail into a part, so that something can follow it.
     fn seal(&mut self) {
         if self.tail.is_worth_sharing() {
-            self.parts.push_back(self.tail.share());
+            let part = self.tail.share();
+            self.push_part(part);
         } else if !self.tail.is_empty() {
-            self.parts.push_back(Bytes::copy_from_slice(&self.tail));
+            self.push_part(Bytes::copy_from_slice(&self.tail));
             self.tail.clear();
         }
     }
@@ -89,20 +107,20 @@ impl Rope {
     #[inline(always)]
     pub fn advance(&mut self, len: usize) {
         self.offset += len;
-        if self.offset == self.parts.front().map_or(self.tail.len(), Bytes::len) {
+        if self.offset == self.first_piece().len() {
             self.next_piece();
         }
     }
 
     #[inline(never)]
-    fn next_piece(&mut self) -> Option<Bytes> {
+    fn next_piece(&mut self) -> Bytes {
         self.offset = 0;
-        let part = self.parts.pop_front();
-        if part.is_none() {
+        let part = mem::replace(&mut self.head, self.parts.pop_front().unwrap_or_default());
+        if part.is_empty() {
             self.last_burst = self.tail.len();
             self.tail.clear();
         }
-        if self.parts.is_empty() && self.tail.is_empty() {
+        if self.head.is_empty() && self.tail.is_empty() {
             if self.tail.capacity() > KEPT_WHEN_EMPTY {
                 self.tail = Buffer::default();
             }
@@ -122,9 +140,9 @@ impl Rope {
 
     /// Takes `len` bytes of the front piece by reference, if that is better than copying them.
     fn take_shared(&mut self, len: usize) -> Option<Bytes> {
-        let part = self.parts.front()?;
+        let part = Some(&self.head).filter(|head| !head.is_empty())?;
         if len == part.len() {
-            return self.next_piece();
+            return Some(self.next_piece());
         }
         let slice = (len >= SLICE_FROM).then(|| part.slice(self.offset..self.offset + len))?;
         self.advance(len);
@@ -165,11 +183,15 @@ impl Rope {
         if other.tail.len() >= SLICE_FROM {
             other.seal();
         }
-        while let Some(mut part) = other.parts.pop_front() {
-            part.advance(mem::take(&mut other.offset));
+        while !other.head.is_empty() {
+            let consumed = other.offset;
+            let mut part = other.next_piece();
+            part.advance(consumed);
             self.push_shared(part);
         }
-        self.push_copy(other.front());
-        other.next_piece();
+        if !other.tail.is_empty() {
+            self.push_copy(other.front());
+            other.next_piece();
+        }
     }
 }

@@ -1,7 +1,6 @@
 //! Receiving from peers in turn.
 
-use std::collections::VecDeque;
-
+use super::rotation::Rotation;
 use crate::engine::Pipes;
 use crate::queue::Queue;
 use crate::{DiscardReason, Message, PeerId, RecvError};
@@ -9,7 +8,7 @@ use crate::{DiscardReason, Message, PeerId, RecvError};
 /// Holds only pipes with unread messages, so idle peers cost nothing.
 #[derive(Default)]
 pub(crate) struct FairQueue {
-    rotation: VecDeque<PeerId>,
+    rotation: Rotation,
 }
 
 impl FairQueue {
@@ -17,7 +16,7 @@ impl FairQueue {
         let pipe = &mut pipes[id];
         if !pipe.in_recv_rotation && !pipe.inbox.is_empty() {
             pipe.in_recv_rotation = true;
-            self.rotation.push_back(id);
+            self.rotation.join(id);
         }
     }
 
@@ -25,7 +24,7 @@ impl FairQueue {
     #[inline(always)]
     pub fn next(&mut self, pipes: &mut Pipes, wanted: impl Fn(&Queue) -> bool) -> Option<PeerId> {
         loop {
-            let id = *self.rotation.front()?;
+            let id = self.rotation.current()?;
             match pipes.get_mut(id) {
                 Some(pipe) if pipe.inbox.is_empty() => pipe.in_recv_rotation = false,
                 Some(pipe) if wanted(&pipe.inbox) => return Some(id),
@@ -35,29 +34,28 @@ impl FairQueue {
                 }
                 None => {}
             }
-            self.rotation.pop_front();
+            self.rotation.remove_current();
         }
     }
 
     /// Takes the message of the pipe that [`next`](Self::next) returned, and ends its turn.
     #[inline(always)]
-    pub fn take(&mut self, pipes: &mut Pipes, id: PeerId, out: &mut Message) {
+    pub fn take(&mut self, pipes: &mut Pipes, id: PeerId) -> Result<Message, RecvError> {
         let pipe = &mut pipes[id];
         if pipe.inbox.len() == 1 {
             pipe.answer_due = true;
             pipe.in_recv_rotation = false;
-            self.rotation.pop_front();
-        } else if self.rotation.len() > 1 {
-            self.rotation.rotate_left(1);
+            self.rotation.remove_current();
+        } else {
+            self.rotation.advance();
         }
-        pipes.pop_into(id, out);
+        pipes.pop(id).ok_or(RecvError::Empty)
     }
 
     #[inline(always)]
-    pub fn recv(&mut self, pipes: &mut Pipes, out: &mut Message) -> Result<(), RecvError> {
+    pub fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
         let id = self.next(pipes, |_| true).ok_or(RecvError::Empty)?;
-        self.take(pipes, id, out);
-        Ok(())
+        self.take(pipes, id)
     }
 
     pub fn can_recv(&mut self, pipes: &mut Pipes) -> bool {

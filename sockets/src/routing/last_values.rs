@@ -7,8 +7,7 @@ use std::sync::Arc;
 use crate::Message;
 
 /// What an entry costs beyond its bytes, roughly, so that tiny messages are bounded too.
-const ENTRY_OVERHEAD: usize = 256;
-const FRAME_OVERHEAD: usize = 32;
+const ENTRY_OVERHEAD: usize = 128;
 
 /// A topic is a whole first frame. When the cache is full, the longest-unchanged topic goes.
 #[derive(Default)]
@@ -21,7 +20,7 @@ pub(crate) struct LastValues {
 }
 
 fn cost(message: &Message) -> usize {
-    ENTRY_OVERHEAD + message[0].len() + message.byte_len() + FRAME_OVERHEAD * message.len()
+    ENTRY_OVERHEAD + message[0].len() + message.footprint()
 }
 
 impl LastValues {
@@ -38,15 +37,19 @@ impl LastValues {
     pub fn store(&mut self, message: &Message) {
         // Even a message too large to keep makes the previous value stale.
         let topic = self.remove(&message[0]);
-        if cost(message) > self.capacity {
+        if message.byte_len() > self.capacity {
+            return;
+        }
+        // A copy, because a shared frame may pin far more memory than its length.
+        let message: Message = message.frames().collect();
+        if cost(&message) > self.capacity {
             return;
         }
         let topic = topic.unwrap_or_else(|| message[0].into());
         self.stored += 1;
-        self.used += cost(message);
+        self.used += cost(&message);
         self.by_age.insert(self.stored, Arc::clone(&topic));
-        // A copy, because a shared frame may pin far more memory than its length.
-        self.by_topic.insert(topic, (self.stored, message.frames().collect()));
+        self.by_topic.insert(topic, (self.stored, message));
         self.shrink();
     }
 

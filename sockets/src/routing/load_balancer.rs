@@ -1,16 +1,15 @@
 //! Sending to peers in turn.
 
-use std::collections::VecDeque;
-
+use super::rotation::Rotation;
 use crate::engine::{Pipe, Pipes, Refusal};
 use crate::{Delivery, Message, PeerId};
 
 /// Pipes leave the rotation when they are found full, so full peers cost nothing.
 #[derive(Default)]
 pub(crate) struct LoadBalancer {
-    rotation: VecDeque<PeerId>,
+    rotation: Rotation,
     /// Pipes that lost their peer. They get messages only while no peer at all is connected.
-    reserve: VecDeque<PeerId>,
+    reserve: Vec<PeerId>,
 }
 
 impl LoadBalancer {
@@ -19,14 +18,14 @@ impl LoadBalancer {
         if !pipe.in_send_rotation {
             self.reserve.retain(|&reserved| reserved != id);
             pipe.in_send_rotation = true;
-            self.rotation.push_back(id);
+            self.rotation.join(id);
         }
     }
 
     /// Forgets a pipe that may be about to go, since a socket that never sends would not notice.
     pub fn withdraw(&mut self, pipes: &mut Pipes, id: PeerId) {
         if std::mem::take(&mut pipes[id].in_send_rotation) {
-            self.rotation.retain(|&member| member != id);
+            self.rotation.remove(id);
         }
         self.reserve.retain(|&reserved| reserved != id);
     }
@@ -34,8 +33,8 @@ impl LoadBalancer {
     /// The pipe whose turn it is.
     #[inline(always)]
     pub fn next(&mut self, pipes: &mut Pipes) -> Result<PeerId, Refusal> {
-        match self.rotation.front() {
-            Some(&id) if Self::is_usable(pipes, &pipes[id]) && !pipes[id].lost => Ok(id),
+        match self.rotation.current() {
+            Some(id) if Self::is_usable(pipes, &pipes[id]) && !pipes[id].lost => Ok(id),
             _ => self.search(pipes),
         }
     }
@@ -50,18 +49,18 @@ impl LoadBalancer {
         if pipes.joined == 0 {
             for id in self.reserve.drain(..) {
                 pipes[id].in_send_rotation = true;
-                self.rotation.push_back(id);
+                self.rotation.join(id);
             }
         }
-        while let Some(&id) = self.rotation.front() {
+        while let Some(id) = self.rotation.current() {
             let pipe = &pipes[id];
             if pipe.lost && pipes.joined > 0 && !pipe.origin.quirks.deal_to_lost_peers {
-                self.reserve.push_back(id);
+                self.reserve.push(id);
             } else if Self::is_usable(pipes, pipe) {
                 return Ok(id);
             }
             pipes[id].in_send_rotation = false;
-            self.rotation.pop_front();
+            self.rotation.remove_current();
         }
         Err(Refusal::Full)
     }
@@ -69,9 +68,7 @@ impl LoadBalancer {
     /// Ends the turn of the pipe that [`next`](Self::next) returned.
     #[inline(always)]
     pub fn advance(&mut self) {
-        if self.rotation.len() > 1 {
-            self.rotation.rotate_left(1);
-        }
+        self.rotation.advance();
     }
 
     #[inline(always)]

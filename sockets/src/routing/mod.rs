@@ -4,6 +4,7 @@ mod fair_queue;
 mod fan_out;
 mod last_values;
 mod load_balancer;
+mod rotation;
 mod trie;
 
 pub(crate) use fair_queue::FairQueue;

@@ -58,27 +58,19 @@ impl Pipes {
     }
 
     /// Takes the next message from an inbox. That may be the end of an orphaned pipe.
-    pub fn pop(&mut self, id: PeerId) -> Option<Message> {
-        (!self.slots[id].inbox.is_empty()).then(|| {
-            let mut message = Message::new();
-            self.pop_into(id, &mut message);
-            message
-        })
-    }
-
-    /// Like [`pop`](Self::pop), from an inbox that has a message and into a new one.
     #[inline(always)]
-    pub fn pop_into(&mut self, id: PeerId, out: &mut Message) {
+    pub fn pop(&mut self, id: PeerId) -> Option<Message> {
         let pipe = &mut self.slots[id];
-        pipe.inbox.pop_into(out);
-        out.peer = Some(id);
+        let mut message = pipe.inbox.pop()?;
+        message.content_mut().peer = Some(id);
         if pipe.describes {
-            out.profile = pipe.next_sender().cloned();
+            message.content_mut().profile = pipe.next_sender().cloned();
         }
         let may_resume = pipe.paused && self.recv_mark.is_at_least_twice(pipe.inbox.load());
         if may_resume || !pipe.earlier.is_empty() {
             self.note_removal(id, 1);
         }
+        Some(message)
     }
 
     /// Discards the first `count` messages of an inbox.
@@ -101,7 +93,7 @@ impl Pipes {
 
     /// Discards a message that was taken from an inbox.
     pub fn discard_popped(&mut self, message: Message, reason: DiscardReason) {
-        self.account(message.peer).discarded[reason as usize] += Count::of(&message);
+        self.account(message.peer()).discarded[reason as usize] += Count::of(&message);
         self.effects.dispose_message(message);
     }
 

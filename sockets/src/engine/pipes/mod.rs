@@ -67,6 +67,8 @@ pub(crate) struct Pipes {
     options: Options,
     send_mark: Mark,
     recv_mark: Mark,
+    /// The most frames and bytes in a message to send.
+    pub largest_message: (usize, usize),
     pub conflate_outbound: bool,
     pub conflate_inbound: bool,
     pub effects: Effects,
@@ -106,6 +108,7 @@ impl Pipes {
             options: Options::default(),
             send_mark: Mark::new(0, 0),
             recv_mark: Mark::new(0, 0),
+            largest_message: (0, 0),
             conflate_outbound: false,
             conflate_inbound: false,
             effects: Effects::default(),
@@ -129,6 +132,8 @@ impl Pipes {
     pub fn replace_options(&mut self, options: Options) -> Options {
         self.send_mark = Mark::new(options.send_hwm, options.send_hwm_bytes);
         self.recv_mark = Mark::new(options.recv_hwm, options.recv_hwm_bytes);
+        self.largest_message =
+            (or_unlimited(options.max_frames), or_unlimited(options.max_message_size));
         std::mem::replace(&mut self.options, options)
     }
 

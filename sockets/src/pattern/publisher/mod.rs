@@ -224,18 +224,18 @@ impl Pattern for Publisher {
         if self.fan_out.is_anyone_full(pipes) { Err(Refusal::Full) } else { Ok(()) }
     }
 
-    fn recv(&mut self, pipes: &mut Pipes, out: &mut Message) -> Result<(), RecvError> {
+    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
         let notice = self.notices.as_mut().and_then(|it| it.pop(pipes)).ok_or(RecvError::Empty)?;
         if self.approval == Approval::ManualLastValue && Subscription::parse(&notice).is_some() {
-            self.last_requester = notice.peer.filter(|&id| pipes.get(id).is_some_and(|p| p.joined));
+            self.last_requester =
+                notice.peer().filter(|&id| pipes.get(id).is_some_and(|p| p.joined));
         }
         // Each deferred peer has notices in the queue, so each is reconsidered in good time.
-        if let Some(id) = notice.peer {
+        if let Some(id) = notice.peer() {
             self.resume(pipes, id);
         }
         pipes.wake(Topic::Changes);
-        *out = notice;
-        Ok(())
+        Ok(notice)
     }
 
     fn can_recv(&mut self, _: &mut Pipes) -> bool {

@@ -31,10 +31,6 @@ struct Share {
     upstream_messages: usize,
 }
 
-fn cost(notice: &Message) -> usize {
-    size_of::<Message>() + size_of_val(notice.shared()) + notice.byte_len()
-}
-
 fn is_upstream(notice: &Message) -> bool {
     Subscription::parse(notice).is_none()
 }
@@ -58,22 +54,22 @@ impl Notices {
         let share = self.shares.entry(id).or_insert(Share { since, ..Share::default() });
         share.upstream_messages += usize::from(is_upstream(&notice));
         for total in [&mut share.bytes, &mut self.attributed, &mut self.bytes] {
-            *total += cost(&notice);
+            *total += notice.footprint();
         }
-        notice.peer = Some(id);
+        notice.content_mut().peer = Some(id);
         self.queue.push_back(notice);
     }
 
     pub fn pop(&mut self, pipes: &mut Pipes) -> Option<Message> {
         let notice = self.queue.pop_front()?;
-        pipes.account(notice.peer).unread.remove(&notice);
-        let share = notice.peer.and_then(|id| self.shares.get_mut(&id));
+        pipes.account(notice.peer()).unread.remove(&notice);
+        let share = notice.peer().and_then(|id| self.shares.get_mut(&id));
         if let Some(share) = share.filter(|share| share.since <= self.popped) {
             share.upstream_messages -= usize::from(is_upstream(&notice));
-            share.bytes -= cost(&notice);
-            self.attributed -= cost(&notice);
+            share.bytes -= notice.footprint();
+            self.attributed -= notice.footprint();
         }
-        self.bytes -= cost(&notice);
+        self.bytes -= notice.footprint();
         self.popped += 1;
         if self.queue.is_empty() {
             self.queue.shrink_to(16);
