@@ -77,6 +77,7 @@ impl Core {
             if state.is_closed() {
                 return None;
             }
+            state.credit = 0;
             state.dropped_before_close = Some(state.pipes.stats().dropped().messages);
             for binding in state.bindings.drain(..) {
                 state.pipes.effects.later(binding.stop);

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::pipe::Link;
+use super::pipe::{Link, PATIENCE};
 use super::{Flush, Flushed, Origin, State, Topic};
 use crate::options::or_unlimited;
 use crate::peer::Profile;
@@ -76,6 +76,7 @@ impl State {
             writer: Arc::clone(writer),
             waker: None,
             flushed: Flushed::Everything,
+            patience: PATIENCE,
             profile: Arc::new(profile),
         });
         if joins {

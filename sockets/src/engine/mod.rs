@@ -58,7 +58,8 @@ pub(crate) struct State {
     pub bindings: Vec<Binding>,
     /// How many messages had been dropped when closing began, once it has.
     dropped_before_close: Option<u64>,
-    /// The work that callers may do before they must let other tasks run.
+    /// The work that callers may do before they must let other tasks run. None once it is closed,
+    /// so that the usual case has one thing to check.
     credit: usize,
     /// False for callers that have a thread to themselves.
     pub cooperative: bool,

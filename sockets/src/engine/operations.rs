@@ -18,7 +18,7 @@ const COST_PER_MESSAGE: usize = 128;
 #[allow(missing_docs, reason = "these mirror SendError")]
 pub enum Refusal {
     Full,
-    /// The pattern has arranged for a write, after which the send must be tried again.
+    /// A peer is full and may not be for long: try again before dropping.
     Relieving,
     TimedOut,
     Unroutable,
@@ -48,29 +48,55 @@ impl Refusal {
 }
 
 impl State {
+    /// The usual case of a send, and no more. The others are left to [`send`](Self::send).
     #[inline(always)]
-    fn send(&mut self, message: &Message) -> Result<Delivery, Refusal> {
+    fn send_quickly(&mut self, message: &Message) -> Option<Delivery> {
         let (frames, bytes) = (message.len(), message.byte_len());
         let (most_frames, most_bytes) = self.pipes.largest_message;
-        if self.is_closed() {
-            return Err(Refusal::Closed);
-        } else if frames == 0 {
-            return Err(Refusal::Empty);
-        } else if frames > most_frames {
-            return Err(Refusal::TooManyFrames(most_frames));
-        } else if bytes > most_bytes {
-            return Err(Refusal::TooManyBytes(most_bytes));
+        if self.credit == 0 || frames.wrapping_sub(1) >= most_frames || bytes > most_bytes {
+            return None;
         }
         self.spend(bytes);
-        self.pattern.send(&mut self.pipes, message)
+        self.pattern.send(&mut self.pipes, message).ok()
     }
 
+    fn send(&mut self, message: &Message) -> Result<Delivery, Refusal> {
+        let (most_frames, most_bytes) = self.pipes.largest_message;
+        if self.is_closed() {
+            Err(Refusal::Closed)
+        } else if message.is_empty() {
+            Err(Refusal::Empty)
+        } else if message.len() > most_frames {
+            Err(Refusal::TooManyFrames(most_frames))
+        } else if message.byte_len() > most_bytes {
+            Err(Refusal::TooManyBytes(most_bytes))
+        } else {
+            self.spend(message.byte_len());
+            self.pattern.send(&mut self.pipes, message)
+        }
+    }
+
+    /// The usual case of a receive, and no more. The others are left to [`recv`](Self::recv).
     #[inline(always)]
+    fn recv_quickly(&mut self) -> Option<Message> {
+        if self.credit == 0 {
+            return None;
+        }
+        let message = self.pattern.recv(&mut self.pipes)?;
+        self.spend(message.byte_len());
+        Some(message)
+    }
+
     pub fn recv(&mut self) -> Result<Message, RecvError> {
         if self.is_closed() {
-            return Err(RecvError::Closed);
+            Err(RecvError::Closed)
+        } else if self.pattern.must_send_first() {
+            Err(RecvError::OutOfTurn)
+        } else {
+            let message = self.pattern.recv(&mut self.pipes).ok_or(RecvError::Empty)?;
+            self.spend(message.byte_len());
+            Ok(message)
         }
-        self.pattern.recv(&mut self.pipes)
     }
 
     /// Whether a send would be accepted now, judging by its first frame if that is known.
@@ -90,16 +116,15 @@ impl State {
         self.credit = self.credit.saturating_sub(COST_PER_MESSAGE + bytes);
     }
 
-    #[inline]
-    fn must_yield(&mut self) -> bool {
-        let spent = self.credit == 0;
-        if spent {
+    /// Returns whether the credit had run out.
+    fn renew_credit(&mut self) -> bool {
+        let is_spent = self.credit == 0 && !self.is_closed();
+        if is_spent {
             self.credit = CREDIT;
         }
-        spent && self.cooperative
+        is_spent
     }
 
-    #[cold]
     fn park(&mut self, wait: &mut Wait, cx: &Context<'_>) {
         self.credit = CREDIT;
         wait.register(&mut self.pipes, cx.waker());
@@ -107,44 +132,70 @@ impl State {
 }
 
 /// Has the task polled again after the runtime has looked at its I/O and timers.
-#[cold]
 pub(crate) fn yield_to_runtime(cx: &mut Context<'_>) {
     let _pending = pin!(tokio::task::yield_now()).poll(cx);
 }
 
+// Each operation tries its usual case first, in a function whose result fits in registers. Only if
+// that fails does it take the lock again, to find out why and perhaps to wait.
 impl Core {
+    #[inline(never)]
+    fn send_quickly(&self, message: &Message) -> Option<Delivery> {
+        self.with(|state| state.send_quickly(message))
+    }
+
+    #[inline]
     pub fn try_send(&self, message: &Message) -> Result<Delivery, Refusal> {
+        self.send_quickly(message).map_or_else(|| self.try_send_fully(message), Ok)
+    }
+
+    fn try_send_fully(&self, message: &Message) -> Result<Delivery, Refusal> {
         loop {
-            match self.with(|state| state.send(message)) {
-                Err(Refusal::Relieving) => {}
-                outcome => return outcome,
+            let outcome = self.with(|state| {
+                state.renew_credit();
+                state.send(message)
+            });
+            if outcome != Err(Refusal::Relieving) {
+                return outcome;
             }
         }
     }
 
+    #[inline(always)]
     pub fn poll_send(
         &self,
         cx: &mut Context<'_>,
         wait: &mut Wait,
         message: &Message,
     ) -> Poll<Result<Delivery, Refusal>> {
+        match self.send_quickly(message) {
+            Some(delivery) => Poll::Ready(Ok(delivery)),
+            None => self.poll_send_fully(cx, wait, message),
+        }
+    }
+
+    #[cold]
+    fn poll_send_fully(
+        &self,
+        cx: &mut Context<'_>,
+        wait: &mut Wait,
+        message: &Message,
+    ) -> Poll<Result<Delivery, Refusal>> {
         loop {
-            let outcome = self.with(|state| {
-                if state.must_yield() {
-                    return None;
+            let (outcome, may_yield) = self.with(|state| {
+                let must_yield = state.renew_credit() && state.cooperative;
+                let outcome =
+                    if must_yield { Err(Refusal::Relieving) } else { state.send(message) };
+                if outcome == Err(Refusal::Full) {
+                    state.park(wait, cx);
                 }
-                let outcome = state.send(message);
-                match outcome {
-                    Err(Refusal::Full) => state.park(wait, cx),
-                    _ => wait.leave(&mut state.pipes),
-                }
-                Some(outcome)
+                (outcome, state.cooperative)
             });
             match outcome {
-                Some(Err(Refusal::Relieving)) => continue,
-                Some(Err(Refusal::Full)) => {}
-                Some(outcome) => return Poll::Ready(outcome),
-                None => yield_to_runtime(cx),
+                Err(Refusal::Relieving) if may_yield => yield_to_runtime(cx),
+                Err(Refusal::Relieving) => continue,
+                Err(Refusal::Full) => {}
+                outcome => return Poll::Ready(outcome),
             }
             return Poll::Pending;
         }
@@ -156,40 +207,64 @@ impl Core {
         poll_fn(move |cx| self.poll_send(cx, waiting.wait(), message))
     }
 
+    #[inline(never)]
+    fn recv_quickly(&self) -> Option<Message> {
+        self.with(State::recv_quickly)
+    }
+
+    #[inline]
     pub fn try_recv(&self) -> Result<Message, RecvError> {
-        self.with(State::recv)
+        self.recv_quickly().map_or_else(|| self.try_recv_fully(), Ok)
+    }
+
+    fn try_recv_fully(&self) -> Result<Message, RecvError> {
+        self.with(|state| {
+            state.renew_credit();
+            state.recv()
+        })
     }
 
     /// With `await_turn`, a REQ or REP that must send first waits for that instead of failing.
+    #[inline(always)]
     pub fn poll_recv(
         &self,
         cx: &mut Context<'_>,
         wait: &mut Wait,
         await_turn: bool,
     ) -> Poll<Result<Message, RecvError>> {
-        let mut must_yield = false;
-        let outcome = self.with(|state| {
-            must_yield = state.must_yield();
-            if must_yield {
-                return Poll::Pending;
-            }
-            let outcome = state.recv();
-            match &outcome {
-                Ok(message) => state.spend(message.byte_len()),
-                Err(RecvError::Closed) => {}
-                Err(RecvError::OutOfTurn) if !await_turn => {}
-                Err(_) => {
-                    state.park(wait, cx);
-                    return Poll::Pending;
-                }
-            }
-            wait.leave(&mut state.pipes);
-            Poll::Ready(outcome)
-        });
-        if must_yield {
-            yield_to_runtime(cx);
+        if let Some(message) = self.recv_quickly() {
+            return Poll::Ready(Ok(message));
         }
-        outcome
+        // Taken apart, so that the usual result need not pass through memory to meet this one.
+        match self.poll_recv_fully(cx, wait, await_turn) {
+            Poll::Ready(Ok(message)) => Poll::Ready(Ok(message)),
+            Poll::Ready(Err(error)) => Poll::Ready(Err(error)),
+            Poll::Pending => Poll::Pending,
+        }
+    }
+
+    #[cold]
+    fn poll_recv_fully(
+        &self,
+        cx: &mut Context<'_>,
+        wait: &mut Wait,
+        await_turn: bool,
+    ) -> Poll<Result<Message, RecvError>> {
+        let outcome = self.with(|state| {
+            if state.renew_credit() && state.cooperative {
+                return None;
+            }
+            match state.recv() {
+                Err(RecvError::Empty) => state.park(wait, cx),
+                Err(RecvError::OutOfTurn) if await_turn => state.park(wait, cx),
+                outcome => return Some(Poll::Ready(outcome)),
+            }
+            Some(Poll::Pending)
+        });
+        outcome.unwrap_or_else(|| {
+            yield_to_runtime(cx);
+            Poll::Pending
+        })
     }
 
     #[inline]

@@ -19,11 +19,16 @@ pub(crate) enum Flushed {
     Stalled,
 }
 
+/// Enough turns of a runtime for a reader on the same thread to make room, and too few to notice.
+pub(super) const PATIENCE: u8 = 8;
+
 /// The connection that a pipe is lent to.
 pub(crate) struct Link {
     pub writer: Arc<dyn Flush>,
     pub waker: Option<Waker>,
     pub flushed: Flushed,
+    /// How many more times a send may step back, rather than drop, while the writer is stalled.
+    pub patience: u8,
     pub profile: Arc<Profile>,
 }
 

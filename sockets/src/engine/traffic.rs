@@ -2,6 +2,7 @@
 
 use std::task::Waker;
 
+use super::pipe::PATIENCE;
 use super::{Flushed, State, Topic};
 use crate::PeerId;
 use crate::queue::{Load, Queue};
@@ -76,6 +77,13 @@ impl State {
         }
         self.pipes.wake(Topic::Changes);
         flushed
+    }
+
+    /// Notes that the other side has taken some bytes, so it is not stopped.
+    pub fn note_progress(&mut self, id: PeerId) {
+        if let Some(link) = &mut self.pipes[id].link {
+            link.patience = PATIENCE;
+        }
     }
 
     /// Hands over messages that arrived. Returns whether the inbox has room for more.

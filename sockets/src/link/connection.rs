@@ -1,6 +1,7 @@
 //! The task of one TCP or IPC connection. Reading and writing never wait for each other.
 
 use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
@@ -50,7 +51,11 @@ pub(super) async fn serve(owner: &Owner, stream: Stream) -> Outcome {
     };
     events.emit(&subject, EventKind::Ready);
     let cause = match connection.absorb() {
-        Ok(_) => poll_fn(|cx| connection.poll(cx)).await,
+        Ok(_) => {
+            let writer = Arc::clone(&connection.writer.0);
+            let mut hung_up = pin!(writer.half.hung_up());
+            poll_fn(|cx| connection.poll(cx, hung_up.as_mut())).await
+        }
         Err(cause) => cause,
     };
     let cause = Box::pin(connection.close(cause)).await;
@@ -85,14 +90,17 @@ impl<'a> Connection<'a> {
     }
 
     /// Works until the connection should end, and says why.
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Cause> {
+    fn poll(&mut self, cx: &mut Context<'_>, hung_up: Pin<&mut impl Future>) -> Poll<Cause> {
         match self.take_turn(cx) {
-            Ok(()) => Poll::Pending,
+            Ok(true) => Poll::Pending,
+            // A paused reader would never see the end, and a departed peer would keep its place.
+            Ok(false) => hung_up.poll(cx).map(|_| self.salvage().unwrap_or(Cause::ClosedByPeer)),
             Err(cause) => Poll::Ready(cause),
         }
     }
 
-    fn take_turn(&mut self, cx: &mut Context<'_>) -> Result<(), Cause> {
+    /// Returns whether the inbox has room for more.
+    fn take_turn(&mut self, cx: &mut Context<'_>) -> Result<bool, Cause> {
         let Owner { core, id, .. } = self.owner;
         let orders = core.with(|state| state.orders(*id, cx.waker()));
         let orders = orders.filter(|orders| !orders.hang_up).ok_or(Cause::Closed)?;
@@ -109,9 +117,11 @@ impl<'a> Connection<'a> {
             self.write(cx)?;
         }
         if self.busy_until.is_some_and(|until| Instant::now() < until) {
+            // The peer may be waiting for this very core.
+            std::thread::yield_now();
             yield_to_runtime(cx);
         }
-        Ok(())
+        Ok(has_room)
     }
 
     fn write(&mut self, cx: &mut Context<'_>) -> Result<(), Cause> {

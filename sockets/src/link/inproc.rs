@@ -167,6 +167,9 @@ fn collect(state: &mut State, id: PeerId, room: Load, parcel: &mut Queue) -> boo
     let is_left = !state.pipes[id].outbox.is_empty();
     let is_stalled = is_left && batch.is_empty();
     state.wrote(id, batch.load(), if is_stalled { Flushed::Stalled } else { Flushed::Everything });
+    if !batch.is_empty() {
+        state.note_progress(id);
+    }
     parcel.append(&mut batch);
     is_left && !is_stalled
 }

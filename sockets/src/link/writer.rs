@@ -92,10 +92,15 @@ impl Writer {
         if *is_retired || !self.core.with(|s| s.take_output(self.id, batch, control, Queue::load)) {
             return Ok(Flushed::Everything);
         }
-        let mut written = Load::default();
-        let result = output.write(&self.half, &mut written);
+        let (mut written, mut length) = (Load::default(), 0);
+        let result = output.write(&self.half, &mut written, &mut length);
         let flushed = *result.as_ref().unwrap_or(&Flushed::Stalled);
-        let flushed = self.core.with_deferred(effects, |s| s.wrote(self.id, written, flushed));
+        let flushed = self.core.with_deferred(effects, |state| {
+            if length > 0 {
+                state.note_progress(self.id);
+            }
+            state.wrote(self.id, written, flushed)
+        });
         match result {
             Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error),
             _ => Ok(flushed),
@@ -153,8 +158,13 @@ impl Flush for Writer {
 }
 
 impl Output {
-    fn write(&mut self, half: &WriteHalf, written: &mut Load) -> io::Result<Flushed> {
-        let mut turn = 0;
+    /// Adds the messages that it completes to `written`, and all bytes to `length`.
+    fn write(
+        &mut self,
+        half: &WriteHalf,
+        written: &mut Load,
+        length: &mut usize,
+    ) -> io::Result<Flushed> {
         loop {
             if self.encoded.is_empty() && self.torn.is_none() {
                 self.encode();
@@ -163,10 +173,10 @@ impl Output {
                 self.encoded = Buffer::default();
                 self.encoded_spans = VecDeque::new();
                 return Ok(Flushed::Everything);
-            } else if turn >= TURN {
+            } else if *length >= TURN {
                 return Ok(Flushed::Partly);
             }
-            turn += if self.encoded.is_empty() {
+            *length += if self.encoded.is_empty() {
                 self.write_batch(half, written)?
             } else {
                 self.write_encoded(half, written)?

@@ -3,7 +3,7 @@
 use super::Pattern;
 use crate::engine::{Pipes, Refusal};
 use crate::routing::{FairQueue, LoadBalancer};
-use crate::{Delivery, Message, PeerId, RecvError};
+use crate::{Delivery, Message, PeerId};
 
 #[derive(Default)]
 pub(super) struct Dealer {
@@ -20,7 +20,7 @@ impl Pattern for Dealer {
         self.outgoing.next(pipes).map(drop)
     }
 
-    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+    fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
         self.incoming.recv(pipes)
     }
 

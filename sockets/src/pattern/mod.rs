@@ -22,7 +22,7 @@ pub(crate) use subscriber::Subscriber;
 
 use crate::engine::{Origin, Pipes, Refusal};
 use crate::peer::Profile;
-use crate::{AttachError, Cause, Delivery, DiscardReason, Message, PeerId, RecvError, SocketType};
+use crate::{AttachError, Cause, Delivery, DiscardReason, Message, PeerId, SocketType};
 
 pub(crate) fn for_type(socket_type: Option<SocketType>) -> Box<dyn Pattern> {
     match socket_type {
@@ -55,8 +55,13 @@ pub(crate) trait Pattern: Any + Send {
         Err(Refusal::OutOfTurn)
     }
 
-    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
-        Err(RecvError::OutOfTurn)
+    fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
+        None
+    }
+
+    /// Whether `recv` can give nothing until the application has sent.
+    fn must_send_first(&self) -> bool {
+        false
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {

@@ -3,7 +3,7 @@
 use super::Pattern;
 use crate::engine::{Pipes, Refusal};
 use crate::routing::FairQueue;
-use crate::{Cause, Delivery, Message, PeerId, RecvError};
+use crate::{Cause, Delivery, Message, PeerId};
 
 #[derive(Default)]
 pub(super) struct Pair {
@@ -32,7 +32,7 @@ impl Pattern for Pair {
         self.destination(pipes).map(drop)
     }
 
-    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+    fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
         self.incoming.recv(pipes)
     }
 

@@ -3,13 +3,13 @@
 use super::Pattern;
 use crate::engine::Pipes;
 use crate::routing::FairQueue;
-use crate::{Message, PeerId, RecvError};
+use crate::{Message, PeerId};
 
 #[derive(Default)]
 pub(super) struct Pull(FairQueue);
 
 impl Pattern for Pull {
-    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+    fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
         self.0.recv(pipes)
     }
 

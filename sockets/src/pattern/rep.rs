@@ -4,7 +4,7 @@ use super::Pattern;
 use crate::engine::{Origin, Pipes, Refusal, Topic};
 use crate::queue::{Load, Queue};
 use crate::routing::FairQueue;
-use crate::{AttachError, Count, Delivery, DropReason, Message, PeerId, RecvError};
+use crate::{AttachError, Count, Delivery, DropReason, Message, PeerId};
 
 #[derive(Default)]
 pub(crate) struct Rep {
@@ -53,11 +53,11 @@ impl Pattern for Rep {
         self.owed.as_ref().map(drop).ok_or(Refusal::OutOfTurn)
     }
 
-    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
-        if self.owed.is_some() && !self.relaxed {
-            return Err(RecvError::OutOfTurn);
+    fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
+        if self.must_send_first() {
+            return None;
         }
-        let peer = self.incoming.next(pipes, has_envelope).ok_or(RecvError::Empty)?;
+        let peer = self.incoming.next(pipes, has_envelope)?;
         let is_awaited = pipes[peer].joined && pipes[peer].earlier.is_empty();
         let mut request = self.incoming.take(pipes, peer)?;
         let hops = request.frames().take_while(|frame| !frame.is_empty()).count();
@@ -65,11 +65,15 @@ impl Pattern for Rep {
         pipes.effects.strip(&mut request, hops + 1);
         self.owed = Some(Reply { peer, is_awaited, envelope });
         pipes.wake(Topic::Room);
-        Ok(request)
+        Some(request)
+    }
+
+    fn must_send_first(&self) -> bool {
+        self.owed.is_some() && !self.relaxed
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {
-        (self.owed.is_none() || self.relaxed) && self.incoming.next(pipes, has_envelope).is_some()
+        !self.must_send_first() && self.incoming.next(pipes, has_envelope).is_some()
     }
 
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {

@@ -7,7 +7,7 @@ use crate::DiscardReason::{self, Unwanted};
 use crate::engine::{Pipes, Refusal, Topic};
 use crate::queue::Load;
 use crate::routing::LoadBalancer;
-use crate::{Cause, Count, Delivery, DropReason, Message, PeerId, RecvError};
+use crate::{Cause, Count, Delivery, DropReason, Message, PeerId};
 
 #[derive(Default)]
 pub(crate) struct Req {
@@ -117,19 +117,22 @@ impl Pattern for Req {
         self.outgoing.next(pipes).map(drop)
     }
 
-    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+    fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
         match mem::take(&mut self.exchange) {
-            Exchange::Idle => Err(RecvError::OutOfTurn),
             Exchange::Answered(reply) => {
                 pipes.account(reply.peer()).unread.remove(&reply);
                 pipes.wake(Topic::Room);
-                Ok(reply)
+                Some(reply)
             }
-            asked @ Exchange::Asked { .. } => {
-                self.exchange = asked;
-                Err(RecvError::Empty)
+            unanswered => {
+                self.exchange = unanswered;
+                None
             }
         }
+    }
+
+    fn must_send_first(&self) -> bool {
+        matches!(self.exchange, Exchange::Idle)
     }
 
     fn can_recv(&mut self, _: &mut Pipes) -> bool {

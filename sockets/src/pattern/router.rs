@@ -8,7 +8,7 @@ use super::Pattern;
 use crate::engine::{Origin, Pipes, Refusal};
 use crate::peer::Profile;
 use crate::routing::FairQueue;
-use crate::{AttachError, Cause, Count, Delivery, DropReason, Message, PeerId, RecvError};
+use crate::{AttachError, Cause, Count, Delivery, DropReason, Message, PeerId};
 
 #[derive(Default)]
 pub(crate) struct Router {
@@ -83,14 +83,14 @@ impl Pattern for Router {
         if accepts { Ok(()) } else { Err(Refusal::Full) }
     }
 
-    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
-        let id = self.incoming.next(pipes, |_| true).ok_or(RecvError::Empty)?;
-        let sender = pipes[id].next_sender().ok_or(RecvError::Empty)?;
+    fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
+        let id = self.incoming.next(pipes, |_| true)?;
+        let sender = pipes[id].next_sender()?;
         // Copied first, since taking the message may be the end of its pipe.
         let routing_id = smallvec::SmallVec::<[u8; 32]>::from_slice(&sender.routing_id);
         let mut message = self.incoming.take(pipes, id)?;
         message.push_front(&routing_id[..]);
-        Ok(message)
+        Some(message)
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {

@@ -6,7 +6,7 @@ use super::{Pattern, Router};
 use crate::engine::{Origin, Pipes, Refusal, Topic};
 use crate::peer::Profile;
 use crate::queue::Queue;
-use crate::{AttachError, Cause, Delivery, Message, PeerId, RecvError};
+use crate::{AttachError, Cause, Delivery, Message, PeerId};
 
 pub(super) struct Stream(Router);
 
@@ -43,7 +43,7 @@ impl Pattern for Stream {
         routing_id.map_or(Ok(()), |_| self.0.check_send(pipes, routing_id))
     }
 
-    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
+    fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
         self.0.recv(pipes)
     }
 

@@ -4,7 +4,7 @@ use super::Pattern;
 use crate::engine::{Pipes, Refusal};
 use crate::queue::Queue;
 use crate::routing::{FairQueue, FanOut, Trie};
-use crate::{Cause, Delivery, Message, PeerId, RecvError, Subscription};
+use crate::{Cause, Delivery, Message, PeerId, Subscription};
 
 /// How far a publisher may fall behind, beyond twice what a replay would take.
 const CONTROL_SLACK: usize = 16 << 20;
@@ -100,8 +100,8 @@ impl Pattern for Subscriber {
         if self.filters { Err(Refusal::OutOfTurn) } else { Ok(()) }
     }
 
-    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
-        let id = self.next(pipes).ok_or(RecvError::Empty)?;
+    fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
+        let id = self.next(pipes)?;
         self.incoming.take(pipes, id)
     }
 

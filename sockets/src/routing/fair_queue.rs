@@ -3,7 +3,7 @@
 use super::rotation::Rotation;
 use crate::engine::Pipes;
 use crate::queue::Queue;
-use crate::{DiscardReason, Message, PeerId, RecvError};
+use crate::{DiscardReason, Message, PeerId};
 
 /// Holds only pipes with unread messages, so idle peers cost nothing.
 #[derive(Default)]
@@ -40,7 +40,7 @@ impl FairQueue {
 
     /// Takes the message of the pipe that [`next`](Self::next) returned, and ends its turn.
     #[inline(always)]
-    pub fn take(&mut self, pipes: &mut Pipes, id: PeerId) -> Result<Message, RecvError> {
+    pub fn take(&mut self, pipes: &mut Pipes, id: PeerId) -> Option<Message> {
         let pipe = &mut pipes[id];
         if pipe.inbox.len() == 1 {
             pipe.answer_due = true;
@@ -49,12 +49,12 @@ impl FairQueue {
         } else {
             self.rotation.advance();
         }
-        pipes.pop(id).ok_or(RecvError::Empty)
+        pipes.pop(id)
     }
 
     #[inline(always)]
-    pub fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
-        let id = self.next(pipes, |_| true).ok_or(RecvError::Empty)?;
+    pub fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
+        let id = self.next(pipes, |_| true)?;
         self.take(pipes, id)
     }
 

@@ -15,8 +15,10 @@ impl<K: Sends> Socket<K> {
     #[inline]
     pub async fn send(&self, message: impl Into<Message>) -> Result<K::Sent, SendError> {
         let message = message.into();
-        let outcome = self.core.send(&message).await;
-        outcome.map(Into::into).map_err(|refusal| refusal.with(message))
+        match self.core.send(&message).await {
+            Ok(delivery) => Ok(delivery.into()),
+            Err(refusal) => Err(refusal.with(message)),
+        }
     }
 
     /// Like [`send`](Self::send), but hands the message back in [`SendError::Full`] rather than

@@ -66,13 +66,18 @@ impl Pipes {
         self.wake_link(id);
     }
 
-    /// Has the caller write to this peer, unless the kernel has just refused more.
+    /// Has the caller write to this peer or, if the kernel has just refused more, step back a few
+    /// times. Returns false when neither can help.
     ///
-    /// A pipe can be full merely because its task has had no turn. Trying this first means that
-    /// only a peer that is really slow loses messages.
+    /// A pipe can be full merely because its task or its peer has had no turn. Trying this first
+    /// means that only a peer that is really slow loses messages.
     pub fn try_relieve(&mut self, id: PeerId) -> bool {
-        let link = self.slots[id].link.as_ref().filter(|link| link.flushed != Flushed::Stalled);
-        link.map(|link| self.effects.flush(&link.writer)).is_some()
+        match &mut self.slots[id].link {
+            Some(link) if link.flushed != Flushed::Stalled => self.effects.flush(&link.writer),
+            Some(link) if link.patience > 0 => link.patience -= 1,
+            _ => return false,
+        }
+        true
     }
 
     /// Counts a message that a send accepted and did not queue.

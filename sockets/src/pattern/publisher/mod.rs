@@ -11,9 +11,7 @@ use bytes::Bytes;
 use super::Pattern;
 use crate::engine::{Pipes, Refusal, Topic};
 use crate::routing::{FanOut, LastValues};
-use crate::{
-    ApprovalError, Cause, Delivery, DiscardReason, Limit, Message, PeerId, RecvError, Subscription,
-};
+use crate::{ApprovalError, Cause, Delivery, DiscardReason, Limit, Message, PeerId, Subscription};
 use notices::Notices;
 use subscriptions::{Change, Subscriptions};
 
@@ -224,8 +222,8 @@ impl Pattern for Publisher {
         if self.fan_out.is_anyone_full(pipes) { Err(Refusal::Full) } else { Ok(()) }
     }
 
-    fn recv(&mut self, pipes: &mut Pipes) -> Result<Message, RecvError> {
-        let notice = self.notices.as_mut().and_then(|it| it.pop(pipes)).ok_or(RecvError::Empty)?;
+    fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
+        let notice = self.notices.as_mut().and_then(|it| it.pop(pipes))?;
         if self.approval == Approval::ManualLastValue && Subscription::parse(&notice).is_some() {
             self.last_requester =
                 notice.peer().filter(|&id| pipes.get(id).is_some_and(|p| p.joined));
@@ -235,7 +233,7 @@ impl Pattern for Publisher {
             self.resume(pipes, id);
         }
         pipes.wake(Topic::Changes);
-        Ok(notice)
+        Some(notice)
     }
 
     fn can_recv(&mut self, _: &mut Pipes) -> bool {
