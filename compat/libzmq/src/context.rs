@@ -1,0 +1,252 @@
+//! Contexts: a scope for inproc names, the background threads, and orderly termination.
+
+use std::ffi::{c_int, c_void};
+use std::sync::{Arc, Mutex};
+use std::{mem, process};
+
+use slab::Slab;
+use tokio::sync::SetOnce;
+
+use crate::constants::*;
+use crate::errno::{ETERM, Result, boundary, ensure, status};
+use crate::foreign::Handle;
+use crate::lock;
+use crate::signal::{Deadline, Signal};
+use crate::threads::{IoThreads, ThreadOptions};
+
+/// What libzmq reports when it uses epoll.
+const SOCKET_LIMIT: c_int = 65535;
+
+pub struct Context {
+    pub names: zestmq::Context,
+    pub shutdown: SetOnce<()>,
+    /// Raised when the last socket has gone.
+    emptied: Arc<Signal>,
+    process: u32,
+    state: Mutex<State>,
+}
+
+struct State {
+    options: ContextOptions,
+    /// Started with the first socket, so that options can be set until then.
+    threads: Option<(IoThreads, bool)>,
+    /// Those of the open and the lingering sockets.
+    signals: Slab<Arc<Signal>>,
+    open: usize,
+}
+
+#[derive(Clone)]
+pub struct ContextOptions {
+    io_threads: c_int,
+    max_sockets: c_int,
+    max_message_size: c_int,
+    threads: ThreadOptions,
+    pub ipv6: bool,
+    pub blocky: bool,
+}
+
+/// A socket's place in its context. Termination waits until it is dropped.
+pub struct Membership {
+    pub context: Arc<Context>,
+    pub runtime: tokio::runtime::Handle,
+    /// False where the program asked for no I/O threads, which rules out all but inproc.
+    pub may_use_network: bool,
+    key: usize,
+}
+
+impl Handle for Arc<Context> {
+    const TAG: u32 = u32::from_be_bytes(*b"\xE5zcx");
+    const IMPOSTOR: c_int = libc::EFAULT;
+}
+
+impl Context {
+    fn new(io_threads: c_int) -> Result<Arc<Self>> {
+        let options = ContextOptions {
+            io_threads,
+            max_sockets: ZMQ_MAX_SOCKETS_DFLT,
+            max_message_size: c_int::MAX,
+            threads: ThreadOptions::default(),
+            ipv6: false,
+            blocky: true,
+        };
+        Ok(Arc::new(Self {
+            names: zestmq::Context::new(),
+            shutdown: SetOnce::new(),
+            emptied: Signal::new()?,
+            process: process::id(),
+            state: Mutex::new(State { options, threads: None, signals: Slab::new(), open: 0 }),
+        }))
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Handle::find`]. Unlike a socket, a context may be used by many threads at once.
+    pub unsafe fn share(handle: *mut c_void) -> Result<Arc<Self>> {
+        unsafe { Arc::<Self>::find(handle).map(|context| Arc::clone(&*context)) }
+    }
+
+    pub fn options(&self) -> ContextOptions {
+        lock(&self.state).options.clone()
+    }
+
+    /// Admits a socket, whose `signal` is raised at shutdown.
+    pub fn join(self: &Arc<Self>, signal: &Arc<Signal>) -> Result<Membership> {
+        ensure(!self.is_inherited(), ETERM)?;
+        let state = &mut *lock(&self.state);
+        ensure(!self.is_shutting_down(), ETERM)?;
+        ensure(state.open < state.options.max_sockets as usize, libc::EMFILE)?;
+        let count = state.options.io_threads as usize;
+        let (threads, may_use_network) = match &mut state.threads {
+            Some(started) => started,
+            none => none.insert((IoThreads::start(count, &state.options.threads)?, count > 0)),
+        };
+        state.open += 1;
+        Ok(Membership {
+            context: Arc::clone(self),
+            runtime: threads.handle.clone(),
+            may_use_network: *may_use_network,
+            key: state.signals.insert(Arc::clone(signal)),
+        })
+    }
+
+    /// Makes room for another socket, while the closed one may still linger.
+    pub fn note_close(&self) {
+        lock(&self.state).open -= 1;
+    }
+
+    #[inline]
+    pub fn is_shutting_down(&self) -> bool {
+        self.shutdown.initialized()
+    }
+
+    /// Whether this is a copy made by `fork`. Its threads are gone, its locks may be held for ever
+    /// and its descriptors are the parent's, so the child can only abandon it.
+    pub fn is_inherited(&self) -> bool {
+        self.process != process::id()
+    }
+
+    fn shut_down(&self) {
+        if !self.is_inherited() {
+            let state = lock(&self.state);
+            let _already = self.shutdown.set(());
+            state.signals.iter().for_each(|(_, signal)| signal.raise());
+        }
+    }
+
+    fn terminate(&self) -> Result<()> {
+        self.shut_down();
+        loop {
+            self.emptied.clear();
+            if lock(&self.state).signals.is_empty() {
+                let threads = lock(&self.state).threads.take();
+                drop(threads);
+                return Ok(());
+            }
+            Deadline::sleep(&mut Deadline::Never, &mut [self.emptied.pollfd()])?;
+        }
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        let mut state = lock(&self.context.state);
+        state.signals.remove(self.key);
+        if state.signals.is_empty() {
+            self.context.emptied.raise();
+        }
+    }
+}
+
+impl ContextOptions {
+    fn set(&mut self, option: c_int, value: c_int) -> Result<()> {
+        match (option, value) {
+            (ZMQ_IO_THREADS, 0..) => self.io_threads = value,
+            (ZMQ_MAX_SOCKETS, 1..) => self.max_sockets = value,
+            (ZMQ_MAX_MSGSZ, 0..) => self.max_message_size = value,
+            (ZMQ_IPV6, 0..) => self.ipv6 = value != 0,
+            (ZMQ_BLOCKY, 0..) => self.blocky = value != 0,
+            (ZMQ_THREAD_PRIORITY, 0..) => self.threads.priority = Some(value),
+            (ZMQ_THREAD_SCHED_POLICY, 0..) => self.threads.policy = Some(value),
+            (ZMQ_THREAD_NAME_PREFIX, _) => self.threads.name_prefix = Some(value),
+            (ZMQ_THREAD_AFFINITY_CPU_ADD, 0..) => _ = self.threads.cpus.insert(value),
+            (ZMQ_THREAD_AFFINITY_CPU_REMOVE, _) => {
+                ensure(self.threads.cpus.remove(&value), libc::EINVAL)?
+            }
+            _ => return Err(libc::EINVAL),
+        }
+        Ok(())
+    }
+
+    fn get(&self, option: c_int) -> Result<c_int> {
+        Ok(match option {
+            ZMQ_IO_THREADS => self.io_threads,
+            ZMQ_MAX_SOCKETS => self.max_sockets,
+            ZMQ_MAX_MSGSZ => self.max_message_size,
+            ZMQ_IPV6 => self.ipv6.into(),
+            ZMQ_BLOCKY => self.blocky.into(),
+            ZMQ_SOCKET_LIMIT => SOCKET_LIMIT,
+            ZMQ_MSG_T_SIZE => size_of::<crate::zmq_msg_t>() as c_int,
+            ZMQ_THREAD_SCHED_POLICY => self.threads.policy.unwrap_or(ZMQ_THREAD_SCHED_POLICY_DFLT),
+            ZMQ_THREAD_NAME_PREFIX => self.threads.name_prefix.unwrap_or(0),
+            _ => return Err(libc::EINVAL),
+        })
+    }
+}
+
+/// Makes a context. Its threads start with its first socket.
+#[unsafe(no_mangle)]
+pub extern "C" fn zmq_ctx_new() -> *mut c_void {
+    zmq_init(ZMQ_IO_THREADS_DFLT)
+}
+
+/// Makes a context with so many I/O threads.
+#[unsafe(no_mangle)]
+pub extern "C" fn zmq_init(io_threads: c_int) -> *mut c_void {
+    boundary(|| {
+        ensure(io_threads >= 0, libc::EINVAL)?;
+        Context::new(io_threads).map(Handle::into_handle)
+    })
+}
+
+/// Sets an option of the context.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_ctx_set(context: *mut c_void, option: c_int, value: c_int) -> c_int {
+    status(|| lock(&unsafe { Context::share(context) }?.state).options.set(option, value))
+}
+
+/// Reads an option of the context.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_ctx_get(context: *mut c_void, option: c_int) -> c_int {
+    boundary(|| unsafe { Context::share(context) }?.options().get(option))
+}
+
+/// Makes calls on the context's sockets fail with `ETERM`. Does not block.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_ctx_shutdown(context: *mut c_void) -> c_int {
+    status(|| unsafe { Context::share(context) }.map(|context| context.shut_down()))
+}
+
+/// Shuts down, blocks until every socket is closed and has lingered, and frees the context.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_ctx_term(context: *mut c_void) -> c_int {
+    status(|| unsafe {
+        let shared = Context::share(context)?;
+        if shared.is_inherited() {
+            return Arc::<Context>::take(context).map(mem::forget);
+        }
+        shared.terminate()?;
+        Arc::<Context>::take(context).map(drop)
+    })
+}
+
+/// An older name of [`zmq_ctx_term`].
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_ctx_destroy(context: *mut c_void) -> c_int {
+    unsafe { zmq_ctx_term(context) }
+}
+
+/// An older name of [`zmq_ctx_term`].
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_term(context: *mut c_void) -> c_int {
+    unsafe { zmq_ctx_term(context) }
+}

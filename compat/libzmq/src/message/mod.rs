@@ -1,0 +1,196 @@
+//! What a `zmq_msg_t` holds: one frame.
+
+pub mod api;
+mod block;
+mod properties;
+
+use std::mem;
+
+use bytes::Bytes;
+use zestmq::IntoFrame;
+use zestmq::raw::Sender;
+
+use crate::errno::{Result, ensure};
+use api::zmq_msg_t;
+use block::{Block, Loan};
+pub use properties::address_text;
+
+/// As in libzmq, where programs can tell: copies of anything larger share their memory.
+const INLINE: usize = 33;
+/// Marks a `zmq_msg_t` that has been initialised and not yet closed.
+const OPEN: u32 = u32::from_be_bytes(*b"\xE5zms");
+
+/// Callers move these with `memcpy`, so nothing in one points into it.
+#[repr(C)]
+pub(crate) struct Frame {
+    tag: u32,
+    pub more: bool,
+    /// Set by a copy and never cleared, like `ZMQ_SHARED`.
+    was_shared: bool,
+    /// The socket that received it shows IPv4 addresses in their IPv6 form.
+    pub maps_ipv4: bool,
+    pub sender: Option<Sender>,
+    body: Body,
+}
+
+const _: () = assert!(
+    size_of::<Frame>() <= size_of::<zmq_msg_t>() && align_of::<Frame>() <= align_of::<zmq_msg_t>()
+);
+
+#[derive(Clone)]
+enum Body {
+    Inline(Inline),
+    Block(Block),
+    /// As the engine delivered it.
+    Received(Bytes),
+    /// The caller's memory, with a function to release it.
+    Lent(Bytes),
+    /// The caller's memory, valid for ever.
+    Constant(&'static [u8]),
+}
+
+/// Aligned, because programs cast a frame's data to their own structures.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Inline {
+    alignment: [usize; 0],
+    bytes: [u8; INLINE],
+    len: u8,
+}
+
+impl Body {
+    #[inline]
+    fn with_size(size: usize) -> Result<Self> {
+        match size {
+            ..=INLINE => {
+                Ok(Self::Inline(Inline { alignment: [], bytes: [0; INLINE], len: size as u8 }))
+            }
+            _ => Block::new(size).map(Self::Block),
+        }
+    }
+}
+
+impl Frame {
+    #[inline]
+    fn new(body: Body) -> Self {
+        Self { tag: OPEN, more: false, was_shared: false, maps_ipv4: false, sender: None, body }
+    }
+
+    #[inline]
+    pub fn empty() -> Self {
+        Self::new(Body::Inline(Inline { alignment: [], bytes: [0; INLINE], len: 0 }))
+    }
+
+    fn lent(loan: Loan) -> Self {
+        Self::new(Body::Lent(Bytes::from_owner(loan)))
+    }
+
+    pub fn constant(bytes: &'static [u8]) -> Self {
+        Self { was_shared: true, ..Self::new(Body::Constant(bytes)) }
+    }
+
+    /// # Safety
+    ///
+    /// `message` is null or points to a `zmq_msg_t` that nobody else writes to meanwhile.
+    #[inline]
+    unsafe fn view<'a>(message: *const zmq_msg_t) -> Result<&'a Self> {
+        ensure(
+            !message.is_null() && unsafe { message.cast::<u32>().read() } == OPEN,
+            libc::EFAULT,
+        )?;
+        Ok(unsafe { &*message.cast() })
+    }
+
+    /// # Safety
+    ///
+    /// `message` is null or points to a `zmq_msg_t` that nobody else uses meanwhile.
+    #[inline]
+    pub unsafe fn borrow<'a>(message: *mut zmq_msg_t) -> Result<&'a mut Self> {
+        unsafe { Self::view(message).map(|_| &mut *message.cast()) }
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        match &self.body {
+            Body::Inline(inline) => &inline.bytes[..inline.len.into()],
+            Body::Block(block) => block.as_ref(),
+            Body::Received(bytes) | Body::Lent(bytes) => bytes,
+            Body::Constant(bytes) => bytes,
+        }
+    }
+
+    /// Never null. Whether the bytes may be written is the caller's business, as in libzmq.
+    #[inline]
+    fn data(&mut self) -> *mut u8 {
+        match &mut self.body {
+            Body::Inline(inline) => inline.bytes.as_mut_ptr(),
+            Body::Block(block) => block.data().cast(),
+            _ => self.bytes().as_ptr().cast_mut(),
+        }
+    }
+
+    /// Becomes a copy of `bytes`. A loop that receives into one message keeps its block.
+    #[inline]
+    pub fn fill(&mut self, bytes: &[u8]) -> Result<()> {
+        let reused = match &mut self.body {
+            Body::Block(block) => bytes.len() > INLINE && block.reuse(bytes.len()),
+            _ => false,
+        };
+        if !reused {
+            self.body = Body::with_size(bytes.len())?;
+        }
+        self.was_shared = false;
+        // SAFETY: the body has just been given this length, and has no other holder.
+        unsafe { self.data().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        Ok(())
+    }
+
+    pub fn adopt(&mut self, bytes: Bytes) {
+        (self.body, self.was_shared) = (Body::Received(bytes), false);
+    }
+
+    fn share(&mut self) -> Self {
+        self.was_shared |= !matches!(self.body, Body::Inline(_));
+        Self { sender: self.sender.clone(), body: self.body.clone(), ..*self }
+    }
+
+    #[inline]
+    pub fn take(&mut self) -> Self {
+        mem::replace(self, Self::empty())
+    }
+}
+
+/// One frame that a caller sends.
+pub trait Outgoing: IntoFrame + Copy {
+    /// Whether its owner is waiting to hear that it has left, so that it must not be copied.
+    fn is_lent(self) -> bool {
+        false
+    }
+}
+
+impl Outgoing for &[u8] {}
+
+impl Outgoing for &Frame {
+    #[inline]
+    fn is_lent(self) -> bool {
+        matches!(self.body, Body::Lent(_))
+    }
+}
+
+impl AsRef<[u8]> for Frame {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        self.bytes()
+    }
+}
+
+impl IntoFrame for &Frame {
+    fn into_frame(self) -> Bytes {
+        match &self.body {
+            Body::Inline(_) => Bytes::copy_from_slice(self.bytes()),
+            Body::Block(block) => Bytes::from_owner(block.clone()),
+            Body::Received(bytes) | Body::Lent(bytes) => bytes.clone(),
+            Body::Constant(bytes) => Bytes::from_static(bytes),
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! What a received frame says about its sender.
+
+use std::ffi::{CStr, CString, c_int};
+use std::net::IpAddr;
+
+use zestmq::Address;
+use zestmq::raw::Sender;
+
+use super::Frame;
+
+/// A peer's address as libzmq spells it, for `Peer-Address` and ZAP. Handlers compare it as text.
+pub fn address_text(address: &Address, maps_ipv4: bool) -> String {
+    match *address {
+        Address::Tcp(address) => match address.ip() {
+            IpAddr::V4(ip) if maps_ipv4 => ip.to_ipv6_mapped().to_string(),
+            ip => ip.to_string(),
+        },
+        Address::Ipc { pid: Some(pid), uid: Some(uid), gid: Some(gid) } => {
+            format!("localhost:{uid}:{gid}:{pid}")
+        }
+        _ => "localhost".into(),
+    }
+}
+
+/// Names and terminated values. The first of a name counts, so what a peer cannot forge leads.
+struct Properties(Vec<(String, CString)>);
+
+impl Properties {
+    fn of(sender: &Sender, maps_ipv4: bool) -> Self {
+        let address = address_text(sender.address(), maps_ipv4);
+        let announced = sender.announced().iter().filter(|&(name, _)| name != "User-Id");
+        let all = ([("Peer-Address", address.as_bytes())].into_iter())
+            .chain(sender.user_id().map(|user| ("User-Id", user.as_bytes())))
+            .chain(sender.granted().iter())
+            .chain(announced);
+        let terminated = |value: &[u8]| {
+            CString::new(value.split(|&byte| byte == 0).next().unwrap_or_default())
+                .unwrap_or_default()
+        };
+        Self(all.map(|(name, value)| (name.to_owned(), terminated(value))).collect())
+    }
+}
+
+impl Frame {
+    /// The text lives as long as the connection or any of its frames. Inproc frames have none.
+    pub(super) fn property(&self, name: &str) -> Option<&CStr> {
+        let sender = self.sender.as_ref().filter(|sender| *sender.address() != Address::Inproc)?;
+        let Properties(all) = sender.memo(|| Properties::of(sender, self.maps_ipv4))?;
+        all.iter().find(|(other, _)| other == name).map(|(_, value)| &**value)
+    }
+
+    pub(super) fn descriptor(&self) -> Option<c_int> {
+        self.sender.as_ref()?.descriptor()?.try_into().ok()
+    }
+}

@@ -1,0 +1,145 @@
+//! From libzmq's options to the engine's.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+use std::time::Duration;
+
+use zestmq::raw::{AcceptFilter, Quirks, Switches};
+use zestmq::security::Security;
+use zestmq::{Approval, SocketType, Verbosity};
+
+use super::Options;
+use crate::constants::*;
+use crate::context::Membership;
+use crate::errno::Result;
+use crate::monitor::Monitor;
+use crate::zap::Zap;
+
+/// Stands for a heartbeat timeout of 0, which libzmq takes to mean none.
+const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+impl Options {
+    /// `None` if unframed.
+    pub fn pattern(&self) -> Option<SocketType> {
+        use SocketType::*;
+        let by_number = [Pair, Pub, Sub, Req, Rep, Dealer, Router, Pull, Push, XPub, XSub];
+        by_number.get(self.socket_type as usize).copied().filter(|_| !self.is_unframed())
+    }
+
+    /// The option's value, unless it is negative.
+    fn given<T: TryFrom<u32>>(&self, option: c_int) -> Option<T> {
+        u32::try_from(self[option]).ok()?.try_into().ok()
+    }
+
+    fn milliseconds(&self, option: c_int) -> Option<Duration> {
+        self.given(option).map(Duration::from_millis)
+    }
+
+    /// For the times that 0 turns off.
+    fn period(&self, option: c_int) -> Option<Duration> {
+        self.milliseconds(option).filter(|time| !time.is_zero())
+    }
+
+    /// Everything but security, which is dear to work out and matters only to binds and connects.
+    pub fn for_engine(&self, names: &zestmq::Context) -> zestmq::Options {
+        let options = zestmq::Options::default();
+        let handshake_size = match usize::try_from(self.max_frame_size) {
+            Ok(limit) => limit.clamp(1, options.get_max_handshake_size()),
+            Err(_) => options.get_max_handshake_size(),
+        };
+        let heartbeat_timeout = self.milliseconds(ZMQ_HEARTBEAT_TIMEOUT);
+        options
+            .context(names.clone())
+            .send_hwm(self[ZMQ_SNDHWM] as usize)
+            .recv_hwm(self[ZMQ_RCVHWM] as usize)
+            .linger(self.milliseconds(ZMQ_LINGER))
+            .immediate(self.is_on(ZMQ_IMMEDIATE))
+            .redial_interval(self.milliseconds(ZMQ_RECONNECT_IVL))
+            .redial_max(self.period(ZMQ_RECONNECT_IVL_MAX).unwrap_or_default())
+            .connect_timeout(self.period(ZMQ_CONNECT_TIMEOUT))
+            .handshake_timeout(self.period(ZMQ_HANDSHAKE_IVL))
+            .heartbeat_interval(self.period(ZMQ_HEARTBEAT_IVL))
+            .heartbeat_timeout(
+                heartbeat_timeout.map(|time| if time.is_zero() { CENTURY } else { time }),
+            )
+            .heartbeat_ttl(self.period(ZMQ_HEARTBEAT_TTL))
+            .ipv6(self.is_on(ZMQ_IPV6))
+            .tcp_keepalive(self[ZMQ_TCP_KEEPALIVE] == 1)
+            .tcp_keepalive_idle(self.given(ZMQ_TCP_KEEPALIVE_IDLE).map(Duration::from_secs))
+            .tcp_keepalive_interval(self.given(ZMQ_TCP_KEEPALIVE_INTVL).map(Duration::from_secs))
+            .tcp_keepalive_probes(self.given::<u32>(ZMQ_TCP_KEEPALIVE_CNT))
+            .send_buffer(self.given::<usize>(ZMQ_SNDBUF))
+            .recv_buffer(self.given::<usize>(ZMQ_RCVBUF))
+            .listen_backlog(self[ZMQ_BACKLOG] as u32)
+            .tos(self.is_on(ZMQ_TOS).then_some(self[ZMQ_TOS] as u8))
+            .max_handshake_size(handshake_size)
+            // libzmq has none of these limits.
+            .send_hwm_bytes(0)
+            .recv_hwm_bytes(0)
+            .max_message_size(0)
+            .max_frames(0)
+            .max_subscriptions(0)
+            .max_subscription_bytes(0)
+            .max_backlog(0)
+    }
+
+    pub fn security(&self, membership: &Membership, monitor: &Arc<Monitor>) -> Result<Security> {
+        self.credentials.security(Zap {
+            names: membership.context.names.clone(),
+            runtime: membership.runtime.clone(),
+            monitor: Arc::clone(monitor),
+            domain: self.credentials.domain.clone(),
+            routing_id: self.routing_id.clone(),
+            enforces_domain: self.is_on(ZMQ_ZAP_ENFORCE_DOMAIN),
+            maps_ipv4: self.is_on(ZMQ_IPV6),
+        })
+    }
+
+    #[allow(clippy::needless_update, reason = "other drop-ins add quirks of their own")]
+    pub fn quirks(&self, is_inproc: bool) -> Quirks {
+        let filters = self.filters.clone();
+        let device = String::from_utf8_lossy(&self.device).trim_end_matches('\0').to_owned();
+        Quirks {
+            stop_after_refusal: true,
+            deal_to_lost_peers: true,
+            keep_subscriptions: true,
+            any_type_over_inproc: true,
+            keep_peers_after_unbind: is_inproc,
+            describe_every_message: true,
+            replace_ipc_file: true,
+            max_frame_size: self.max_frame_size.try_into().ok(),
+            retransmit_timeout: self.period(ZMQ_TCP_MAXRT),
+            device: Some(device).filter(|name| !name.is_empty()),
+            accept_filter: (!filters.is_empty())
+                .then(|| AcceptFilter(Arc::new(move |peer| filters.admit(peer)))),
+            ..Quirks::default()
+        }
+    }
+
+    pub fn switches(&self) -> Switches {
+        let conflates =
+            matches!(self.socket_type, ZMQ_PUSH | ZMQ_PULL | ZMQ_PUB | ZMQ_SUB | ZMQ_DEALER);
+        Switches {
+            routing_id: self.routing_id.clone(),
+            probe: self.is_on(ZMQ_PROBE_ROUTER),
+            conflate: conflates && self.is_on(ZMQ_CONFLATE),
+            nodrop: self.is_on(ZMQ_XPUB_NODROP),
+            invert: self.is_on(ZMQ_INVERT_MATCHING),
+            verbosity: match (self.is_on(ZMQ_XPUB_VERBOSER), self.is_on(ZMQ_XPUB_VERBOSE)) {
+                (true, _) => Verbosity::Verboser,
+                (_, true) => Verbosity::Verbose,
+                _ => Verbosity::Distinct,
+            },
+            approval: match (self.is_on(ZMQ_XPUB_MANUAL), self.is_on(ZMQ_XPUB_MANUAL_LAST_VALUE)) {
+                (true, true) => Approval::ManualLastValue,
+                (true, false) => Approval::Manual,
+                (false, _) => Approval::Automatic,
+            },
+            welcome: self.welcome.clone(),
+            relaxed: self.is_on(ZMQ_REQ_RELAXED),
+            correlate: self.is_on(ZMQ_REQ_CORRELATE),
+            mandatory: self.is_on(ZMQ_ROUTER_MANDATORY),
+            handover: self.is_on(ZMQ_ROUTER_HANDOVER),
+        }
+    }
+}

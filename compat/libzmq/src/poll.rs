@@ -1,0 +1,118 @@
+//! Waiting for any of several sockets and descriptors.
+
+use std::ffi::{c_int, c_long, c_short, c_void};
+use std::{ptr, slice};
+
+use crate::constants::*;
+use crate::errno::{Result, boundary, ensure};
+use crate::foreign::Handle;
+use crate::signal::Deadline;
+use crate::socket::Socket;
+
+/// Each of our events beside the system's.
+const EVENTS: [(c_int, c_short); 3] =
+    [(ZMQ_POLLIN, libc::POLLIN), (ZMQ_POLLOUT, libc::POLLOUT), (ZMQ_POLLPRI, libc::POLLPRI)];
+
+/// A socket or a descriptor to wait for.
+#[allow(non_camel_case_types)]
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct zmq_pollitem_t {
+    /// The socket, or null to use `fd`.
+    pub socket: *mut c_void,
+    /// The descriptor.
+    pub fd: c_int,
+    /// What to wait for.
+    pub events: c_short,
+    /// What happened.
+    pub revents: c_short,
+}
+
+impl Default for zmq_pollitem_t {
+    fn default() -> Self {
+        Self { socket: ptr::null_mut(), fd: 0, events: 0, revents: 0 }
+    }
+}
+
+/// Waits until an item is ready, and returns how many are. A negative timeout never ends.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_poll(
+    items: *mut zmq_pollitem_t,
+    count: c_int,
+    timeout: c_long,
+) -> c_int {
+    boundary(|| unsafe {
+        let count = usize::try_from(count).map_err(|_| libc::EINVAL)?;
+        ensure(count == 0 || !items.is_null(), libc::EFAULT)?;
+        poll(if count == 0 { &mut [] } else { slice::from_raw_parts_mut(items, count) }, timeout)
+    })
+}
+
+unsafe fn poll(items: &mut [zmq_pollitem_t], timeout: c_long) -> Result<c_int> {
+    // When a socket is ready, a list of sockets alone needs no system call and no allocation.
+    let ready = unsafe { look_at_sockets(items, false) }?;
+    if (ready > 0 || timeout == 0) && items.iter().all(|item| !item.socket.is_null()) {
+        return Ok(ready);
+    }
+    let descriptors: Result<Vec<_>> = items.iter().map(|item| unsafe { pollfd(item) }).collect();
+    let (mut descriptors, mut deadline) = (descriptors?, Deadline::after(timeout));
+    let mut sockets_ready = ready;
+    loop {
+        if sockets_ready == 0 && deadline != Deadline::Passed {
+            sockets_ready = unsafe { look_at_sockets(items, true) }?;
+        }
+        if sockets_ready > 0 {
+            deadline = Deadline::Passed;
+        }
+        deadline.sleep(&mut descriptors)?;
+        if sockets_ready == 0 {
+            sockets_ready = unsafe { look_at_sockets(items, false) }?;
+        }
+        let ready = sockets_ready + look_at_descriptors(items, &descriptors);
+        if ready > 0 || deadline == Deadline::Passed {
+            return Ok(ready);
+        }
+    }
+}
+
+unsafe fn look_at_sockets(items: &mut [zmq_pollitem_t], arm: bool) -> Result<c_int> {
+    // A socket may be listed twice, so no signal is cleared once the looking has begun.
+    for item in items.iter().filter(|item| !item.socket.is_null()) {
+        let socket = unsafe { Socket::borrow(item.socket) }?;
+        if arm { socket.arm(item.events) } else { socket.acknowledge() }
+    }
+    let mut ready = 0;
+    for item in items.iter_mut().filter(|item| !item.socket.is_null()) {
+        item.revents = unsafe { Socket::borrow(item.socket) }?.events()? & item.events;
+        ready += c_int::from(item.revents != 0);
+    }
+    Ok(ready)
+}
+
+fn look_at_descriptors(items: &mut [zmq_pollitem_t], descriptors: &[libc::pollfd]) -> c_int {
+    let mut ready = 0;
+    for (item, descriptor) in
+        items.iter_mut().zip(descriptors).filter(|(item, _)| item.socket.is_null())
+    {
+        let (mut events, mut others) = (0, descriptor.revents);
+        for (ours, theirs) in EVENTS {
+            events |= if others & theirs != 0 { ours } else { 0 };
+            others &= !theirs;
+        }
+        item.revents = (events | if others != 0 { ZMQ_POLLERR } else { 0 }) as c_short;
+        ready += c_int::from(item.revents != 0);
+    }
+    ready
+}
+
+unsafe fn pollfd(item: &zmq_pollitem_t) -> Result<libc::pollfd> {
+    if !item.socket.is_null() {
+        return unsafe { Socket::borrow(item.socket) }.map(|socket| socket.pollfd());
+    }
+    let wanted = EVENTS.iter().filter(|(ours, _)| c_int::from(item.events) & ours != 0);
+    Ok(libc::pollfd {
+        fd: item.fd,
+        events: wanted.fold(0, |all, (_, theirs)| all | theirs),
+        revents: 0,
+    })
+}

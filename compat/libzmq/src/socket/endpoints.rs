@@ -1,0 +1,125 @@
+//! Binding, connecting and monitoring.
+
+use std::ffi::c_int;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use bytes::Bytes;
+use zestmq::{AttachError, Endpoint, EndpointError, EndpointErrorKind};
+
+use super::Socket;
+use crate::constants::*;
+use crate::errno::{EMTHREAD, ETERM, Result, checked, code_of, ensure};
+
+impl Socket {
+    /// Gives the engine the options as they are now, for it to keep with this bind or connect.
+    /// Returns whether the endpoint is an inproc one.
+    fn prepare(&mut self, endpoint: &str) -> Result<bool> {
+        self.check_alive()?;
+        let is_inproc = parse(endpoint)?.inproc_name().is_some();
+        ensure(is_inproc || self.membership.may_use_network, EMTHREAD)?;
+        let options = self.options.for_engine(&self.membership.context.names);
+        self.engine.set_options(match is_inproc {
+            true => options.redial_interval(None).immediate(false),
+            false => options.security(self.options.security(&self.membership, &self.monitor)?),
+        });
+        self.engine.set_quirks(self.options.quirks(is_inproc));
+        Ok(is_inproc)
+    }
+
+    pub(super) fn bind(&mut self, endpoint: &str) -> Result<()> {
+        let is_inproc = self.prepare(endpoint)?;
+        let bound = match self.options[ZMQ_USE_FD] {
+            descriptor @ 0.. if !is_inproc => self.adopt(endpoint, descriptor),
+            _ => self.engine.bind(endpoint).map_err(attach_code),
+        };
+        if let (Err(code), false) = (&bound, is_inproc) {
+            // This event alone leaves out the scheme.
+            let address = endpoint.split_once("://").map_or(endpoint, |(_, address)| address);
+            self.monitor.report(ZMQ_EVENT_BIND_FAILED, *code, address);
+        }
+        self.last_endpoint = bound?.to_string();
+        Ok(())
+    }
+
+    /// The engine gets a duplicate, so that a failure leaves the caller's descriptor open, and a
+    /// second bind with the same one does not close it twice.
+    fn adopt(&mut self, endpoint: &str, descriptor: c_int) -> Result<Endpoint> {
+        // SAFETY: the duplicate is new, so it has no other owner.
+        let duplicate = unsafe {
+            OwnedFd::from_raw_fd(checked(libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 0))?)
+        };
+        let bound = self.engine.adopt(endpoint, duplicate).map_err(attach_code)?;
+        if !self.adopted.iter().any(|(_, owned)| owned.as_raw_fd() == descriptor) {
+            // SAFETY: a bind with ZMQ_USE_FD hands the descriptor over, and this is its first.
+            self.adopted.push((bound.to_string(), unsafe { OwnedFd::from_raw_fd(descriptor) }));
+        }
+        Ok(bound)
+    }
+
+    pub(super) fn connect(&mut self, endpoint: &str) -> Result<()> {
+        let is_inproc = self.prepare(endpoint)?;
+        // Going round a proxy that the program asked for would be worse than failing.
+        ensure(self.options.socks_proxy.is_empty() || !endpoint.starts_with("tcp:"), libc::EINVAL)?;
+        let mut peer_name = self.options.connect_routing_id.take();
+        if peer_name.is_none() && self.socket_type() == ZMQ_STREAM {
+            // Programs read the new peer's id from ZMQ_ROUTING_ID.
+            self.options.routing_id = fresh_routing_id();
+            peer_name = Some(self.options.routing_id.clone());
+        }
+        self.engine.connect(endpoint, peer_name).map_err(attach_code)?;
+        if is_inproc {
+            self.dialled_names.insert(endpoint.to_owned());
+        }
+        endpoint.clone_into(&mut self.last_endpoint);
+        Ok(())
+    }
+
+    /// `zmq_unbind` and `zmq_disconnect` are one operation in libzmq, and programs mix them up.
+    pub(super) fn detach(&mut self, endpoint: &str) -> Result<()> {
+        self.check_alive()?;
+        parse(endpoint)?;
+        self.adopted.retain(|(bound, _)| bound != endpoint);
+        self.engine
+            .unbind(endpoint)
+            .or_else(|_| self.engine.disconnect(endpoint))
+            .map_err(|_| libc::ENOENT)
+    }
+
+    pub(super) fn set_monitor(&mut self, endpoint: Option<&str>, events: c_int) -> Result<()> {
+        ensure(!self.saw_shutdown, ETERM)?;
+        ensure((0..=ZMQ_EVENT_ALL).contains(&events), libc::EINVAL)?;
+        let Some(endpoint) = endpoint else {
+            self.monitor.stop();
+            return Ok(());
+        };
+        ensure(parse(endpoint)?.inproc_name().is_some(), libc::EPROTONOSUPPORT)?;
+        self.check_alive()?;
+        self.monitor.start(endpoint, events, &self.membership).map_err(attach_code)
+    }
+}
+
+fn fresh_routing_id() -> Bytes {
+    static NEXT: AtomicU32 = AtomicU32::new(1);
+    [&[0], &NEXT.fetch_add(1, Ordering::Relaxed).to_be_bytes()[..]].concat().into()
+}
+
+fn parse(endpoint: &str) -> Result<Endpoint> {
+    endpoint.parse().map_err(|error| endpoint_code(&error))
+}
+
+fn endpoint_code(error: &EndpointError) -> c_int {
+    match error.kind() {
+        EndpointErrorKind::UnknownScheme => libc::EPROTONOSUPPORT,
+        EndpointErrorKind::PathTooLong => libc::ENAMETOOLONG,
+        _ => libc::EINVAL,
+    }
+}
+
+fn attach_code(error: AttachError) -> c_int {
+    match error {
+        AttachError::Endpoint(error) => endpoint_code(&error),
+        AttachError::Bind { cause, .. } => code_of(&cause),
+        _ => libc::EINVAL,
+    }
+}

@@ -1,0 +1,199 @@
+//! A socket as C sees it: options by number, and one frame at a time.
+
+pub mod api;
+mod endpoints;
+mod receiving;
+mod sending;
+mod waiting;
+
+use std::collections::BTreeSet;
+use std::ffi::c_int;
+use std::os::fd::OwnedFd;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Waker;
+
+use futures::future::{Either, select};
+use zestmq::raw::{self, Quirks, Readiness, Watch};
+use zestmq::{Message, PeerId, SocketType, Subscription};
+
+use crate::constants::*;
+use crate::context::{Context, Membership};
+use crate::errno::{ETERM, Result, ensure};
+use crate::foreign::Handle;
+use crate::monitor::Monitor;
+use crate::options::{Options, Reading};
+use crate::signal::Signal;
+use receiving::Incoming;
+pub use waiting::{IN, OUT};
+
+pub struct Socket {
+    engine: raw::Socket,
+    options: Options,
+    /// The frames sent so far of an unfinished message. The engine takes only whole ones.
+    staged: Option<Message>,
+    incoming: Option<Incoming>,
+    /// The peer whose message an XPUB read last, which is whom manual subscriptions are for.
+    last_sender: Option<PeerId>,
+
+    /// Raised through `waker` by the engine, and by the context when it shuts down.
+    signal: Arc<Signal>,
+    waker: Waker,
+    watch: Watch,
+    wanted: Readiness,
+    /// The program has read `ZMQ_FD`, so the signal must be kept ready for its event loop.
+    is_exposed: bool,
+    /// A call has failed with `ETERM`. Until then options still work, so linger can be cut.
+    saw_shutdown: bool,
+
+    last_endpoint: String,
+    dialled_names: BTreeSet<String>,
+    /// The descriptors from `ZMQ_USE_FD`, by the endpoint that they listen on.
+    adopted: Vec<(String, OwnedFd)>,
+    monitor: Arc<Monitor>,
+    membership: Membership,
+}
+
+impl Handle for Socket {
+    const TAG: u32 = u32::from_be_bytes(*b"\xE5zsk");
+    const IMPOSTOR: c_int = libc::ENOTSOCK;
+}
+
+impl Socket {
+    fn new(context: &Arc<Context>, socket_type: c_int) -> Result<Self> {
+        ensure((ZMQ_PAIR..=ZMQ_STREAM).contains(&socket_type), libc::EINVAL)?;
+        let signal = Signal::new()?;
+        let membership = context.join(&signal)?;
+        let (options, monitor) = (Options::new(socket_type, &context.options()), Arc::default());
+        Ok(Self {
+            engine: start_engine(&options, &membership, &monitor),
+            options,
+            staged: None,
+            incoming: None,
+            last_sender: None,
+            waker: Arc::clone(&signal).into(),
+            signal,
+            watch: Watch::default(),
+            wanted: Readiness::default(),
+            is_exposed: false,
+            saw_shutdown: false,
+            last_endpoint: String::new(),
+            dialled_names: BTreeSet::new(),
+            adopted: Vec::new(),
+            monitor,
+            membership,
+        })
+    }
+
+    pub fn socket_type(&self) -> c_int {
+        self.options.socket_type
+    }
+
+    #[inline]
+    pub fn check_alive(&mut self) -> Result<()> {
+        if self.membership.context.is_shutting_down() {
+            self.saw_shutdown = true;
+            return Err(ETERM);
+        }
+        Ok(())
+    }
+
+    fn set_option(&mut self, option: c_int, value: Option<&[u8]>) -> Result<()> {
+        ensure(!self.saw_shutdown, ETERM)?;
+        let topic = value.unwrap_or_default();
+        match option {
+            ZMQ_SUBSCRIBE => return self.change_subscription(Subscription::Subscribe(topic)),
+            ZMQ_UNSUBSCRIBE => return self.change_subscription(Subscription::Cancel(topic)),
+            // It swaps the pattern, so it must come before any bind or connect.
+            ZMQ_ROUTER_RAW => ensure(self.last_endpoint.is_empty(), libc::EINVAL)?,
+            _ => {}
+        }
+        self.options.set(option, value)?;
+        match option {
+            ZMQ_SNDTIMEO | ZMQ_RCVTIMEO => {}
+            ZMQ_SNDHWM | ZMQ_RCVHWM | ZMQ_LINGER => {
+                self.engine.set_options(self.options.for_engine(&self.membership.context.names));
+            }
+            ZMQ_ROUTER_RAW => {
+                self.engine = start_engine(&self.options, &self.membership, &self.monitor);
+                self.watch = Watch::default();
+                self.signal.raise();
+            }
+            _ => self.engine.set_switches(&self.options.switches()),
+        }
+        Ok(())
+    }
+
+    fn change_subscription(&mut self, change: Subscription<'_>) -> Result<()> {
+        if self.socket_type() == ZMQ_SUB {
+            return self.engine.change_subscription(change).map_err(|_| ETERM);
+        }
+        ensure(self.options.is_on(ZMQ_XPUB_MANUAL), libc::EINVAL)?;
+        // The peer may have left since, which is no error in libzmq.
+        let _gone = self.last_sender.map(|peer| self.engine.decide(peer, change));
+        Ok(())
+    }
+
+    fn option(&mut self, option: c_int) -> Result<Reading<'_>> {
+        ensure(!self.saw_shutdown, ETERM)?;
+        Ok(match option {
+            ZMQ_RCVMORE => Reading::State(self.is_mid_message().into()),
+            ZMQ_EVENTS => {
+                self.acknowledge();
+                Reading::State(self.events()?.into())
+            }
+            ZMQ_FD => Reading::State(self.expose()),
+            ZMQ_TOPICS_COUNT => {
+                let count = self.engine.topic_count().ok_or(libc::EINVAL)?;
+                Reading::State(count.try_into().unwrap_or(c_int::MAX))
+            }
+            ZMQ_THREAD_SAFE => Reading::State(0),
+            ZMQ_LAST_ENDPOINT => Reading::Text(self.last_endpoint.as_bytes()),
+            _ => self.options.get(option)?,
+        })
+    }
+
+    /// Returns at once, and leaves the lingering to the context's threads.
+    fn close(self) {
+        if self.membership.context.is_inherited() {
+            return std::mem::forget(self);
+        }
+        let Self { engine, dialled_names, monitor, membership, .. } = self;
+        membership.context.note_close();
+        let closed = engine.close();
+        membership.runtime.clone().spawn(async move {
+            let (closed, shutdown) = (pin!(closed), membership.context.shutdown.wait());
+            if let Either::Right((_, closed)) = select(closed, pin!(shutdown)).await {
+                let _sink = answer_calls(&dialled_names, &membership);
+                closed.await;
+            }
+            monitor.stop();
+        });
+    }
+}
+
+fn start_engine(options: &Options, membership: &Membership, monitor: &Arc<Monitor>) -> raw::Socket {
+    let for_engine = options.for_engine(&membership.context.names);
+    let engine = raw::Socket::new(options.pattern(), for_engine, membership.runtime.clone());
+    engine.set_switches(&options.switches());
+    let (monitor, is_unframed) = (Arc::clone(monitor), options.is_unframed());
+    engine.observe(Some(Arc::new(move |event| {
+        // Plain bytes have no handshake to report.
+        if !(is_unframed && matches!(event.kind(), zestmq::EventKind::Ready)) {
+            monitor.observe(event);
+        }
+    })));
+    engine
+}
+
+/// After shutdown nobody can bind an inproc name, so messages for one would linger in vain. This
+/// socket takes those of the names that are free.
+fn answer_calls(endpoints: &BTreeSet<String>, membership: &Membership) -> raw::Socket {
+    let options = zestmq::Options::default().context(membership.context.names.clone());
+    let sink = raw::Socket::new(Some(SocketType::Pull), options, membership.runtime.clone());
+    sink.set_quirks(Quirks { any_type_over_inproc: true, ..Quirks::default() });
+    for endpoint in endpoints {
+        let _in_use = sink.bind(endpoint);
+    }
+    sink
+}

@@ -1,0 +1,110 @@
+//! Hands out whole messages one frame at a time.
+
+use std::ffi::c_int;
+
+use zestmq::{Message, RecvError, raw};
+
+use super::Socket;
+use super::waiting::IN;
+use crate::constants::*;
+use crate::errno::{EFSM, Result};
+use crate::message::Frame;
+
+/// A message that has left the engine, and of which the program has yet to read some or all.
+pub struct Incoming {
+    message: Message,
+    read: usize,
+}
+
+impl Socket {
+    pub(super) fn is_mid_message(&self) -> bool {
+        self.incoming.as_ref().is_some_and(|incoming| incoming.read > 0)
+    }
+
+    /// Given that the engine has a message, whether there is one for the program.
+    pub(super) fn has_message(&mut self) -> bool {
+        self.options.is_on(ZMQ_STREAM_NOTIFY)
+            || self.fetch().map(|message| self.put_back(message)).is_ok()
+    }
+
+    #[inline(always)]
+    fn fetch(&mut self) -> Result<Message> {
+        loop {
+            return match self.engine.try_recv() {
+                Ok(notice) if !self.options.is_on(ZMQ_STREAM_NOTIFY) && notice[1].is_empty() => {
+                    continue;
+                }
+                Ok(message) => {
+                    self.last_sender = message.peer();
+                    Ok(message)
+                }
+                Err(_) if matches!(self.socket_type(), ZMQ_PUB | ZMQ_PUSH) => Err(libc::ENOTSUP),
+                Err(RecvError::OutOfTurn) => Err(EFSM),
+                Err(_) => Err(libc::EAGAIN),
+            };
+        }
+    }
+
+    /// Shows the next frame to `read`: its message, its index, and whether more follow.
+    #[inline(always)]
+    fn next_frame<T>(
+        &mut self,
+        flags: c_int,
+        read: impl FnOnce(&mut Message, usize, bool) -> Result<T>,
+    ) -> Result<T> {
+        self.check_alive()?;
+        if let Some(incoming) = &mut self.incoming {
+            let more = incoming.read + 1 < incoming.message.len();
+            let value = read(&mut incoming.message, incoming.read, more)?;
+            incoming.read += 1;
+            if !more {
+                self.incoming = None;
+            }
+            return Ok(value);
+        }
+        let mut message = self.persist(IN, flags, Self::fetch)?;
+        let more = message.len() > 1;
+        let outcome = read(&mut message, 0, more);
+        if more || outcome.is_err() {
+            self.incoming = Some(Incoming { message, read: outcome.is_ok().into() });
+        }
+        outcome
+    }
+
+    #[inline(always)]
+    pub(super) fn receive_with<T>(
+        &mut self,
+        flags: c_int,
+        read: impl FnOnce(&[u8]) -> Result<T>,
+    ) -> Result<T> {
+        self.next_frame(flags, |message, index, _| read(&message[index]))
+    }
+
+    #[inline(always)]
+    pub(super) fn receive_into(&mut self, frame: &mut Frame, flags: c_int) -> Result<()> {
+        let maps_ipv4 = self.options.is_on(ZMQ_IPV6);
+        self.next_frame(flags, |message, index, more| {
+            match raw::take_shared_frame(message, index) {
+                Some(bytes) => frame.adopt(bytes),
+                None => frame.fill(&message[index])?,
+            }
+            let sender = if more { raw::sender(message) } else { raw::take_sender(message) };
+            (frame.more, frame.maps_ipv4, frame.sender) = (more, maps_ipv4, sender);
+            Ok(())
+        })
+    }
+
+    /// The next message, or what is left of the present one. Never waits.
+    pub fn try_receive_message(&mut self) -> Result<Message> {
+        let Some(Incoming { mut message, read }) = self.incoming.take() else {
+            return self.fetch();
+        };
+        (0..read).for_each(|_| drop(message.pop_front()));
+        Ok(message)
+    }
+
+    /// Makes `message` the next to be received.
+    pub fn put_back(&mut self, message: Message) {
+        self.incoming = Some(Incoming { message, read: 0 });
+    }
+}

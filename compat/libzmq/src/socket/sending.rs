@@ -1,0 +1,107 @@
+//! Gathers frames into whole messages. As in libzmq, the first frame is the one that can fail.
+
+use std::ffi::c_int;
+
+use zestmq::Message;
+use zestmq::raw::{self, Refusal};
+
+use super::Socket;
+use super::waiting::OUT;
+use crate::constants::*;
+use crate::errno::{EFSM, ETERM, Result, ensure};
+use crate::message::Outgoing;
+
+/// From this size it pays to ask for room before copying a frame.
+const LARGE: usize = 16 * 1024;
+
+impl Socket {
+    /// Fails where the socket cannot send whatever its peers do.
+    #[inline]
+    pub fn check_turn(&self) -> Result<()> {
+        match self.socket_type() {
+            ZMQ_SUB | ZMQ_PULL => Err(libc::ENOTSUP),
+            // The engine's turn has passed, but the program has yet to read the last frame.
+            ZMQ_REQ | ZMQ_REP => {
+                ensure(self.incoming.is_none() || self.options.is_on(ZMQ_REQ_RELAXED), EFSM)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn send(&mut self, frame: impl Outgoing, flags: c_int) -> Result<()> {
+        self.check_alive()?;
+        self.check_turn()?;
+        let is_whole = flags & ZMQ_SNDMORE == 0 && self.staged.is_none();
+        if is_whole && !frame.is_lent() && frame.as_ref().len() < LARGE {
+            let mut message = Message::new();
+            message.push(frame);
+            return self.send_message(&message, flags);
+        }
+        self.stage(frame, flags)
+    }
+
+    #[inline(never)]
+    fn stage(&mut self, frame: impl Outgoing, flags: c_int) -> Result<()> {
+        let is_first = self.staged.is_none();
+        let has_more = flags & ZMQ_SNDMORE != 0;
+        let is_lone_address = !has_more && matches!(self.socket_type(), ZMQ_ROUTER | ZMQ_STREAM);
+        if is_first && !is_lone_address {
+            self.persist(OUT, flags, |socket| socket.judge(socket.engine.reserve(frame.as_ref())))?;
+        }
+        let mut message = self.staged.take().unwrap_or_default();
+        if frame.is_lent() {
+            message = raw::by_reference(message.into_frames());
+        }
+        message.push(frame);
+        // Plain bytes have no frames, so a routing id and one frame always make a message.
+        if has_more && (is_first || !self.options.is_unframed()) {
+            self.staged = Some(message);
+            return Ok(());
+        }
+        match self.send_message(&message, flags) {
+            outcome if is_first => outcome,
+            // The peer that had room has left. libzmq loses such a message with the peer, too.
+            Err(libc::EAGAIN | libc::EHOSTUNREACH) => Ok(()),
+            Err(libc::EINTR) => {
+                // The program will send this frame again.
+                let mut frames = message.into_frames();
+                frames.pop();
+                self.staged = Some(raw::by_reference(frames));
+                Err(libc::EINTR)
+            }
+            outcome => outcome,
+        }
+    }
+
+    #[inline(always)]
+    pub fn send_message(&mut self, message: &Message, flags: c_int) -> Result<()> {
+        self.persist(OUT, flags, |socket| socket.try_send(message))
+    }
+
+    #[inline(always)]
+    pub fn try_send(&mut self, message: &Message) -> Result<()> {
+        if let Err(refusal) = self.engine.try_send(message) {
+            return self.judge(Err(refusal));
+        }
+        if self.socket_type() == ZMQ_REQ {
+            // A relaxed REQ forgets the rest of the last reply.
+            self.incoming = None;
+        }
+        Ok(())
+    }
+
+    fn judge(&self, outcome: std::result::Result<(), Refusal>) -> Result<()> {
+        let drops = self.options.is_on(ZMQ_ROUTER_RAW) && !self.options.is_on(ZMQ_ROUTER_MANDATORY);
+        match outcome {
+            // A routing id with nothing after it is ignored.
+            Ok(()) | Err(Refusal::Empty) => Ok(()),
+            Err(Refusal::Unroutable | Refusal::Full) if drops => Ok(()),
+            Err(Refusal::Full | Refusal::Relieving | Refusal::TimedOut) => Err(libc::EAGAIN),
+            Err(Refusal::Unroutable) => Err(libc::EHOSTUNREACH),
+            Err(Refusal::OutOfTurn) => Err(EFSM),
+            Err(Refusal::TooManyBytes(_) | Refusal::TooManyFrames(_)) => Err(libc::EMSGSIZE),
+            Err(Refusal::Closed) => Err(ETERM),
+        }
+    }
+}

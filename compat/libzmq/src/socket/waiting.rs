@@ -1,0 +1,99 @@
+//! Readiness, blocking, and the descriptor behind `ZMQ_FD`.
+//!
+//! Once the descriptor is exposed, it is always either raised or armed: whatever clears it arms it
+//! again, for both directions.
+
+use std::ffi::{c_int, c_short};
+
+use super::Socket;
+use crate::constants::*;
+use crate::errno::{Result, ensure};
+use crate::signal::Deadline;
+
+pub const IN: c_short = ZMQ_POLLIN as c_short;
+pub const OUT: c_short = ZMQ_POLLOUT as c_short;
+
+impl Socket {
+    /// Clears the signal, and has it raised when one of the `wanted` directions may have gained.
+    /// Directions add up, because a poll may list a socket twice.
+    pub fn arm(&mut self, wanted: c_short) {
+        self.wanted.readable |= wanted & IN != 0;
+        self.wanted.writable |= wanted & OUT != 0;
+        self.signal.clear();
+        self.engine.watch(&mut self.watch, self.wanted, &self.waker);
+    }
+
+    /// Asking for the events is how an event loop acknowledges the descriptor.
+    pub fn acknowledge(&mut self) {
+        if self.is_exposed {
+            self.arm(IN | OUT);
+        }
+    }
+
+    /// What could be done now.
+    pub fn events(&mut self) -> Result<c_short> {
+        let engine = self.engine.readiness();
+        self.check_alive()?;
+        let readable = self.incoming.is_some() || (engine.readable && self.has_message());
+        let writable = self.staged.is_some() || (engine.writable && self.check_turn().is_ok());
+        Ok(if readable { IN } else { 0 } | if writable { OUT } else { 0 })
+    }
+
+    pub fn pollfd(&self) -> libc::pollfd {
+        self.signal.pollfd()
+    }
+
+    pub(super) fn expose(&mut self) -> c_int {
+        if !std::mem::replace(&mut self.is_exposed, true) {
+            self.acknowledge();
+            if self.events() != Ok(0) {
+                self.signal.raise();
+            }
+        }
+        self.pollfd().fd
+    }
+
+    /// Repeats `attempt` while it gives `EAGAIN`, for as long as the flags and the direction's
+    /// timeout allow.
+    #[inline(always)]
+    pub(super) fn persist<T>(
+        &mut self,
+        direction: c_short,
+        flags: c_int,
+        mut attempt: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        match attempt(self) {
+            Err(libc::EAGAIN) => self.wait_and_retry(direction, flags, &mut attempt),
+            outcome => outcome,
+        }
+    }
+
+    #[inline(never)]
+    fn wait_and_retry<T>(
+        &mut self,
+        direction: c_short,
+        flags: c_int,
+        attempt: &mut impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let timeout = self.options[if direction == IN { ZMQ_RCVTIMEO } else { ZMQ_SNDTIMEO }];
+        let mut deadline = Deadline::after(if flags & ZMQ_DONTWAIT == 0 { timeout } else { 0 });
+        ensure(deadline != Deadline::Passed || self.is_exposed, libc::EAGAIN)?;
+        let mut is_armed = false;
+        loop {
+            // The attempt after a sleep comes before clearing, which keeps a system call out of
+            // the time between a message's arrival and its return.
+            if is_armed {
+                ensure(deadline != Deadline::Passed, libc::EAGAIN)?;
+                deadline.sleep(&mut [self.pollfd()])?;
+            } else {
+                self.arm(direction);
+            }
+            is_armed = !is_armed;
+            self.check_alive()?;
+            match attempt(self) {
+                Err(libc::EAGAIN) => {}
+                outcome => return outcome,
+            }
+        }
+    }
+}
