@@ -108,7 +108,8 @@ options! {
     /// The most peers connected at once. Further ones are turned away. Default: no limit.
     max_peers, get_max_peers: usize [usize] = 0;
     /// The memory for unread messages of peers that left, and for an XPUB's unread subscriptions.
-    /// Past it, accepting or reading pauses until the application catches up. Default: 64 MiB.
+    /// Past it, accepting, dialling or reading pauses until the application catches up.
+    /// Default: 64 MiB.
     max_backlog, get_max_backlog: usize [usize] = 64 * MIB;
 
     /// Use IPv6 as well as IPv4. Default: on.

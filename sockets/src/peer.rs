@@ -46,6 +46,8 @@ pub(crate) struct Profile {
     pub descriptor: Option<i64>,
     pub routing_id: Bytes,
     pub metadata: Metadata,
+    /// The memory that those properties take, which the peer chooses.
+    pub size: usize,
     pub user_id: Option<String>,
     pub granted: Metadata,
     /// For a drop-in layer's own form of all this.
@@ -55,8 +57,10 @@ pub(crate) struct Profile {
 impl Profile {
     pub fn new(address: Address, descriptor: Option<i64>, metadata: Metadata) -> Self {
         let routing_id = Bytes::copy_from_slice(metadata.get("Identity").unwrap_or_default());
+        // Each property has five bytes of lengths.
+        let size = metadata.iter().map(|(name, value)| 5 + name.len() + value.len()).sum();
         let (granted, memo) = Default::default();
-        Self { address, descriptor, routing_id, metadata, user_id: None, granted, memo }
+        Self { address, descriptor, routing_id, metadata, size, user_id: None, granted, memo }
     }
 
     /// Whether the protocol itself, rather than an application, defines this property.

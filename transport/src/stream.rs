@@ -4,6 +4,7 @@ use std::io::{self, IoSlice, Read};
 use std::net::Shutdown;
 use std::pin::pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::BufMut;
 use socket2::SockRef;
@@ -161,6 +162,14 @@ impl WriteHalf {
         // This fails only on a broken connection, which the reader reports.
         let _ = on_either!(Writer, self.writer(), half => {
             SockRef::from(half.as_ref()).shutdown(Shutdown::Write)
+        });
+    }
+
+    /// Makes closing discard whatever the system has yet to deliver.
+    pub fn reset_on_close(&self) {
+        // This fails only on a broken connection, which delivers nothing either.
+        let _ = on_either!(Writer, self.writer(), half => {
+            SockRef::from(half.as_ref()).set_linger(Some(Duration::ZERO))
         });
     }
 

@@ -55,10 +55,12 @@ impl Heartbeat {
     }
 
     /// Says whether reading is paused. A reader that is not reading cannot judge its peer, so it
-    /// keeps pinging but never expires, and time starts afresh when it resumes.
+    /// never expires, and time starts afresh when it resumes. It cannot answer pings either, so it
+    /// sends its own twice as often: a peer with the same settings allows one interval of silence.
     pub fn set_paused(&mut self, paused: bool, now: Instant) {
         if self.paused != paused {
             self.paused = paused;
+            self.next_ping = earliest(self.next_ping, self.ping_after(now));
             self.answer_due = None;
             self.peer_ttl = self.peer_ttl.map(|(ttl, _)| (ttl, now));
         }
@@ -75,9 +77,13 @@ impl Heartbeat {
             return Some(Beat::Expired);
         }
         self.next_ping.filter(|due| *due <= now)?;
-        self.next_ping = later(now, self.interval);
+        self.next_ping = self.ping_after(now);
         self.answer_due = self.answer_due.or(later(now, self.timeout));
         Some(Beat::Ping)
+    }
+
+    fn ping_after(&self, now: Instant) -> Option<Instant> {
+        later(now, self.interval.map(|interval| if self.paused { interval / 2 } else { interval }))
     }
 
     fn expiry(&self) -> Option<Instant> {

@@ -43,6 +43,8 @@ pub enum Limit {
     SubscriptionBytes(usize),
     /// Peers of one socket.
     Peers(usize),
+    /// Bytes that one socket holds for connections that have ended.
+    Backlog(usize),
 }
 
 impl fmt::Display for Limit {
@@ -55,6 +57,7 @@ impl fmt::Display for Limit {
             Self::Subscriptions(n) => write!(f, "the limit of {n} subscriptions per peer"),
             Self::SubscriptionBytes(n) => write!(f, "the limit of {n} bytes of topics per peer"),
             Self::Peers(n) => write!(f, "the limit of {n} peers"),
+            Self::Backlog(n) => write!(f, "the limit of {n} unread bytes from departed peers"),
         }
     }
 }

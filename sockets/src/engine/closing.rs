@@ -18,7 +18,7 @@ impl State {
     }
 
     fn is_owned(&self, id: PeerId) -> bool {
-        self.pipes.get(id).is_some_and(|pipe| pipe.orphaned.is_none())
+        self.pipes.get(id).is_some_and(|pipe| !pipe.orphaned)
     }
 
     fn abort(&mut self, id: PeerId) {

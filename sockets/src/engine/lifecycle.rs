@@ -50,9 +50,13 @@ impl State {
         self.pattern.check_vacancy(&self.pipes)
     }
 
-    /// Whether peers that left hold so much memory that no more should be accepted.
-    pub fn is_backlogged(&self) -> bool {
-        self.pipes.backlog + self.pattern.backlog() > or_unlimited(self.pipes.options().max_backlog)
+    /// Fails while peers that left hold so much memory that no connection should be made.
+    pub fn check_backlog(&self) -> Result<(), Cause> {
+        let most = self.pipes.options().max_backlog;
+        if self.pipes.backlog + self.pattern.backlog() > or_unlimited(most) {
+            return Err(Cause::Limit(Limit::Backlog(most)));
+        }
+        Ok(())
     }
 
     /// Lends a pipe to a connection that has finished its handshake.

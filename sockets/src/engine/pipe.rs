@@ -55,6 +55,8 @@ pub(crate) struct Pipe {
     pub inbox: Queue,
     /// How many messages at the front of the inbox came from each earlier connection.
     pub earlier: VecDeque<(usize, Arc<Profile>)>,
+    /// What those connections cost the socket's backlog, until the last of their messages is read.
+    pub backlog: usize,
     /// Whether received messages carry their sender's profile.
     pub describes: bool,
     pub paused: bool,
@@ -78,8 +80,8 @@ pub(crate) struct Pipe {
     pub severed: Option<Cause>,
     /// The task that dials or shakes hands for it.
     pub owner: Option<Waker>,
-    /// Its cost to the backlog, once its owner is gone and only unread messages keep it.
-    pub orphaned: Option<usize>,
+    /// Its owner is gone, and only unread messages keep it.
+    pub orphaned: bool,
     pub stats: Stats,
 }
 
@@ -99,6 +101,7 @@ impl Pipe {
             forfeit: None,
             inbox: Queue::default(),
             earlier: VecDeque::new(),
+            backlog: 0,
             paused: false,
             joined: false,
             keeps_queue: false,
@@ -110,7 +113,7 @@ impl Pipe {
             stamp: 0,
             severed: None,
             owner: None,
-            orphaned: None,
+            orphaned: false,
             stats: Stats::default(),
         }
     }

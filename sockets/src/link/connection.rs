@@ -220,6 +220,10 @@ impl<'a> Connection<'a> {
     /// Hands the pipe back, and returns why the connection really ended.
     async fn close(self: Box<Self>, cause: Cause) -> Cause {
         let Self { owner: Owner { core, id, .. }, reader, writer, is_talkative, .. } = *self;
+        if matches!(cause, Cause::HeartbeatTimeout) {
+            // If the link came back, the kernel's old bytes would race those of a new connection.
+            writer.half.reset_on_close();
+        }
         let has_tail = core.with(|state| {
             let pipe = &state.pipes[*id];
             pipe.finishing && pipe.stats.sent.messages > 0

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Owner, connection, inproc};
+use super::{Owner, await_backlog, connection, inproc};
 use crate::engine::{Core, Origin, Role};
 use crate::{AttachError, Cause, Endpoint, EventKind};
 
@@ -82,6 +82,7 @@ fn is_final(owner: &Owner, cause: &Cause) -> bool {
 async fn attempt(owner: &Owner) -> Outcome {
     let (events, origin) = (&owner.core.events, &owner.origin);
     let dial = Box::pin(async {
+        await_backlog(&owner.core, || owner.subject(), EventKind::ConnectFailed).await;
         events.emit(&owner.subject(), EventKind::Connecting);
         let settings = origin.options.transport_settings(&origin.quirks);
         zestmq_transport::dial(&origin.endpoint, &settings).await

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use zestmq_transport::{Listener, Settings, Stream};
 
-use super::{Owner, connection, inproc};
-use crate::engine::{Binding, Core, Origin, Role, Topic};
+use super::{Owner, await_backlog, connection, inproc};
+use crate::engine::{Binding, Core, Origin, Role};
 use crate::event::Subject;
 use crate::{AttachError, Endpoint, EventKind, lock};
 
@@ -87,15 +87,15 @@ fn listen(
 }
 
 async fn accept_all(core: Arc<Core>, origin: Arc<Origin>, slot: Slot) {
+    let subject = || Subject::new(&origin.endpoint, None);
     loop {
-        core.until(Topic::Changes, |state| (!state.is_backlogged()).then_some(())).await;
+        await_backlog(&core, subject, EventKind::AcceptFailed).await;
         let accept =
             poll_fn(|cx| lock(&slot).as_mut().map_or(Poll::Pending, |l| l.poll_accept(cx)));
         match accept.await {
             Ok(stream) => welcome(&core, &origin, stream),
             Err(error) => {
-                let subject = Subject::new(&origin.endpoint, None);
-                core.events.emit(&subject, EventKind::AcceptFailed(error.into()));
+                core.events.emit(&subject(), EventKind::AcceptFailed(error.into()));
                 tokio::time::sleep(BACKOFF).await;
             }
         }

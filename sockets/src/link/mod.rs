@@ -19,9 +19,21 @@ pub use context::Context;
 pub(crate) use dialler::connect;
 pub(crate) use listener::{bind, bind_with};
 
-use crate::PeerId;
-use crate::engine::{Core, Origin};
+use crate::engine::{Core, Origin, Topic};
 use crate::event::Subject;
+use crate::{Cause, EventKind, PeerId};
+
+/// Waits while peers that left hold too much memory, after saying so in a `failure` event.
+async fn await_backlog(
+    core: &Core,
+    subject: impl Fn() -> Subject,
+    failure: fn(Cause) -> EventKind,
+) {
+    if let Err(cause) = core.with(|state| state.check_backlog()) {
+        core.events.emit(&subject(), failure(cause));
+        core.until(Topic::Changes, |state| state.check_backlog().ok()).await;
+    }
+}
 
 /// The ownership of a pipe. However its task ends, even with its runtime, the pipe is released.
 struct Owner {

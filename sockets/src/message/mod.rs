@@ -162,10 +162,11 @@ impl Message {
         &self.content().shared
     }
 
-    /// The memory that it takes, roughly.
+    /// The most memory that it may keep alive, roughly.
     pub(crate) fn footprint(&self) -> usize {
         let shared = self.shared().iter().map(|frame| size_of::<Bytes>() + frame.len());
-        size_of::<Content>() + shared.sum::<usize>()
+        let profile = self.content().profile.as_ref().map_or(0, |profile| profile.size);
+        size_of::<Content>() + profile + shared.sum::<usize>()
     }
 
     /// Changes to the form that can hold any frames.

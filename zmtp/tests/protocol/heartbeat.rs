@@ -54,11 +54,11 @@ fn a_paused_reader_keeps_pinging_and_starts_afresh() {
     let mut beat = heartbeat(Some(10), Some(1));
     beat.received_ping(Duration::from_secs(3), at(1));
     beat.set_paused(true, at(2));
-    for second in [10, 20, 30] {
+    for second in [7, 12, 17] {
         assert_eq!(next(&mut beat), Some((second, Beat::Ping)));
     }
-    beat.set_paused(false, at(35));
-    assert_eq!(next(&mut beat), Some((38, Beat::Expired)));
+    beat.set_paused(false, at(18));
+    assert_eq!(next(&mut beat), Some((21, Beat::Expired)));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::mem;
 
 use super::Pipes;
+use crate::engine::Topic;
 use crate::queue::{CHUNK, Load, Queue};
 use crate::{Count, DiscardReason, Message, PeerId};
 
@@ -112,6 +113,10 @@ impl Pipes {
         if pipe.paused && self.recv_mark.is_at_least_twice(pipe.inbox.load()) {
             pipe.paused = false;
             pipe.wake_link(&mut self.effects);
+        }
+        if pipe.backlog > 0 && pipe.earlier.is_empty() {
+            self.backlog -= mem::take(&mut pipe.backlog);
+            self.wake(Topic::Changes);
         }
         self.remove_if_spent(id);
     }

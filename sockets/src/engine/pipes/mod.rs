@@ -15,7 +15,7 @@ use crate::options::or_unlimited;
 use crate::queue::Load;
 use crate::{Cause, DropReason, Options, PeerId, Stats};
 
-/// What an orphaned pipe costs beyond its messages, roughly.
+/// What a connection that left messages behind costs beyond them and its properties, roughly.
 const PIPE_OVERHEAD: usize = 2048;
 
 /// A high-water mark.
@@ -77,7 +77,7 @@ pub(crate) struct Pipes {
     pub joined: usize,
     /// How many pipes still have an owner.
     pub owned: usize,
-    /// The memory that orphaned pipes hold.
+    /// The memory that pipes hold for connections that have ended.
     pub backlog: usize,
     /// The traffic of pipes that are gone, and of no pipe.
     totals: Stats,
@@ -170,6 +170,9 @@ impl Pipes {
         let archived: usize = pipe.earlier.iter().map(|(count, _)| count).sum();
         if pipe.inbox.len() > archived {
             pipe.earlier.push_back((pipe.inbox.len() - archived, link.profile));
+            let senders = pipe.earlier.iter().map(|(_, sender)| sender.size + PIPE_OVERHEAD);
+            let cost = pipe.inbox.load().wire + senders.sum::<usize>();
+            self.backlog = self.backlog + cost - std::mem::replace(&mut pipe.backlog, cost);
         }
         pipe.severed = Some(cause);
         pipe.lost = true;
@@ -192,10 +195,7 @@ impl Pipes {
 
     /// Notes that a pipe's owner is gone. The pipe stays for as long as it has unread messages.
     pub fn orphan(&mut self, id: PeerId) {
-        let pipe = &mut self.slots[id];
-        let cost = pipe.inbox.load().wire + PIPE_OVERHEAD;
-        pipe.orphaned = Some(cost);
-        self.backlog += cost;
+        self.slots[id].orphaned = true;
         self.owned -= 1;
         self.remove_if_spent(id);
         self.wake(Topic::Changes);
@@ -203,8 +203,7 @@ impl Pipes {
 
     fn remove_if_spent(&mut self, id: PeerId) {
         let pipe = &self.slots[id];
-        if let Some(cost) = pipe.orphaned.filter(|_| pipe.inbox.is_empty()) {
-            self.backlog -= cost;
+        if pipe.orphaned && pipe.inbox.is_empty() {
             self.totals.merge(&pipe.stats);
             self.effects.dispose(self.slots.0.remove(id.slot()));
             self.wake(Topic::Changes);
