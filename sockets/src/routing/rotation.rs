@@ -1,0 +1,54 @@
+//! Peers that take turns.
+
+use std::collections::VecDeque;
+
+use crate::PeerId;
+
+/// A queue whose front is kept apart, since every message looks at it and most sockets have no
+/// other peer.
+#[derive(Default)]
+pub(super) struct Rotation {
+    current: Option<PeerId>,
+    waiting: VecDeque<PeerId>,
+}
+
+impl Rotation {
+    #[inline(always)]
+    pub fn current(&self) -> Option<PeerId> {
+        self.current
+    }
+
+    pub fn join(&mut self, id: PeerId) {
+        match self.current {
+            None => self.current = Some(id),
+            Some(_) => self.waiting.push_back(id),
+        }
+    }
+
+    /// Sends the current peer to the back.
+    #[inline(always)]
+    pub fn advance(&mut self) {
+        if !self.waiting.is_empty() {
+            self.rotate();
+        }
+    }
+
+    #[inline(never)]
+    fn rotate(&mut self) {
+        let next = self.waiting.pop_front();
+        self.waiting.extend(std::mem::replace(&mut self.current, next));
+    }
+
+    #[inline(never)]
+    pub fn remove_current(&mut self) {
+        self.current = self.waiting.pop_front();
+    }
+
+    pub fn remove(&mut self, id: PeerId) {
+        if self.current == Some(id) {
+            self.remove_current();
+        } else {
+            self.waiting.retain(|&waiting| waiting != id);
+        }
+    }
+}
