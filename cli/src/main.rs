@@ -3,13 +3,41 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+mod cat;
+mod console;
+mod copy;
+mod keygen;
+mod lines;
 mod perf;
+mod proxy;
+mod session;
+mod socket;
+mod tuning;
 
-use clap::{Parser, Subcommand};
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+
+const EXAMPLES: &str = "\
+Examples:
+  zestmq cat sub --connect tcp://127.0.0.1:5556 -v
+  zestmq copy --from 'zmq://127.0.0.1:5555?bind=true' --to file:///tmp/orders.jsonl
+  zestmq proxy xsub-xpub --frontend tcp://127.0.0.1:5559 --backend tcp://127.0.0.1:5560
+  zestmq keygen server
+
+Each command's --help has more. RUST_LOG=debug shows the library's log.";
+
+const COMPLETIONS_EXAMPLES: &str = "\
+Examples:
+  source <(zestmq completions bash)
+  zestmq completions fish > ~/.config/fish/completions/zestmq.fish";
 
 /// Copy, inspect, proxy and measure ZeroMQ traffic.
 #[derive(Parser)]
-#[command(name = "zestmq", version)]
+#[command(name = "zestmq", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -17,14 +45,44 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Copy(copy::Args),
+    Cat(cat::Args),
+    Proxy(proxy::Args),
+    Keygen(keygen::Args),
     /// Measure throughput and latency between processes on this machine, in about ten seconds
     Bench,
     Perf(perf::Args),
+    /// Print a shell's completion script
+    #[command(after_help = COMPLETIONS_EXAMPLES)]
+    Completions {
+        shell: Shell,
+    },
 }
 
-fn main() -> anyhow::Result<()> {
-    match Cli::parse().command {
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    console::start_logging();
+    let outcome = match command {
+        Command::Copy(args) => copy::run(args),
+        Command::Cat(args) => cat::run(args),
+        Command::Proxy(args) => proxy::run(args),
+        Command::Keygen(args) => keygen::run(args),
         Command::Bench => bench::run(),
         Command::Perf(args) => perf::run(args),
+        Command::Completions { shell } => print_completions(shell),
+    };
+    match outcome {
+        Err(error) if !lines::is_closed_pipe(&error) => {
+            console::say(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
     }
+}
+
+fn print_completions(shell: Shell) -> Result<()> {
+    // The generator panics when its writer fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "zestmq", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }

@@ -1,0 +1,117 @@
+//! The ways to spell a multipart message as one line.
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::*;
+use serde_json::{Value, json};
+use zestmq::Message;
+
+use crate::console;
+use crate::lines::{BYTE_ORDER_MARK, parse_json};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Notation {
+    /// Frames between tabs, with the escapes \\, \t, \n, \r and \xNN
+    Text,
+    /// Frames in hexadecimal between spaces, with - for an empty one
+    Hex,
+    /// An array of frames, each a string or {"base64": "..."}
+    #[value(alias = "jsonl")]
+    Json,
+    /// No escapes: a line is sent as one frame, and frames are printed between tabs
+    Raw,
+}
+
+impl Notation {
+    pub fn write(self, message: &Message, line: &mut Vec<u8>) {
+        let (open, separator, close) = match self {
+            Self::Text | Self::Raw => ("", b'\t', ""),
+            Self::Hex => ("", b' ', ""),
+            Self::Json => ("[", b',', "]"),
+        };
+        line.extend(open.bytes());
+        for (index, frame) in message.frames().enumerate() {
+            line.extend((index > 0).then_some(separator));
+            self.write_frame(frame, line);
+        }
+        line.extend(close.bytes());
+    }
+
+    fn write_frame(self, frame: &[u8], line: &mut Vec<u8>) {
+        match self {
+            Self::Text => console::escape(frame, line, |character| match character {
+                '\\' => Some(r"\\"),
+                '\t' => Some(r"\t"),
+                '\n' => Some(r"\n"),
+                '\r' => Some(r"\r"),
+                // Readers skip one that starts a file.
+                _ => BYTE_ORDER_MARK.starts_with(character).then_some(r"\xef\xbb\xbf"),
+            }),
+            Self::Hex if frame.is_empty() => line.push(b'-'),
+            Self::Hex => line.extend(hex::encode(frame).bytes()),
+            Self::Json => {
+                let in_base64 = |_| json!({"base64": BASE64_STANDARD.encode(frame)});
+                let value = str::from_utf8(frame).map_or_else(in_base64, Value::from);
+                line.extend(value.to_string().bytes());
+            }
+            Self::Raw => line.extend_from_slice(frame),
+        }
+    }
+
+    /// `None` for a blank line, in the notations where that is not an empty frame.
+    pub fn read(self, line: &[u8]) -> Result<Option<Message>> {
+        let message: Result<Message> = match self {
+            Self::Text => line.split(|&byte| byte == b'\t').map(unescape).collect(),
+            Self::Raw => Ok(line.into()),
+            Self::Hex | Self::Json if line.trim_ascii().is_empty() => return Ok(None),
+            Self::Hex => {
+                let words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+                words.map(hex_frame).collect()
+            }
+            Self::Json => {
+                let frames: Vec<Value> = parse_json(line)
+                    .context(r#"expected an array of frames, such as ["topic", "text"]"#)?;
+                ensure!(!frames.is_empty(), "a message needs at least one frame");
+                frames.into_iter().map(json_frame).collect()
+            }
+        };
+        message.map(Some)
+    }
+}
+
+/// Reads one frame of the text notation.
+pub fn unescape(mut text: &[u8]) -> Result<Vec<u8>> {
+    let mut frame = Vec::with_capacity(text.len());
+    loop {
+        let (byte, length) = match *text {
+            [] => return Ok(frame),
+            [b'\\', b'\\', ..] => (b'\\', 2),
+            [b'\\', b't', ..] => (b'\t', 2),
+            [b'\\', b'n', ..] => (b'\n', 2),
+            [b'\\', b'r', ..] => (b'\r', 2),
+            [b'\\', b'x', high, low, ..] if let Ok(byte) = hex::decode([high, low]) => (byte[0], 4),
+            [b'\\', ..] => bail!(
+                r"a backslash must begin \\, \t, \n, \r or \xNN; --format raw sends lines as they are"
+            ),
+            [byte, ..] => (byte, 1),
+        };
+        frame.push(byte);
+        text = &text[length..];
+    }
+}
+
+fn hex_frame(word: &[u8]) -> Result<Vec<u8>> {
+    if word == b"-" { Ok(Vec::new()) } else { hex::decode(word).context("expected hexadecimal") }
+}
+
+fn json_frame(value: Value) -> Result<Vec<u8>> {
+    match value {
+        Value::String(text) => Ok(text.into_bytes()),
+        Value::Object(ref fields)
+            if fields.len() == 1
+                && let Some(Value::String(encoded)) = fields.get("base64") =>
+        {
+            BASE64_STANDARD.decode(encoded).context("expected base64")
+        }
+        _ => bail!(r#"a frame must be a string or {{"base64": "..."}}"#),
+    }
+}

@@ -1,0 +1,51 @@
+//! The messages that `zestmq cat` is to send.
+
+use std::collections::VecDeque;
+
+use anyhow::{Context, Result};
+use zestmq::Message;
+
+use super::args::Args;
+use super::notation::Notation;
+use crate::lines::{LONGEST_LINE, LineReader};
+use crate::socket::Type;
+
+pub enum Script {
+    Given { messages: VecDeque<Message>, rotates: bool },
+    StandardInput(Box<LineReader>, Notation),
+}
+
+impl Script {
+    pub async fn open(args: &Args) -> Result<Self> {
+        if args.send.is_empty() {
+            let lines = LineReader::open(None, LONGEST_LINE).await?;
+            return Ok(Self::StandardInput(Box::new(lines), args.format));
+        }
+        let read = |line: &String| {
+            let message =
+                args.format.read(line.as_bytes()).and_then(|it| it.context("it is blank"));
+            message.with_context(|| format!("--send {line}"))
+        };
+        let messages = args.send.iter().map(read).collect::<Result<_>>()?;
+        Ok(Self::Given { messages, rotates: args.socket_type == Type::Rep })
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Message>> {
+        match self {
+            Self::Given { messages, rotates } => {
+                let next = messages.pop_front();
+                messages.extend(next.iter().filter(|_| *rotates).cloned());
+                Ok(next)
+            }
+            Self::StandardInput(lines, notation) => loop {
+                if let Some(line) = lines.buffered_line()? {
+                    if let Some(message) = notation.read(line).map_err(|it| lines.blame(it))? {
+                        return Ok(Some(message));
+                    }
+                } else if !lines.fill().await? {
+                    return Ok(None);
+                }
+            },
+        }
+    }
+}

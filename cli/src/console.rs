@@ -1,0 +1,101 @@
+//! Standard error: notes, warnings, the log and the live status line.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{env, fmt};
+
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+const ERASE_LINE: &str = "\x1b[K";
+
+static IS_STATUS_SHOWN: AtomicBool = AtomicBool::new(false);
+
+/// Warns the first time that this place in the code is reached.
+macro_rules! warn_once {
+    ($($text:tt)*) => {{
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        ONCE.call_once(|| $crate::console::warn(format_args!($($text)*)));
+    }};
+}
+pub(crate) use warn_once;
+
+/// Prints a message. It may quote peers and files, so control characters are escaped.
+pub fn say(message: impl Display) {
+    let mut text = Vec::new();
+    for line in message.to_string().split('\n') {
+        escape_controls(line.as_bytes(), &mut text);
+        text.push(b'\n');
+    }
+    clear_status();
+    write(&text);
+}
+
+pub fn warn(message: impl Display) {
+    say(format_args!("warning: {message}"));
+}
+
+/// Replaces the status line. The cursor stays at its start, so that other programs write over it.
+pub fn show_status(status: impl Display) {
+    IS_STATUS_SHOWN.store(true, Ordering::Relaxed);
+    // With wrapping off, a narrow terminal cuts the line short rather than scrolling.
+    write(format!("{ERASE_LINE}\x1b[?7l{status}\x1b[?7h\r").as_bytes());
+}
+
+pub fn clear_status() {
+    if IS_STATUS_SHOWN.swap(false, Ordering::Relaxed) {
+        write(ERASE_LINE.as_bytes());
+    }
+}
+
+/// A closed standard error is no reason to stop, and leaves nowhere to complain.
+fn write(bytes: &[u8]) {
+    let _ = io::stderr().write_all(bytes);
+}
+
+/// Appends `bytes`, spelling as `\xNN` whatever is not UTF-8 or could command a terminal.
+pub fn escape_controls(bytes: &[u8], out: &mut Vec<u8>) {
+    escape(bytes, out, |character| (character == '\t').then_some("\t"));
+}
+
+/// Like [`escape_controls`], with tabs escaped too, and `spelling` asked first.
+pub fn escape(bytes: &[u8], out: &mut Vec<u8>, spelling: impl Fn(char) -> Option<&'static str>) {
+    let in_hex = |bytes: &[u8], out: &mut Vec<u8>| {
+        bytes.iter().for_each(|byte| out.extend(format!("\\x{byte:02x}").bytes()));
+    };
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            let mut encoded = [0; 4];
+            let encoded = character.encode_utf8(&mut encoded).as_bytes();
+            match spelling(character) {
+                Some(spelled) => out.extend_from_slice(spelled.as_bytes()),
+                None if character.is_control() => in_hex(encoded, out),
+                None => out.extend_from_slice(encoded),
+            }
+        }
+        in_hex(chunk.invalid(), out);
+    }
+}
+
+/// "1 record", "2 records".
+pub fn counted(count: u64, noun: &str) -> impl Display {
+    fmt::from_fn(move |f| write!(f, "{count} {noun}{}", if count == 1 { "" } else { "s" }))
+}
+
+/// Prints the library's log as `RUST_LOG` asks. Without it, no subscriber is installed.
+pub fn start_logging() {
+    let Some(directives) = env::var("RUST_LOG").ok().filter(|text| !text.is_empty()) else {
+        return;
+    };
+    match directives.parse::<Targets>() {
+        Ok(filter) => {
+            let printer = tracing_subscriber::fmt::layer().with_writer(io::stderr);
+            tracing_subscriber::registry()
+                .with(printer.log_internal_errors(false))
+                .with(filter)
+                .init();
+        }
+        Err(error) => warn(format_args!("RUST_LOG is ignored: {error}")),
+    }
+}

@@ -1,0 +1,160 @@
+//! Where records come from.
+
+use std::collections::VecDeque;
+
+use anyhow::{Error, Result};
+use zestmq::Message;
+
+use super::file_format::FileFormat;
+use super::framing::Framing;
+use super::json;
+use super::record::Batch;
+use super::route::{FileEnd, SocketEnd};
+use super::tally::Tally;
+use crate::console;
+use crate::lines::LineReader;
+use crate::session::Stop;
+use crate::socket::AnySocket;
+
+pub struct FileInput {
+    lines: LineReader,
+    format: FileFormat,
+    /// Held back until the records before it have been copied.
+    fault: Option<Error>,
+}
+
+impl FileInput {
+    pub async fn open(end: &FileEnd) -> Result<Self> {
+        let lines = LineReader::open(end.path.as_deref(), end.longest_line).await?;
+        Ok(Self { lines, format: end.format, fault: None })
+    }
+
+    /// Waits for records and adds up to `wanted`. Returns false when there will be no more.
+    pub async fn read(&mut self, batch: &mut Batch, wanted: usize, stop: &Stop) -> Result<bool> {
+        loop {
+            if self.fault.is_none() {
+                self.fault = self.read_buffered(batch, wanted).err();
+            }
+            if !batch.is_empty() {
+                return Ok(true);
+            } else if let Some(fault) = self.fault.take() {
+                return Err(fault);
+            }
+            let filling =
+                async { if stop.is_requested() { Ok(false) } else { self.lines.fill().await } };
+            if stop.unless_requested(filling).await.transpose()? != Some(true) {
+                if self.lines.has_remainder() {
+                    console::warn("the stop came in the middle of a line, which is not copied");
+                }
+                return Ok(false);
+            }
+        }
+    }
+
+    fn read_buffered(&mut self, batch: &mut Batch, wanted: usize) -> Result<()> {
+        while batch.has_room(wanted)
+            && let Some(line) = self.lines.buffered_line()?
+        {
+            self.format.read(line, batch).map_err(|error| self.lines.blame(error))?;
+        }
+        Ok(())
+    }
+}
+
+pub struct SocketInput<'a> {
+    socket: &'a AnySocket,
+    framing: Framing,
+    subscription: Option<&'a [u8]>,
+    tally: &'a Tally,
+    /// What had arrived when the stop came. `None` until then.
+    last_messages: Option<VecDeque<Message>>,
+}
+
+impl<'a> SocketInput<'a> {
+    pub async fn open(end: &'a SocketEnd, tally: &'a Tally, is_verbose: bool) -> Result<Self> {
+        let subscription = end.topic.as_deref();
+        if let Some(topic) = subscription {
+            end.socket.subscribe(topic)?;
+        }
+        end.attach(is_verbose).await?;
+        Ok(Self {
+            socket: &end.socket,
+            framing: end.framing,
+            subscription,
+            tally,
+            last_messages: None,
+        })
+    }
+
+    /// Waits for messages, and adds their records until there are at least `wanted` or no more
+    /// have arrived. A REP takes one request. Returns false when there will be no more.
+    pub async fn read(&mut self, batch: &mut Batch, wanted: usize, stop: &Stop) -> Result<bool> {
+        if !stop.is_requested()
+            && let Some(first) = stop.unless_requested(self.socket.recv()).await
+        {
+            self.framing.read(&first?, self.subscription, batch);
+            while batch.has_room(wanted)
+                && let Some(message) = self.socket.try_recv()
+            {
+                self.framing.read(&message, self.subscription, batch);
+                if batch.is_empty() {
+                    // A flood of messages without records must not keep the stop waiting.
+                    break;
+                }
+            }
+            return Ok(true);
+        }
+        let last_messages = match &mut self.last_messages {
+            Some(messages) => messages,
+            empty => empty.insert(take_unread_and_close(self.socket).await),
+        };
+        while batch.has_room(wanted)
+            && let Some(message) = last_messages.pop_front()
+        {
+            self.framing.read(&message, self.subscription, batch);
+        }
+        self.tally.set_aside.set(last_messages.len());
+        Ok(!batch.is_empty())
+    }
+
+    /// Whether each read must be followed by an [answer](Self::answer).
+    pub fn awaits_answers(&self) -> bool {
+        matches!(self.socket, AnySocket::Rep(_))
+    }
+
+    pub async fn answer(&self, replies: &Batch) -> Result<()> {
+        self.socket.send(json::write_array(replies.records()).into()).await.map(drop)
+    }
+}
+
+/// Closing at once sends a PUSH peer's further messages elsewhere, or keeps them in its queue.
+async fn take_unread_and_close(socket: &AnySocket) -> VecDeque<Message> {
+    // An unread request has not been acknowledged, so its sender still has it.
+    let is_rep = matches!(socket, AnySocket::Rep(_));
+    let unread = if is_rep { 0 } else { socket.stats().unread().messages() };
+    let messages = (0..unread).map_while(|_| socket.try_recv()).collect();
+    socket.close().await;
+    messages
+}
+
+pub enum Input<'a> {
+    File(Box<FileInput>),
+    Socket(SocketInput<'a>),
+}
+
+impl<'a> Input<'a> {
+    pub async fn read(&mut self, batch: &mut Batch, wanted: usize, stop: &Stop) -> Result<bool> {
+        match self {
+            Self::File(file) => file.read(batch, wanted, stop).await,
+            Self::Socket(socket) => socket.read(batch, wanted, stop).await,
+        }
+    }
+
+    /// The input, if it is a REP.
+    pub fn requester(&self) -> Option<&SocketInput<'a>> {
+        match self {
+            Self::Socket(socket) if socket.awaits_answers() => Some(socket),
+            _ => None,
+        }
+    }
+}

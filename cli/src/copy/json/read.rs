@@ -1,0 +1,164 @@
+//! JSON to records.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use anyhow::{Context, Result, bail};
+use base64::prelude::*;
+use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use uuid::Uuid;
+
+use super::metadata::{Metadata, Text};
+use super::{BYTES_MARK, Style};
+use crate::console::warn_once;
+use crate::copy::record::Batch;
+use crate::lines::parse_json;
+
+/// Adds the record on one line of a file.
+pub fn read_line(line: &[u8], style: Style, batch: &mut Batch) -> Result<()> {
+    let Envelope { id, payload, mut metadata, .. } = parse_json::<Envelope<'_>>(line)?.checked();
+    let is_marked = metadata.remove(BYTES_MARK, "1");
+    let bytes = match payload {
+        Payload::Base64(bytes) => bytes.into(),
+        Payload::Json(json) if style == Style::Json && !is_marked => json.get().as_bytes().into(),
+        Payload::Json(json) if json.get().starts_with('"') => {
+            string_or_bytes(json).context("the payload has an escape that is not a character")?
+        }
+        Payload::Json(json) => string_or_bytes(json).unwrap_or(json.get().as_bytes().into()),
+    };
+    batch.push(Some(id), &bytes, |out| metadata.write(out));
+    Ok(())
+}
+
+/// Adds the records in a frame: all of them, or none.
+pub fn read_array_or_record(frame: &[u8], batch: &mut Batch) -> Result<()> {
+    let envelopes: Vec<Envelope<'_>> = match frame.trim_ascii_start() {
+        [b'[', ..] => parse_json(frame)?,
+        _ => vec![parse_json(frame)?],
+    };
+    let before = batch.len();
+    for envelope in envelopes {
+        let Envelope { id, payload, metadata, .. } = envelope.checked();
+        let bytes = match payload {
+            Payload::Base64(bytes) => Some(bytes.into()),
+            Payload::Json(json) => string_or_bytes(json),
+        };
+        let Some(bytes) = bytes else {
+            batch.truncate(before);
+            bail!("a payload is neither a string nor an array of bytes");
+        };
+        batch.push(Some(id), &bytes, |out| metadata.write(out));
+    }
+    Ok(())
+}
+
+fn string_or_bytes(json: &RawValue) -> Option<Cow<'_, [u8]>> {
+    match json.get().as_bytes() {
+        [b'"', ..] => Some(match serde_json::from_str::<Text<'_>>(json.get()).ok()?.0 {
+            Cow::Borrowed(text) => text.as_bytes().into(),
+            Cow::Owned(text) => text.into_bytes().into(),
+        }),
+        _ => serde_json::from_str::<Vec<u8>>(json.get()).ok().map(Cow::Owned),
+    }
+}
+
+struct Envelope<'a> {
+    id: u128,
+    payload: Payload<'a>,
+    metadata: Metadata<'a>,
+    unknown_field: Option<Text<'a>>,
+}
+
+enum Payload<'a> {
+    Json(&'a RawValue),
+    Base64(Vec<u8>),
+}
+
+impl Envelope<'_> {
+    fn checked(self) -> Self {
+        if let Some(Text(name)) = &self.unknown_field {
+            warn_once!("a record's field {name:.40?} is discarded, as are all unknown fields");
+        }
+        self
+    }
+}
+
+impl<'de> Deserialize<'de> for Envelope<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(EnvelopeVisitor)
+    }
+}
+
+struct EnvelopeVisitor;
+
+impl<'de> Visitor<'de> for EnvelopeVisitor {
+    type Value = Envelope<'de>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object with message_id and payload")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Envelope<'de>, A::Error> {
+        use de::Error;
+        let (mut id, mut payload, mut metadata, mut unknown_field) = (None, None, None, None);
+        while let Some(name) = map.next_key::<Text<'de>>()? {
+            let is_repeated = match &*name.0 {
+                "message_id" => {
+                    let parsed = parse_id(map.next_value()?);
+                    let malformed =
+                        || Error::custom("message_id must be a string or a whole number");
+                    id.replace(parsed.ok_or_else(malformed)?).is_some()
+                }
+                "payload" => payload.replace(Payload::Json(map.next_value()?)).is_some(),
+                "payload_base64" => {
+                    let bytes = BASE64_STANDARD.decode(&*map.next_value::<Text<'_>>()?.0);
+                    let bytes = bytes.map_err(|_| Error::custom("payload_base64 is not base64"))?;
+                    payload.replace(Payload::Base64(bytes)).is_some()
+                }
+                "metadata" => metadata.replace(map.next_value()?).is_some(),
+                _ => {
+                    map.next_value::<IgnoredAny>()?;
+                    unknown_field.get_or_insert(name);
+                    continue;
+                }
+            };
+            if is_repeated {
+                return Err(Error::custom(format_args!(
+                    "more than one {}",
+                    name.0.trim_end_matches("_base64")
+                )));
+            }
+        }
+        Ok(Envelope {
+            id: id.ok_or_else(|| Error::missing_field("message_id"))?,
+            payload: payload.ok_or_else(|| Error::missing_field("payload"))?,
+            metadata: metadata.unwrap_or_default(),
+            unknown_field,
+        })
+    }
+}
+
+fn parse_id(json: &RawValue) -> Option<u128> {
+    let from_hex = |digits: &str| u128::from_str_radix(digits, 16).ok();
+    match json.get().as_bytes() {
+        [b'"', ..] => {
+            let Text(text) = serde_json::from_str(json.get()).ok()?;
+            let number = match text.split_at_checked(2) {
+                _ if let Ok(uuid) = Uuid::try_parse(&text) => Some(uuid.as_u128()),
+                Some(("0x" | "0X", digits)) => from_hex(digits),
+                _ => text.parse().ok(),
+            };
+            Some(number.unwrap_or_else(|| fnv1a(text.as_bytes())))
+        }
+        [b'{', ..] => from_hex(serde_json::from_str::<Value>(json.get()).ok()?["$oid"].as_str()?),
+        _ => json.get().parse().ok(),
+    }
+}
+
+/// The 128-bit FNV-1a hash, which mq-bridge also gives to an id that is not a number.
+fn fnv1a(bytes: &[u8]) -> u128 {
+    let (basis, prime) = (144066263297769815596495629667062367629, (1 << 88) + 0x13b);
+    bytes.iter().fold(basis, |hash: u128, &byte| (hash ^ u128::from(byte)).wrapping_mul(prime))
+}

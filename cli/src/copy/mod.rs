@@ -1,0 +1,166 @@
+//! `zestmq copy`: one batch at a time goes from the input to the output, so a slow output holds
+//! up the input and nothing piles up between them.
+
+mod file_format;
+mod framing;
+mod input;
+mod json;
+mod output;
+mod progress;
+mod record;
+mod route;
+mod tally;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use self::input::{FileInput, Input, SocketInput};
+use self::output::Output;
+use self::progress::Progress;
+use self::record::Batch;
+use self::route::{End, Route};
+use self::tally::Tally;
+use crate::console::{self, warn_once};
+use crate::lines;
+use crate::session::{Session, Stop};
+
+const EXAMPLES: &str = "\
+URLs:
+  zeromq://tcp://HOST:PORT?FIELD=VALUE&...   also zmq://HOST:PORT and zeromq://ipc://PATH
+      socket_type   pull, sub or rep as input; push, pub or req as output
+      bind          false or true
+      format        raw_framed, raw or json
+      topic, request_timeout_ms, nodrop, wait_for_subscribers, send_hwm, recv_hwm, heartbeat_ms,
+      max_message_size, curve_secret_file, curve_server_file, curve_allow
+  file:///PATH?format=FORMAT                 normal, text, json or raw; output appends
+  -                                          standard input or output, one payload per line
+
+Examples:
+  Keep whatever is pushed to us:
+    zestmq copy --from 'zmq://127.0.0.1:5555?bind=true' --to file:///tmp/orders.jsonl
+  Publish lines, and lose none:
+    seq 1000 | zestmq copy --from - \\
+        --to 'zmq://127.0.0.1:5556?socket_type=pub&bind=true&wait_for_subscribers=1&nodrop=true'
+  Run an mq-bridge route:
+    zestmq copy --config route.yaml";
+
+/// Move records between ZeroMQ sockets, files and pipes, in mq-bridge's formats
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The input
+    #[arg(long, value_name = "URL", allow_hyphen_values = true)]
+    #[arg(required_unless_present = "config")]
+    from: Option<String>,
+    /// The output
+    #[arg(long, value_name = "URL", allow_hyphen_values = true)]
+    #[arg(required_unless_present = "config")]
+    to: Option<String>,
+    /// Take both from the `input:` and `output:` sections of a YAML file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["from", "to"])]
+    config: Option<PathBuf>,
+    /// Which of the file's routes to run, if it has several
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["from", "to"])]
+    route: Option<String>,
+    /// End after this many records
+    #[arg(short = 'n', long)]
+    count: Option<u64>,
+    /// Print connection events
+    #[arg(short, long)]
+    verbose: bool,
+    #[command(flatten)]
+    session: Session,
+}
+
+struct Copy {
+    route: Route,
+    count: u64,
+    is_verbose: bool,
+    tally: Tally,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let linger = args.session.linger;
+    let route = match &args.config {
+        Some(path) => Route::from_file(path, args.route.as_deref(), linger)?,
+        None => {
+            Route::from_urls(&args.from.unwrap_or_default(), &args.to.unwrap_or_default(), linger)?
+        }
+    };
+    let count = args.count.unwrap_or(u64::MAX);
+    let copy = Arc::new(Copy { route, count, is_verbose: args.verbose, tally: Tally::default() });
+
+    let (job, mut progress) = (Arc::clone(&copy), Progress::new(&copy.route, &copy.tally));
+    let outcome = args.session.run(async move |stop| job.run(&stop).await, || progress.update());
+    console::clear_status();
+    if outcome.as_ref().is_err_and(lines::is_closed_pipe) {
+        return outcome;
+    }
+    copy.tally.report(&copy.route, outcome)
+}
+
+impl Copy {
+    async fn run(&self, stop: &Stop) -> Result<()> {
+        let outcome = self.transfer(stop).await;
+        let close_input = async {
+            if let Some(socket) = self.route.input.socket() {
+                socket.close().await;
+            }
+        };
+        let close_output = async {
+            let Some(socket) = self.route.output.socket() else { return Ok(()) };
+            // After an error, what came before it gets only the linger time.
+            if outcome.is_ok() {
+                socket.flush().await?;
+            }
+            socket.close().await;
+            Ok(())
+        };
+        let ((), flushed) = tokio::join!(close_input, close_output);
+        outcome.and(flushed)
+    }
+
+    /// A missing input file must not create the output, and no socket may take messages that an
+    /// unwritable output would lose.
+    async fn open(&self) -> Result<(Input<'_>, Output<'_>)> {
+        let Self { route, tally, is_verbose, .. } = self;
+        let output = Output::open(&route.output, route.batch_size, tally, *is_verbose);
+        Ok(match &route.input {
+            End::File(end) => (Input::File(Box::new(FileInput::open(end).await?)), output.await?),
+            End::Socket(end) => {
+                let output = output.await?;
+                (Input::Socket(SocketInput::open(end, tally, *is_verbose).await?), output)
+            }
+        })
+    }
+
+    async fn transfer(&self, stop: &Stop) -> Result<()> {
+        let Some(ends) = stop.unless_requested(self.open()).await else { return Ok(()) };
+        let (mut input, mut output) = ends?;
+        let (mut batch, mut replies) = (Batch::default(), Batch::default());
+        while let left @ 1.. = self.count.saturating_sub(self.tally.read.get()) {
+            let left = usize::try_from(left).unwrap_or(usize::MAX);
+            if !input.read(&mut batch, left.min(self.route.batch_size), stop).await? {
+                break;
+            }
+            let requester = input.requester();
+            // An answer acknowledges a whole request, so the count never splits one.
+            if batch.len() > left && requester.is_none() {
+                self.tally.surplus.set(batch.len() - left);
+                batch.truncate(left);
+            }
+            self.tally.read.add(batch.len());
+            output.write(&batch, requester.is_some(), &mut replies).await?;
+            match requester {
+                Some(requester) => requester.answer(&replies).await?,
+                None if replies.is_empty() => {}
+                None => warn_once!("replies are discarded, since only a rep input can relay them"),
+            }
+            batch.clear();
+            replies.clear();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,92 @@
+//! Records, and the batches in which they travel from the input to the output.
+
+use std::ops::Range;
+
+use uuid::Uuid;
+
+/// A batch takes no further message or line once it holds this much.
+const BATCH_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    pub id: u128,
+    pub payload: &'a [u8],
+    /// A JSON object of strings on one line, or nothing at all.
+    pub metadata: &'a [u8],
+}
+
+/// Records in one reusable buffer, so that none needs an allocation of its own.
+#[derive(Default)]
+pub struct Batch {
+    bytes: Vec<u8>,
+    entries: Vec<Entry>,
+    last_new_id: Option<u128>,
+}
+
+struct Entry {
+    id: u128,
+    payload: Range<usize>,
+    metadata: Range<usize>,
+}
+
+impl Batch {
+    /// Adds a record, whose metadata is what `write_metadata` appends to its argument.
+    pub fn push(
+        &mut self,
+        id: Option<u128>,
+        payload: &[u8],
+        write_metadata: impl FnOnce(&mut Vec<u8>),
+    ) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(payload);
+        let middle = self.bytes.len();
+        write_metadata(&mut self.bytes);
+        let id = id.unwrap_or_else(|| self.new_id());
+        self.entries.push(Entry { id, payload: start..middle, metadata: middle..self.bytes.len() });
+    }
+
+    /// Adds a record that has only a payload.
+    pub fn push_payload(&mut self, payload: &[u8]) {
+        self.push(None, payload, |_| {});
+    }
+
+    /// Counts up from one version 7 UUID per batch (RFC 9562, section 6.2, method 2), since asking
+    /// for the time and for random bytes would cost more than the rest of a record's journey.
+    fn new_id(&mut self) -> u128 {
+        let id = self.last_new_id.map_or_else(|| Uuid::now_v7().as_u128(), |last| last + 1);
+        *self.last_new_id.insert(id)
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        self.entries.iter().map(|entry| Record {
+            id: entry.id,
+            payload: &self.bytes[entry.payload.clone()],
+            metadata: &self.bytes[entry.metadata.clone()],
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// Whether it holds fewer than `wanted` records, and is not yet large.
+    pub fn has_room(&self, wanted: usize) -> bool {
+        self.len() < wanted && self.bytes.len() < BATCH_BYTES
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        if let Some(first_removed) = self.entries.get(length) {
+            self.bytes.truncate(first_removed.payload.start);
+            self.entries.truncate(length);
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.truncate(0);
+        self.last_new_id = None;
+    }
+}

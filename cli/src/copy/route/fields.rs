@@ -1,0 +1,146 @@
+//! Named settings, whether they came from a URL's query or from a route file.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_yaml_ng::Value;
+
+/// How alike two names must be for one to be offered in place of the other.
+const NEAR_ENOUGH: f64 = 0.6;
+
+/// Each field is taken as it is understood, and [`finish`](Self::finish) refuses the rest.
+#[derive(Default)]
+pub struct Fields {
+    given: Vec<(String, Value)>,
+    known: Vec<&'static str>,
+}
+
+impl Fields {
+    pub fn of_section(section: Value) -> Result<Self> {
+        let mut fields = Self::default();
+        match section {
+            Value::Null => {}
+            Value::Mapping(mapping) => {
+                for (name, value) in mapping {
+                    fields.insert(&scalar(name).context("a field's name")?, value)?;
+                }
+            }
+            _ => bail!("expected `name: value` pairs"),
+        }
+        Ok(fields)
+    }
+
+    pub fn insert(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
+        ensure!(!self.has(name), "`{name}` is given twice");
+        self.given.push((name.to_owned(), value.into()));
+        Ok(())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.names().any(|given| given.eq_ignore_ascii_case(name))
+    }
+
+    /// The fields that have not been taken.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.given.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// Takes a field that is not offered as a correction. A null counts as absent.
+    pub fn remove(&mut self, name: &str) -> Option<Value> {
+        let exact = self.names().position(|given| given == name);
+        let index = exact.or_else(|| self.names().position(|it| it.eq_ignore_ascii_case(name)))?;
+        Some(self.given.remove(index).1).filter(|value| !value.is_null())
+    }
+
+    pub fn value(&mut self, name: &'static str) -> Option<Value> {
+        self.known.push(name);
+        self.remove(name)
+    }
+
+    /// Only a YAML string will do, since `1.10` or `0x1f` would lose its spelling as a number.
+    pub fn text(&mut self, name: &'static str) -> Result<Option<String>> {
+        match self.value(name) {
+            None => Ok(None),
+            Some(Value::String(text)) => Ok(Some(text)),
+            Some(_) => bail!("`{name}` must be text: put it in quotes"),
+        }
+    }
+
+    pub fn number<T: FromStr<Err: Display>>(&mut self, name: &'static str) -> Result<Option<T>> {
+        let Some(text) = self.scalar(name)? else { return Ok(None) };
+        let number = text.trim().parse();
+        number
+            .map(Some)
+            .map_err(|why| anyhow!("`{name}` must be a whole number, not `{text}`: {why}"))
+    }
+
+    pub fn flag(&mut self, name: &'static str) -> Result<Option<bool>> {
+        self.choice(name, &[("true", true), ("false", false)])
+    }
+
+    pub fn choice<T: Copy>(
+        &mut self,
+        name: &'static str,
+        choices: &[(&str, T)],
+    ) -> Result<Option<T>> {
+        let Some(text) = self.scalar(name)? else { return Ok(None) };
+        let chosen = choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(text.trim()));
+        chosen.map(|(_, value)| Some(*value)).with_context(|| {
+            let choices: Vec<_> = choices.iter().map(|(choice, _)| *choice).collect();
+            format!("`{name}` cannot be `{text}`: it is one of {}", choices.join(", "))
+        })
+    }
+
+    /// Refuses mq-bridge's fields for what zestmq does not do.
+    pub fn refuse(&mut self, names: &[&str]) -> Result<()> {
+        for name in names {
+            let is_empty_list = |value: &Value| value.as_sequence().is_some_and(Vec::is_empty);
+            let is_off = |value: &Value| ["none", "off", "false"].iter().any(|off| value == *off);
+            if self
+                .remove(name)
+                .is_some_and(|it| it != false && !is_empty_list(&it) && !is_off(&it))
+            {
+                bail!("mq-bridge's `{name}` is not supported");
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let Some(unknown) = self.names().next() else { return Ok(()) };
+        ensure!(
+            !self.known.iter().any(|it| it.eq_ignore_ascii_case(unknown)),
+            "`{unknown}` is given twice"
+        );
+        bail!("unknown field `{unknown}`; {}", suggestion(unknown, &self.known))
+    }
+
+    fn scalar(&mut self, name: &'static str) -> Result<Option<String>> {
+        self.value(name).map(scalar).transpose().with_context(|| format!("`{name}`"))
+    }
+}
+
+fn scalar(value: Value) -> Result<String> {
+    match value {
+        Value::String(text) => Ok(text),
+        Value::Number(number) => Ok(number.to_string()),
+        Value::Bool(flag) => Ok(flag.to_string()),
+        _ => bail!("expected a single value"),
+    }
+}
+
+/// Offers the nearest of the `known` names, or all of them if none is near.
+pub fn suggestion(unknown: &str, known: &[&str]) -> String {
+    let unknown = unknown.to_lowercase();
+    let likeness = |name: &str| {
+        let by_edits = strsim::normalized_damerau_levenshtein(&unknown, name);
+        let is_part = name.split('_').any(|word| word == unknown) || name.starts_with(&unknown);
+        if is_part { by_edits.max(NEAR_ENOUGH) } else { by_edits }
+    };
+    let nearest = known.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    match nearest.filter(|name| likeness(name) >= NEAR_ENOUGH) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => format!("expected one of {}", known.join(", ")),
+    }
+}

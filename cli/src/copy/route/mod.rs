@@ -1,0 +1,185 @@
+//! What to copy from and to, as two URLs or a route file say.
+
+mod document;
+mod fields;
+mod file_end;
+mod socket_end;
+mod url;
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_yaml_ng::Value;
+
+use self::fields::{Fields, suggestion};
+pub use self::file_end::FileEnd;
+pub use self::socket_end::SocketEnd;
+use crate::console;
+use crate::socket::AnySocket;
+
+const DEFAULT_BATCH_SIZE: usize = 512;
+
+/// mq-bridge's settings for its own scheduling. None changes what is copied.
+const SCHEDULING: [&str; 5] = [
+    "concurrency",
+    "commit_concurrency_limit",
+    "empty_batch_delay_ms",
+    "reconnect_interval_ms",
+    "startup_timeout_ms",
+];
+
+pub struct Route {
+    pub input: End,
+    pub output: End,
+    pub batch_size: usize,
+}
+
+pub enum End {
+    File(FileEnd),
+    Socket(SocketEnd),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Side {
+    Input,
+    Output,
+}
+
+impl Side {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Input => "input",
+            Self::Output => "output",
+        }
+    }
+}
+
+impl Route {
+    pub fn from_urls(from: &str, to: &str, linger: Duration) -> Result<Self> {
+        let end = |url, side| {
+            let (kind, fields) = url::parse(url)?;
+            End::new(&kind, fields, side, linger)
+        };
+        let input = end(from, Side::Input).context("--from")?;
+        Self::new(input, end(to, Side::Output).context("--to")?, DEFAULT_BATCH_SIZE)
+    }
+
+    pub fn from_file(path: &Path, name: Option<&str>, linger: Duration) -> Result<Self> {
+        let route = document::read_route(path, name).and_then(|it| Self::from_fields(it, linger));
+        route.with_context(|| path.display().to_string())
+    }
+
+    fn from_fields(mut fields: Fields, linger: Duration) -> Result<Self> {
+        let (input, output) = (fields.value("input"), fields.value("output"));
+        let batch_size = fields.number("batch_size")?.unwrap_or(DEFAULT_BATCH_SIZE);
+        let exit_on_empty = fields.flag("exit_on_empty")?;
+        let scheduling = SCHEDULING.map(|name| fields.remove(name).and(Some(name)));
+        fields.value("description");
+        fields.refuse(&["allow_fault_injection", "required_delivery"])?;
+        fields.finish()?;
+
+        let end = |section: Option<Value>, side: Side| {
+            let section =
+                section.with_context(|| format!("`{}:` is missing or empty", side.name()))?;
+            End::from_section(section, side, linger).context(side.name())
+        };
+        let (input, output) = (end(input, Side::Input)?, end(output, Side::Output)?);
+        ensure!(batch_size > 0, "`batch_size` must be above zero");
+        match (exit_on_empty, &input) {
+            (Some(true), End::Socket(_)) => bail!("`exit_on_empty` is only for files; see --count"),
+            (Some(false), End::File(_)) => {
+                note_no_effect(
+                    "route",
+                    &[Some("exit_on_empty")],
+                    "a copy ends with its input file",
+                );
+            }
+            _ => {}
+        }
+        note_no_effect("route", &scheduling, "zestmq copies in order, and redials by itself");
+        Self::new(input, output, batch_size)
+    }
+
+    fn new(input: End, output: End, batch_size: usize) -> Result<Self> {
+        if let (End::File(input), End::File(output)) = (&input, &output)
+            && let Some(file) = input.identity(Side::Input)
+        {
+            let is_same = Some(file) == output.identity(Side::Output);
+            ensure!(!is_same, "the input and the output are one file, which would grow for ever");
+        }
+        Ok(Self { input, output, batch_size })
+    }
+}
+
+impl End {
+    fn from_section(section: Value, side: Side, linger: Duration) -> Result<Self> {
+        let mut section = Fields::of_section(section)?;
+        section.refuse(&["middlewares"])?;
+        let kind = match section.names().collect::<Vec<_>>()[..] {
+            [kind] => kind.to_ascii_lowercase(),
+            [] => bail!("expected a `zeromq:` or `file:` section"),
+            ref several => bail!(
+                "expected one `zeromq:` or `file:` section with its fields indented below it, not {}",
+                several.join(", ")
+            ),
+        };
+        let fields = Fields::of_section(section.remove(&kind).unwrap_or_default());
+        Self::new(&kind, fields.with_context(|| kind.clone())?, side, linger)
+    }
+
+    fn new(kind: &str, fields: Fields, side: Side, linger: Duration) -> Result<Self> {
+        match kind {
+            "zeromq" | "zmq" => SocketEnd::new(fields, side, linger).map(Self::Socket),
+            "file" => FileEnd::new(fields, side).map(Self::File),
+            _ if let Some(pipe) = equivalent_pipe(kind, side) => {
+                bail!("zestmq reaches {kind} through a pipe to its own client:\n  {pipe}")
+            }
+            _ => {
+                bail!("zestmq has no `{kind}` endpoint; {}", suggestion(kind, &["zeromq", "file"]))
+            }
+        }
+    }
+
+    pub fn socket(&self) -> Option<&AnySocket> {
+        match self {
+            Self::Socket(end) => Some(&end.socket),
+            Self::File(_) => None,
+        }
+    }
+
+    pub fn is_standard_stream(&self) -> bool {
+        matches!(self, Self::File(FileEnd { path: None, .. }))
+    }
+}
+
+fn equivalent_pipe(kind: &str, side: Side) -> Option<String> {
+    let (reader, writer) = match kind {
+        "kafka" => (
+            "kafka-console-consumer.sh --bootstrap-server HOST:9092 --topic TOPIC",
+            "kafka-console-producer.sh --bootstrap-server HOST:9092 --topic TOPIC",
+        ),
+        "postgres" | "postgresql" | "postgres_cdc" | "sqlx" => (
+            r#"psql "$DATABASE_URL" -Atc 'SELECT to_jsonb(t) FROM my_table t'"#,
+            // Quote and delimiter are bytes that no text holds, so that each line is one value.
+            r#"psql "$DATABASE_URL" -c "COPY my_table (payload) FROM STDIN (FORMAT csv, QUOTE e'\x01', DELIMITER e'\x02')""#,
+        ),
+        _ => return None,
+    };
+    Some(match side {
+        Side::Input => format!("{reader} | zestmq copy --from - --to URL"),
+        Side::Output => format!("zestmq copy --from URL --to - | {writer}"),
+    })
+}
+
+/// Says in one line that the fields which were given change nothing.
+fn note_no_effect(place: &str, given: &[Option<&str>], reason: &str) {
+    let names: Vec<&str> = given.iter().flatten().copied().collect();
+    if !names.is_empty() {
+        let verb = if names.len() == 1 { "has" } else { "have" };
+        console::say(format_args!(
+            "note: the {place}'s {} {verb} no effect: {reason}",
+            names.join(" and ")
+        ));
+    }
+}

@@ -1,0 +1,130 @@
+//! The fields of a ZeroMQ input or output.
+
+use std::path::PathBuf;
+use std::slice;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use zestmq::Endpoint;
+
+use super::fields::Fields;
+use super::{Side, note_no_effect};
+use crate::copy::framing::Framing;
+use crate::socket::{AnySocket, Type};
+use crate::tuning::Tuning;
+
+const INPUT_TYPES: [(&str, Type); 3] =
+    [("pull", Type::Pull), ("sub", Type::Sub), ("rep", Type::Rep)];
+const OUTPUT_TYPES: [(&str, Type); 3] =
+    [("push", Type::Push), ("pub", Type::Pub), ("req", Type::Req)];
+const FRAMINGS: [(&str, Framing); 3] =
+    [("raw_framed", Framing::RawFramed), ("raw", Framing::Raw), ("json", Framing::Json)];
+
+pub struct SocketEnd {
+    pub socket: AnySocket,
+    pub endpoint: Endpoint,
+    binds: bool,
+    pub framing: Framing,
+    /// A SUB's subscription, or the first frame that a PUB sends.
+    pub topic: Option<Vec<u8>>,
+    pub request_timeout: Duration,
+    pub nodrop: bool,
+    pub wait_for_subscribers: usize,
+    pub max_message_size: usize,
+}
+
+impl SocketEnd {
+    pub(super) fn new(mut fields: Fields, side: Side, linger: Duration) -> Result<Self> {
+        let url = fields.text("url")?;
+        let socket_type = socket_type(&mut fields, side)?;
+        let binds = fields.flag("bind")?.unwrap_or(false);
+        let framing = fields.choice("format", &FRAMINGS)?.unwrap_or(Framing::RawFramed);
+        let topic = fields.text("topic")?.map(String::into_bytes);
+        let request_timeout_ms = fields.number("request_timeout_ms")?;
+        let nodrop = fields.flag("nodrop")?;
+        let wait_for_subscribers = fields.number("wait_for_subscribers")?;
+        let tuning = tuning(&mut fields)?;
+        let engine_fields =
+            ["backend", "internal_buffer_size"].map(|it| fields.value(it).and(Some(it)));
+        fields.finish()?;
+
+        // A stray field of mq-bridge's gets a note, so that its routes load. One of ours is an error.
+        note_no_effect(side.name(), &engine_fields, "zestmq has one engine, and its HWM applies");
+        let has_topic = matches!(socket_type, Type::Pub | Type::Sub);
+        if topic.is_some() && !has_topic {
+            note_no_effect(side.name(), &[Some("topic")], "only pub and sub have one");
+        }
+        if request_timeout_ms.is_some() && socket_type != Type::Req {
+            note_no_effect(
+                side.name(),
+                &[Some("request_timeout_ms")],
+                "only req waits for replies",
+            );
+        }
+        for (name, is_stray, owner) in [
+            ("nodrop", nodrop.is_some() && socket_type != Type::Pub, "pub"),
+            (
+                "wait_for_subscribers",
+                wait_for_subscribers.is_some() && socket_type != Type::Pub,
+                "pub",
+            ),
+            ("send_hwm", tuning.send_hwm.is_some() && side == Side::Input, "outputs"),
+            ("recv_hwm", tuning.recv_hwm.is_some() && side == Side::Output, "inputs"),
+        ] {
+            ensure!(!is_stray, "`{name}` is only for {owner}");
+        }
+        ensure!(request_timeout_ms != Some(0), "`request_timeout_ms` must be above zero");
+
+        let options = tuning.options(linger)?;
+        let max_message_size = Some(options.get_max_message_size()).filter(|&size| size > 0);
+        let socket = AnySocket::new(socket_type, options);
+        if nodrop == Some(true) {
+            socket.set_nodrop()?;
+        }
+        // A subscriber would take the metadata frame for the topic, so raw_framed always has one.
+        let needs_topic = socket_type == Type::Sub || framing == Framing::RawFramed;
+        Ok(Self {
+            socket,
+            endpoint: url.context("`url` is missing")?.trim().parse()?,
+            binds,
+            framing,
+            topic: topic.or(needs_topic.then(Vec::new)).filter(|_| has_topic),
+            request_timeout: Duration::from_millis(request_timeout_ms.unwrap_or(30_000)),
+            nodrop: nodrop.unwrap_or(false),
+            wait_for_subscribers: wait_for_subscribers.unwrap_or(0),
+            max_message_size: max_message_size.unwrap_or(usize::MAX),
+        })
+    }
+
+    pub async fn attach(&self, is_verbose: bool) -> Result<()> {
+        let (binds, connects) = slice::from_ref(&self.endpoint).split_at(self.binds.into());
+        self.socket.attach(binds, connects, is_verbose).await
+    }
+}
+
+fn socket_type(fields: &mut Fields, side: Side) -> Result<Type> {
+    let (fitting, opposite, rule) = match side {
+        Side::Input => (INPUT_TYPES, OUTPUT_TYPES, "an input must be pull, sub or rep"),
+        Side::Output => (OUTPUT_TYPES, INPUT_TYPES, "an output must be push, pub or req"),
+    };
+    let chosen = fields.choice("socket_type", &[fitting, opposite].concat())?;
+    for ((wrong, wrong_type), (partner, _)) in opposite.into_iter().zip(fitting) {
+        ensure!(
+            chosen != Some(wrong_type),
+            "{rule}, not {wrong}; to talk to a {wrong} socket, use socket_type={partner}"
+        );
+    }
+    Ok(chosen.unwrap_or(fitting[0].1))
+}
+
+fn tuning(fields: &mut Fields) -> Result<Tuning> {
+    Ok(Tuning {
+        send_hwm: fields.number("send_hwm")?,
+        recv_hwm: fields.number("recv_hwm")?,
+        heartbeat_ms: fields.number("heartbeat_ms")?,
+        max_message_size: fields.number("max_message_size")?,
+        curve_secret_file: fields.text("curve_secret_file")?.map(PathBuf::from),
+        curve_server_file: fields.text("curve_server_file")?.map(PathBuf::from),
+        curve_allow: fields.text("curve_allow")?.map(PathBuf::from),
+    })
+}

@@ -1,0 +1,226 @@
+//! Files and standard streams, a line at a time.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, IsTerminal, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+
+use anyhow::{Context, Error, Result, anyhow, bail};
+use serde::Deserialize;
+use tokio::io::AsyncReadExt;
+
+use crate::console;
+
+pub const BYTE_ORDER_MARK: &str = "\u{feff}";
+/// The default limit, so that a stream without line ends cannot take all memory.
+pub const LONGEST_LINE: usize = 1 << 30;
+const READ_SIZE: usize = 128 << 10;
+
+/// Whether the reader of our output has gone, which ends a command quietly.
+pub fn is_closed_pipe(error: &Error) -> bool {
+    // An error with context names a file that the user asked for, and is worth printing.
+    let cause = error.downcast_ref::<io::Error>().filter(|_| error.chain().len() == 1);
+    cause.is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe)
+}
+
+/// Parses one line. The parser would call it line 1, so its errors keep only the column.
+pub fn parse_json<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Result<T> {
+    serde_json::from_slice(line).map_err(|error| match line {
+        _ if str::from_utf8(line).is_err() || line.contains(&0) => anyhow!("it is not UTF-8 text"),
+        _ if error.is_syntax() && line.contains(&b'\r') => anyhow!("lines must end in LF or CRLF"),
+        _ => anyhow!(error.to_string().replace(" at line 1 column ", " at column ")),
+    })
+}
+
+/// A standard stream without the standard library's buffer, which would hide what is in transit.
+#[cfg(unix)]
+fn unbuffered(stream: impl std::os::fd::AsFd) -> io::Result<File> {
+    stream.as_fd().try_clone_to_owned().map(File::from)
+}
+
+#[cfg(windows)]
+fn unbuffered(stream: impl std::os::windows::io::AsHandle) -> io::Result<File> {
+    stream.as_handle().try_clone_to_owned().map(File::from)
+}
+
+/// Splits a stream into lines, without their LF or CRLF and without a leading byte-order mark.
+pub struct LineReader {
+    file: tokio::fs::File,
+    name: String,
+    longest: usize,
+    buffer: Vec<u8>,
+    /// Where the next line starts in `buffer`.
+    start: usize,
+    /// How far `buffer` is known to hold no further line end.
+    searched: usize,
+    number: u64,
+    has_ended: bool,
+}
+
+impl LineReader {
+    /// Reads `path`, or else standard input. A line of more than `longest` bytes is an error.
+    pub async fn open(path: Option<&Path>, longest: usize) -> Result<Self> {
+        let name = path.map_or("standard input".into(), |path| path.display().to_string());
+        let file = match path {
+            Some(path) => tokio::fs::File::open(path).await,
+            None => unbuffered(io::stdin()).map(Into::into),
+        };
+        let file = file.with_context(|| format!("cannot read {name}"))?;
+        let longest = if longest == 0 { usize::MAX } else { longest };
+        let buffer = Vec::new();
+        Ok(Self { file, name, longest, buffer, start: 0, searched: 0, number: 0, has_ended: false })
+    }
+
+    /// The next line, if all of it has been read.
+    pub fn buffered_line(&mut self) -> Result<Option<&[u8]>> {
+        let newline = memchr::memchr(b'\n', &self.buffer[self.searched..]);
+        let end = newline.map_or(self.buffer.len(), |offset| self.searched + offset);
+        let line = &self.buffer[self.start..end];
+        let mut line = line.strip_suffix(b"\r").unwrap_or(line);
+        if line.len() > self.longest {
+            let (name, number, longest) = (&self.name, self.number + 1, self.longest);
+            bail!("{name}, line {number}: it is longer than max_message_size, {longest} bytes");
+        }
+        if newline.is_none() && (!self.has_ended || self.start == end) {
+            self.searched = end;
+            return Ok(None);
+        }
+        self.start = self.buffer.len().min(end + 1);
+        self.searched = self.start;
+        self.number += 1;
+        if self.number == 1 {
+            if matches!(line, [0xff, 0xfe, _, 0, ..] | [0xfe, 0xff, 0, ..]) {
+                bail!("{} is UTF-16 or UTF-32 text: save it as UTF-8", self.name);
+            }
+            line = line.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(line);
+        }
+        Ok(Some(line))
+    }
+
+    /// Waits for more of the stream, and returns false if no line can follow. Cancel safe.
+    pub async fn fill(&mut self) -> Result<bool> {
+        if self.has_ended {
+            return Ok(false);
+        }
+        self.buffer.drain(..self.start);
+        self.searched -= self.start;
+        self.start = 0;
+        self.buffer.reserve(READ_SIZE);
+        let read = self.file.read_buf(&mut self.buffer).await;
+        self.has_ended = read.with_context(|| format!("cannot read {}", self.name))? == 0;
+        Ok(true)
+    }
+
+    /// Whether some of the stream has been read and not yet returned as a line.
+    pub fn has_remainder(&self) -> bool {
+        self.start < self.buffer.len()
+    }
+
+    /// Names the latest line as the place of `error`.
+    pub fn blame(&self, error: Error) -> Error {
+        error.context(format!("{}, line {}", self.name, self.number))
+    }
+}
+
+/// Gathers lines, and writes them together. It blocks, and escapes control bytes on a terminal.
+pub struct LineWriter {
+    file: File,
+    /// `None` for standard output.
+    name: Option<String>,
+    is_terminal: bool,
+    buffer: Vec<u8>,
+    /// Where each line ends in `buffer`.
+    ends: Vec<usize>,
+    lines_written: u64,
+}
+
+impl LineWriter {
+    /// Appends to `path`, creating it and its directories, or else writes to standard output.
+    pub fn open(path: Option<&Path>) -> Result<Self> {
+        let name = path.map(|path| path.display().to_string());
+        let file = path.map_or_else(|| unbuffered(io::stdout()), open_for_appending);
+        let file = file.map_err(|error| cannot_write(name.as_deref(), error))?;
+        let is_terminal = file.is_terminal();
+        Ok(Self { file, name, is_terminal, buffer: Vec::new(), ends: Vec::new(), lines_written: 0 })
+    }
+
+    /// Adds the line that `compose` appends to its argument.
+    pub fn push(&mut self, compose: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.buffer.len();
+        compose(&mut self.buffer);
+        if self.is_terminal {
+            let line = self.buffer.split_off(start);
+            console::escape_controls(&line, &mut self.buffer);
+        }
+        self.buffer.push(b'\n');
+        self.ends.push(self.buffer.len());
+    }
+
+    /// How many bytes await the next flush.
+    pub fn pending(&self) -> usize {
+        self.buffer.len()
+    }
+
+    /// How many lines have been written whole.
+    pub fn lines_written(&self) -> u64 {
+        self.lines_written
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        let mut written = 0;
+        let outcome = loop {
+            if written == self.buffer.len() {
+                break Ok(());
+            }
+            match self.file.write(&self.buffer[written..]) {
+                Ok(0) => break Err(ErrorKind::WriteZero.into()),
+                Ok(count) => written += count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => break Err(error),
+            }
+        };
+        let whole = &self.ends[..self.ends.partition_point(|&end| end <= written)];
+        self.lines_written += whole.len() as u64;
+        let torn = written - whole.last().unwrap_or(&0);
+        if torn > 0 && self.name.is_some() {
+            // Half a record would make the file unreadable. If it cannot go, the error still stands.
+            let _ = remove_tail(&mut self.file, torn as u64);
+        }
+        self.buffer.clear();
+        self.ends.clear();
+        outcome.map_err(|error| cannot_write(self.name.as_deref(), error))
+    }
+}
+
+fn cannot_write(name: Option<&str>, error: io::Error) -> Error {
+    match name {
+        None if error.kind() == ErrorKind::BrokenPipe => error.into(),
+        _ => anyhow!(error).context(format!("cannot write {}", name.unwrap_or("standard output"))),
+    }
+}
+
+fn open_for_appending(path: &Path) -> io::Result<File> {
+    if let Some(directory) = path.parent().filter(|directory| !directory.exists()) {
+        fs::create_dir_all(directory)?;
+    }
+    let mut file = File::options().append(true).create(true).open(path)?;
+    if file.metadata()?.is_file() && last_byte(path).is_ok_and(|byte| byte != b'\n') {
+        file.write_all(b"\n")?;
+    }
+    Ok(file)
+}
+
+fn last_byte(path: &Path) -> io::Result<u8> {
+    let (mut file, mut byte) = (File::open(path)?, [0]);
+    file.seek(SeekFrom::End(-1))?;
+    file.read_exact(&mut byte)?;
+    Ok(byte[0])
+}
+
+/// Takes back the last `length` bytes written, unless another process has appended since.
+fn remove_tail(file: &mut File, length: u64) -> io::Result<()> {
+    let end = file.stream_position()?;
+    if end == file.metadata()?.len() {
+        file.set_len(end.saturating_sub(length))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! Runs a command's job until it ends or a signal ends it.
+//!
+//! The job has a thread of its own, where it may block on a file or a full pipe. The main thread
+//! drives the sockets and watches for signals, so heartbeats and Ctrl-C work regardless.
+
+use std::time::Duration;
+use std::{io, thread};
+
+use anyhow::{Context, Result, bail};
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::{oneshot, watch};
+use tokio::time::sleep;
+
+const TICK: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Session {
+    /// How long to keep flushing after SIGINT or SIGTERM; a second signal ends it at once
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = parse_seconds)]
+    pub linger: Duration,
+}
+
+/// Tells a job that a signal has asked it to finish.
+#[derive(Clone)]
+pub struct Stop(watch::Receiver<bool>);
+
+impl Stop {
+    pub fn is_requested(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    pub async fn requested(&self) {
+        let _ = self.0.clone().wait_for(|&is_requested| is_requested).await;
+    }
+
+    /// The result of `work`, unless it is still waiting when the stop comes.
+    pub async fn unless_requested<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            result = work => Some(result),
+            () = self.requested() => None,
+        }
+    }
+}
+
+impl Session {
+    /// Runs `job`, and calls `tick` twice a second meanwhile. A job that does not finish in time
+    /// after a signal is left behind, so the process should end soon after this returns.
+    pub fn run<F: Future<Output = Result<()>>>(
+        self,
+        job: impl FnOnce(Stop) -> F + Send + 'static,
+        mut tick: impl FnMut(),
+    ) -> Result<()> {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let outcome = runtime.block_on(async {
+            let mut signals = Signals::new()?;
+            let (stopper, stop) = watch::channel(false);
+            let (finish, mut finished) = oneshot::channel();
+            let handle = Handle::current();
+            thread::Builder::new().spawn(move || finish.send(handle.block_on(job(Stop(stop)))))?;
+
+            let patience = async {
+                signals.next().await;
+                stopper.send_replace(true);
+                let _ = tokio::time::timeout(self.linger.max(TICK), signals.next()).await;
+            };
+            tokio::pin!(patience);
+            loop {
+                tokio::select! {
+                    biased;
+                    outcome = &mut finished => return outcome.context("internal error")?,
+                    () = &mut patience => bail!("stopped before the output had taken everything"),
+                    () = sleep(TICK) => tick(),
+                }
+            }
+        });
+        // The job may still be using the runtime, and a read of standard input cannot be cancelled.
+        std::mem::forget(runtime);
+        outcome
+    }
+}
+
+pub fn parse_seconds(text: &str) -> Result<Duration> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.context("expected a number of seconds, such as 5 or 0.25")
+}
+
+#[cfg(unix)]
+struct Signals([tokio::signal::unix::Signal; 2]);
+
+#[cfg(unix)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}
+
+#[cfg(windows)]
+struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}

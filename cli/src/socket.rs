@@ -1,0 +1,214 @@
+//! A socket whose type is chosen on the command line.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use zestmq::kind::Kind;
+use zestmq::{
+    Cause, Delivery, DiscardReason, Endpoint, Event, EventKind, Events, Message, Options, Peer,
+    RecvError, Socket, SocketType, Stats,
+};
+
+use crate::console;
+
+/// How many different connection faults are shown without `-v`.
+const MOST_FAULTS: usize = 20;
+
+/// Evaluates `$body` with the typed socket, if it is one of the listed types.
+macro_rules! dispatch {
+    ($any:expr, $($type:ident)|+, $socket:ident => $body:expr $(, $rest:pat => $otherwise:expr)?) => {
+        match $any {
+            $(AnySocket::$type($socket) => $body,)+
+            $($rest => $otherwise,)?
+        }
+    };
+}
+
+macro_rules! any_socket {
+    ($($type:ident)|+) => {
+        #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+        #[value(rename_all = "lower")]
+        pub enum Type {
+            $($type,)+
+        }
+
+        #[derive(Clone)]
+        pub enum AnySocket {
+            $($type(zestmq::$type),)+
+        }
+
+        impl AnySocket {
+            pub fn new(socket_type: Type, options: Options) -> Self {
+                match socket_type {
+                    $(Type::$type => Self::$type(Socket::with_options(options)),)+
+                }
+            }
+        }
+
+        macro_rules! each {
+            ($any:expr, $socket:ident => $body:expr) => {
+                dispatch!($any, $($type)|+, $socket => $body)
+            };
+        }
+    };
+}
+
+any_socket!(Push | Pull | Pub | Sub | XPub | XSub | Req | Rep | Dealer | Router | Pair);
+
+impl AnySocket {
+    /// The type as peers know it, such as `"PUSH"`.
+    pub fn name(&self) -> &'static str {
+        fn type_of<K: Kind>(_: &Socket<K>) -> SocketType {
+            K::TYPE
+        }
+        each!(self, socket => type_of(socket).name())
+    }
+
+    /// Binds and connects. From then on it prints every connection event if `is_verbose`, and
+    /// otherwise only the faults that will not pass by themselves.
+    pub async fn attach(
+        &self,
+        binds: &[Endpoint],
+        connects: &[Endpoint],
+        is_verbose: bool,
+    ) -> Result<()> {
+        tokio::spawn(print_events(self.events(), is_verbose));
+        if let Some(local) =
+            binds.iter().chain(connects).find(|it| it.to_string().starts_with("inproc:"))
+        {
+            bail!("{local} cannot reach another process: use tcp:// or ipc://");
+        }
+        for endpoint in binds {
+            let bound = each!(self, socket => socket.bind(endpoint).await)?;
+            if bound != *endpoint && !is_verbose {
+                console::say(format_args!("{bound}: listening"));
+            }
+        }
+        for endpoint in connects {
+            each!(self, socket => socket.connect(endpoint))?;
+        }
+        Ok(())
+    }
+
+    /// Waits for room, if the type does. Only publishers have a `Delivery` to tell of.
+    pub async fn send(&self, message: Message) -> Result<Option<Delivery>> {
+        match self {
+            Self::Pub(socket) => return Ok(Some(socket.send(message).await?)),
+            Self::XPub(socket) => return Ok(Some(socket.send(message).await?)),
+            Self::XSub(socket) => _ = socket.send(message).await?,
+            _ => dispatch!(self, Push | Req | Rep | Dealer | Router | Pair,
+                socket => socket.send(message).await?,
+                _ => bail!("a {} socket cannot send", self.name())),
+        }
+        Ok(None)
+    }
+
+    pub async fn recv(&self) -> Result<Message, RecvError> {
+        dispatch!(self, Pull | Sub | XPub | XSub | Req | Rep | Dealer | Router | Pair,
+            socket => socket.recv().await, _ => std::future::pending().await)
+    }
+
+    /// A message that has already arrived, if it is this socket's turn to receive.
+    pub fn try_recv(&self) -> Option<Message> {
+        dispatch!(self, Pull | Sub | XPub | XSub | Req | Rep | Dealer | Router | Pair,
+            socket => socket.try_recv().ok(), _ => None)
+    }
+
+    /// Waits until what is queued has reached the kernel, however long its peer takes to come.
+    pub async fn flush(&self) -> Result<()> {
+        Ok(dispatch!(self, Push | Pub | XPub | XSub | Req | Rep | Dealer | Router | Pair,
+            socket => socket.flush().await, _ => Ok(()))?)
+    }
+
+    pub fn subscribe(&self, topic: &[u8]) -> Result<()> {
+        dispatch!(self, Sub | XSub, socket => Ok(socket.subscribe(topic)?),
+            _ => bail!("only SUB and XSUB subscribe, not {}", self.name()))
+    }
+
+    pub fn set_nodrop(&self) -> Result<()> {
+        dispatch!(self, Pub | XPub, socket => socket.set_nodrop(true),
+            _ => bail!("nodrop is for PUB and XPUB, not {}", self.name()));
+        Ok(())
+    }
+
+    pub async fn wait_for_subscribers(&self, topic: &[u8], count: usize) -> Result<()> {
+        dispatch!(self, Pub | XPub, socket => Ok(socket.wait_for_subscribers(topic, count).await?),
+            _ => bail!("only PUB and XPUB have subscribers, not {}", self.name()))
+    }
+
+    pub fn set_routing_id(&self, id: &[u8]) -> Result<()> {
+        dispatch!(self, Req | Dealer | Router, socket => Ok(socket.set_routing_id(id)?),
+            _ => bail!("only REQ, DEALER and ROUTER have a routing id, not {}", self.name()))
+    }
+
+    pub async fn wait_for_peer(&self) {
+        let mut events = self.events();
+        while !self.has_peer() && events.recv().await.is_some() {}
+    }
+
+    pub fn has_peer(&self) -> bool {
+        self.peers().iter().any(Peer::is_connected)
+    }
+
+    pub fn peers(&self) -> Vec<Peer> {
+        each!(self, socket => socket.peers())
+    }
+
+    pub fn stats(&self) -> Stats {
+        each!(self, socket => socket.stats())
+    }
+
+    /// How many accepted messages have not reached the kernel.
+    pub fn unsent(&self) -> u64 {
+        let stats = self.stats();
+        stats.dropped().messages() + stats.queued().messages()
+    }
+
+    /// How many messages have arrived and were never taken.
+    pub fn unread(&self) -> u64 {
+        let stats = self.stats();
+        (stats.unread() + stats.discarded_for(DiscardReason::Closed)).messages()
+    }
+
+    /// Makes a later close drop what is still queued rather than wait for it.
+    pub fn abandon_queue(&self) {
+        each!(self, socket => socket.set_options(socket.options().linger(Duration::ZERO)));
+    }
+
+    pub async fn close(&self) {
+        each!(self, socket => drop(socket.close().await));
+    }
+
+    fn events(&self) -> Events {
+        each!(self, socket => socket.events())
+    }
+}
+
+async fn print_events(mut events: Events, is_verbose: bool) {
+    let mut faults_shown = HashSet::new();
+    while let Some(event) = events.recv().await {
+        // A peer's reason for refusing us must not pass for further lines of ours.
+        let line = || event.to_string().replace('\n', "\\n");
+        if is_verbose {
+            console::say(line());
+        } else if is_fault(&event)
+            && faults_shown.len() < MOST_FAULTS
+            && faults_shown.insert(event.kind().to_string())
+        {
+            console::warn(line());
+        }
+    }
+}
+
+fn is_fault(event: &Event) -> bool {
+    match (event.kind(), event.cause()) {
+        (_, None | Some(Cause::Closed | Cause::RequestAbandoned)) => false,
+        (EventKind::Disconnected(_), Some(Cause::ClosedByPeer | Cause::Io(_))) => false,
+        (EventKind::ConnectFailed(_), Some(Cause::Io(error))) => {
+            use std::io::ErrorKind::{ConnectionRefused, NotFound};
+            !matches!(error.kind(), ConnectionRefused | NotFound)
+        }
+        _ => true,
+    }
+}

@@ -1,0 +1,76 @@
+//! Socket settings that are flags of `cat` and `proxy`, and fields of `copy`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use zestmq::Options;
+use zestmq::security::{AllowAny, AllowKeys, Certificate, SecretKey, Security};
+
+const MISSED_HEARTBEATS: u32 = 3;
+
+#[derive(Default, clap::Args)]
+#[command(next_help_heading = "Socket options")]
+pub struct Tuning {
+    /// How many messages may wait to be sent to each peer [default: 1000]
+    #[arg(long, value_name = "MESSAGES")]
+    pub send_hwm: Option<usize>,
+    /// How many messages from each peer may wait to be read [default: 1000]
+    #[arg(long, value_name = "MESSAGES")]
+    pub recv_hwm: Option<usize>,
+    /// Ping peers this often, and drop one that is silent for three times as long
+    #[arg(long, value_name = "MILLISECONDS")]
+    pub heartbeat_ms: Option<u32>,
+    /// The largest message to send or receive [default: 1073741824]
+    #[arg(long, value_name = "BYTES")]
+    pub max_message_size: Option<usize>,
+    /// Our secret CURVE certificate; a client without one uses a new key
+    #[arg(long, value_name = "FILE")]
+    pub curve_secret_file: Option<PathBuf>,
+    /// Be a CURVE client of the server with this public certificate
+    #[arg(long, value_name = "FILE")]
+    pub curve_server_file: Option<PathBuf>,
+    /// Be a CURVE server for the clients whose certificates are in this directory, or for `any`
+    #[arg(long, value_name = "DIRECTORY")]
+    pub curve_allow: Option<PathBuf>,
+}
+
+impl Tuning {
+    /// Reads the key files, if there are any.
+    pub fn options(&self, linger: Duration) -> Result<Options> {
+        let defaults = Options::default();
+        let heartbeat =
+            self.heartbeat_ms.filter(|&ms| ms > 0).map(|ms| Duration::from_millis(ms.into()));
+        Ok(Options::default()
+            .send_hwm(self.send_hwm.unwrap_or(defaults.get_send_hwm()))
+            .recv_hwm(self.recv_hwm.unwrap_or(defaults.get_recv_hwm()))
+            .max_message_size(self.max_message_size.unwrap_or(defaults.get_max_message_size()))
+            .heartbeat_interval(heartbeat)
+            .heartbeat_timeout(heartbeat.map(|interval| interval * MISSED_HEARTBEATS))
+            .linger(linger)
+            // A certificate error's own text includes its cause.
+            .security(self.security().map_err(|error| anyhow!("{error}"))?))
+    }
+
+    fn security(&self) -> Result<Security> {
+        let secret =
+            self.curve_secret_file.as_ref().map(Certificate::load_secret_key).transpose()?;
+        Ok(match (secret, &self.curve_server_file, &self.curve_allow) {
+            (None, None, None) => Security::default(),
+            (secret, Some(server), None) => {
+                let server_key = Certificate::load(server)?.public_key();
+                Security::curve_client(server_key, secret.unwrap_or_else(SecretKey::generate))
+            }
+            (Some(secret), None, Some(allowed)) if allowed == Path::new("any") => {
+                Security::curve_server(secret, AllowAny)
+            }
+            (Some(secret), None, Some(allowed)) => {
+                Security::curve_server(secret, AllowKeys::from_directory(allowed)?)
+            }
+            _ => bail!(
+                "a CURVE client needs curve_server_file, and a CURVE server needs \
+                 curve_secret_file and curve_allow; a socket cannot be both"
+            ),
+        })
+    }
+}
