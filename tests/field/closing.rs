@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use tokio::runtime::{Handle, RuntimeFlavor};
 use zestmq::{Dealer, Options, Pull, Push};
 use zestmq_tests::any::Library;
 use zestmq_tests::events::{disconnected, ready};
@@ -129,15 +128,11 @@ async fn unread_input_does_not_cost_the_tail() {
 }
 
 async fn dropping_hands_the_queue_to_the_kernel() {
-    let flavour = match Handle::current().runtime_flavor() {
-        RuntimeFlavor::CurrentThread => Flavour::CurrentThread,
-        _ => Flavour::MultiThread,
-    };
     let pull = Libzmq::start().socket("PULL").await;
     for place in (0..10).flat_map(|_| Place::tcp_and_ipc()) {
         let endpoint = pull.bind(&place).await;
         // A program whose runtime ends right after the drop, as when `main` returns.
-        flavour.run(|| async {
+        Flavour::current().run(|| async {
             let push = Push::new();
             let mut events = push.events();
             push.connect(endpoint).unwrap();

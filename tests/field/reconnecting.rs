@@ -132,6 +132,8 @@ async fn every_topic_is_live_after_each_reconnect() {
         publisher.set_nodrop(true);
         publisher.bind(&place).await.unwrap();
         until(|| publisher.topic_count() == TOPICS).await;
+        // The subscriptions are through, and the check need not crawl.
+        sub.set_options(eager());
         let publishing = async {
             for topic in topics() {
                 publisher.send(topic).await.unwrap();
@@ -143,6 +145,7 @@ async fn every_topic_is_live_after_each_reconnect() {
             }
         };
         tokio::join!(publishing, reading);
+        sub.set_options(cramped());
         publisher.close().await;
     }
 }

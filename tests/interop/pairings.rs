@@ -4,7 +4,7 @@ use zestmq::{Cause, Options, ProtocolError};
 use zestmq_tests::any::{Library, PAIRINGS};
 use zestmq_tests::events::handshake_failed;
 use zestmq_tests::libzmq::Libzmq;
-use zestmq_tests::{Frames, Place, both_flavours, payload};
+use zestmq_tests::{Flavour, Frames, Place, both_flavours, payload};
 
 both_flavours!(
     zestmq_speaks_first_over_tcp,
@@ -16,16 +16,15 @@ both_flavours!(
 );
 
 /// Each size alone, then several together, then many empty frames.
-fn messages() -> Vec<Frames> {
-    let mut messages =
-        Vec::from([0, 1, 255, 256, 64 << 10, 16 << 20].map(|size| vec![payload(size)]));
+fn ordinary_messages() -> Vec<Frames> {
+    let mut messages = Vec::from([0, 1, 255, 256, 64 << 10].map(|size| vec![payload(size)]));
     messages.push([1, 0, 255, 64 << 10, 256, 0].map(payload).into());
     messages.push(vec![Vec::new(); 300]);
     messages
 }
 
 async fn every_pairing_converses(first: &Library, second: &Library, new_place: fn() -> Place) {
-    let messages = messages();
+    let (ordinary, huge) = (ordinary_messages(), vec![payload(16 << 20)]);
     for (first_type, second_type) in PAIRINGS {
         for first_binds in [true, false] {
             let (first, second) = (first.open(first_type).await, second.open(second_type).await);
@@ -35,7 +34,9 @@ async fn every_pairing_converses(first: &Library, second: &Library, new_place: f
             bound.bind(&place).await;
             connecting.connect(&place).await;
             first.wait_for_peer().await;
-            for message in &messages {
+            // The huge one is most of the cost, so the flavours take one bind direction each.
+            let takes_huge = first_binds == (Flavour::current() == Flavour::CurrentThread);
+            for message in takes_huge.then_some(&huge).into_iter().chain(&ordinary) {
                 first.converse(&second, message).await;
             }
         }

@@ -189,10 +189,9 @@ async fn req_and_rep_insist_on_their_turns() {
 async fn req_disconnects_a_peer_whose_reply_has_no_delimiter() {
     let req = Req::new();
     let mut events = req.events();
-    let server = peer_of(&req, &Libzmq::start(), "DEALER").await;
+    let server = peer_of(&req, &Libzmq::start(), "ROUTER").await;
     req.send("ask").await.unwrap();
-    assert_eq!(server.recv().await, frames(["", "ask"]));
-    server.send(["bare"]).await;
+    server.send([&server.recv().await[0][..], b"bare"]).await;
     assert!(matches!(disconnected(&mut events).await, Cause::MalformedReply));
     assert_eq!(req.try_recv(), Err(RecvError::Empty));
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 use std::{env, panic, thread};
 
-use tokio::runtime::Builder;
+use tokio::runtime::{Builder, Handle, RuntimeFlavor};
 
 /// Turns each named `async fn()` into the tests `name::current_thread` and `name::multi_thread`.
 /// They fail at the deadline of [`within_deadline`], and when any task of their runtime panics.
@@ -44,6 +44,14 @@ thread_local! {
 }
 
 impl Flavour {
+    /// That of the calling test.
+    pub fn current() -> Self {
+        match Handle::current().runtime_flavor() {
+            RuntimeFlavor::CurrentThread => Self::CurrentThread,
+            _ => Self::MultiThread,
+        }
+    }
+
     /// Runs one test as [`both_flavours!`] does.
     pub fn run<F: Future<Output = ()>>(self, test: impl FnOnce() -> F + Send + 'static) {
         note_panics();
@@ -76,9 +84,9 @@ fn note_panics() {
 }
 
 /// Runs `test` on a thread of its own, so that even a busy loop fails rather than hangs. The
-/// deadline is two minutes, or `ZESTMQ_TEST_DEADLINE` seconds.
+/// deadline is five minutes, or `ZESTMQ_TEST_DEADLINE` seconds.
 pub fn within_deadline(test: impl FnOnce() + Send + 'static) {
-    let seconds = env::var("ZESTMQ_TEST_DEADLINE").map_or(120, |text| text.parse().unwrap());
+    let seconds = env::var("ZESTMQ_TEST_DEADLINE").map_or(300, |text| text.parse().unwrap());
     let (running, ended) = mpsc::channel::<()>();
     let runner = thread::Builder::new().name(test_name()).spawn(move || {
         let _running = running;

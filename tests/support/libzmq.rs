@@ -5,7 +5,7 @@
 //!
 //! Calls on one socket run in order, and one that blocks holds up only that socket. A call runs to
 //! its end even if its future is dropped, so use [`Socket::recv_within`] rather than a timeout
-//! around [`Socket::recv`]. An idle socket reads `ZMQ_EVENTS` every few milliseconds, as a polling
+//! around [`Socket::recv`]. An idle socket reads `ZMQ_EVENTS` many times a second, as a polling
 //! application would, because libzmq attends to new peers only during calls.
 
 use std::fmt::Display;

@@ -8,6 +8,7 @@ import errno
 import json
 import os
 import queue
+import struct
 import sys
 import threading
 import traceback
@@ -15,13 +16,13 @@ from collections.abc import Callable
 from typing import Any
 
 import zmq
-from zmq.utils.monitor import recv_monitor_message
 
 Frames = list[bytes]
 Request = dict[str, Any]
 Reply = tuple[Any, Frames]
 
 IDLE_MS = 5
+LONGEST_IDLE_MS = 80
 ERROR_NAMES = {**errno.errorcode, zmq.EFSM: "EFSM", zmq.ETERM: "ETERM"}
 
 context = zmq.Context()
@@ -54,12 +55,15 @@ class Worker:
 
     def serve(self) -> None:
         answer(self.requests.get(), self.open)
+        idle = IDLE_MS
         while not self.socket.closed:
             try:
-                request = self.requests.get(timeout=IDLE_MS / 1000)
+                request = self.requests.get(timeout=idle / 1000)
             except queue.Empty:
                 self.attend()
+                idle = min(2 * idle, LONGEST_IDLE_MS)
             else:
+                idle = IDLE_MS
                 answer(request, getattr(self, request["call"]))
 
     def attend(self) -> None:
@@ -83,6 +87,7 @@ class Worker:
         return None, []
 
     def get(self, request: Request) -> Reply:
+        self.attend()
         return self.socket.get(zmq.SocketOption[request["argument"]]), []
 
     def bind(self, request: Request) -> Reply:
@@ -125,9 +130,9 @@ class Worker:
             if not request["argument"]:
                 return None, []
             self.attend()
-        event = recv_monitor_message(self.monitor)
+        event, value = struct.unpack("=hi", self.monitor.recv_multipart()[0])
         self.attend()
-        return [zmq.Event(event["event"]).name, int(event["value"])], []
+        return [zmq.Event(event).name, value], []
 
     def close(self, _: Request) -> Reply:
         self.socket.monitor(None, 0)
