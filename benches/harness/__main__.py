@@ -18,8 +18,8 @@ from .measure import Effort, measure, origin
 from .results import Entry, Measured, Results
 from .verdicts import advantage, judge
 
-FULL = Effort(runs=5, seconds=0.6, timeout=20)
-QUICK = Effort(runs=2, seconds=0.2, timeout=20)
+FULL = Effort(runs=5, seconds=0.6, timeout=30)
+QUICK = Effort(runs=2, seconds=0.2, timeout=30)
 
 
 def positive(text: str) -> float:

@@ -19,7 +19,7 @@ class Metric:
 
 
 RATE = Metric("rate", "messages a second", "/s", higher_is_better=True)
-P50 = Metric("p50_us", "median", "µs")
+P50 = Metric("p50_us", "median latency", "µs")
 P99 = Metric("p99_us", "99th percentile", "µs")
 CPU = Metric("cpu_ns", "CPU per message", "ns")
 PEAK = Metric("peak_mib", "peak memory", "MiB")
@@ -91,8 +91,8 @@ def push(size: int, targets: tuple[Target, ...], transport: Literal["tcp", "ipc"
     return Cell(name, title, "throughput", "push", settings, targets, size, transport)
 
 
-def pub(subscribers: int, omq: str) -> Cell:
-    settings = trio(omq=omq) | {"rzmq": "", "bare": "chunk=256"}
+def pub(subscribers: int, libzmq: str, omq: str) -> Cell:
+    settings = trio(libzmq=libzmq, omq=omq) | {"rzmq": "", "bare": "chunk=256"}
     title = f"PUB to {subscribers} SUB, 64 B, lossless"
     targets = (Target(6, "libzmq"), Target(3, "omq"))
     name = f"pub:tcp:64:{subscribers}"
@@ -110,39 +110,30 @@ def req(transport: Literal["tcp", "ipc"], omq: str) -> Cell:
     return Cell(name, title, "latency", "req", settings, targets, transport=transport)
 
 
-def front_end(
-    name: str, title: str, chart: str, settings: dict[str, str], factors: tuple[float, float]
-) -> list[Cell]:
-    """The throughput and the latency of one way to call zestmq."""
-    workloads: list[tuple[Pattern, str]] = [("push", "PUSH/PULL"), ("req", "REQ/REP")]
-    return [
-        Cell(
-            f"{name}:{pattern}",
-            f"{sockets} 64 B, {title}",
-            chart,
-            pattern,
-            settings,
-            (Target(factor, "libzmq"),),
-        )
-        for (pattern, sockets), factor in zip(workloads, factors, strict=True)
-    ]
+def front_end(name: str, title: str, chart: str, settings: dict[str, str], factor: float) -> Cell:
+    """One way to call zestmq, against libzmq. `name` ends in the pattern."""
+    pattern: Pattern = "push" if name.endswith(":push") else "req"
+    title = f"{'PUSH/PULL' if pattern == 'push' else 'REQ/REP'} 64 B, {title}"
+    return Cell(name, title, chart, pattern, settings, (Target(factor, "libzmq"),))
 
 
-def curve(size: int, libzmq: str, omq: str) -> Cell:
+def curve(size: int, omq: str) -> Cell:
     settings = {"zestmq": "current-thread", "zestmq-simd": "current-thread"}
-    settings |= trio(libzmq=libzmq, omq=omq)
+    settings |= trio(omq=omq)
     title = f"PUSH/PULL {size_text(size)}, CURVE"
     targets = (Target(2, "libzmq"), Target(1, "omq"))
     options: dict[str, int | None] = {"curve": None}
     return Cell(f"curve:{size}", title, "curve", "push", settings, targets, size, options=options)
 
 
-def paced(rate: int, omq: str) -> Cell:
+def paced(rate: int) -> Cell:
     title = f"One way at {rate:,} messages/s, 64 B"
-    return Cell(f"paced:{rate}", title, "latency", "paced", trio(omq=omq), options={"rate": rate})
+    return Cell(f"paced:{rate}", title, "latency", "paced", trio(), options={"rate": rate})
 
 
 SMALL = (Target(6, "libzmq"), Target(3, "omq"), Target(1.2, "monocoque"))
+ON_BOTH_LIBRARIES = {"zestmq-c": "", "libzmq": ""}
+BLOCKING = trio("blocking", omq="blocking,try")
 BUSY = (Target(4, "libzmq"), Target(1.5, "omq"))
 
 ALL = [
@@ -152,43 +143,61 @@ ALL = [
     push(KIB, (Target(5, "libzmq"), Target(1.5, BEST))),
     push(16 * KIB, (Target(4, "libzmq"), Target(1.5, BEST))),
     push(MIB, (Target(1, "libzmq"), Target(0.9, BEST, wording="within 10% of the best"))),
-    pub(1, omq="try"),
-    pub(8, omq="mt,try"),
-    req("tcp", omq="try"),
+    pub(1, libzmq="", omq="try"),
+    pub(8, libzmq="single", omq="mt,try"),
+    req("tcp", omq="exclusive"),
     req("ipc", omq="try"),
-    Cell(
-        "spin:req",
-        "REQ/REP 64 B, busy polling",
-        "latency",
-        "req",
-        trio("spin") | {"bare": "spin"},
-        (Target(5, "libzmq"),),
+    front_end(
+        "spin:req", "busy polling", "latency", trio("spin", omq="exclusive") | {"bare": "spin"}, 5
     ),
-    *front_end(
-        "main",
+    front_end(
+        "main:push",
         "in #[tokio::main]",
         "front-ends",
         trio("multi-thread", omq="mt,nospawn,try"),
-        (3, 1.7),
+        3,
     ),
-    *front_end("blocking", "blocking", "front-ends", trio("blocking", omq="blocking"), (3, 1.7)),
+    front_end(
+        "main:req",
+        "in #[tokio::main]",
+        "front-ends",
+        trio("multi-thread", omq="mt,nospawn,exclusive"),
+        1.7,
+    ),
+    front_end("blocking:push", "blocking", "front-ends", BLOCKING, 3),
+    front_end("blocking:req", "blocking", "front-ends", BLOCKING, 1.7),
     Cell(
         "topics",
         "100,000 topics, 100 SUB, 64 B",
         "patterns",
         "pub",
-        trio(),
+        trio(libzmq="single", omq="io=2,try,pool"),
         (Target(3, "libzmq"), Target(1.5, "omq")),
         width=100,
         options={"topics": 100_000},
     ),
-    Cell("fan-in", "16 PUSH into one PULL, 64 B", "patterns", "push", trio(), BUSY, width=16),
     Cell(
-        "dealer", "DEALER/ROUTER 64 B, 100 in flight", "patterns", "dealer", trio(), BUSY, width=100
+        "fan-in",
+        "16 PUSH into one PULL, 64 B",
+        "patterns",
+        "push",
+        trio(libzmq="single", omq="io=1,try"),
+        BUSY,
+        width=16,
     ),
-    curve(64, libzmq="", omq="try"),
-    curve(16 * KIB, libzmq="", omq="try"),
-    *front_end("cabi", "one C program", "drop-ins", {"zestmq-c": "", "libzmq": ""}, (2, 1.5)),
+    Cell(
+        "dealer",
+        "DEALER/ROUTER 64 B, 100 in flight",
+        "patterns",
+        "dealer",
+        trio(libzmq="copy"),
+        BUSY,
+        width=100,
+    ),
+    curve(64, omq="try"),
+    curve(16 * KIB, omq="io=2,try"),
+    front_end("cabi:push", "one C program", "drop-ins", ON_BOTH_LIBRARIES, 2),
+    front_end("cabi:req", "one C program", "drop-ins", ON_BOTH_LIBRARIES, 1.5),
     Cell(
         "shim:push",
         "PUSH/PULL 64 B, one zeromq program",
@@ -197,8 +206,8 @@ ALL = [
         {"zestmq-shim": "", "zeromq": ""},
         (Target(2, "zeromq"),),
     ),
-    paced(1_000, omq="try"),
-    paced(100_000, omq="try"),
+    paced(1_000),
+    paced(100_000),
     Cell(
         "idle:memory",
         "Each of 2,000 idle connections",

@@ -12,7 +12,7 @@ from .results import Entry, Results, Spread, in_order
 from .verdicts import advantage
 
 MARGIN, PANEL_WIDTH, GUTTER = 20, 420, 20
-LABEL_WIDTH, BAR_LENGTH = 168, 180
+LABEL_WIDTH, BAR_LENGTH = 178, 170
 HEADING_HEIGHT, ROW_HEIGHT, BAR_HEIGHT = 46, 23, 16
 FONTS = "-apple-system, 'Segoe UI', Helvetica, Arial, sans-serif"
 
@@ -47,15 +47,17 @@ class Panel:
         return sorted(bars, key=lambda bar: (driver_of(bar[0]) == "bare", sign * bar[1].median))
 
     def lead(self) -> str:
+        """How zestmq stands against the library that it would replace."""
         ours = next(filter(is_ours, self.entries), None)
-        if ours is None or "libzmq" not in self.entries:
+        peer = next((name for name in ("libzmq", "zeromq") if name in self.entries), None)
+        if not (ours and peer):
             return ""
-        ratio = advantage(self.entries[ours], self.entries["libzmq"], self.metric)
-        if not ratio:
+        if not (ratio := advantage(self.entries[ours], self.entries[peer], self.metric)):
             return ""
         if self.metric.higher_is_better:
-            return f"{wording.ratio(ratio)} libzmq"
-        return f"{wording.ratio(max(ratio, 1 / ratio))} {'lower' if ratio >= 1 else 'higher'} than libzmq"
+            return f"{wording.ratio(ratio)} {peer}"
+        direction = "lower" if ratio >= 1 else "higher"
+        return f"{wording.ratio(max(ratio, 1 / ratio))} {direction} than {peer}"
 
 
 def add(parent: Element, tag: str, text: str | None = None, **attributes: str | float) -> Element:

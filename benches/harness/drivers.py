@@ -135,7 +135,8 @@ def check_engine(name: str, driver: Driver) -> None:
         if not (found := re.search(r"libzmq\.so\.5 => (/.*) \(0x", libraries)):
             raise Failed(f"{name} finds no libzmq.so.5")
         engine = Path(found[1])
-    if (b"zestmq_transport" in engine.read_bytes()) != is_ours(name):
+    # The engine's log targets are in every build of it, stripped or not.
+    if (b"zestmq::" in engine.read_bytes()) != is_ours(name):
         raise Failed(f"{name} would run {engine}, which is {'not ' * is_ours(name)}zestmq")
 
 

@@ -1,6 +1,6 @@
 //! omq-tokio. By default its sockets run on the caller's current-thread runtime.
 //!
-//! MODE, to place the work: `mt`; `nospawn`; `io` (omq's own I/O thread); `blocking`;
+//! MODE, to place the work: `mt`; `nospawn`; `io=THREADS` (omq's own); `blocking`;
 //! `exclusive` (no task at all; REQ/REP over TCP). To tune it: `try` (`try_send` and `try_recv`
 //! before waiting); `latency` (that workload profile); `pool` (recycle multipart tables);
 //! `spin=MICROS`; `hwm=N`; `copy`. The workload: `curve`; `topics=N`; `rate=PER_S`.
@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 use omq_tokio::message::MAX_INLINE_MESSAGE;
 use omq_tokio::options::WorkloadProfile;
 use omq_tokio::{
-    Context, CurveKeypair, CurveSecretKey, Message, MessagePool, Options, Payload, Socket,
-    SocketType, TrySendError, exclusive,
+    Context, ContextConfig, CurveKeypair, CurveSecretKey, Message, MessagePool, Options, Payload,
+    Socket, SocketType, TrySendError, exclusive,
 };
 use peers::{Args, Laps, Meter, Role, flag, hold, hold_blocking, number, run_tokio, timestamp};
 
@@ -33,6 +33,10 @@ fn kind(args: &Args) -> SocketType {
         Role::Dealer => SocketType::Dealer,
         Role::Router => SocketType::Router,
     }
+}
+
+fn own_threads() -> Option<Context> {
+    number("io").map(|io_threads| Context::with_config(ContextConfig { io_threads }))
 }
 
 fn pool() -> Option<MessagePool> {
@@ -261,7 +265,7 @@ async fn run_exclusive(args: &'static Args) {
 }
 
 fn run_blocking(args: &'static Args) {
-    let context = Context::new();
+    let context = own_threads().unwrap_or_else(Context::new);
     let open = |_| face(context.blocking_socket(kind(args), options(args)));
     let sockets: Vec<_> = (0..args.sockets()).map(open).collect();
     thread::scope(|scope| {
@@ -300,6 +304,6 @@ fn main() {
     } else if flag("blocking") {
         run_blocking(args)
     } else {
-        run_tokio(run_async(args, flag("io").then(Context::new)))
+        run_tokio(run_async(args, own_threads()))
     }
 }
