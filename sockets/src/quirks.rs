@@ -19,8 +19,6 @@ pub struct Quirks {
     pub keep_peers_after_unbind: bool,
     /// Any socket types may meet over inproc.
     pub any_type_over_inproc: bool,
-    /// Unbinding an inproc name leaves its peers connected.
-    pub keep_inproc_peers: bool,
     /// Every received message carries its sender's address and metadata.
     pub describe_every_message: bool,
     /// An IPC bind deletes whatever is at its path.

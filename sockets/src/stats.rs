@@ -1,5 +1,6 @@
 //! Counters: where every message went.
 
+use std::fmt;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign};
 
@@ -165,24 +166,38 @@ impl Stats {
 }
 
 /// What became of one published message.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Delivery {
-    pub(crate) taken: u32,
-    pub(crate) missed: u32,
-}
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Delivery(
+    // Two counts in one word, so that a send's result travels in registers.
+    u64,
+);
 
 impl Delivery {
-    pub(crate) const TAKEN: Self = Self { taken: 1, missed: 0 };
-    pub(crate) const MISSED: Self = Self { taken: 0, missed: 1 };
+    pub(crate) const TAKEN: Self = Self::new(1, 0);
+    pub(crate) const MISSED: Self = Self::new(0, 1);
+
+    #[inline]
+    pub(crate) const fn new(taken: usize, missed: usize) -> Self {
+        Self(taken as u64 | (missed as u64) << 32)
+    }
 
     /// How many subscribers' queues took it.
     pub fn taken(self) -> usize {
-        self.taken as usize
+        self.0 as u32 as usize
     }
 
     /// How many matching subscribers missed it because they were full.
     pub fn missed(self) -> usize {
-        self.missed as usize
+        (self.0 >> 32) as usize
+    }
+}
+
+impl fmt::Debug for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Delivery")
+            .field("taken", &self.taken())
+            .field("missed", &self.missed())
+            .finish()
     }
 }
 

@@ -52,8 +52,7 @@ impl Core {
             let binding = state.bindings.remove(index);
             state.pipes.effects.later(binding.stop);
             let origin = &binding.origin;
-            let stays = origin.quirks.keep_peers_after_unbind
-                || (origin.quirks.keep_inproc_peers && endpoint.inproc_name().is_some());
+            let stays = origin.quirks.keep_peers_after_unbind;
             Some(state.finish_all(true, |pipe| !stays && Arc::ptr_eq(&pipe.origin, origin)))
         });
         self.linger(pipes.ok_or_else(|| DetachError::NotBound(endpoint.clone()))?);

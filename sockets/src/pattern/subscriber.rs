@@ -37,19 +37,19 @@ impl Subscriber {
         change: Subscription<'_>,
         message: &Message,
     ) -> Delivery {
-        let mut delivery = Delivery::default();
         if !self.count(change) {
-            return delivery;
+            return Delivery::default();
         }
+        let mut taken = 0;
         for id in pipes.ids(|pipe| pipe.joined) {
             if pipes[id].control.load().wire > 2 * self.replay_size + CONTROL_SLACK {
                 self.evict(pipes, id, Cause::SubscriptionBacklog);
             } else {
                 pipes.enqueue_control(id, message);
-                delivery.taken += 1;
+                taken += 1;
             }
         }
-        delivery
+        Delivery::new(taken, 0)
     }
 
     /// Every subscription is news, but only the last cancellation: publishers do not count.

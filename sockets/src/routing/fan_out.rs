@@ -59,7 +59,7 @@ impl FanOut {
             pipes.count_unmatched(message);
         }
         self.audience.iter().for_each(|&id| pipes.enqueue(id, message));
-        Ok(Delivery { taken: self.audience.len() as u32, missed: 0 })
+        Ok(Delivery::new(self.audience.len(), 0))
     }
 
     #[inline(never)]
@@ -71,16 +71,15 @@ impl FanOut {
         if relieving {
             return Err(Refusal::Relieving);
         }
-        let mut delivery = Delivery::default();
+        let mut missed = 0;
         for &id in &self.audience {
             if pipes.has_room(&pipes[id]) {
                 pipes.enqueue(id, message);
-                delivery.taken += 1;
             } else {
                 pipes.drop_new(Some(id), Count::of(message), DropReason::Hwm);
-                delivery.missed += 1;
+                missed += 1;
             }
         }
-        Ok(delivery)
+        Ok(Delivery::new(self.audience.len() - missed, missed))
     }
 }
