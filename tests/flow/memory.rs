@@ -1,0 +1,96 @@
+//! What queues cost, measured on the heap of a process that runs one test.
+
+use std::alloc::System;
+
+use cap::Cap;
+use zestmq::{Pub, Pull, Push};
+use zestmq_tests::{Flavour, Place, isolated, until};
+
+use crate::common::*;
+
+#[global_allocator]
+static HEAP: Cap<System> = Cap::new(System, usize::MAX);
+
+/// The process keeps this much of the buffers that sockets have finished with.
+const RECYCLED: usize = 8 * MIB;
+
+fn alone<F: Future<Output = ()>>(test: impl FnOnce(usize) -> F + Send + 'static) {
+    if isolated("") {
+        Flavour::CurrentThread.run(|| test(HEAP.allocated()));
+    }
+}
+
+#[track_caller]
+fn assert_grown_less_than(limit: usize, baseline: usize) {
+    let growth = HEAP.allocated().saturating_sub(baseline);
+    assert!(growth < limit, "the heap grew by {growth} bytes");
+}
+
+#[test]
+fn a_huge_hwm_allocates_nothing_up_front() {
+    alone(async |baseline| {
+        let huge = hwm(usize::MAX).send_hwm_bytes(usize::MAX).recv_hwm_bytes(usize::MAX);
+        for place in Place::all() {
+            let pull: Pull = bound(&place, huge.clone()).await;
+            let push: Push = dialling(&place, huge.clone());
+            push.send("small").await.unwrap();
+            assert_eq!(next(&pull).await, "small");
+            assert_grown_less_than(MIB, baseline);
+        }
+    });
+}
+
+#[test]
+fn memory_falls_back_after_a_backlog_drains() {
+    const BACKLOG: usize = 40 * MIB;
+    alone(async |baseline| {
+        for (place, size) in [(Place::tcp(), 500), (Place::ipc(), 20_000), (Place::inproc(), 2000)]
+        {
+            let count = BACKLOG / size;
+            let push: Push = dialling(&place, hwm(0));
+            (0..count).for_each(|number| push.try_send(numbered(number, size)).unwrap());
+            assert!(HEAP.allocated() > baseline + BACKLOG);
+            assert_grown_less_than(BACKLOG * 5 / 4 + RECYCLED, baseline);
+
+            let pull: Pull = bound(&place, hwm(0)).await;
+            until_unread(&pull, count as u64).await;
+            expect_numbered(&pull, 0..count, size).await;
+            assert_grown_less_than(RECYCLED + MIB, baseline);
+        }
+    });
+}
+
+#[test]
+fn a_stopped_subscriber_holds_no_more_than_the_hwm() {
+    const MARK: usize = 4 * MIB;
+    alone(async |baseline| {
+        let place = Place::ipc();
+        let publisher: Pub = bound(&place, hwm(0).send_hwm_bytes(MARK)).await;
+        let stopped = subscriber(&place, hwm(0).recv_hwm_bytes(MARK), "");
+        publisher.wait_for_subscribers("", 1).await.unwrap();
+        for number in 0..20_000 {
+            let size = [100, 3000, 5000, 20_000][number % 4];
+            publisher.send(numbered(number, size)).await.unwrap();
+            assert_grown_less_than(3 * MARK, baseline);
+        }
+        assert!(publisher.stats().dropped().bytes() > 20 * MARK as u64);
+        until(|| stopped.stats().unread().bytes() > MARK as u64 / 2).await;
+    });
+}
+
+#[test]
+fn the_last_value_cache_keeps_to_its_size() {
+    alone(async |baseline| {
+        let publisher = Pub::new();
+        publisher.set_last_value_cache(MIB);
+        for size in [0, 100, 5000] {
+            for topic in 0..10_000 {
+                publisher.try_send(numbered(topic, size)).unwrap();
+            }
+            assert!(HEAP.allocated() > baseline + MIB / 2);
+            assert_grown_less_than(MIB * 3 / 2, baseline);
+        }
+        publisher.set_last_value_cache(0);
+        assert_grown_less_than(64 * KIB, baseline);
+    });
+}
