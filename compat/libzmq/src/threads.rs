@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::ffi::c_int;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
-use std::{io, mem, ptr};
+use std::{mem, ptr};
 
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::oneshot;
 
 use crate::errno::{Result, code_of};
@@ -59,27 +61,35 @@ pub struct IoThreads {
 
 impl IoThreads {
     pub fn start(count: usize, options: &ThreadOptions) -> Result<Self> {
-        without_signals(|| Self::spawn(count, options.clone())).map_err(|error| code_of(&error))
-    }
-
-    fn spawn(count: usize, options: ThreadOptions) -> io::Result<Self> {
-        /// tokio panics rather than fails when it cannot start a worker.
-        const MOST: usize = 256;
         let prefix = options.name_prefix.map(|prefix| format!("{prefix}/")).unwrap_or_default();
         let name = format!("{prefix}ZMQbg/IO");
-        let mut builder =
-            if count > 1 { Builder::new_multi_thread() } else { Builder::new_current_thread() };
-        let for_workers = options.clone();
-        builder.worker_threads(count.clamp(1, MOST)).thread_name(&name).enable_all();
-        let runtime = builder.on_thread_start(move || for_workers.apply()).build()?;
-        let handle = runtime.handle().clone();
         let (stop, stopped) = oneshot::channel();
-        let thread = thread::Builder::new().name(name).spawn(move || {
-            options.apply();
-            let _ = runtime.block_on(stopped);
-        })?;
-        Ok(Self { handle, running: Some((stop, thread)) })
+        let started = Arc::new(OnceLock::new());
+        let body = {
+            let (options, name, started) = (options.clone(), name.clone(), Arc::clone(&started));
+            move || {
+                // Workers inherit them.
+                options.apply();
+                let runtime = build_runtime(count, name);
+                started.get_or_init(|| {
+                    runtime.as_ref().map(|it| it.handle().clone()).map_err(|code| *code)
+                });
+                let _ = runtime.map(|runtime| runtime.block_on(stopped));
+            }
+        };
+        let thread = without_signals(|| thread::Builder::new().name(name).spawn(body));
+        let running = Some((stop, thread.map_err(|error| code_of(&error))?));
+        Ok(Self { handle: started.wait().clone()?, running })
     }
+}
+
+fn build_runtime(workers: usize, name: String) -> Result<Runtime> {
+    let mut builder =
+        if workers > 1 { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    builder.worker_threads(workers.max(1)).thread_name(name).enable_all();
+    // tokio panics when it cannot start a worker.
+    let built = catch_unwind(AssertUnwindSafe(|| builder.build())).map_err(|_| libc::EAGAIN)?;
+    built.map_err(|error| code_of(&error))
 }
 
 impl Drop for IoThreads {

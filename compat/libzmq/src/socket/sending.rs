@@ -51,9 +51,12 @@ impl Socket {
         }
         let mut message = self.staged.take().unwrap_or_default();
         if frame.is_lent() {
-            message = raw::by_reference(message.into_frames());
+            let mut frames = message.into_frames();
+            frames.push(frame.into_frame());
+            message = raw::by_reference(frames);
+        } else {
+            message.push(frame);
         }
-        message.push(frame);
         // Plain bytes have no frames, so a routing id and one frame always make a message.
         if has_more && (is_first || !self.options.is_unframed()) {
             self.staged = Some(message);
