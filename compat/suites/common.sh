@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# What compat/verify and the suites of the C library share.
+
+compat=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+work=${CARGO_TARGET_DIR:-${compat%/*}/target}/compat
+prefix=$work/prefix
+
+# Builds and installs our library in $prefix. Suites that run side by side take turns, and leave
+# an unchanged library alone, since another may have it loaded.
+install_ours() {
+    mkdir -p "$work"
+    (
+        flock 9
+        CARGO_TERM_QUIET=true DESTDIR=$work/stage "$compat/libzmq/install" "$prefix" >/dev/null
+        diff -rq "$work/stage$prefix" "$prefix" &>/dev/null || { rm -rf "$prefix" && cp -a "$work/stage$prefix" "$prefix"; }
+    ) 9>"$work/install.lock"
+}
+
+# Runs a command in a network of its own that has only loopback.
+isolated() {
+    unshare --map-root-user --net sh -c 'ip link set lo up && exec "$@"' sh "$@"
+}
+
+# Runs a command with the system's libzmq ("real") or with ours ("ours").
+on() {
+    local libraries=
+    [ "$1" = real ] || libraries=$prefix/lib
+    shift
+    LD_LIBRARY_PATH=$libraries isolated "$@"
+}
+
+# Makes an empty folder in $work and enters it.
+enter() {
+    rm -rf "${work:?}/$1" && mkdir -p "$work/$1" && cd "$work/$1" || exit
+}
+
+compare() {
+    /usr/bin/python3 "$compat/suites/compare.py" "$@"
+}
