@@ -154,7 +154,7 @@ impl<'a> Connection<'a> {
                 return Ok(false);
             }
             // The application should get these while they are in cache, and other peers a turn.
-            if turn >= CHUNK / 2 {
+            if turn >= size.max(CHUNK / 4) / 2 {
                 yield_to_runtime(cx);
                 break;
             }

@@ -78,7 +78,8 @@ impl Reader {
     fn make_room(&mut self, size: usize) -> usize {
         let have = self.buffer.len();
         let (capacity, limit) = if self.needed < LARGE_FRAME {
-            (CHUNK, size.max(self.needed.saturating_sub(have)))
+            let capacity = size.max(self.needed).max(have + 1).next_power_of_two().max(LARGE_FRAME);
+            (capacity, size.max(self.needed.saturating_sub(have)))
         } else {
             let whole = self.needed.saturating_add(LOOKAHEAD);
             let earned = (have + 1).next_power_of_two().max(self.largest_frame + LOOKAHEAD);
@@ -111,7 +112,7 @@ impl Reader {
             let rest;
             (rest, self.needed) = self.sorted.sort(decoder, &shared, Some(&shared))?;
             if !rest.is_empty() {
-                self.make_room(0);
+                self.make_room(shared.len().min(CHUNK));
                 self.buffer.extend_from_slice(rest);
             }
         } else {

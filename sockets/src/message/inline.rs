@@ -120,6 +120,14 @@ impl Inline {
         &self.wire[..self.len.into()]
     }
 
+    /// The message that the frames after the first `count` make.
+    #[inline]
+    pub fn without_first(&self, count: usize) -> (&[u8], Load) {
+        let wire = &self.wire()[self.offset_of(count)..];
+        let payload = wire.len() - HEADER * (self.frames() - count);
+        (wire, Load { messages: 1, payload, wire: wire.len() })
+    }
+
     /// The wire bytes followed by padding, for copies of constant length.
     #[inline]
     pub fn padded(&self) -> &[u8; CAPACITY] {

@@ -72,7 +72,7 @@ impl Message {
     }
 
     /// The frame at `index`.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> Option<&[u8]> {
         match self.shared() {
             [] => self.content().inline.get(index),

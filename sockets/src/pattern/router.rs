@@ -16,10 +16,19 @@ pub(crate) struct Router {
     pub handover: bool,
     routes: HashMap<Bytes, PeerId>,
     incoming: FairQueue,
+    /// Most sends answer the message just read, which saves hashing its routing id.
+    last_sender: Option<PeerId>,
 }
 
 impl Router {
+    #[inline]
     pub(super) fn route(&self, pipes: &Pipes, routing_id: &[u8]) -> Option<PeerId> {
+        if let Some(pipe) = self.last_sender.and_then(|id| pipes.get(id))
+            && pipe.joined
+            && pipe.profile().is_some_and(|peer| peer.routing_id == routing_id)
+        {
+            return Some(pipe.id);
+        }
         self.routes.get(routing_id).copied().filter(|&id| pipes[id].is_open())
     }
 
@@ -90,6 +99,7 @@ impl Pattern for Router {
         let routing_id = smallvec::SmallVec::<[u8; 32]>::from_slice(&sender.routing_id);
         let mut message = self.incoming.take(pipes, id)?;
         message.push_front(&routing_id[..]);
+        self.last_sender = Some(id);
         Some(message)
     }
 

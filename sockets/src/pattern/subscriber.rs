@@ -75,13 +75,14 @@ impl Subscriber {
 
     #[inline(always)]
     fn next(&mut self, pipes: &mut Pipes) -> Option<PeerId> {
-        let matches = |topic: &[u8]| self.topics.prefixes_of(topic).next().is_some();
         let wants_all = !self.filters || (!self.invert && self.topics.has_empty_key());
-        let wanted = |inbox: &Queue| {
-            wants_all || inbox.frames().next().is_some_and(|f| matches(f.body) != self.invert)
-        };
-        self.incoming.next(pipes, wanted)
+        self.incoming.next(pipes, |inbox| wants_all || matches(&self.topics, inbox) != self.invert)
     }
+}
+
+#[inline(never)]
+fn matches(topics: &Trie<usize>, inbox: &Queue) -> bool {
+    topics.prefixes_of(inbox.first_frame()).next().is_some()
 }
 
 impl Pattern for Subscriber {
@@ -90,9 +91,7 @@ impl Pattern for Subscriber {
             return Ok(self.apply(pipes, change, message));
         }
         self.upstream.clear();
-        for id in pipes.ids(|pipe| pipe.is_open()) {
-            self.upstream.include(pipes, id);
-        }
+        self.upstream.include(pipes, &pipes.ids(|pipe| pipe.is_open()));
         self.upstream.send(pipes, message, false)
     }
 

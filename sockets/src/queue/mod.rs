@@ -118,13 +118,18 @@ impl Queue {
     /// Appends `message` without its first `skip` frames.
     #[inline(never)]
     pub fn push_from(&mut self, message: &Message, skip: usize) -> Load {
+        if message.shared().is_empty() {
+            let (wire, load) = message.content().inline.without_first(skip);
+            self.push_run(wire, load);
+            return load;
+        }
         let share_from = if message.content().is_pinned { 1 } else { SHARE_FROM };
         let mut load = Load::default();
-        for (index, frame) in message.frames().enumerate().skip(skip) {
+        for (index, frame) in message.shared().iter().enumerate().skip(skip) {
             let more = index + 1 < message.len();
-            load += match message.shared().get(index) {
-                Some(frame) if frame.len() >= share_from => self.push_shared(frame.clone(), more),
-                _ => self.push_frame(frame, more),
+            load += match frame.len() >= share_from {
+                true => self.push_shared(frame.clone(), more),
+                false => self.push_frame(frame, more),
             };
         }
         load
@@ -155,13 +160,14 @@ impl Queue {
         load
     }
 
-    /// Appends a copy of whole messages that the decoder has checked.
+    /// Appends a copy of whole, valid messages.
+    #[inline]
     pub fn push_run(&mut self, wire: &[u8], load: Load) {
         self.bytes.push_copy(wire);
         self.load += load;
     }
 
-    /// Appends whole messages that the decoder has checked, by reference.
+    /// Appends whole, valid messages by reference.
     pub fn push_shared_run(&mut self, wire: Bytes, load: Load) {
         self.bytes.push_shared(wire);
         self.load += load;
@@ -194,6 +200,15 @@ impl Queue {
                 break;
             }
         }
+    }
+
+    /// The body of the first frame, or nothing.
+    #[inline]
+    pub fn first_frame(&self) -> &[u8] {
+        let front = self.bytes.front();
+        Header::parse(front)
+            .and_then(|(header, start)| front[start..].get(..header.size as usize))
+            .unwrap_or_else(|| self.frames().next().map_or(&[], |frame| frame.body))
     }
 
     /// Looks at the frames without removing them.

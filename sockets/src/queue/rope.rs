@@ -73,6 +73,7 @@ impl Rope {
         self.tail.grow_to(expected.min(CHUNK).max(needed));
     }
 
+    #[inline]
     pub fn push_copy(&mut self, bytes: &[u8]) {
         self.reserve(bytes.len()).extend_from_slice(bytes);
     }

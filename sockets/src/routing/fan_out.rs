@@ -18,10 +18,12 @@ impl FanOut {
         self.stamp += 1;
     }
 
-    #[inline]
-    pub fn include(&mut self, pipes: &mut Pipes, id: PeerId) {
-        if std::mem::replace(&mut pipes[id].stamp, self.stamp) != self.stamp {
-            self.audience.push(id);
+    #[inline(always)]
+    pub fn include(&mut self, pipes: &mut Pipes, peers: &[PeerId]) {
+        for &id in peers {
+            if std::mem::replace(&mut pipes[id].stamp, self.stamp) != self.stamp {
+                self.audience.push(id);
+            }
         }
     }
 
@@ -39,7 +41,7 @@ impl FanOut {
         &self.audience
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_anyone_full(&self, pipes: &Pipes) -> bool {
         self.audience.iter().any(|&id| !pipes.has_room(&pipes[id]))
     }
@@ -58,7 +60,9 @@ impl FanOut {
         if self.audience.is_empty() {
             pipes.count_unmatched(message);
         }
-        self.audience.iter().for_each(|&id| pipes.enqueue(id, message));
+        for &id in &self.audience {
+            pipes.enqueue(id, message);
+        }
         Ok(Delivery::new(self.audience.len(), 0))
     }
 

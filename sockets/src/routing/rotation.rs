@@ -33,10 +33,12 @@ impl Rotation {
         }
     }
 
-    #[inline(never)]
+    #[inline]
     fn rotate(&mut self) {
         let next = self.waiting.pop_front();
-        self.waiting.extend(std::mem::replace(&mut self.current, next));
+        if let Some(previous) = std::mem::replace(&mut self.current, next) {
+            self.waiting.push_back(previous);
+        }
     }
 
     #[inline(never)]

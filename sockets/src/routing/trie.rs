@@ -27,20 +27,20 @@ impl<V> Node<V> {
         Self { label: label.into(), initials: SmallVec::new(), children: Vec::new(), value: None }
     }
 
-    #[inline]
+    #[inline(always)]
     fn position(&self, key: &[u8]) -> Option<usize> {
         let first = key.first()?;
         self.initials.iter().position(|initial| initial == first)
     }
 
     /// The child whose whole label begins `key`, and the rest of `key`.
-    #[inline]
+    #[inline(always)]
     fn step<'k>(&self, key: &'k [u8]) -> Option<(usize, &'k [u8])> {
         let index = self.position(key)?;
         let label = &self.children[index].label;
         let (start, rest) = key.split_at_checked(label.len())?;
-        // The initial is known to match, and most labels have little else.
-        (label.len() == 1 || start == &label[..]).then_some((index, rest))
+        // The initial is known to match, and most labels have too little else to be worth a call.
+        iter::zip(&label[1..], &start[1..]).all(|(a, b)| a == b).then_some((index, rest))
     }
 
     fn adopt(&mut self, child: Self) -> usize {
@@ -90,7 +90,7 @@ impl<V> Trie<V> {
     }
 
     /// Whether it holds the key that is a prefix of everything.
-    #[inline]
+    #[inline(always)]
     pub fn has_empty_key(&self) -> bool {
         self.root.value.is_some()
     }
@@ -162,12 +162,21 @@ impl<V> Trie<V> {
     }
 
     /// The values of the keys that `text` starts with, shortest first.
-    #[inline]
-    pub fn prefixes_of<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = &'a V> {
-        iter::successors(Some((&self.root, text)), |(node, text)| {
-            node.step(text).map(|(index, rest)| (&node.children[index], rest))
-        })
-        .filter_map(|(node, _)| node.value.as_ref())
+    #[inline(always)]
+    pub fn prefixes_of<'a>(&'a self, mut text: &'a [u8]) -> impl Iterator<Item = &'a V> {
+        let (mut node, mut is_visited) = (&self.root, false);
+        iter::from_fn(
+            #[inline(always)]
+            move || loop {
+                if mem::replace(&mut is_visited, true) {
+                    let (index, rest) = node.step(text)?;
+                    (node, text) = (&node.children[index], rest);
+                }
+                if let Some(value) = &node.value {
+                    return Some(value);
+                }
+            },
+        )
     }
 
     /// Visits every key, in no particular order.

@@ -40,7 +40,9 @@ impl Pipes {
 
     pub fn read_size(&self) -> usize {
         let by_count = self.recv_mark.messages.saturating_mul(READ_PER_MESSAGE);
-        by_count.min(self.recv_mark.wire).clamp(SMALLEST_READ, CHUNK)
+        // Peers are read in turn, so their reads should fit in the cache together.
+        let share = (2 * CHUNK / self.joined.max(1)).max(CHUNK / 4).next_power_of_two();
+        by_count.min(self.recv_mark.wire).min(share).clamp(SMALLEST_READ, CHUNK)
     }
 
     /// How much more the inbox takes before it is full.

@@ -71,6 +71,7 @@ impl Pipes {
     ///
     /// A pipe can be full merely because its task or its peer has had no turn. Trying this first
     /// means that only a peer that is really slow loses messages.
+    #[inline(never)]
     pub fn try_relieve(&mut self, id: PeerId) -> bool {
         match &mut self.slots[id].link {
             Some(link) if link.flushed != Flushed::Stalled => self.effects.flush(&link.writer),

@@ -95,7 +95,9 @@ impl Publisher {
     #[inline(always)]
     fn gather(&mut self, pipes: &mut Pipes, frame: &[u8]) {
         self.fan_out.clear();
-        self.in_force.for_each_match(frame, |id| self.fan_out.include(pipes, id));
+        for peers in self.in_force.matches(frame) {
+            self.fan_out.include(pipes, peers);
+        }
         if self.invert {
             let everyone = pipes.iter().filter(|pipe| pipe.joined).map(|pipe| pipe.id);
             self.fan_out.invert(pipes, everyone);
@@ -105,8 +107,9 @@ impl Publisher {
     #[inline(always)]
     fn address(&mut self, pipes: &mut Pipes, frame: &[u8]) {
         self.gather(pipes, frame);
-        self.last_requester.take_if(|_| self.approval != Approval::ManualLastValue);
-        if let Some(requester) = self.last_requester {
+        if let Some(requester) = self.last_requester
+            && self.approval == Approval::ManualLastValue
+        {
             self.fan_out.retain(|&id| id == requester);
         }
     }
@@ -174,7 +177,7 @@ impl Publisher {
     /// Last values bypass the HWM, so a peer may ask for more only when it has room again.
     fn must_defer(&self, pipes: &Pipes, id: PeerId) -> bool {
         let pipe = &pipes[id];
-        let asks_for_more = || pipe.inbox.frames().next().is_some_and(|f| f.body.starts_with(&[1]));
+        let asks_for_more = || pipe.inbox.first_frame().starts_with(&[1]);
         self.notices.as_ref().is_some_and(|notices| !notices.has_room_for(id, pipes.options()))
             || (self.last_values.capacity() > 0 && !pipes.is_below_hwm(pipe) && asks_for_more())
     }

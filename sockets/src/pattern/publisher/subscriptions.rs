@@ -38,15 +38,15 @@ impl Subscriptions {
         self.by_topic.len()
     }
 
-    /// The peers that want a message with this first frame, once for each topic that matches.
-    #[inline]
-    pub fn for_each_match(&self, frame: &[u8], visit: impl FnMut(PeerId)) {
-        self.by_topic.prefixes_of(frame).flatten().copied().for_each(visit);
+    /// The subscribers of each topic that matches this first frame.
+    #[inline(always)]
+    pub fn matches<'a>(&'a self, frame: &'a [u8]) -> impl Iterator<Item = &'a [PeerId]> {
+        self.by_topic.prefixes_of(frame).map(SmallVec::as_slice)
     }
 
     /// How many of the peer's topics match this first frame.
     pub fn matches_of(&self, id: PeerId, frame: &[u8]) -> usize {
-        self.by_topic.prefixes_of(frame).filter(|peers| peers.binary_search(&id).is_ok()).count()
+        self.matches(frame).filter(|peers| peers.binary_search(&id).is_ok()).count()
     }
 
     pub fn add(&mut self, id: PeerId, topic: &[u8], limits: &Options) -> Result<Change, Limit> {
