@@ -1,0 +1,103 @@
+//! The random troubles of a node's life, and their count.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::time::{sleep, timeout};
+use zestmq::Stats;
+
+use crate::node::{AnySocket, Node, on_any};
+
+/// A node that makes no progress for this long has stalled.
+const STALL: Duration = Duration::from_secs(60);
+
+pub struct Chance {
+    random: RefCell<fastrand::Rng>,
+    longest_pause: Duration,
+    pub tally: RefCell<BTreeMap<&'static str, u64>>,
+}
+
+impl Chance {
+    pub fn new(seed: u64, longest_pause: Duration) -> Self {
+        let random = fastrand::Rng::with_seed(seed).into();
+        Self { random, longest_pause, tally: RefCell::default() }
+    }
+
+    pub fn below(&self, limit: usize) -> usize {
+        self.random.borrow_mut().usize(..limit)
+    }
+
+    pub fn time_below(&self, limit: Duration) -> Duration {
+        limit.mul_f64(self.random.borrow_mut().f64())
+    }
+
+    /// Returns the new total.
+    pub fn count(&self, what: &'static str, more: u64) -> u64 {
+        *self.tally.borrow_mut().entry(what).and_modify(|total| *total += more).or_insert(more)
+    }
+
+    /// Runs an operation to its end. On a zestmq node, some attempts are cancelled first.
+    pub async fn persist<T>(&self, node: &Node, attempt: impl AsyncFn() -> T) -> T {
+        while matches!(node, Node::Zestmq(_)) && self.below(4) == 0 {
+            match timeout(self.time_below(Duration::from_millis(2)), attempt()).await {
+                Ok(outcome) => return outcome,
+                Err(_) => self.count("operations cancelled", 1),
+            };
+        }
+        // The timer goes first, or its wake-up would cover for one that the socket lost.
+        tokio::select! {
+            biased;
+            () = sleep(STALL) => panic!("no progress for {STALL:?}"),
+            outcome = attempt() => outcome,
+        }
+    }
+
+    /// Now and then, stops the application or, with libzmq, freezes its whole process.
+    pub async fn maybe_pause(&self, node: &Node) {
+        if self.below(500) > 0 {
+            return;
+        }
+        let pause = sleep(self.time_below(self.longest_pause));
+        match node {
+            Node::Zestmq(audited) => {
+                self.count("zestmq applications paused", 1);
+                audited.audit();
+                pause.await;
+            }
+            Node::Libzmq(process, _) => {
+                self.count("libzmq processes frozen", 1);
+                let pid = Pid::from_raw(process.pid() as i32).unwrap();
+                kill_process(pid, Signal::STOP).unwrap();
+                pause.await;
+                kill_process(pid, Signal::CONT).unwrap();
+            }
+        }
+    }
+
+    /// A zestmq node is dropped, closed, or closed with no linger. Dropping kills a libzmq node.
+    pub async fn end(&self, node: Node) {
+        let Node::Zestmq(audited) = node else {
+            self.count("libzmq processes killed", 1);
+            return;
+        };
+        self.count("zestmq sockets ended", 1);
+        let ending = self.below(3);
+        if ending == 0 {
+            on_any!(&audited.socket, s => s.set_options(s.options().linger(Duration::ZERO)));
+        }
+        if ending < 2 {
+            let report = on_any!(&audited.socket, s => s.close().await);
+            assert_eq!((report.stats().queued() + report.stats().unread()).messages(), 0);
+        }
+        self.count_traffic(&audited.audit());
+    }
+
+    fn count_traffic(&self, stats: &Stats) {
+        self.count("zestmq messages accepted", stats.accepted().messages());
+        self.count("zestmq messages written", stats.sent().messages());
+        self.count("zestmq messages dropped", stats.dropped().messages());
+        self.count("zestmq messages queued at a drop", stats.queued().messages());
+    }
+}
