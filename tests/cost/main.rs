@@ -1,0 +1,123 @@
+//! What makes the data path fast, counted rather than timed: allocations and writes per message.
+
+use futures::join;
+use tokio::runtime::{Builder, Runtime};
+use zestmq::kind::{Receives, Sends};
+use zestmq::{Dealer, Pub, Pull, Push, Rep, Req, Router, Socket, Sub};
+use zestmq_tests::isolated;
+
+const STREAMED: u64 = 100_000;
+const ROUND_TRIPS: u64 = 2_000;
+const BODY: [u8; 64] = [7; 64];
+
+/// One thread, so that counting its allocations covers both sockets and their connections.
+fn runtime() -> Runtime {
+    Builder::new_current_thread().enable_all().build().unwrap()
+}
+
+fn join<A: Receives, B: Sends>(runtime: &Runtime, receiver: &Socket<A>, sender: &Socket<B>) {
+    runtime.block_on(async { sender.connect(receiver.bind("tcp://127.0.0.1:0").await?) }).unwrap();
+}
+
+fn steady_allocations(runtime: &Runtime, work: impl AsyncFn()) -> u64 {
+    runtime.block_on(work());
+    allocation_counter::measure(|| runtime.block_on(work())).count_total
+}
+
+/// With Nagle's algorithm off, each write makes at least one segment.
+fn steady_segments(runtime: &Runtime, work: impl AsyncFn()) -> u64 {
+    let so_far = || -> u64 {
+        let table = std::fs::read_to_string("/proc/net/snmp").unwrap();
+        let mut rows = table.lines().filter(|row| row.starts_with("Tcp:")).map(|r| r.split(' '));
+        let mut columns = rows.next().unwrap().zip(rows.next().unwrap());
+        columns.find(|(name, _)| *name == "OutSegs").unwrap().1.parse().unwrap()
+    };
+    runtime.block_on(work());
+    let before = so_far();
+    runtime.block_on(work());
+    so_far() - before
+}
+
+async fn stream(sender: &Socket<impl Sends>, receiver: &Socket<impl Receives>) {
+    let send = async {
+        for _ in 0..STREAMED {
+            sender.send(("topic", &BODY)).await.unwrap();
+        }
+    };
+    let receive = async {
+        for _ in 0..STREAMED {
+            assert_eq!(receiver.recv().await.unwrap()[1], BODY);
+        }
+    };
+    join!(send, receive);
+}
+
+async fn converse(client: &Socket<impl Sends + Receives>, server: &Socket<impl Sends + Receives>) {
+    for _ in 0..ROUND_TRIPS {
+        client.send(&BODY).await.unwrap();
+        server.send(server.recv().await.unwrap()).await.unwrap();
+        assert_eq!(client.recv().await.unwrap()[0], BODY);
+    }
+}
+
+#[test]
+fn pushing_small_messages_allocates_only_per_batch() {
+    let (runtime, push, pull) = (runtime(), Push::new(), Pull::new());
+    join(&runtime, &pull, &push);
+    let allocations = steady_allocations(&runtime, async || stream(&push, &pull).await);
+    assert!(allocations < STREAMED / 100, "{allocations}");
+}
+
+#[test]
+fn publishing_small_messages_allocates_only_per_batch() {
+    let (runtime, publisher, sub) = (runtime(), Pub::new(), Sub::new());
+    publisher.set_nodrop(true);
+    sub.subscribe("top").unwrap();
+    join(&runtime, &sub, &publisher);
+    runtime.block_on(publisher.wait_for_subscribers("topic", 1)).unwrap();
+    let allocations = steady_allocations(&runtime, async || stream(&publisher, &sub).await);
+    assert!(allocations < STREAMED / 100, "{allocations}");
+}
+
+#[test]
+fn small_round_trips_do_not_allocate() {
+    let (runtime, req, rep) = (runtime(), Req::new(), Rep::new());
+    join(&runtime, &rep, &req);
+    let allocations = steady_allocations(&runtime, async || converse(&req, &rep).await);
+    assert!(allocations < ROUND_TRIPS / 100, "REQ and REP: {allocations}");
+
+    let (dealer, router) = (Dealer::new(), Router::new());
+    join(&runtime, &router, &dealer);
+    let allocations = steady_allocations(&runtime, async || converse(&dealer, &router).await);
+    assert!(allocations < ROUND_TRIPS / 100, "DEALER and ROUTER: {allocations}");
+}
+
+#[test]
+fn a_stream_puts_hundreds_of_messages_in_each_write() {
+    if isolated("") {
+        let (runtime, push, pull) = (runtime(), Push::new(), Pull::new());
+        join(&runtime, &pull, &push);
+        let segments = steady_segments(&runtime, async || stream(&push, &pull).await);
+        assert!((1..STREAMED / 100).contains(&segments), "{segments}");
+    }
+}
+
+#[test]
+fn a_request_and_its_reply_take_one_write_each() {
+    if isolated("") {
+        let (runtime, req, rep) = (runtime(), Req::new(), Rep::new());
+        join(&runtime, &rep, &req);
+        let segments = steady_segments(&runtime, async || converse(&req, &rep).await);
+        // The rest are acknowledgements, when the machine stalls for long enough.
+        assert!((2 * ROUND_TRIPS..3 * ROUND_TRIPS).contains(&segments), "{segments}");
+    }
+}
+
+#[test]
+fn a_request_is_written_before_send_returns() {
+    let (runtime, req, rep) = (runtime(), Req::new(), Rep::new());
+    join(&runtime, &rep, &req);
+    runtime.block_on(converse(&req, &rep));
+    req.try_send(&BODY).unwrap();
+    assert_eq!(req.stats().sent().messages(), ROUND_TRIPS + 1);
+}
