@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 
 use futures::future::join_all;
+use zestmq::security::{AllowAny, Security};
 use zestmq::{
     Cause, Event, EventKind, Limit, Options, ProtocolError, Pub, Pull, Push, RecvError, Router,
     SocketType,
@@ -30,6 +31,7 @@ both_flavours!(
     a_refused_connection_is_named,
     a_wrong_socket_type_is_named,
     a_wrong_mechanism_is_named,
+    libzmq_is_given_the_time_to_name_its_mechanism,
 );
 
 fn header(flags: u8, size: u64) -> Vec<u8> {
@@ -303,4 +305,32 @@ async fn a_wrong_mechanism_is_named() {
     peer.write(&greeting([3, 1], "CURVE")).await;
     let expected = ProtocolError::MechanismMismatch { ours: "NULL", theirs: "CURVE".into() };
     assert_eq!(handshake_error(&next_failure(&mut events).await.1), Some(&expected));
+}
+
+/// libzmq hangs up as soon as it sees a mismatch, so any one attempt may end with no explanation.
+async fn libzmq_is_given_the_time_to_name_its_mechanism() {
+    let libzmq = Libzmq::start();
+    let is_mismatch = |event: &Event| {
+        matches!(handshake_error(event), Some(ProtocolError::MechanismMismatch { .. }))
+    };
+    let server = libzmq.socket("PUSH").await;
+    server.set("PLAIN_SERVER", 1).await;
+    let pull = Pull::new();
+    let mut events = pull.events();
+    pull.connect(server.bind("tcp://127.0.0.1:0").await).unwrap();
+    let mut named = 0;
+    for _ in 0..4 {
+        named += usize::from(is_mismatch(&next_failure(&mut events).await.1));
+    }
+    assert!(named > 0, "never named to a dialler");
+
+    let options = Options::default().security(Security::plain_server(AllowAny));
+    let (_pull, endpoint, mut events): (Pull, _, _) = bound(options).await;
+    named = 0;
+    for _ in 0..10 {
+        let client = libzmq.socket("PUSH").await;
+        client.connect(&endpoint).await;
+        named += usize::from(is_mismatch(&next_failure(&mut events).await.1));
+    }
+    assert!(named > 5, "named to a listener {named} times in 10");
 }

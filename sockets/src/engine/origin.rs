@@ -1,6 +1,7 @@
 //! One call of `bind` or `connect`, with the settings that it keeps.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
 
@@ -24,6 +25,8 @@ pub(crate) struct Origin {
     pub routing_id: Bytes,
     /// The routing id that a ROUTER gives to the peer.
     pub peer_name: Option<Bytes>,
+    /// The last peer hung up before the end of its greeting.
+    pub greeting_cut_short: AtomicBool,
 }
 
 pub(crate) struct Binding {
@@ -46,6 +49,7 @@ impl State {
             quirks: self.quirks.clone(),
             routing_id: self.routing_id.clone(),
             peer_name: None,
+            greeting_cut_short: AtomicBool::new(false),
         })
     }
 

@@ -2,6 +2,8 @@
 
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use zestmq_transport::{Stream, WriteHalf};
 use zestmq_zmtp::{Config, Decoder, Encoder, Handshake, Progress};
@@ -11,6 +13,11 @@ use crate::peer::Profile;
 use crate::{Cause, Metadata, SocketType};
 
 const READ_SIZE: usize = 512;
+const GREETING: usize = 64;
+/// The part of a greeting that ends with the major version.
+const OPENING: usize = 11;
+/// How long the rest of the greeting waits for the peer's opening.
+const OPENING_GRACE: Duration = Duration::from_millis(500);
 
 /// What a handshake leaves to the connection.
 pub(super) struct Agreement {
@@ -60,19 +67,26 @@ async fn exchange(
     };
     let (mut input, mut output) = (Vec::new(), Vec::new());
     let mut handshake = Handshake::new(config, &mut output);
+    // Under NULL, only once it has proved necessary: it keeps libzmq from naming its socket type.
+    if origin.greeting_cut_short.swap(false, Ordering::Relaxed)
+        || security.mechanism_name() != "NULL"
+    {
+        trade_openings(stream, &mut input, &mut output).await;
+    }
+    let mut heard = input.len();
     let (mut user_id, mut granted) = (None, Metadata::default());
     loop {
         let progress = handshake.advance(&mut input, &mut output);
         // A peer that has hung up may have said why, so reading gets the last word.
         let _ = send(&stream.writer, &mut output).await;
         match progress? {
-            Progress::NeedInput => {
-                input.reserve(READ_SIZE);
-                let room = input.capacity() - input.len();
-                if poll_fn(|cx| stream.reader.poll_read(cx, &mut input, room)).await? == 0 {
-                    return Err(Cause::ClosedByPeer);
+            Progress::NeedInput => match receive(stream, &mut input).await {
+                Ok(length @ 1..) => heard += length,
+                end => {
+                    origin.greeting_cut_short.store(heard < GREETING, Ordering::Relaxed);
+                    return Err(end.map_or_else(Cause::from, |_| Cause::ClosedByPeer));
                 }
-            }
+            },
             Progress::Authenticate(credentials) => {
                 match security.authenticate(credentials, &stream.address).await {
                     Ok(admission) => (user_id, granted) = admission.into_parts(),
@@ -91,6 +105,22 @@ async fn exchange(
             }
         }
     }
+}
+
+/// Holds back the name of our mechanism until the peer has spoken. libzmq hangs up as soon as it
+/// reads one that it does not use, and would never get to name its own.
+async fn trade_openings(stream: &mut Stream, input: &mut Vec<u8>, greeting: &mut Vec<u8>) {
+    // The handshake meets any failure again.
+    let _ = send(&stream.writer, &mut greeting.drain(..OPENING).collect()).await;
+    let opening =
+        async { while input.len() < OPENING && matches!(receive(stream, input).await, Ok(1..)) {} };
+    let _ = tokio::time::timeout(OPENING_GRACE, opening).await;
+}
+
+async fn receive(stream: &mut Stream, input: &mut Vec<u8>) -> io::Result<usize> {
+    input.reserve(READ_SIZE);
+    let room = input.capacity() - input.len();
+    poll_fn(|cx| stream.reader.poll_read(cx, input, room)).await
 }
 
 async fn send(writer: &WriteHalf, output: &mut Vec<u8>) -> io::Result<()> {
