@@ -4,8 +4,8 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use zestmq::{
-    Count, Dealer, DiscardReason, DropReason, Options, Pub, Pull, Push, Rep, Router, Stats, XPub,
-    XSub,
+    Count, Dealer, DiscardReason, DropReason, Options, Pub, Pull, Push, Rep, Req, Router, Stats,
+    XPub, XSub,
 };
 use zestmq_tests::{Flavour, Place, both_flavours, isolated, until};
 
@@ -20,6 +20,7 @@ both_flavours!(
     linger_counts_what_it_gives_up,
     a_subscriber_counts_what_it_never_shows,
     an_xpub_counts_what_waits_for_its_application,
+    a_req_counts_the_reply_that_waits_for_its_application,
 );
 
 fn amount(count: Count) -> (u64, u64) {
@@ -158,6 +159,18 @@ async fn an_xpub_counts_what_waits_for_its_application() {
     let report = publisher.close().await;
     assert_eq!(amount(report.stats().unread()), (0, 0));
     assert_eq!(amount(report.stats().discarded_for(DiscardReason::Closed)), (2, 4));
+}
+
+async fn a_req_counts_the_reply_that_waits_for_its_application() {
+    let place = Place::inproc();
+    let (rep, req): (Rep, Req) = (bound(&place, hwm(1)).await, dialling(&place, hwm(1)));
+    req.send("ask").await.unwrap();
+    rep.recv().await.unwrap();
+    rep.send("12").await.unwrap();
+    assert_eq!(amount(req.stats().unread()), (1, 2));
+    let report = req.close().await;
+    assert_eq!(amount(report.stats().unread()), (0, 0));
+    assert_eq!(amount(report.stats().discarded_for(DiscardReason::Closed)), (1, 2));
 }
 
 #[test]

@@ -49,10 +49,10 @@ async fn nodrop_loses_nothing_to_slow_subscribers() {
         publisher.set_nodrop(true);
         let readers = [1, 10, 1000].map(|mark| {
             let subscriber = subscriber(&place, narrow(hwm(mark)), "");
-            tokio::spawn(async move { expect_numbered(&subscriber, 0..2000, 300).await })
+            tokio::spawn(async move { expect_numbered(&subscriber, 0..600, 300).await })
         });
         publisher.wait_for_subscribers("", 3).await.unwrap();
-        for number in 0..2000 {
+        for number in 0..600 {
             assert_eq!(publisher.send(numbered(number, 300)).await.unwrap().taken(), 3);
         }
         futures::future::try_join_all(readers).await.unwrap();

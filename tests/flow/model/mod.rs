@@ -106,20 +106,24 @@ impl Drop for Trail {
 
 async fn explore<S: Sends, R: Receives>() {
     let seeds = std::env::var("ZESTMQ_MODEL_SEEDS").map_or(24, |text| text.parse().unwrap());
-    let (mut refused, mut cut_off) = (0, 0);
+    let (mut refused, mut torn) = (0, 0);
     for seed in 0..seeds {
         let (mut random, mut trail) = (Rng::with_seed(seed), Trail(seed, Vec::new()));
         let place = [Place::inproc, Place::tcp, Place::ipc][seed as usize % 3];
-        let mut world = World::<S, R>::new(place, seed % 2 == 0).await;
+        let sender_dials = seed % 2 == 0;
+        let mut world = World::<S, R>::new(place, sender_dials).await;
         for serial in 0..STEPS {
             trail.1.push(Step::random(&mut random, seed % 4 < 2));
             take(&mut world, serial, &trail.1[serial]).await;
             world.audit();
         }
         refused += world.refused;
-        cut_off += world.finish().await.dropped_for(DropReason::Disconnect).messages();
+        let cut_off = world.finish().await.dropped_for(DropReason::Disconnect).messages();
+        // A dialler keeps its queue, and loses only a message that it had written in part.
+        torn += if sender_dials { cut_off } else { 0 };
     }
-    assert!(refused > 0 && cut_off > 0, "the queues never filled, so little was tested");
+    eprintln!("{refused} sends were refused, and {torn} messages cut off in mid-write");
+    assert!(refused > 0 && torn > 0, "the queues never filled, so little was tested");
 }
 
 async fn take<S: Sends, R: Receives>(world: &mut World<S, R>, serial: usize, step: &Step) {
