@@ -146,7 +146,7 @@ async fn dropping_hands_the_queue_to_the_kernel() {
 /// A PUSH whose peer reads nothing, with more queued than the kernel takes.
 async fn stalled_push(place: &Place, options: Options) -> (Push, Wire) {
     let listener = WireListener::bind(place).await;
-    let push = Push::with_options(options.send_buffer(4096));
+    let push = Push::with_options(options.send_buffer(128 << 10));
     let mut events = push.events();
     push.connect(place).unwrap();
     let peer = listener.accept().await.handshake("PULL").await;
@@ -226,7 +226,7 @@ async fn a_message_cut_at_any_byte_is_never_received() {
 async fn a_partly_written_message_is_not_resumed() {
     for place in Place::tcp_and_ipc() {
         let listener = WireListener::bind(&place).await;
-        let push = Push::with_options(eager().send_buffer(4096).linger(Duration::ZERO));
+        let push = Push::with_options(eager().send_buffer(128 << 10).linger(Duration::ZERO));
         push.connect(&place).unwrap();
         let message =
             |number: usize| vec![number.to_string().into(), payload(300), payload(100_000)];
