@@ -116,6 +116,16 @@ fn whole_messages<'a>(limits: &Limits, input: &'a [u8]) -> Option<(Item<'a>, usi
     let (mut used, mut count, mut payload) = (0, 0, 0);
     let (mut frames, mut size) = (0, 0);
     let mut rest = input;
+    // The commonest case by far needs no limit checked: short messages of one frame.
+    if limits.frames > 0 && limits.frame_size.min(limits.message_size) >= u8::MAX.into() {
+        while let [0, size, after @ ..] = rest
+            && let Some(next) = after.get(usize::from(*size)..)
+        {
+            (rest, count) = (next, count + 1);
+        }
+        used = input.len() - rest.len();
+        payload = used - 2 * count;
+    }
     while let Some((header, start)) = Header::parse(rest) {
         let body = &rest[start..];
         if header.command || header.size > limits.frame_size || header.size > body.len() as u64 {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::Message;
+use super::{Content, Inline, Message};
 
 /// Something that can be one frame of a [`Message`].
 ///
@@ -40,12 +40,30 @@ impl IntoFrame for &Bytes {
     }
 }
 
+impl Message {
+    #[inline(never)]
+    fn small(frame: &[u8]) -> Self {
+        let mut content = Content::obtain();
+        content.inline.set_single(frame);
+        Self(Some(content))
+    }
+
+    #[inline(never)]
+    fn large(frame: Bytes) -> Self {
+        let mut content = Content::obtain();
+        content.shared.push(frame);
+        Self(Some(content))
+    }
+}
+
 impl<F: IntoFrame> From<F> for Message {
-    #[inline(always)]
+    #[inline]
     fn from(frame: F) -> Self {
-        let mut message = Self::new();
-        message.push(frame);
-        message
+        if Inline::holds(frame.as_ref()) {
+            Self::small(frame.as_ref())
+        } else {
+            Self::large(frame.into_frame())
+        }
     }
 }
 

@@ -22,6 +22,20 @@ impl Inline {
         (self.len, self.frames) = (0, 0);
     }
 
+    /// Whether a message of this one frame fits.
+    #[inline(always)]
+    pub fn holds(frame: &[u8]) -> bool {
+        frame.len() <= CAPACITY - HEADER
+    }
+
+    /// Becomes a message of one frame, which must fit.
+    #[inline(always)]
+    pub fn set_single(&mut self, frame: &[u8]) {
+        (self.len, self.frames) = ((HEADER + frame.len()) as u16, 1);
+        (self.wire[0], self.wire[1]) = (0, frame.len() as u8);
+        self.wire[HEADER..][..frame.len()].copy_from_slice(frame);
+    }
+
     /// Becomes the message at the front of `wire`, if that is whole, small and plainly framed.
     #[inline(always)]
     pub fn fill(&mut self, wire: &[u8]) -> Option<Load> {

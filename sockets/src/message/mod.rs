@@ -10,7 +10,7 @@ use std::{fmt, mem, slice};
 
 use bytes::Bytes;
 
-use content::Content;
+pub(crate) use content::Content;
 pub use convert::IntoFrame;
 use inline::Inline;
 pub use subscription::Subscription;
@@ -34,6 +34,11 @@ impl Message {
     #[inline]
     pub const fn new() -> Self {
         Self(None)
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_content(content: Box<Content>) -> Self {
+        Self(Some(content))
     }
 
     #[inline(always)]

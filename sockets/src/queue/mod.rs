@@ -13,6 +13,7 @@ pub(crate) use buffer::{Buffer, CHUNK};
 use rope::Rope;
 pub(crate) use rope::SLICE_FROM;
 
+use crate::message::Content;
 use crate::{Count, Message};
 
 /// From this size, an extra piece in a vectored write costs less than a copy.
@@ -174,20 +175,23 @@ impl Queue {
     }
 
     /// Removes the first message. Shared frames move into it, so none is dropped here.
-    #[inline(always)]
     pub fn pop(&mut self) -> Option<Message> {
+        self.pop_content().map(Message::with_content)
+    }
+
+    #[inline(always)]
+    pub fn pop_content(&mut self) -> Option<Box<Content>> {
         if self.is_empty() {
             return None;
         }
-        let mut message = Message::new();
-        let content = message.content_mut();
+        let mut content = Content::obtain();
         if let Some(load) = content.inline.fill(self.bytes.front()) {
             self.bytes.advance(load.wire);
             self.load -= load;
         } else {
             self.pop_frames(&mut content.shared);
         }
-        Some(message)
+        Some(content)
     }
 
     #[inline(never)]

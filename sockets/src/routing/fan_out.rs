@@ -55,7 +55,7 @@ impl FanOut {
         nodrop: bool,
     ) -> Result<Delivery, Refusal> {
         if self.is_anyone_full(pipes) {
-            return if nodrop { Err(Refusal::Full) } else { self.send_lossy(pipes, message) };
+            return if nodrop { Err(self.refuse(pipes)) } else { self.send_lossy(pipes, message) };
         }
         if self.audience.is_empty() {
             pipes.count_unmatched(message);
@@ -64,6 +64,12 @@ impl FanOut {
             pipes.enqueue(id, message);
         }
         Ok(Delivery::new(self.audience.len(), 0))
+    }
+
+    #[inline(never)]
+    fn refuse(&self, pipes: &mut Pipes) -> Refusal {
+        self.audience.iter().for_each(|&id| pipes.lend_a_hand(id));
+        Refusal::Full
     }
 
     #[inline(never)]

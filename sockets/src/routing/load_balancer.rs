@@ -59,6 +59,7 @@ impl LoadBalancer {
             } else if Self::is_usable(pipes, pipe) {
                 return Ok(id);
             }
+            pipes.lend_a_hand(id);
             pipes[id].in_send_rotation = false;
             self.rotation.remove_current();
         }

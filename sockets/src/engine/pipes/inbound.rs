@@ -64,16 +64,16 @@ impl Pipes {
     #[inline(always)]
     pub fn pop(&mut self, id: PeerId) -> Option<Message> {
         let pipe = &mut self.slots[id];
-        let mut message = pipe.inbox.pop()?;
-        message.content_mut().peer = Some(id);
+        let mut content = pipe.inbox.pop_content()?;
+        content.peer = Some(id);
         if pipe.describes {
-            message.content_mut().profile = pipe.next_sender().cloned();
+            content.profile = pipe.next_sender().cloned();
         }
         let may_resume = pipe.paused && self.recv_mark.is_at_least_twice(pipe.inbox.load());
         if may_resume || !pipe.earlier.is_empty() {
             self.note_removal(id, 1);
         }
-        Some(message)
+        Some(Message::with_content(content))
     }
 
     /// Discards the first `count` messages of an inbox.

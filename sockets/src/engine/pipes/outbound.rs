@@ -81,6 +81,18 @@ impl Pipes {
         true
     }
 
+    /// Has a caller that is about to wait for this peer write to it instead, if the kernel may have
+    /// room. That is quicker than waiting for another thread to do so.
+    #[inline(never)]
+    pub fn lend_a_hand(&mut self, id: PeerId) {
+        if let Some(link) = &self.slots[id].link
+            && link.flushed != Flushed::Stalled
+            && !self.has_room(&self.slots[id])
+        {
+            self.effects.flush(&link.writer);
+        }
+    }
+
     /// Counts a message that a send accepted and did not queue.
     pub fn drop_new(&mut self, id: Option<PeerId>, count: Count, reason: DropReason) {
         self.account(id).accepted += count;
