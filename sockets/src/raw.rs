@@ -156,6 +156,15 @@ impl Socket {
         self.core.try_recv()
     }
 
+    /// Hands the kernel what it will take of every queue, from this thread.
+    pub fn write_now(&self) {
+        self.core.with(|state| {
+            for id in state.pipes.ids(|pipe| pipe.joined) {
+                state.pipes.try_relieve(id);
+            }
+        });
+    }
+
     /// Waits for a REQ's reply, or until its connection is lost. Cancelling changes nothing.
     pub async fn reply(&self) -> Result<Message, RequestError> {
         self.core.reply().await
