@@ -65,5 +65,5 @@ def origin(command: str, drivers: dict[str, Driver]) -> Origin:
     versions = {name: text for name, driver in drivers.items() if (text := version(name, driver))}
     versions["rustc"] = call("rustc", "--version", capture=True).split()[1]
     if (ROOT / ".git").exists():
-        versions["commit"] = call("git", "describe", "--always", "--dirty", capture=True)
+        versions["checkout"] = call("git", "describe", "--always", "--dirty", capture=True)
     return Origin(command, f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC", hardware(), versions)

@@ -1,6 +1,7 @@
 """The results file: every run of every cell, with where and how each cell was measured."""
 
 import json
+import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import median
@@ -68,6 +69,12 @@ def save(results: Results, path: Path) -> None:
     path.write_text(json.dumps({"cells": cells}, indent=1) + "\n")
 
 
+def finite(figure: float) -> float:
+    if not math.isfinite(figure):
+        raise ValueError(f"a figure is {figure}")
+    return float(figure)
+
+
 def load(path: Path) -> Results:
     results = {}
     try:
@@ -76,7 +83,7 @@ def load(path: Path) -> Results:
                 raise Failed(f"{path}: there is no cell {name!r}")
             entries = {}
             for key, entry in cell["entries"].items():
-                runs = [{k: float(figure) for k, figure in run.items()} for run in entry["runs"]]
+                runs = [{k: finite(figure) for k, figure in run.items()} for run in entry["runs"]]
                 entries[key] = Entry(entry["mode"], runs, entry["failures"])
                 entries[key].summary()
             results[name] = Measured(Origin(**cell["origin"]), entries)

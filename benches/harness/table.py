@@ -17,8 +17,8 @@ CPU time and peak memory cover both processes from start to exit, setting up inc
 sender is paced it spins, so the CPU time is the receiver's alone."""
 
 
-def escaped(text: str) -> str:
-    return html.escape(" ".join(text.split()), quote=False).replace("|", "&#124;")
+def escaped(text: object) -> str:
+    return html.escape(" ".join(str(text).split()), quote=False).replace("|", "&#124;")
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> str:

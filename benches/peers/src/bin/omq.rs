@@ -265,7 +265,7 @@ async fn run_exclusive(args: &'static Args) {
 }
 
 fn run_blocking(args: &'static Args) {
-    let context = own_threads().unwrap_or_else(Context::new);
+    let context = own_threads().unwrap_or_default();
     let open = |_| face(context.blocking_socket(kind(args), options(args)));
     let sockets: Vec<_> = (0..args.sockets()).map(open).collect();
     thread::scope(|scope| {
