@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod backlog;
+mod busy_peers;
 mod dead_links;
 mod limits;
 mod resources;

@@ -66,6 +66,7 @@ impl State {
         mut profile: Profile,
         writer: &Arc<dyn Flush>,
     ) -> Result<(), Cause> {
+        while self.do_chores(id) {}
         let pipe = self.pipes.get(id).filter(|pipe| !pipe.is_done()).ok_or(Cause::Closed)?;
         // A finishing pipe only wants to be rid of its outbox, which is no business of the pattern.
         let joins = !pipe.finishing;
@@ -127,6 +128,7 @@ impl State {
         self.pipes[id].finishing = true;
         self.pipes.drop_outbound(id, DropReason::Disconnect);
         self.settle(id);
+        while self.do_chores(id) {}
         self.pipes.orphan(id);
     }
 

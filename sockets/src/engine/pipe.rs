@@ -71,6 +71,8 @@ pub(crate) struct Pipe {
     pub finishing: bool,
     /// The application has just read all that the peer sent, so the peer may be waiting.
     pub answer_due: bool,
+    /// The pattern has more work for this peer than one hold of the lock should do.
+    pub has_chores: bool,
     pub in_send_rotation: bool,
     pub in_recv_rotation: bool,
     /// The last fan-out that reached it.
@@ -108,6 +110,7 @@ impl Pipe {
             lost: false,
             finishing: false,
             answer_due: false,
+            has_chores: false,
             in_send_rotation: false,
             in_recv_rotation: false,
             stamp: 0,

@@ -15,6 +15,7 @@ pub(crate) struct Orders {
     pub read: Option<usize>,
     /// Everything is written, and the connection should close.
     pub hang_up: bool,
+    pub do_chores: bool,
 }
 
 impl State {
@@ -31,7 +32,7 @@ impl State {
             || !pipe.control.is_empty();
         // A finishing pipe discards what arrives, lest two closing peers wait for each other.
         let read = (!pipe.paused || pipe.finishing).then_some(read_size);
-        Some(Orders { write, read, hang_up: pipe.is_done() })
+        Some(Orders { write, read, hang_up: pipe.is_done(), do_chores: pipe.has_chores })
     }
 
     /// Refills whichever of the writer's queues is empty. Returns false if it has been severed.
@@ -77,6 +78,20 @@ impl State {
         }
         self.pipes.wake(Topic::Changes);
         flushed
+    }
+
+    /// Lets the pattern do a slice of its work for this pipe. Returns false if it had none. After
+    /// true, the caller must come back of its own accord.
+    pub fn do_chores(&mut self, id: PeerId) -> bool {
+        let Some(pipe) = self.pipes.get_mut(id).filter(|pipe| pipe.has_chores) else {
+            return false;
+        };
+        pipe.has_chores = false;
+        // Being woken at once would keep the runtime from its other work.
+        pipe.link.iter_mut().for_each(|link| link.waker = None);
+        self.pattern.do_chores(&mut self.pipes, id);
+        self.pipes.wake(Topic::Messages);
+        true
     }
 
     /// Notes that the other side has taken some bytes, so it is not stopped.

@@ -59,6 +59,9 @@ pub(super) async fn serve(owner: &Owner, stream: Stream) -> Outcome {
         Err(cause) => cause,
     };
     let cause = Box::pin(connection.close(cause)).await;
+    while owner.core.with(|state| state.do_chores(owner.id)) {
+        tokio::task::yield_now().await;
+    }
     events.emit(&subject, EventKind::Disconnected(cause.clone()));
     Outcome { was_ready: true, cause }
 }
@@ -104,6 +107,9 @@ impl<'a> Connection<'a> {
         let Owner { core, id, .. } = self.owner;
         let orders = core.with(|state| state.orders(*id, cx.waker()));
         let orders = orders.filter(|orders| !orders.hang_up).ok_or(Cause::Closed)?;
+        if orders.do_chores && core.with(|state| state.do_chores(*id)) {
+            yield_to_runtime(cx);
+        }
         if orders.write {
             self.write(cx)?;
         }

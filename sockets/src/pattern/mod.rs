@@ -107,6 +107,9 @@ pub(crate) trait Pattern: Any + Send {
     /// The pipe has no connection and nothing in flight. Unless it is open, it may now vanish.
     fn settled(&mut self, pipes: &mut Pipes, id: PeerId) {}
 
+    /// Does the next slice of the work that made it set the pipe's `has_chores`.
+    fn do_chores(&mut self, pipes: &mut Pipes, id: PeerId) {}
+
     /// The socket has begun to close, so whatever it holds for the application is discarded.
     fn closing(&mut self, pipes: &mut Pipes) {}
 

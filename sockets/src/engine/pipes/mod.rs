@@ -223,6 +223,17 @@ impl Pipes {
         self.slots[id].wake_link(&mut self.effects);
     }
 
+    /// Has the pipe's connection call the pattern back for chores. Returns false for inproc, which
+    /// has no task to do that, and whose peers are trusted.
+    pub fn ask_for_turn(&mut self, id: PeerId) -> bool {
+        let pipe = &mut self.slots[id];
+        let has_task = pipe.origin.endpoint.inproc_name().is_none();
+        if has_task && !std::mem::replace(&mut pipe.has_chores, true) {
+            pipe.wake_link(&mut self.effects);
+        }
+        has_task
+    }
+
     pub fn wake_owner(&mut self, id: PeerId) {
         self.effects.wake(&mut self.slots[id].owner);
     }

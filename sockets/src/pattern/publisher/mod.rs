@@ -1,19 +1,19 @@
 //! PUB and XPUB: filter at the source, and fan out.
 
+mod intake;
 mod notices;
 mod subscriptions;
 
 use std::collections::BTreeSet;
-use std::mem;
 
 use bytes::Bytes;
 
 use super::Pattern;
 use crate::engine::{Pipes, Refusal, Topic};
 use crate::routing::{FanOut, LastValues};
-use crate::{ApprovalError, Cause, Delivery, DiscardReason, Limit, Message, PeerId, Subscription};
+use crate::{ApprovalError, Delivery, DiscardReason, Message, PeerId, Subscription};
 use notices::Notices;
-use subscriptions::{Change, Subscriptions};
+use subscriptions::Subscriptions;
 
 /// Which subscription changes an [`XPub`](crate::XPub) receives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,6 +60,10 @@ pub(crate) struct Publisher {
     last_requester: Option<PeerId>,
     /// Peers whose inboxes wait for the application to read notices, or for room in their outbox.
     deferred: BTreeSet<PeerId>,
+    /// Peers that have left, and whose topics are still being removed.
+    departing: BTreeSet<PeerId>,
+    /// The work done for one peer in this hold of the lock.
+    effort: usize,
     fan_out: FanOut,
 }
 
@@ -98,6 +102,9 @@ impl Publisher {
         for peers in self.in_force.matches(frame) {
             self.fan_out.include(pipes, peers);
         }
+        if !self.departing.is_empty() {
+            self.fan_out.retain(|id| !self.departing.contains(id));
+        }
         if self.invert {
             let everyone = pipes.iter().filter(|pipe| pipe.joined).map(|pipe| pipe.id);
             self.fan_out.invert(pipes, everyone);
@@ -111,99 +118,6 @@ impl Publisher {
             && self.approval == Approval::ManualLastValue
         {
             self.fan_out.retain(|&id| id == requester);
-        }
-    }
-
-    fn enforce(
-        &mut self,
-        pipes: &mut Pipes,
-        id: PeerId,
-        request: Subscription<'_>,
-    ) -> Result<Change, Limit> {
-        pipes.wake(Topic::Changes);
-        // The subscriber that a nodrop send waits for may no longer be concerned.
-        pipes.wake(Topic::Room);
-        let topic = match request {
-            Subscription::Subscribe(topic) => topic,
-            Subscription::Cancel(topic) => return Ok(self.in_force.remove(id, topic)),
-        };
-        let change = self.in_force.add(id, topic, pipes.options())?;
-        // Whatever the peer's other topics match, it has been getting all along.
-        let is_new = |frame: &[u8]| self.in_force.matches_of(id, frame) == 1;
-        if self.last_values.capacity() > 0
-            && change != Change::None
-            && !self.invert
-            && is_new(topic)
-        {
-            // Queued under the lock that publishing takes, so live messages follow with no gap.
-            pipes.enqueue_replay(id, &self.last_values.starting_with(topic, is_new));
-        }
-        Ok(change)
-    }
-
-    /// Acts on a message from a peer. Returns whether the application should see it.
-    fn handle(&mut self, pipes: &mut Pipes, id: PeerId, message: &Message) -> Result<bool, Limit> {
-        let Some(request) = Subscription::parse(message) else { return Ok(true) };
-        if self.approval != Approval::Automatic {
-            match request {
-                Subscription::Subscribe(topic) => self.requested.add(id, topic, pipes.options())?,
-                Subscription::Cancel(topic) => self.requested.remove(id, topic),
-            };
-            return Ok(true);
-        }
-        Ok(match (self.enforce(pipes, id, request)?, request) {
-            (Change::Sole, _) => true,
-            (_, Subscription::Subscribe(_)) => self.verbosity != Verbosity::Distinct,
-            (_, Subscription::Cancel(_)) => self.verbosity == Verbosity::Verboser,
-        })
-    }
-
-    fn handle_next(&mut self, pipes: &mut Pipes, id: PeerId) -> Result<(), Limit> {
-        let Some(message) = pipes.pop(id) else { return Ok(()) };
-        let is_news = self.handle(pipes, id, &message);
-        match (&is_news, &mut self.notices) {
-            (Ok(true), Some(notices)) => notices.push(pipes, id, message),
-            (Ok(_), _) if Subscription::parse(&message).is_some() => {
-                pipes.effects.dispose_message(message);
-            }
-            _ => pipes.discard_popped(message, DiscardReason::Unwanted),
-        }
-        if is_news.is_err() {
-            pipes.discard_all(id, DiscardReason::Unwanted);
-        }
-        is_news.map(drop)
-    }
-
-    /// Last values bypass the HWM, so a peer may ask for more only when it has room again.
-    fn must_defer(&self, pipes: &Pipes, id: PeerId) -> bool {
-        let pipe = &pipes[id];
-        let asks_for_more = || pipe.inbox.first_frame().starts_with(&[1]);
-        self.notices.as_ref().is_some_and(|notices| !notices.has_room_for(id, pipes.options()))
-            || (self.last_values.capacity() > 0 && !pipes.is_below_hwm(pipe) && asks_for_more())
-    }
-
-    fn resume(&mut self, pipes: &mut Pipes, id: PeerId) {
-        if self.deferred.remove(&id) {
-            self.readable(pipes, id);
-            pipes.wake(Topic::Messages);
-        }
-    }
-
-    fn cancel_all(&mut self, pipes: &mut Pipes, id: PeerId) {
-        let mut notify = |topic: &[u8]| {
-            if let Some(notices) = &mut self.notices {
-                notices.push(pipes, id, Subscription::Cancel(topic).into());
-            }
-        };
-        self.requested.remove_peer(id, |topic, _| notify(topic));
-        self.in_force.remove_peer(id, |topic, change| {
-            let is_news = change == Change::Sole || self.verbosity == Verbosity::Verboser;
-            if is_news && self.approval == Approval::Automatic {
-                notify(topic);
-            }
-        });
-        if let Some(notices) = &mut self.notices {
-            notices.disown(id);
         }
     }
 }
@@ -244,15 +158,7 @@ impl Pattern for Publisher {
     }
 
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
-        while !pipes[id].inbox.is_empty() {
-            if self.must_defer(pipes, id) {
-                self.deferred.insert(id);
-                return;
-            }
-            if let Err(limit) = self.handle_next(pipes, id) {
-                return self.evict(pipes, id, Cause::Limit(limit));
-            }
-        }
+        self.take_requests(pipes, id);
     }
 
     fn writable(&mut self, pipes: &mut Pipes, id: PeerId) {
@@ -270,26 +176,28 @@ impl Pattern for Publisher {
     }
 
     fn leaving(&mut self, pipes: &mut Pipes, id: PeerId) {
-        // Its last words are still reported, but it gets no last values for them.
-        let last_values = mem::take(&mut self.last_values);
-        while !pipes[id].inbox.is_empty() && self.handle_next(pipes, id).is_ok() {}
-        self.last_values = last_values;
         self.deferred.remove(&id);
         self.last_requester.take_if(|requester| *requester == id);
-        let pipe = &pipes[id];
-        if !(pipe.origin.quirks.keep_subscriptions && pipe.keeps_queue && !pipe.finishing) {
-            self.cancel_all(pipes, id);
+        self.see_off(pipes, id);
+    }
+
+    fn do_chores(&mut self, pipes: &mut Pipes, id: PeerId) {
+        if self.departing.contains(&id) {
+            self.see_off(pipes, id);
+        } else {
+            self.resume(pipes, id);
         }
     }
 
     fn settled(&mut self, pipes: &mut Pipes, id: PeerId) {
         if !pipes[id].is_open() {
-            self.cancel_all(pipes, id);
+            self.see_off(pipes, id);
         }
     }
 
     fn closing(&mut self, pipes: &mut Pipes) {
-        while let Some(notice) = self.notices.as_mut().and_then(|it| it.pop(pipes)) {
+        let mut notices = self.notices.take();
+        while let Some(notice) = notices.as_mut().and_then(|it| it.pop(pipes)) {
             pipes.discard_popped(notice, DiscardReason::Closed);
         }
     }

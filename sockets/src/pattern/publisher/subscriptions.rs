@@ -81,10 +81,13 @@ impl Subscriptions {
         Change::Sole
     }
 
-    /// Removes all of a peer's topics, and shows each to `removed`.
-    pub fn remove_peer(&mut self, id: PeerId, mut removed: impl FnMut(&[u8], Change)) {
-        for topic in self.by_peer.remove(&id).unwrap_or_default().set {
-            removed(&topic, self.remove(id, &topic));
-        }
+    /// Removes one of a peer's topics, or forgets the peer if it has none.
+    pub fn remove_first(&mut self, id: PeerId) -> Option<(Box<[u8]>, Change)> {
+        let Some(topic) = self.by_peer.get(&id)?.set.first().cloned() else {
+            self.by_peer.remove(&id);
+            return None;
+        };
+        let change = self.remove(id, &topic);
+        Some((topic, change))
     }
 }

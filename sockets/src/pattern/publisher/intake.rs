@@ -1,0 +1,149 @@
+//! How a publisher acts on what its peers ask, and on their leaving.
+//!
+//! A peer decides how much work that is, so it is done in slices, between which the lock is free.
+
+use std::cell::Cell;
+
+use super::subscriptions::Change;
+use super::{Approval, Publisher, Verbosity};
+use crate::engine::{Pipes, Topic};
+use crate::pattern::Pattern;
+use crate::{Cause, DiscardReason, Limit, Message, PeerId, Subscription};
+
+/// Requests, removed topics and cached values looked at: a few milliseconds' worth.
+const SLICE: usize = 4096;
+
+impl Publisher {
+    pub(super) fn enforce(
+        &mut self,
+        pipes: &mut Pipes,
+        id: PeerId,
+        request: Subscription<'_>,
+    ) -> Result<Change, Limit> {
+        pipes.wake(Topic::Changes);
+        // The subscriber that a nodrop send waits for may no longer be concerned.
+        pipes.wake(Topic::Room);
+        let topic = match request {
+            Subscription::Subscribe(topic) => topic,
+            Subscription::Cancel(topic) => return Ok(self.in_force.remove(id, topic)),
+        };
+        let change = self.in_force.add(id, topic, pipes.options())?;
+        // Whatever the peer's other topics match, it has been getting all along.
+        let looked_at = Cell::new(0);
+        let is_new = |frame: &[u8]| {
+            looked_at.update(|count| count + 1);
+            self.in_force.matches_of(id, frame) == 1
+        };
+        if self.last_values.capacity() > 0
+            && change != Change::None
+            && !self.invert
+            && !self.departing.contains(&id)
+            && is_new(topic)
+        {
+            // Queued under the lock that publishing takes, so live messages follow with no gap.
+            pipes.enqueue_replay(id, &self.last_values.starting_with(topic, is_new));
+        }
+        self.effort += looked_at.get();
+        Ok(change)
+    }
+
+    /// Acts on a message from a peer. Returns whether the application should see it.
+    fn handle(&mut self, pipes: &mut Pipes, id: PeerId, message: &Message) -> Result<bool, Limit> {
+        let Some(request) = Subscription::parse(message) else { return Ok(true) };
+        if self.approval != Approval::Automatic {
+            match request {
+                Subscription::Subscribe(topic) => self.requested.add(id, topic, pipes.options())?,
+                Subscription::Cancel(topic) => self.requested.remove(id, topic),
+            };
+            return Ok(true);
+        }
+        Ok(match (self.enforce(pipes, id, request)?, request) {
+            (Change::Sole, _) => true,
+            (_, Subscription::Subscribe(_)) => self.verbosity != Verbosity::Distinct,
+            (_, Subscription::Cancel(_)) => self.verbosity == Verbosity::Verboser,
+        })
+    }
+
+    fn handle_next(&mut self, pipes: &mut Pipes, id: PeerId) -> Result<(), Limit> {
+        let Some(message) = pipes.pop(id) else { return Ok(()) };
+        self.effort += 1;
+        let is_news = self.handle(pipes, id, &message);
+        match (&is_news, &mut self.notices) {
+            (Ok(true), Some(notices)) => notices.push(pipes, id, message),
+            (Ok(_), _) if Subscription::parse(&message).is_some() => {
+                pipes.effects.dispose_message(message);
+            }
+            _ => pipes.discard_popped(message, DiscardReason::Unwanted),
+        }
+        if is_news.is_err() {
+            pipes.discard_all(id, DiscardReason::Unwanted);
+        }
+        is_news.map(drop)
+    }
+
+    /// Last values bypass the HWM, so a peer may ask for more only when it has room again.
+    fn must_defer(&self, pipes: &Pipes, id: PeerId) -> bool {
+        let pipe = &pipes[id];
+        let asks_for_more = || pipe.inbox.first_frame().starts_with(&[1]);
+        self.notices.as_ref().is_some_and(|notices| !notices.has_room_for(id, pipes.options()))
+            || (self.last_values.capacity() > 0 && !pipes.is_below_hwm(pipe) && asks_for_more())
+    }
+
+    pub(super) fn resume(&mut self, pipes: &mut Pipes, id: PeerId) {
+        if self.deferred.remove(&id) {
+            self.take_requests(pipes, id);
+            pipes.wake(Topic::Messages);
+        }
+    }
+
+    pub(super) fn take_requests(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.effort = 0;
+        while !pipes[id].inbox.is_empty() {
+            if self.must_defer(pipes, id) || (self.effort >= SLICE && pipes.ask_for_turn(id)) {
+                self.deferred.insert(id);
+                return;
+            }
+            if let Err(limit) = self.handle_next(pipes, id) {
+                return self.evict(pipes, id, Cause::Limit(limit));
+            }
+        }
+    }
+
+    /// Acts on the last words of a peer that left, and then cancels its topics.
+    pub(super) fn see_off(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.departing.insert(id);
+        self.effort = 0;
+        let pipe = &pipes[id];
+        let stays = pipe.origin.quirks.keep_subscriptions && pipe.keeps_queue && !pipe.finishing;
+        while self.effort < SLICE {
+            if !pipes[id].inbox.is_empty() {
+                // Passing a limit discards the rest, and there is no connection left to end.
+                let _ = self.handle_next(pipes, id);
+            } else if stays || !self.cancel_next(pipes, id) {
+                self.departing.remove(&id);
+                if let Some(notices) = self.notices.as_mut().filter(|_| !stays) {
+                    notices.disown(id);
+                }
+                return;
+            }
+        }
+        pipes[id].has_chores = true;
+    }
+
+    /// Returns false if the peer has no topic left.
+    fn cancel_next(&mut self, pipes: &mut Pipes, id: PeerId) -> bool {
+        self.effort += 1;
+        let (topic, is_news) = if let Some((topic, _)) = self.requested.remove_first(id) {
+            (topic, true)
+        } else if let Some((topic, change)) = self.in_force.remove_first(id) {
+            let is_news = change == Change::Sole || self.verbosity == Verbosity::Verboser;
+            (topic, is_news && self.approval == Approval::Automatic)
+        } else {
+            return false;
+        };
+        if let Some(notices) = self.notices.as_mut().filter(|_| is_news) {
+            notices.push(pipes, id, Subscription::Cancel(&topic).into());
+        }
+        true
+    }
+}

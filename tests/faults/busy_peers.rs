@@ -1,0 +1,59 @@
+//! A peer that makes much work for a publisher must not have it all done in one go. With one
+//! thread, whatever the test sees half done was left so for the sake of other tasks.
+
+use tokio::task::yield_now;
+use zestmq::{Options, Pub};
+use zestmq_tests::Flavour;
+use zestmq_tests::wire::{Wire, command};
+
+use crate::{MIB, bound};
+
+const TOPICS: usize = 50_000;
+
+#[test]
+fn the_topics_of_a_departed_peer_are_removed_in_slices() {
+    Flavour::CurrentThread.run(|| async {
+        let (publisher, endpoint, _): (Pub, _, _) = bound(Options::default()).await;
+        let topic = |number: usize| format!("{number:05}");
+        let last = topic(TOPICS - 1);
+        let requests: Vec<u8> =
+            (0..TOPICS).flat_map(|number| command("SUBSCRIBE", topic(number).as_bytes())).collect();
+        let mut peer = Wire::connect(endpoint).await.handshake("SUB").await;
+        peer.write(&requests).await;
+        publisher.wait_for_subscribers(&last, 1).await.unwrap();
+
+        drop(peer);
+        let mut turns = 0;
+        while publisher.topic_count() > 0 {
+            if publisher.topic_count() < TOPICS {
+                turns += 1;
+                assert_eq!(publisher.try_send(&last).unwrap().taken(), 0);
+            }
+            yield_now().await;
+        }
+        assert!(turns >= 3, "{turns}");
+    });
+}
+
+#[test]
+fn requests_that_search_the_cache_are_served_in_slices() {
+    Flavour::CurrentThread.run(|| async {
+        let (publisher, endpoint, _): (Pub, _, _) = bound(Options::default().send_hwm(0)).await;
+        publisher.set_last_value_cache(16 * MIB);
+        for number in 0..5_000 {
+            publisher.try_send(format!("ab{number}")).unwrap();
+        }
+        let mut peer = Wire::connect(endpoint).await.handshake("SUB").await;
+        // The peer already has all that "a" matches, so each search finds nothing to send.
+        let toggles = [command("SUBSCRIBE", b"a"), command("CANCEL", b"a")].concat().repeat(20);
+        peer.write(&[command("SUBSCRIBE", b"ab"), toggles, command("SUBSCRIBE", b"z")].concat())
+            .await;
+
+        let mut turns = 0;
+        while publisher.try_send("z").unwrap().taken() == 0 {
+            turns += usize::from(publisher.stats().unread().messages() > 0);
+            yield_now().await;
+        }
+        assert!(turns >= 3, "{turns}");
+    });
+}
