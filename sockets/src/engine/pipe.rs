@@ -20,7 +20,8 @@ pub(crate) enum Flushed {
 }
 
 /// Enough turns of a runtime for a reader on the same thread to make room, and too few to notice.
-pub(super) const PATIENCE: u8 = 8;
+/// TCP reports room only once megabytes of its buffers are free, and a turn reads one chunk.
+pub(super) const PATIENCE: u8 = 128;
 
 /// The connection that a pipe is lent to.
 pub(crate) struct Link {

@@ -68,6 +68,9 @@ impl State {
         }
         if let Some(link) = &mut pipe.link {
             link.flushed = flushed;
+            if flushed == Flushed::Everything {
+                link.patience = PATIENCE;
+            }
         }
         if pipe.is_done() && written.messages > 0 {
             self.pipes.wake_link(id);
@@ -94,9 +97,10 @@ impl State {
         true
     }
 
-    /// Notes that the other side has taken some bytes, so it is not stopped.
+    /// Notes that the other side has taken some bytes, so it is not stopped. One that has used up
+    /// all patience is known to be slow, and gets no more until it has caught up.
     pub fn note_progress(&mut self, id: PeerId) {
-        if let Some(link) = &mut self.pipes[id].link {
+        if let Some(link) = self.pipes[id].link.as_mut().filter(|link| link.patience > 0) {
             link.patience = PATIENCE;
         }
     }
