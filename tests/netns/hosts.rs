@@ -35,8 +35,8 @@ pub fn lose(percent: u32) {
 }
 
 /// How many packets have been dropped since the last call of [`lose`].
-pub fn packets_lost() -> u64 {
-    let count = |listing: String| -> u64 {
+pub fn packets_lost() -> usize {
+    let count = |listing: String| -> usize {
         let mut words = listing.split_whitespace().skip_while(|&word| word != "packets");
         words.nth(1).expect("a counter").parse().unwrap()
     };

@@ -117,10 +117,16 @@ impl Flow {
     }
 }
 
-/// Waits until every flow has delivered something that is `more` messages away from being sent.
+/// Waits until every flow has delivered `more` messages beyond those sent so far.
 async fn deliver(flows: &[Flow], more: u32) {
     let targets: Vec<u32> = flows.iter().map(|flow| flow.sent.get() + more).collect();
     until(|| flows.iter().zip(&targets).all(|(flow, &target)| flow.reached.get() > target)).await;
+}
+
+async fn await_losses(packets: usize) {
+    while packets_lost() < packets {
+        sleep(Duration::from_millis(300)).await;
+    }
 }
 
 /// Runs `script` while all the flows run.
@@ -148,12 +154,10 @@ fn scenario(heartbeats: bool, script: impl AsyncFnOnce(&[Flow]) + Send + 'static
 fn packet_loss_and_a_short_partition_lose_no_message() {
     scenario(false, async |flows| {
         lose(10);
-        deliver(flows, 100).await;
-        assert!(packets_lost() > 50);
-
+        await_losses(100).await;
+        deliver(flows, 10).await;
         lose(100);
-        sleep(Duration::from_secs(1)).await;
-        assert!(packets_lost() >= flows.len() as u64);
+        await_losses(3 * flows.len()).await;
         lose(0);
         deliver(flows, 10).await;
         assert!(flows.iter().all(|flow| flow.missing.get() == 0));
