@@ -98,6 +98,6 @@ impl Chance {
         self.count("zestmq messages accepted", stats.accepted().messages());
         self.count("zestmq messages written", stats.sent().messages());
         self.count("zestmq messages dropped", stats.dropped().messages());
-        self.count("zestmq messages queued at a drop", stats.queued().messages());
+        self.count("zestmq messages left lingering", stats.queued().messages());
     }
 }

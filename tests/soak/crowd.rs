@@ -6,8 +6,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::time::{ClockId, clock_gettime};
 use zestmq::kind::{Kind, Sends};
 use zestmq::{Options, Pub, Router, Socket};
+use zestmq_tests::frames;
 use zestmq_tests::libzmq::{self, Libzmq};
-use zestmq_tests::{frames, until};
 
 use crate::usage::Usage;
 
@@ -80,7 +80,10 @@ async fn gather(hub: &Socket<impl Kind>, crowd: &libzmq::Socket, peers: usize) -
     for _ in 0..peers {
         crowd.connect(&endpoint).await;
     }
-    until(|| hub.peers().len() == peers).await;
+    while hub.peers().len() < peers {
+        // Listing them all is too slow to do often.
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
     endpoint
 }
 

@@ -75,7 +75,7 @@ pub async fn run(length: Duration, rate: u32, seed: u64) {
     let start = Usage::now().await;
     println!("start: {start}");
     let chance = Chance::new(seed, (length / 10).min(Duration::from_secs(2)));
-    let burst = rate.div_ceil(BURSTS_PER_SECOND);
+    let burst = rate.div_ceil(BURSTS_PER_SECOND).max(1);
     let soak = Soak { chance, length, burst, server_key: SecretKey::generate() };
     // Every node is on this thread. A child process holds its parent's listeners for a moment as
     // it starts, which could fail a bind on another thread.
@@ -86,6 +86,7 @@ pub async fn run(length: Duration, rate: u32, seed: u64) {
         () = report_every_minute() => {}
     }
     soak.chance.tally.borrow().iter().for_each(|(what, count)| println!("{count:>10} {what}"));
+    assert!(soak.chance.count("messages checked", 0) > 0, "no restarted node got anything");
     drop(soak);
     println!("peak: {} KiB of heap", HEAP.peak_usage() / 1024);
     println!("end: {}", start.regained(HEAP_SLACK).await);

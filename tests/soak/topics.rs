@@ -24,7 +24,7 @@ pub async fn run(count: usize) {
     let subscribing = Instant::now();
     peer.write(&requests).await;
     publisher.wait_for_subscribers(topic(count - 1), 1).await.unwrap();
-    println!("{count} topics subscribed to in {:.0?}", subscribing.elapsed());
+    println!("{count} topics subscribed to in {:.1?}", subscribing.elapsed());
     assert_eq!(publisher.topic_count(), count);
     let each = (Usage::now().await.heap - start.heap) / count;
     println!("{each} bytes of heap each");

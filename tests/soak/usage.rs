@@ -60,7 +60,7 @@ async fn fill_buffer_pool() {
     let push = Push::with_options(Options::default().send_hwm(0).linger(Duration::ZERO));
     push.connect(Place::inproc()).unwrap();
     for _ in 0..4000 {
-        push.try_send(&[0; 3000]).unwrap();
+        push.try_send([0u8; 3000]).unwrap();
     }
     push.close().await;
 }
