@@ -115,9 +115,9 @@ async fn waiting_for_subscribers_counts_matching_peers() {
     let place = Place::inproc();
     let publisher: Pub = bound(&place, Options::default()).await;
     assert!(!would_wait(publisher.wait_for_subscribers("ab", 0)).await);
-    let wait_for = async |count| {
+    let wait_for = |count| {
         let publisher = publisher.clone();
-        parked(async move { publisher.wait_for_subscribers("ab", count).await }).await
+        parked(async move { publisher.wait_for_subscribers("ab", count).await })
     };
 
     let twice = subscriber(&place, Options::default(), "a");

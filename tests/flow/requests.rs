@@ -143,9 +143,9 @@ async fn concurrent_requests_take_turns() {
     let place = Place::inproc();
     let server: Router = bound(&place, hwm(10)).await;
     let req: Req = dialling(&place, hwm(10));
-    let line_up = async |text: &'static str| {
+    let line_up = |text: &'static str| {
         let req = req.clone();
-        parked(async move { req.request(text).await }).await
+        parked(async move { req.request(text).await })
     };
     let (first, impatient, last) = (line_up("1").await, line_up("2").await, line_up("3").await);
     cancel(impatient).await;
