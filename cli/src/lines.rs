@@ -24,9 +24,10 @@ pub fn is_closed_pipe(error: &Error) -> bool {
 
 /// Parses one line. The parser would call it line 1, so its errors keep only the column.
 pub fn parse_json<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Result<T> {
-    serde_json::from_slice(line).map_err(|error| match line {
-        _ if str::from_utf8(line).is_err() || line.contains(&0) => anyhow!("it is not UTF-8 text"),
-        _ if error.is_syntax() && line.contains(&b'\r') => anyhow!("lines must end in LF or CRLF"),
+    let text = str::from_utf8(line).map_err(|_| anyhow!("it is not UTF-8 text"))?;
+    serde_json::from_str(text).map_err(|error| match text {
+        _ if text.contains('\0') => anyhow!("it is not UTF-8 text"),
+        _ if error.is_syntax() && text.contains('\r') => anyhow!("lines must end in LF or CRLF"),
         _ => anyhow!(error.to_string().replace(" at line 1 column ", " at column ")),
     })
 }
@@ -46,13 +47,16 @@ fn unbuffered(stream: impl std::os::windows::io::AsHandle) -> io::Result<File> {
 pub struct LineReader {
     file: tokio::fs::File,
     name: String,
+    is_file: bool,
     longest: usize,
     buffer: Vec<u8>,
     /// Where the next line starts in `buffer`.
     start: usize,
     /// How far `buffer` is known to hold no further line end.
     searched: usize,
-    number: u64,
+    /// The number of the latest line, and how many line ends have been read in all.
+    number: usize,
+    line_ends: usize,
     has_ended: bool,
 }
 
@@ -66,8 +70,19 @@ impl LineReader {
         };
         let file = file.with_context(|| format!("cannot read {name}"))?;
         let longest = if longest == 0 { usize::MAX } else { longest };
-        let buffer = Vec::new();
-        Ok(Self { file, name, longest, buffer, start: 0, searched: 0, number: 0, has_ended: false })
+        let is_file = file.metadata().await.is_ok_and(|metadata| metadata.is_file());
+        Ok(Self {
+            file,
+            name,
+            is_file,
+            longest,
+            buffer: Vec::new(),
+            start: 0,
+            searched: 0,
+            number: 0,
+            line_ends: 0,
+            has_ended: false,
+        })
     }
 
     /// The next line, if all of it has been read.
@@ -106,8 +121,21 @@ impl LineReader {
         self.start = 0;
         self.buffer.reserve(READ_SIZE);
         let read = self.file.read_buf(&mut self.buffer).await;
-        self.has_ended = read.with_context(|| format!("cannot read {}", self.name))? == 0;
+        let length = read.with_context(|| format!("cannot read {}", self.name))?;
+        let new = &self.buffer[self.buffer.len() - length..];
+        self.line_ends += memchr::memchr_iter(b'\n', new).count();
+        self.has_ended = length == 0;
         Ok(true)
+    }
+
+    /// Whether it reads an ordinary file rather than a pipe or a device.
+    pub fn is_file(&self) -> bool {
+        self.is_file
+    }
+
+    /// How many whole lines have been read and not yet returned.
+    pub fn lines_ahead(&self) -> usize {
+        self.line_ends.saturating_sub(self.number)
     }
 
     /// Whether some of the stream has been read and not yet returned as a line.

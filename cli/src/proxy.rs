@@ -124,12 +124,10 @@ impl Forwarder {
         let proxy = self.proxy.clone();
         tokio::spawn(async move { proxy.run().await });
 
-        match args.stats {
-            Some(interval) => {
-                stop.unless_requested(self.print_counters(interval)).await.transpose()?
-            }
-            None => Some(stop.requested().await),
-        };
+        if let Some(interval) = args.stats {
+            stop.unless_requested(self.print_counters(interval)).await.transpose()?;
+        }
+        stop.requested().await;
         self.forward_what_has_arrived().await;
         tokio::join!(self.frontend.close(), self.backend.close());
         Ok(())

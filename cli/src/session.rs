@@ -68,7 +68,11 @@ impl Session {
             loop {
                 tokio::select! {
                     biased;
-                    outcome = &mut finished => return outcome.context("internal error")?,
+                    outcome = &mut finished => {
+                        // Lets the last connection events be printed.
+                        tokio::task::yield_now().await;
+                        return outcome.context("internal error")?;
+                    }
                     () = &mut patience => bail!("stopped before the output had taken everything"),
                     () = sleep(TICK) => tick(),
                 }

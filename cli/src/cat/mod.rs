@@ -56,10 +56,11 @@ impl Cat {
             outcome = work => outcome,
             () = self.idleness() => self.after_timeout(),
         };
-        // Without a peer, nothing that is queued can leave.
-        if self.socket.has_peer() || self.socket.stats().queued().messages() == 0 {
-            self.socket.close().await;
+        // Whoever pressed Ctrl-C has already given up waiting for a peer.
+        if !self.socket.has_peer() {
+            self.socket.abandon_queue();
         }
+        self.socket.close().await;
         outcome.and_then(|()| self.account())
     }
 
@@ -223,6 +224,10 @@ impl Cat {
             console::warn(format_args!(
                 "{unmatched} published to nobody; see --wait-for-subscribers"
             ));
+        }
+        // Unlike a subscriber's, these went to nobody else.
+        if let (Type::Pull, unread @ 1..) = (self.args.socket_type, self.socket.unread()) {
+            console::warn(format_args!("{} received and not printed", counted(unread, "message")));
         }
         let because = |reason| stats.dropped_for(reason).messages() > 0;
         let hint = if because(DropReason::Unroutable) {

@@ -21,7 +21,7 @@ impl FileFormat {
             Self::Raw => batch.push_payload(line),
             Self::Record(_) if line.trim_ascii().is_empty() => {}
             Self::Record(style) => json::read_line(line, style, batch).map_err(|error| {
-                anyhow!("not a record: {error}\nformat=raw takes each line as a payload")
+                anyhow!("not a record: {error} (format=raw takes any line as a payload)")
             })?,
         }
         Ok(())
@@ -34,7 +34,7 @@ impl FileFormat {
         if !record.metadata.is_empty() {
             warn_once!("metadata is not written in format=raw; format=normal keeps it");
         }
-        let payload = record.payload;
+        let payload = &*record.payload.bytes();
         if matches!(payload, [] | [.., b'\r']) || memchr::memchr(b'\n', payload).is_some() {
             warn_once!(
                 "a payload is empty or has a line break, so it will not read back as it was; \

@@ -3,7 +3,7 @@
 use zestmq::Message;
 
 use super::json::{self, Metadata};
-use super::record::{Batch, Record};
+use super::record::{Batch, Payload, Record};
 use crate::console::warn_once;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +45,9 @@ impl Framing {
             return;
         }
         match metadata.filter(|frame| frame != b"{}").map(serde_json::from_slice::<Metadata<'_>>) {
-            Some(Ok(metadata)) => batch.push(None, payload, |out| metadata.write(out)),
+            Some(Ok(metadata)) => {
+                batch.push(None, Payload::Bytes(payload), |out| metadata.write(out))
+            }
             Some(Err(_)) => {
                 warn_once!(
                     "a metadata frame is discarded, since it is not a JSON object of strings; \
@@ -103,9 +105,10 @@ impl Framer {
         } else if !record.metadata.is_empty() {
             warn_once!("metadata is not sent in format=raw; raw_framed and json carry it");
         }
-        if message.is_empty() && record.payload.is_empty() {
+        let payload = record.payload.bytes();
+        if message.is_empty() && payload.is_empty() {
             warn_once!("an empty payload in format=raw is sent, but receivers skip it");
         }
-        message.push(record.payload);
+        message.push(&*payload);
     }
 }

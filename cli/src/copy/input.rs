@@ -16,39 +16,46 @@ use crate::lines::LineReader;
 use crate::session::Stop;
 use crate::socket::AnySocket;
 
-pub struct FileInput {
+pub struct FileInput<'a> {
     lines: LineReader,
     format: FileFormat,
+    tally: &'a Tally,
     /// Held back until the records before it have been copied.
     fault: Option<Error>,
 }
 
-impl FileInput {
-    pub async fn open(end: &FileEnd) -> Result<Self> {
+impl<'a> FileInput<'a> {
+    pub async fn open(end: &FileEnd, tally: &'a Tally) -> Result<Self> {
         let lines = LineReader::open(end.path.as_deref(), end.longest_line).await?;
-        Ok(Self { lines, format: end.format, fault: None })
+        Ok(Self { lines, format: end.format, tally, fault: None })
     }
 
     /// Waits for records and adds up to `wanted`. Returns false when there will be no more.
     pub async fn read(&mut self, batch: &mut Batch, wanted: usize, stop: &Stop) -> Result<bool> {
-        loop {
+        // What was read ahead from a pipe exists nowhere else, so only a file may be left at once.
+        while !(self.lines.is_file() && stop.is_requested()) {
             if self.fault.is_none() {
                 self.fault = self.read_buffered(batch, wanted).err();
+            }
+            if !self.lines.is_file() {
+                self.tally.lines_ahead.set(self.lines.lines_ahead());
             }
             if !batch.is_empty() {
                 return Ok(true);
             } else if let Some(fault) = self.fault.take() {
                 return Err(fault);
-            }
-            let filling =
-                async { if stop.is_requested() { Ok(false) } else { self.lines.fill().await } };
-            if stop.unless_requested(filling).await.transpose()? != Some(true) {
-                if self.lines.has_remainder() {
-                    console::warn("the stop came in the middle of a line, which is not copied");
-                }
+            } else if stop.is_requested() {
+                break;
+            } else if let Some(false) =
+                stop.unless_requested(self.lines.fill()).await.transpose()?
+            {
                 return Ok(false);
             }
         }
+        if !self.lines.is_file() && self.lines.has_remainder() {
+            console::warn("the stop came in the middle of a line, which is not copied");
+        }
+        Ok(false)
     }
 
     fn read_buffered(&mut self, batch: &mut Batch, wanted: usize) -> Result<()> {
@@ -93,14 +100,11 @@ impl<'a> SocketInput<'a> {
             && let Some(first) = stop.unless_requested(self.socket.recv()).await
         {
             self.framing.read(&first?, self.subscription, batch);
-            while batch.has_room(wanted)
-                && let Some(message) = self.socket.try_recv()
-            {
+            // Counted in messages too, since some hold no record.
+            for _ in 1..wanted {
+                let next = batch.has_room(wanted).then(|| self.socket.try_recv());
+                let Some(message) = next.flatten() else { break };
                 self.framing.read(&message, self.subscription, batch);
-                if batch.is_empty() {
-                    // A flood of messages without records must not keep the stop waiting.
-                    break;
-                }
             }
             return Ok(true);
         }
@@ -138,7 +142,7 @@ async fn take_unread_and_close(socket: &AnySocket) -> VecDeque<Message> {
 }
 
 pub enum Input<'a> {
-    File(Box<FileInput>),
+    File(Box<FileInput<'a>>),
     Socket(SocketInput<'a>),
 }
 

@@ -128,7 +128,9 @@ impl Copy {
         let Self { route, tally, is_verbose, .. } = self;
         let output = Output::open(&route.output, route.batch_size, tally, *is_verbose);
         Ok(match &route.input {
-            End::File(end) => (Input::File(Box::new(FileInput::open(end).await?)), output.await?),
+            End::File(end) => {
+                (Input::File(Box::new(FileInput::open(end, tally).await?)), output.await?)
+            }
             End::Socket(end) => {
                 let output = output.await?;
                 (Input::Socket(SocketInput::open(end, tally, *is_verbose).await?), output)

@@ -1,5 +1,6 @@
 //! Records, and the batches in which they travel from the input to the output.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use uuid::Uuid;
@@ -10,9 +11,28 @@ const BATCH_BYTES: usize = 256 << 10;
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
     pub id: u128,
-    pub payload: &'a [u8],
+    pub payload: Payload<'a>,
     /// A JSON object of strings on one line, or nothing at all.
     pub metadata: &'a [u8],
+}
+
+#[derive(Clone, Copy)]
+pub enum Payload<'a> {
+    Bytes(&'a [u8]),
+    /// A valid JSON string, with its quotes. An output that writes JSON need not decode it.
+    Quoted(&'a [u8]),
+}
+
+impl<'a> Payload<'a> {
+    pub fn bytes(self) -> Cow<'a, [u8]> {
+        match self {
+            Self::Bytes(bytes) => bytes.into(),
+            Self::Quoted(json) => {
+                let text: String = serde_json::from_slice(json).expect("a valid JSON string");
+                text.into_bytes().into()
+            }
+        }
+    }
 }
 
 /// Records in one reusable buffer, so that none needs an allocation of its own.
@@ -25,6 +45,7 @@ pub struct Batch {
 
 struct Entry {
     id: u128,
+    is_quoted: bool,
     payload: Range<usize>,
     metadata: Range<usize>,
 }
@@ -34,20 +55,27 @@ impl Batch {
     pub fn push(
         &mut self,
         id: Option<u128>,
-        payload: &[u8],
+        payload: Payload<'_>,
         write_metadata: impl FnOnce(&mut Vec<u8>),
     ) {
         let start = self.bytes.len();
-        self.bytes.extend_from_slice(payload);
+        let is_quoted = matches!(payload, Payload::Quoted(_));
+        let (Payload::Bytes(bytes) | Payload::Quoted(bytes)) = payload;
+        self.bytes.extend_from_slice(bytes);
         let middle = self.bytes.len();
         write_metadata(&mut self.bytes);
         let id = id.unwrap_or_else(|| self.new_id());
-        self.entries.push(Entry { id, payload: start..middle, metadata: middle..self.bytes.len() });
+        self.entries.push(Entry {
+            id,
+            is_quoted,
+            payload: start..middle,
+            metadata: middle..self.bytes.len(),
+        });
     }
 
     /// Adds a record that has only a payload.
     pub fn push_payload(&mut self, payload: &[u8]) {
-        self.push(None, payload, |_| {});
+        self.push(None, Payload::Bytes(payload), |_| {});
     }
 
     /// Counts up from one version 7 UUID per batch (RFC 9562, section 6.2, method 2), since asking
@@ -58,10 +86,11 @@ impl Batch {
     }
 
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
-        self.entries.iter().map(|entry| Record {
-            id: entry.id,
-            payload: &self.bytes[entry.payload.clone()],
-            metadata: &self.bytes[entry.metadata.clone()],
+        self.entries.iter().map(|entry| {
+            let bytes = &self.bytes[entry.payload.clone()];
+            let payload =
+                if entry.is_quoted { Payload::Quoted(bytes) } else { Payload::Bytes(bytes) };
+            Record { id: entry.id, payload, metadata: &self.bytes[entry.metadata.clone()] }
         })
     }
 
@@ -75,7 +104,7 @@ impl Batch {
 
     /// Whether it holds fewer than `wanted` records, and is not yet large.
     pub fn has_room(&self, wanted: usize) -> bool {
-        self.len() < wanted && self.bytes.len() < BATCH_BYTES
+        self.len() < wanted && self.bytes.len() + size_of_val(&self.entries[..]) < BATCH_BYTES
     }
 
     pub fn truncate(&mut self, length: usize) {

@@ -22,6 +22,8 @@ pub struct Tally {
     pub surplus: Counter,
     /// Messages taken from the input socket at the stop, and not yet read.
     pub set_aside: Counter,
+    /// Lines taken from a pipe, and not yet read.
+    pub lines_ahead: Counter,
     /// Messages that the output socket dropped, and that were sent again.
     pub repeated: Counter,
     /// The most records in any message sent.
@@ -72,6 +74,8 @@ impl Tally {
         }
 
         let unread = route.input.socket().map_or(0, AnySocket::unread) + self.set_aside.get();
+        // Leaving the rest of a pipe is what --count asks for.
+        let lines_ahead = if outcome.is_err() { self.lines_ahead.get() } else { 0 };
         for (count, noun, fate) in [
             (
                 unwanted,
@@ -81,6 +85,7 @@ impl Tally {
             (missed, "message", "missed by slow subscribers; nodrop=true waits for them"),
             (self.surplus.get(), "record", "beyond --count in the last message, and not copied"),
             (unread, "message", "received too late to be copied"),
+            (lines_ahead, "line", "taken from the input and not copied"),
         ] {
             if count > 0 {
                 console::warn(format_args!("{} {fate}", counted(count, noun)));

@@ -25,17 +25,17 @@ impl Metadata<'_> {
     /// Appends the form that a [`Record`](crate::copy::record::Record) holds.
     pub fn write(&self, out: &mut Vec<u8>) {
         let mut separator = b'{';
-        for (Text(key), Text(value)) in &self.0 {
-            if key.starts_with(HOP_PREFIX) {
+        for (key, value) in &self.0 {
+            if key.0.starts_with(HOP_PREFIX) {
                 warn_once!(
                     "metadata keys that start with {HOP_PREFIX} are removed, as in mq-bridge"
                 );
                 continue;
             }
             out.push(std::mem::replace(&mut separator, b','));
-            write_string(key, out);
+            key.write(out);
             out.push(b':');
-            write_string(value, out);
+            value.write(out);
         }
         out.extend((separator == b',').then_some(b'}'));
     }
@@ -50,6 +50,20 @@ impl<'de> Deserialize<'de> for Metadata<'de> {
 /// A string that is copied only if it has escapes. `Cow` alone always copies.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Text<'a>(pub Cow<'a, str>);
+
+impl Text<'_> {
+    fn write(&self, out: &mut Vec<u8>) {
+        match &self.0 {
+            // It needed no escapes where it was read.
+            Cow::Borrowed(text) => {
+                out.push(b'"');
+                out.extend_from_slice(text.as_bytes());
+                out.push(b'"');
+            }
+            Cow::Owned(text) => write_string(text, out),
+        }
+    }
+}
 
 impl<'de> Deserialize<'de> for Text<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

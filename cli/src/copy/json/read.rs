@@ -1,10 +1,11 @@
 //! JSON to records.
 
-use std::borrow::Cow;
 use std::fmt;
+use std::sync::LazyLock;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use base64::prelude::*;
+use memchr::memmem::Finder;
 use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -13,22 +14,23 @@ use uuid::Uuid;
 use super::metadata::{Metadata, Text};
 use super::{BYTES_MARK, Style};
 use crate::console::warn_once;
-use crate::copy::record::Batch;
+use crate::copy::record::{Batch, Payload};
 use crate::lines::parse_json;
 
 /// Adds the record on one line of a file.
 pub fn read_line(line: &[u8], style: Style, batch: &mut Batch) -> Result<()> {
-    let Envelope { id, payload, mut metadata, .. } = parse_json::<Envelope<'_>>(line)?.checked();
-    let is_marked = metadata.remove(BYTES_MARK, "1");
-    let bytes = match payload {
-        Payload::Base64(bytes) => bytes.into(),
-        Payload::Json(json) if style == Style::Json && !is_marked => json.get().as_bytes().into(),
-        Payload::Json(json) if json.get().starts_with('"') => {
-            string_or_bytes(json).context("the payload has an escape that is not a character")?
+    let mut envelope: Envelope<'_> = parse_json(line)?;
+    let is_marked = envelope.metadata.remove(BYTES_MARK, "1");
+    match envelope.payload {
+        Spelling::Json(json) if style == Style::Json && !is_marked => {
+            envelope.add_with(Payload::Bytes(json.as_bytes()), batch);
         }
-        Payload::Json(json) => string_or_bytes(json).unwrap_or(json.get().as_bytes().into()),
-    };
-    batch.push(Some(id), &bytes, |out| metadata.write(out));
+        _ if envelope.add(batch).is_some() => {}
+        Spelling::Json(json) if !json.starts_with('"') => {
+            envelope.add_with(Payload::Bytes(json.as_bytes()), batch);
+        }
+        _ => bail!("the payload has an escape that is not a character"),
+    }
     Ok(())
 }
 
@@ -39,49 +41,53 @@ pub fn read_array_or_record(frame: &[u8], batch: &mut Batch) -> Result<()> {
         _ => vec![parse_json(frame)?],
     };
     let before = batch.len();
-    for envelope in envelopes {
-        let Envelope { id, payload, metadata, .. } = envelope.checked();
-        let bytes = match payload {
-            Payload::Base64(bytes) => Some(bytes.into()),
-            Payload::Json(json) => string_or_bytes(json),
-        };
-        let Some(bytes) = bytes else {
-            batch.truncate(before);
-            bail!("a payload is neither a string nor an array of bytes");
-        };
-        batch.push(Some(id), &bytes, |out| metadata.write(out));
+    if envelopes.iter().try_for_each(|envelope| envelope.add(batch)).is_none() {
+        batch.truncate(before);
+        bail!("a payload is neither a string nor an array of bytes");
     }
     Ok(())
 }
 
-fn string_or_bytes(json: &RawValue) -> Option<Cow<'_, [u8]>> {
-    match json.get().as_bytes() {
-        [b'"', ..] => Some(match serde_json::from_str::<Text<'_>>(json.get()).ok()?.0 {
-            Cow::Borrowed(text) => text.as_bytes().into(),
-            Cow::Owned(text) => text.into_bytes().into(),
-        }),
-        _ => serde_json::from_str::<Vec<u8>>(json.get()).ok().map(Cow::Owned),
-    }
-}
-
 struct Envelope<'a> {
     id: u128,
-    payload: Payload<'a>,
+    payload: Spelling<'a>,
     metadata: Metadata<'a>,
     unknown_field: Option<Text<'a>>,
 }
 
-enum Payload<'a> {
-    Json(&'a RawValue),
+enum Spelling<'a> {
+    /// Any JSON value, as it was written.
+    Json(&'a str),
     Base64(Vec<u8>),
 }
 
 impl Envelope<'_> {
-    fn checked(self) -> Self {
+    /// Adds the record, if its payload is a string, an array of bytes or base64.
+    fn add(&self, batch: &mut Batch) -> Option<()> {
+        static UNICODE_ESCAPE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r"\u"));
+        let decoded: Vec<u8>;
+        let payload = match self.payload {
+            Spelling::Base64(ref bytes) => Payload::Bytes(bytes),
+            Spelling::Json(json) if !json.starts_with('"') => {
+                decoded = serde_json::from_str(json).ok()?;
+                Payload::Bytes(&decoded)
+            }
+            // The parser has checked every other escape, but these may be half a character.
+            Spelling::Json(json) if UNICODE_ESCAPE.find(json.as_bytes()).is_some() => {
+                decoded = serde_json::from_str::<String>(json).ok()?.into_bytes();
+                Payload::Bytes(&decoded)
+            }
+            Spelling::Json(json) => Payload::Quoted(json.as_bytes()),
+        };
+        self.add_with(payload, batch);
+        Some(())
+    }
+
+    fn add_with(&self, payload: Payload<'_>, batch: &mut Batch) {
         if let Some(Text(name)) = &self.unknown_field {
             warn_once!("a record's field {name:.40?} is discarded, as are all unknown fields");
         }
-        self
+        batch.push(Some(self.id), payload, |out| self.metadata.write(out));
     }
 }
 
@@ -111,11 +117,13 @@ impl<'de> Visitor<'de> for EnvelopeVisitor {
                         || Error::custom("message_id must be a string or a whole number");
                     id.replace(parsed.ok_or_else(malformed)?).is_some()
                 }
-                "payload" => payload.replace(Payload::Json(map.next_value()?)).is_some(),
+                "payload" => {
+                    payload.replace(Spelling::Json(map.next_value::<&RawValue>()?.get())).is_some()
+                }
                 "payload_base64" => {
                     let bytes = BASE64_STANDARD.decode(&*map.next_value::<Text<'_>>()?.0);
                     let bytes = bytes.map_err(|_| Error::custom("payload_base64 is not base64"))?;
-                    payload.replace(Payload::Base64(bytes)).is_some()
+                    payload.replace(Spelling::Base64(bytes)).is_some()
                 }
                 "metadata" => metadata.replace(map.next_value()?).is_some(),
                 _ => {
@@ -143,10 +151,12 @@ impl<'de> Visitor<'de> for EnvelopeVisitor {
 fn parse_id(json: &RawValue) -> Option<u128> {
     let from_hex = |digits: &str| u128::from_str_radix(digits, 16).ok();
     match json.get().as_bytes() {
+        [b'"', text @ .., b'"'] if let Ok(uuid) = Uuid::try_parse_ascii(text) => {
+            Some(uuid.as_u128())
+        }
         [b'"', ..] => {
             let Text(text) = serde_json::from_str(json.get()).ok()?;
             let number = match text.split_at_checked(2) {
-                _ if let Ok(uuid) = Uuid::try_parse(&text) => Some(uuid.as_u128()),
                 Some(("0x" | "0X", digits)) => from_hex(digits),
                 _ => text.parse().ok(),
             };

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use super::{BYTES_MARK, Style};
-use crate::copy::record::Record;
+use crate::copy::record::{Payload, Record};
 
 pub fn write_array<'a>(records: impl Iterator<Item = Record<'a>>) -> Vec<u8> {
     let mut array = vec![b'['];
@@ -40,7 +40,13 @@ pub fn write_record(record: Record<'_>, style: Style, out: &mut Vec<u8>) {
 }
 
 /// Ends the payload's key and adds its value. Returns whether that is an array of bytes.
-fn write_payload(payload: &[u8], style: Style, out: &mut Vec<u8>) -> bool {
+fn write_payload(payload: Payload<'_>, style: Style, out: &mut Vec<u8>) -> bool {
+    if let (Payload::Quoted(json), Style::Normal | Style::Text) = (payload, style) {
+        out.extend_from_slice(br#"":"#);
+        out.extend_from_slice(json);
+        return false;
+    }
+    let payload = &*payload.bytes();
     let text = str::from_utf8(payload).ok();
     if style == Style::Normal && text.is_none() {
         out.extend_from_slice(br#"_base64":"#);

@@ -51,7 +51,12 @@ fn parse(path: &Path) -> Result<Value> {
     ensure!(bytes.len() as u64 <= LARGEST_FILE, "a route file may hold at most 1 MiB");
     let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
     let text = text.context("it is not UTF-8 text: save it as UTF-8")?;
-    let mut document: Value = serde_yaml_ng::from_str(text.trim_start_matches(BYTE_ORDER_MARK))?;
+    let mut document: Value = serde_yaml_ng::from_str(text.trim_start_matches(BYTE_ORDER_MARK))
+        .context(if text.contains(['\t', '\u{a0}']) {
+            "not valid YAML, which takes no tab or no-break space in place of a space"
+        } else {
+            "not valid YAML"
+        })?;
     document.apply_merge()?;
     Ok(document)
 }

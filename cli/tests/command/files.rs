@@ -1,0 +1,157 @@
+//! Files as people save them, and disks as they fail.
+
+use std::fs;
+
+use crate::process::{Folder, Process, run, zestmq};
+
+const A: &str = r#"{"message_id":1,"payload":"a"}"#;
+const B: &str = r#"{"message_id":2,"payload":"b"}"#;
+
+#[test]
+fn line_ends_marks_and_blank_lines_change_nothing() {
+    run(async || {
+        let folder = Folder::new();
+        for (format, a, b) in [("normal", A, B), ("text", A, B), ("raw", "a", "b")] {
+            for text in [
+                format!("{a}\n{b}"),
+                format!("{a}\r\n{b}\r\n"),
+                format!("\u{feff}{a}\n{b}\n"),
+                format!("\u{feff}\r\n\n{a}\n\r\n{b}\r\n\n"),
+            ] {
+                let copy = zestmq!(
+                    "copy --from file://{}?format={format} --to -",
+                    folder.file("in", &text)
+                );
+                assert_eq!(copy.succeeds().await.stdout, "a\nb\n", "{text:?}");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_malformed_line_ends_the_copy_after_those_before_it() {
+    run(async || {
+        let folder = Folder::new();
+        let cases: [(&[u8], &str); 10] = [
+            (br#"{"message_id":1,"payload":"\ud800"}"#, "not a character"),
+            (br#"{"message_id":1,"payload":"\q"}"#, "invalid escape"),
+            (b"plain text", "expected value at column 1"),
+            (br#"{"name":"x"}"#, "missing field `message_id`"),
+            (br#"{"message_id":1}"#, "missing field `payload`"),
+            (br#"{"message_id":-1,"payload":""}"#, "message_id must be"),
+            (br#"{"message_id":1,"payload_base64":"*"}"#, "not base64"),
+            (br#"{"message_id":1,"payload":"","metadata":{"n":1}}"#, "expected a string"),
+            (b"{\"message_id\":1,\"payload\":\"gr\xfc\xdf\"}", "not UTF-8"),
+            (&[B, B].join("\r").into_bytes(), "LF or CRLF"),
+        ];
+        for (line, cause) in cases {
+            let path = folder.file("in", [A.as_bytes(), b"", line, B.as_bytes()].join(&b'\n'));
+            let ended = zestmq!("copy --from file://{path} --to -").fails().await;
+            ended.said(&format!("{path}, line 3: ")).said(cause).said("copied 1 record");
+            assert_eq!(ended.stdout, "a\n");
+        }
+    });
+}
+
+#[test]
+fn unreadable_input_is_named_and_creates_no_output() {
+    run(async || {
+        let folder = Folder::new();
+        let (missing, out) = (folder.path("missing"), folder.path("out"));
+        let ended = zestmq!("copy --from file://{missing} --to file://{out}").fails().await;
+        ended.said(&format!("cannot read {missing}: No such file"));
+        assert!(!fs::exists(&out).unwrap());
+
+        let wide = folder.file("wide", b"\xff\xfea\0\n\0");
+        zestmq!("copy --from file://{wide}?format=raw --to -").fails().await.said("UTF-16");
+        let endless = zestmq!("copy --from file:///dev/zero?max_message_size=1000 --to -");
+        endless.fails().await.said("line 1: it is longer than max_message_size, 1000 bytes");
+    });
+}
+
+#[test]
+fn output_appends_on_a_line_of_its_own() {
+    run(async || {
+        let folder = Folder::new();
+        folder.file("old file", "old");
+        for (url, name, expected) in
+            [("old%20file", "old file", "old\nnew\n"), ("a/b", "a/b", "new\n")]
+        {
+            let copy = zestmq!("copy --from - --to file://{}?format=raw", folder.path(url));
+            copy.fed("new\n").await.succeeds().await;
+            assert_eq!(fs::read_to_string(folder.path(name)).unwrap(), expected);
+        }
+    });
+}
+
+#[test]
+fn a_file_is_not_copied_into_itself() {
+    run(async || {
+        let folder = Folder::new();
+        let path = folder.file("one", A);
+        for ends in
+            [format!("file://{path} --to file://{path}"), format!("- --to - <{path} >>{path}")]
+        {
+            Process::shell(&format!("$0 copy --from {ends}")).fails().await.said("one file");
+        }
+        assert_eq!(fs::read_to_string(path).unwrap(), A);
+    });
+}
+
+#[test]
+fn an_unwritable_path_is_named() {
+    run(async || {
+        let folder = Folder::new();
+        let path = folder.file("file", "") + "/below";
+        let ended = zestmq!("copy --from - --to file://{path}").fails().await;
+        ended.said(&format!("cannot write {path}: Not a directory"));
+    });
+}
+
+#[test]
+fn a_full_disk_keeps_whole_lines_and_counts_the_rest() {
+    run(async || {
+        let folder = Folder::new();
+        let (source, out) = (folder.file("in", "123456789\n".repeat(200)), folder.path("out"));
+        let copy = format!("$0 copy --from - --to file://{out}?format=raw <{source}");
+        let ended = Process::shell(&format!("trap '' XFSZ; ulimit -f 1; {copy}")).fails().await;
+        ended.said("copied 102 records, dropped 98").said(&format!("cannot write {out}"));
+        assert_eq!(fs::read_to_string(&out).unwrap(), "123456789\n".repeat(102));
+
+        let ended =
+            Process::shell(&format!("$0 copy --from - --to - <{source} >/dev/full")).fails().await;
+        ended.said("copied 0 records, dropped 200").said("standard output: No space left");
+    });
+}
+
+#[test]
+fn what_a_raw_line_cannot_hold_earns_one_warning() {
+    run(async || {
+        let line = "{\"message_id\":1,\"payload\":\"a\\nb\",\"metadata\":{\"k\":\"v\"}}\n";
+        let copy = zestmq!("copy --from -?format=normal --to -").fed(line.repeat(2)).await;
+        copy.succeeds().await.said("metadata is not written").said("has a line break");
+    });
+}
+
+#[test]
+fn escapes_are_decoded_for_an_output_that_needs_the_bytes() {
+    run(async || {
+        let lines = [r#""\"\/\t""#, r#""\ud83c\udf4b""#, r#""\\u""#, "[104,105]", r#"{"a":1}"#]
+            .map(|payload| format!(r#"{{"message_id":1,"payload":{payload}}}"#));
+        let copy = zestmq!("copy --from -?format=normal --to -").fed(lines.join("\n")).await;
+        assert_eq!(copy.succeeds().await.stdout, "\"/\t\n🍋\n\\u\nhi\n{\"a\":1}\n");
+    });
+}
+
+#[test]
+fn embedded_json_stays_on_one_line_as_it_was_spelled() {
+    run(async || {
+        let line = r#"{"message_id":1,"payload":"{\n \"z\": 1.50,\r\n \"a\": \"\\n\"}"}"#;
+        let copy = zestmq!("copy --from -?format=normal --to -?format=json").fed(line).await;
+        let written = copy.succeeds().await.stdout;
+        assert!(
+            written.ends_with("\"payload\":{ \"z\": 1.50, \"a\": \"\\n\"},\"metadata\":{}}\n"),
+            "{written}"
+        );
+    });
+}

@@ -1,0 +1,13 @@
+//! Runs the built `zestmq` against mq-bridge and libzmq. It needs `tests/run --setup` first.
+
+#![cfg(target_os = "linux")]
+
+mod bridge;
+mod cat;
+mod delivery;
+mod files;
+mod formats;
+mod process;
+mod proxy;
+mod routes;
+mod shell;
