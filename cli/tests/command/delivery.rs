@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use zestmq_tests::libzmq::Libzmq;
+use zestmq_tests::libzmq::{Libzmq, Socket};
 use zestmq_tests::relay::{Fault, Relay};
 use zestmq_tests::{Place, frames, until};
 
@@ -20,8 +20,15 @@ fn flood_file(folder: &Folder) -> String {
     format!("file://{path}?format=raw")
 }
 
+/// A bound socket whose process is killed when it is dropped.
+async fn mortal(socket_type: &str, place: &Place) -> Socket {
+    let socket = Libzmq::start().socket(socket_type).await;
+    socket.bind(place).await;
+    socket
+}
+
 /// A subscriber that stops reading almost at once.
-async fn slow_subscriber(place: &Place) -> zestmq_tests::libzmq::Socket {
+async fn slow_subscriber(place: &Place) -> Socket {
     let sub = Libzmq::start().socket("SUB").await;
     sub.set("RCVHWM", 1).await;
     sub.set("SUBSCRIBE", "").await;
@@ -231,7 +238,7 @@ fn every_connecting_input_survives_a_restart() {
             let place = Place::tcp();
             let mut copy = zestmq!("copy --from zmq://{place}?socket_type={ours} --to -");
             for life in ["first", "second"] {
-                let peer = bound(theirs, &place).await;
+                let peer = mortal(theirs, &place).await;
                 if theirs == "XPUB" {
                     peer.recv().await;
                 }
@@ -251,7 +258,7 @@ fn every_connecting_output_survives_a_restart() {
             let mut copy = zestmq!("copy -v --from - --to zmq://{place}?socket_type={ours}");
             for life in ["first", "second"] {
                 copy.write(format!("{life}\n")).await;
-                let peer = bound(theirs, &place).await;
+                let peer = mortal(theirs, &place).await;
                 if theirs == "SUB" {
                     peer.set("SUBSCRIBE", "").await;
                 }

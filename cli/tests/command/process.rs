@@ -183,15 +183,20 @@ impl Folder {
     }
 }
 
-/// A socket of the real libzmq, in a process of its own.
+thread_local! {
+    /// One process for each test, since starting Python is most of a test's work.
+    static LIBZMQ: Libzmq = Libzmq::start();
+}
+
+/// A socket of the real libzmq.
 pub async fn bound(socket_type: &str, place: impl Display) -> Socket {
-    let socket = Libzmq::start().socket(socket_type).await;
+    let socket = LIBZMQ.with(Clone::clone).socket(socket_type).await;
     socket.bind(place).await;
     socket
 }
 
 pub async fn connected(socket_type: &str, place: impl Display) -> Socket {
-    let socket = Libzmq::start().socket(socket_type).await;
+    let socket = LIBZMQ.with(Clone::clone).socket(socket_type).await;
     socket.connect(place).await;
     socket
 }
