@@ -66,7 +66,7 @@ pub use error::{
 };
 pub use event::{Cause, Event, EventKind, Events};
 pub use link::Context;
-pub use message::{Frames, IntoFrame, Message, Subscription};
+pub use message::{Frames, IntoFrame, IntoMessage, Message, Subscription};
 pub use options::Options;
 pub use pattern::{Approval, Verbosity};
 pub use peer::{Peer, PeerId};

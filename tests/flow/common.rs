@@ -106,7 +106,7 @@ where
 /// A send that is waiting for room.
 pub async fn parked_send<K: Sends>(
     socket: &Socket<K>,
-    message: impl Into<Message>,
+    message: impl zestmq::IntoMessage,
 ) -> JoinHandle<Result<K::Sent, SendError>> {
     let (socket, message) = (socket.clone(), message.into());
     parked(async move { socket.send(message).await }).await

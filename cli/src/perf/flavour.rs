@@ -5,7 +5,9 @@ use std::thread;
 use anyhow::{Result, anyhow};
 use futures::executor::block_on;
 use zestmq::kind::{Kind, Pub, Receives, Sends};
-use zestmq::{AttachError, CloseReport, Closed, Endpoint, Message, Options, RecvError, SendError};
+use zestmq::{
+    AttachError, CloseReport, Closed, Endpoint, IntoMessage, Message, Options, RecvError, SendError,
+};
 
 pub trait Flavour: 'static {
     type Socket<K: Kind>: Send + Sync + 'static;
@@ -22,7 +24,7 @@ pub trait Flavour: 'static {
 
     fn send<K: Sends>(
         socket: &Self::Socket<K>,
-        message: impl Into<Message> + Send,
+        message: impl IntoMessage + Send,
     ) -> impl Future<Output = Result<K::Sent, SendError>> + Send;
 
     fn recv<K: Receives>(
@@ -62,7 +64,7 @@ impl Flavour for Async {
 
     fn send<K: Sends>(
         socket: &Self::Socket<K>,
-        message: impl Into<Message> + Send,
+        message: impl IntoMessage + Send,
     ) -> impl Future<Output = Result<K::Sent, SendError>> + Send {
         socket.send(message)
     }
@@ -113,7 +115,7 @@ impl Flavour for Blocking {
 
     async fn send<K: Sends>(
         socket: &Self::Socket<K>,
-        message: impl Into<Message> + Send,
+        message: impl IntoMessage + Send,
     ) -> Result<K::Sent, SendError> {
         socket.send(message)
     }

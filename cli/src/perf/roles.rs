@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use futures::future::try_join_all;
 use zestmq::kind::{Dealer, Kind, Pub, Pull, Push, Receives, Rep, Req, Router, Sends, Sub};
 use zestmq::security::{AllowAny, SecretKey, Security};
@@ -102,12 +102,17 @@ fn topic(number: u64) -> [u8; TOPIC_LEN] {
 
 const TOPIC_LEN: usize = 8;
 
+fn expected_size(args: &Args) -> usize {
+    args.size as usize + args.topics.map_or(0, |_| TOPIC_LEN)
+}
+
 #[inline]
-fn check(message: &Message, args: &Args) -> Result<()> {
-    let expected = args.size as usize + args.topics.map_or(0, |_| TOPIC_LEN);
-    let size = message.byte_len();
-    ensure!(size == expected, "received {size} bytes instead of {expected}");
-    Ok(())
+fn check(message: &Message, expected: usize) -> Result<()> {
+    #[cold]
+    fn mismatch(size: usize, expected: usize) -> Result<()> {
+        bail!("received {size} bytes instead of {expected}")
+    }
+    if message.byte_len() == expected { Ok(()) } else { mismatch(message.byte_len(), expected) }
 }
 
 async fn drain<F: Flavour, K: Receives>(
@@ -115,10 +120,11 @@ async fn drain<F: Flavour, K: Receives>(
     args: &Args,
     messages: u64,
 ) -> Result<Span> {
-    check(&F::recv(socket).await?, args)?;
+    let size = expected_size(args);
+    check(&F::recv(socket).await?, size)?;
     let first = Instant::now();
     for _ in 1..messages {
-        check(&F::recv(socket).await?, args)?;
+        check(&F::recv(socket).await?, size)?;
     }
     Ok(Span { first, last: Instant::now(), messages })
 }
@@ -176,7 +182,7 @@ async fn ask<F: Flavour>(args: &Args) -> Result<Measured> {
     let (mut laps, mut start) = (Vec::new(), Instant::now());
     for _ in 0..args.count {
         F::send(&socket, &payload).await?;
-        check(&F::recv(&socket).await?, args)?;
+        check(&F::recv(&socket).await?, payload.len())?;
         let end = Instant::now();
         laps.push(end - start);
         start = end;
@@ -191,7 +197,7 @@ async fn ask_ahead<F: Flavour>(args: &Args) -> Result<Measured> {
     }
     let mut first = None;
     for answered in 0..args.count {
-        check(&F::recv(&socket).await?, args)?;
+        check(&F::recv(&socket).await?, payload.len())?;
         first.get_or_insert_with(Instant::now);
         if answered + args.width < args.count {
             F::send(&socket, &payload).await?;
@@ -228,7 +234,7 @@ async fn pull_paced<F: Flavour>(args: &Args) -> Result<Measured> {
     F::recv(&socket).await?;
     for _ in 0..args.count {
         let message = F::recv(&socket).await?;
-        check(&message, args)?;
+        check(&message, expected_size(args))?;
         let sent = u64::from_le_bytes(message[0].first_chunk().copied().unwrap_or_default());
         delays.push(Duration::from_nanos(timestamp()?.saturating_sub(sent)));
     }

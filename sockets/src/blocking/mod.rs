@@ -27,8 +27,8 @@ use crate::engine::Refusal;
 use crate::kind::{self, Kind, Publishes, Receives, Sends};
 use crate::socket::parse_endpoint;
 use crate::{
-    AttachError, CloseReport, Closed, Delivery, Endpoint, Event, IntoFrame, Message, Options,
-    Proxy, Record, RecvError, RequestError, SendError, link,
+    AttachError, CloseReport, Closed, Delivery, Endpoint, Event, IntoFrame, IntoMessage, Message,
+    Options, Proxy, Record, RecvError, RequestError, SendError, link,
 };
 use park::{background_runtime, block_for, block_on};
 
@@ -92,7 +92,7 @@ impl<K: Kind> Socket<K> {
 impl<K: Sends> Socket<K> {
     /// [Sends](crate::Socket::send), blocking where that would wait.
     #[inline]
-    pub fn send(&self, message: impl Into<Message>) -> Result<K::Sent, SendError> {
+    pub fn send(&self, message: impl IntoMessage) -> Result<K::Sent, SendError> {
         self.send_timeout(message, Duration::MAX)
     }
 
@@ -100,9 +100,12 @@ impl<K: Sends> Socket<K> {
     #[inline]
     pub fn send_timeout(
         &self,
-        message: impl Into<Message>,
+        message: impl IntoMessage,
         limit: Duration,
     ) -> Result<K::Sent, SendError> {
+        if let Some(delivery) = self.0.send_lone_frame(&message) {
+            return Ok(delivery.into());
+        }
         let (core, message) = (&self.0.core, message.into());
         let outcome = match core.try_send(&message) {
             Err(Refusal::Full) => {
@@ -192,7 +195,7 @@ impl<K: Publishes> Record<'_, Socket<K>> {
 
 impl Socket<kind::Req> {
     /// Sends a [request](crate::Socket::request), and blocks until its reply.
-    pub fn request(&self, message: impl Into<Message>) -> Result<Message, RequestError> {
+    pub fn request(&self, message: impl IntoMessage) -> Result<Message, RequestError> {
         block_on(self.0.request(message))
     }
 
@@ -200,7 +203,7 @@ impl Socket<kind::Req> {
     /// may or may not have acted on the request.
     pub fn request_timeout(
         &self,
-        message: impl Into<Message>,
+        message: impl IntoMessage,
         limit: Duration,
     ) -> Result<Message, RequestError> {
         block_for(limit, self.0.request(message)).unwrap_or(Err(RequestError::TimedOut))

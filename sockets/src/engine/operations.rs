@@ -83,7 +83,7 @@ impl State {
             return None;
         }
         let message = self.pattern.recv(&mut self.pipes)?;
-        self.spend(message.byte_len());
+        self.spend(if message.shared().is_empty() { 0 } else { message.byte_len() });
         Some(message)
     }
 
@@ -142,6 +142,18 @@ impl Core {
     #[inline(never)]
     fn send_quickly(&self, message: &Message) -> Option<Delivery> {
         self.with(|state| state.send_quickly(message))
+    }
+
+    /// The usual case of sending one frame that is small enough to copy.
+    #[inline(never)]
+    pub fn send_frame(&self, frame: &[u8]) -> Option<Delivery> {
+        self.with(|state| {
+            if state.credit == 0 || frame.len() > state.pipes.largest_message.1 {
+                return None;
+            }
+            state.spend(frame.len());
+            state.pattern.send_frame(&mut state.pipes, frame)
+        })
     }
 
     #[inline]

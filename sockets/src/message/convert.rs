@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Content, Inline, Message};
+use super::{Content, Inline, Message, Subscription};
 
 /// Something that can be one frame of a [`Message`].
 ///
@@ -39,6 +39,29 @@ impl IntoFrame for &Bytes {
         self.clone()
     }
 }
+
+/// Something that can be sent: a [`Message`], one [frame](IntoFrame), or an array, vector or pair
+/// of frames.
+pub trait IntoMessage: Into<Message> {
+    /// The frame, if this is just one. A send can then queue it without making a message first.
+    #[doc(hidden)]
+    fn as_lone_frame(&self) -> Option<&[u8]> {
+        None
+    }
+}
+
+impl<F: IntoFrame> IntoMessage for F {
+    #[inline]
+    fn as_lone_frame(&self) -> Option<&[u8]> {
+        Some(self.as_ref())
+    }
+}
+
+impl IntoMessage for Message {}
+impl IntoMessage for Subscription<'_> {}
+impl<F: IntoFrame, const N: usize> IntoMessage for [F; N] {}
+impl<F: IntoFrame> IntoMessage for Vec<F> {}
+impl<A: IntoFrame, B: IntoFrame> IntoMessage for (A, B) {}
 
 impl Message {
     #[inline(never)]

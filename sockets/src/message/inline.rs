@@ -39,6 +39,18 @@ impl Inline {
     /// Becomes the message at the front of `wire`, if that is whole, small and plainly framed.
     #[inline(always)]
     pub fn fill(&mut self, wire: &[u8]) -> Option<Load> {
+        if let Some(padded @ &[0, size, ..]) = wire.first_chunk::<CAPACITY>()
+            && let len @ ..=CAPACITY = HEADER + usize::from(size)
+        {
+            // A copy of constant length is a few moves rather than a call.
+            *self = Self { len: len as u16, frames: 1, wire: *padded };
+            return Some(Load { messages: 1, payload: size.into(), wire: len });
+        }
+        self.fill_frames(wire)
+    }
+
+    #[inline(never)]
+    fn fill_frames(&mut self, wire: &[u8]) -> Option<Load> {
         let (mut len, mut frames) = (0, 0);
         loop {
             let &[flags, size] = wire.get(len..)?.first_chunk()?;
@@ -51,18 +63,9 @@ impl Inline {
                 break;
             }
         }
-        // A copy of constant length is a few moves rather than a call.
-        match wire.first_chunk() {
-            Some(padded) => self.wire = *padded,
-            None => self.fill_exactly(wire.get(..len)?),
-        }
+        self.wire[..len].copy_from_slice(wire.get(..len)?);
         (self.len, self.frames) = (len as u16, frames as u16);
         Some(Load { messages: 1, payload: len - HEADER * frames, wire: len })
-    }
-
-    #[inline(never)]
-    fn fill_exactly(&mut self, wire: &[u8]) {
-        self.wire[..wire.len()].copy_from_slice(wire);
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use std::{fmt, mem, slice};
 use bytes::Bytes;
 
 pub(crate) use content::Content;
-pub use convert::IntoFrame;
+pub use convert::{IntoFrame, IntoMessage};
 use inline::Inline;
 pub use subscription::Subscription;
 

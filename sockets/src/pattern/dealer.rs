@@ -13,7 +13,11 @@ pub(super) struct Dealer {
 
 impl Pattern for Dealer {
     fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
-        self.outgoing.send(pipes, message)
+        self.outgoing.send_with(pipes, |outbox| outbox.push(message))
+    }
+
+    fn send_frame(&mut self, pipes: &mut Pipes, frame: &[u8]) -> Option<Delivery> {
+        self.outgoing.send_with(pipes, |outbox| outbox.push_frame(frame, false)).ok()
     }
 
     fn check_send(&mut self, pipes: &mut Pipes, _: Option<&[u8]>) -> Result<(), Refusal> {

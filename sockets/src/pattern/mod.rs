@@ -50,6 +50,12 @@ pub(crate) trait Pattern: Any + Send {
         Err(Refusal::OutOfTurn)
     }
 
+    /// Does what `send` would for a message of one frame, or nothing if that takes more than
+    /// queueing it.
+    fn send_frame(&mut self, pipes: &mut Pipes, frame: &[u8]) -> Option<Delivery> {
+        None
+    }
+
     /// Whether `send` would accept a message, which starts with `first_frame` if that is known.
     fn check_send(&mut self, pipes: &mut Pipes, first_frame: Option<&[u8]>) -> Result<(), Refusal> {
         Err(Refusal::OutOfTurn)

@@ -10,7 +10,11 @@ pub(super) struct Push(LoadBalancer);
 
 impl Pattern for Push {
     fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
-        self.0.send(pipes, message)
+        self.0.send_with(pipes, |outbox| outbox.push(message))
+    }
+
+    fn send_frame(&mut self, pipes: &mut Pipes, frame: &[u8]) -> Option<Delivery> {
+        self.0.send_with(pipes, |outbox| outbox.push_frame(frame, false)).ok()
     }
 
     fn check_send(&mut self, pipes: &mut Pipes, _: Option<&[u8]>) -> Result<(), Refusal> {

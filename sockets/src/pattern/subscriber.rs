@@ -74,8 +74,19 @@ impl Subscriber {
     }
 
     #[inline(always)]
+    fn wants_all(&self) -> bool {
+        !self.filters || (!self.invert && self.topics.has_empty_key())
+    }
+
+    #[inline(never)]
+    fn recv_matching(&mut self, pipes: &mut Pipes) -> Option<Message> {
+        let id = self.next(pipes)?;
+        self.incoming.take(pipes, id)
+    }
+
+    #[inline(always)]
     fn next(&mut self, pipes: &mut Pipes) -> Option<PeerId> {
-        let wants_all = !self.filters || (!self.invert && self.topics.has_empty_key());
+        let wants_all = self.wants_all();
         self.incoming.next(pipes, |inbox| wants_all || matches(&self.topics, inbox) != self.invert)
     }
 }
@@ -100,8 +111,10 @@ impl Pattern for Subscriber {
     }
 
     fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
-        let id = self.next(pipes)?;
-        self.incoming.take(pipes, id)
+        if self.wants_all() {
+            return self.incoming.recv(pipes);
+        }
+        self.recv_matching(pipes)
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {

@@ -17,7 +17,7 @@ use crate::message::Content;
 use crate::{Count, Message};
 
 /// From this size, an extra piece in a vectored write costs less than a copy.
-const SHARE_FROM: usize = 4 * 1024;
+pub(crate) const SHARE_FROM: usize = 4 * 1024;
 const MAX_HEADER: usize = 9;
 
 /// An amount of messages.
@@ -71,6 +71,14 @@ impl Frame<'_> {
 #[inline]
 fn frame_load(header_len: usize, size: usize, more: bool) -> Load {
     Load { messages: usize::from(!more), payload: size, wire: header_len + size }
+}
+
+/// Returns the header's length.
+#[inline(always)]
+fn write_header(out: &mut Vec<u8>, size: usize, more: bool) -> usize {
+    let start = out.len();
+    Header { more, command: false, size: size as u64 }.write(out);
+    out.len() - start
 }
 
 #[derive(Default)]
@@ -137,26 +145,25 @@ impl Queue {
     }
 
     /// Appends a copy of one frame.
-    #[inline]
+    #[inline(always)]
     pub fn push_frame(&mut self, body: &[u8], more: bool) -> Load {
-        let load = self.push_header(body.len(), more, body.len());
-        self.bytes.push_copy(body);
-        load
+        let tail = self.bytes.reserve(MAX_HEADER + body.len());
+        let header_len = write_header(tail, body.len(), more);
+        tail.extend_from_slice(body);
+        self.count_frame(header_len, body.len(), more)
     }
 
     /// Appends one frame by reference.
     pub fn push_shared(&mut self, body: Bytes, more: bool) -> Load {
-        let load = self.push_header(body.len(), more, 0);
+        let header_len = write_header(self.bytes.reserve(MAX_HEADER), body.len(), more);
+        let load = self.count_frame(header_len, body.len(), more);
         self.bytes.push_shared(body);
         load
     }
 
-    #[inline]
-    fn push_header(&mut self, size: usize, more: bool, room_after: usize) -> Load {
-        let tail = self.bytes.reserve(MAX_HEADER + room_after);
-        let start = tail.len();
-        Header { more, command: false, size: size as u64 }.write(tail);
-        let load = frame_load(tail.len() - start, size, more);
+    #[inline(always)]
+    fn count_frame(&mut self, header_len: usize, size: usize, more: bool) -> Load {
+        let load = frame_load(header_len, size, more);
         self.load += load;
         load
     }

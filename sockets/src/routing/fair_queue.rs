@@ -54,6 +54,18 @@ impl FairQueue {
 
     #[inline(always)]
     pub fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
+        if let Some(id) = self.rotation.current()
+            && pipes.get(id).is_some_and(|pipe| pipe.inbox.len() > 1)
+        {
+            self.rotation.advance();
+            return pipes.pop(id);
+        }
+        self.recv_last(pipes)
+    }
+
+    /// For a pipe that has one message left, or none.
+    #[inline(never)]
+    fn recv_last(&mut self, pipes: &mut Pipes) -> Option<Message> {
         let id = self.next(pipes, |_| true)?;
         self.take(pipes, id)
     }

@@ -1,6 +1,7 @@
 //! Sending one message to many peers.
 
 use crate::engine::{Pipes, Refusal};
+use crate::queue::{Load, Queue};
 use crate::{Count, Delivery, DropReason, Message, PeerId};
 
 /// The audience of one message. It is kept between messages only for its memory.
@@ -60,10 +61,16 @@ impl FanOut {
         if self.audience.is_empty() {
             pipes.count_unmatched(message);
         }
+        Ok(self.send_with(pipes, |outbox| outbox.push(message)))
+    }
+
+    /// Gives the whole audience, which has room, the one message that `write` appends.
+    #[inline(always)]
+    pub fn send_with(&self, pipes: &mut Pipes, write: impl Fn(&mut Queue) -> Load) -> Delivery {
         for &id in &self.audience {
-            pipes.enqueue(id, message);
+            pipes.enqueue_with(id, &write);
         }
-        Ok(Delivery::new(self.audience.len(), 0))
+        Delivery::new(self.audience.len(), 0)
     }
 
     #[inline(never)]

@@ -2,7 +2,8 @@
 
 use super::rotation::Rotation;
 use crate::engine::{Pipe, Pipes, Refusal};
-use crate::{Delivery, Message, PeerId};
+use crate::queue::{Load, Queue};
+use crate::{Delivery, PeerId};
 
 /// Pipes leave the rotation when they are found full, so full peers cost nothing.
 #[derive(Default)]
@@ -72,10 +73,15 @@ impl LoadBalancer {
         self.rotation.advance();
     }
 
+    /// Gives the pipe whose turn it is the one message that `write` appends.
     #[inline(always)]
-    pub fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
+    pub fn send_with(
+        &mut self,
+        pipes: &mut Pipes,
+        write: impl FnOnce(&mut Queue) -> Load,
+    ) -> Result<Delivery, Refusal> {
         let id = self.next(pipes)?;
-        pipes.enqueue(id, message);
+        pipes.enqueue_with(id, write);
         self.advance();
         Ok(Delivery::TAKEN)
     }

@@ -3,7 +3,7 @@
 use super::Socket;
 use crate::engine::{Core, Topic};
 use crate::pattern::Req;
-use crate::{Message, RecvError, RequestError, kind};
+use crate::{IntoMessage, Message, RecvError, RequestError, kind};
 
 impl Socket<kind::Req> {
     /// Sends a request and waits for its reply. Concurrent calls take turns.
@@ -13,7 +13,7 @@ impl Socket<kind::Req> {
     /// its connection, which is replaced, unless [correlation](Self::set_correlate) is on. A ROUTER
     /// sends late replies on to the new connection of a fixed [routing id](Self::set_routing_id),
     /// so with one of those the guarantee needs correlation.
-    pub async fn request(&self, message: impl Into<Message>) -> Result<Message, RequestError> {
+    pub async fn request(&self, message: impl IntoMessage) -> Result<Message, RequestError> {
         let message = message.into();
         let _turn = self.core.request_turn.lock().await;
         let exchange = Exchange::begin(&self.core);

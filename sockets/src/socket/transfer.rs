@@ -2,7 +2,8 @@
 
 use super::Socket;
 use crate::kind::{Receives, Sends};
-use crate::{Closed, Message, RecvError, SendError};
+use crate::queue::SHARE_FROM;
+use crate::{Closed, Delivery, IntoMessage, Message, RecvError, SendError, SocketType};
 
 impl<K: Sends> Socket<K> {
     /// Queues a message for writing. Publishers return a [`Delivery`](crate::Delivery).
@@ -13,7 +14,10 @@ impl<K: Sends> Socket<K> {
     ///
     /// Cancel safe: a send that did not complete has sent nothing.
     #[inline]
-    pub async fn send(&self, message: impl Into<Message>) -> Result<K::Sent, SendError> {
+    pub async fn send(&self, message: impl IntoMessage) -> Result<K::Sent, SendError> {
+        if let Some(delivery) = self.send_lone_frame(&message) {
+            return Ok(delivery.into());
+        }
         let message = message.into();
         match self.core.send(&message).await {
             Ok(delivery) => Ok(delivery.into()),
@@ -24,9 +28,19 @@ impl<K: Sends> Socket<K> {
     /// Like [`send`](Self::send), but hands the message back in [`SendError::Full`] rather than
     /// wait.
     #[inline]
-    pub fn try_send(&self, message: impl Into<Message>) -> Result<K::Sent, SendError> {
+    pub fn try_send(&self, message: impl IntoMessage) -> Result<K::Sent, SendError> {
+        if let Some(delivery) = self.send_lone_frame(&message) {
+            return Ok(delivery.into());
+        }
         let message = message.into();
         self.core.try_send(&message).map(Into::into).map_err(|refusal| refusal.with(message))
+    }
+
+    #[inline(always)]
+    pub(crate) fn send_lone_frame(&self, message: &impl IntoMessage) -> Option<Delivery> {
+        use SocketType::{Dealer, Pub, Push, XPub};
+        let frame = message.as_lone_frame().filter(|frame| frame.len() < SHARE_FROM)?;
+        matches!(K::TYPE, Push | Dealer | Pub | XPub).then(|| self.core.send_frame(frame))?
     }
 
     /// Waits until all that is queued now has reached the kernel, or has been dropped because its

@@ -133,6 +133,15 @@ impl Pattern for Publisher {
         Ok(delivery)
     }
 
+    fn send_frame(&mut self, pipes: &mut Pipes, frame: &[u8]) -> Option<Delivery> {
+        if self.last_requester.is_some() || self.last_values.capacity() > 0 {
+            return None;
+        }
+        self.gather(pipes, frame);
+        let is_plain = !self.fan_out.audience().is_empty() && !self.fan_out.is_anyone_full(pipes);
+        is_plain.then(|| self.fan_out.send_with(pipes, |outbox| outbox.push_frame(frame, false)))
+    }
+
     fn check_send(&mut self, pipes: &mut Pipes, first_frame: Option<&[u8]>) -> Result<(), Refusal> {
         let Some(frame) = first_frame.filter(|_| self.nodrop) else { return Ok(()) };
         self.address(pipes, frame);
