@@ -1,28 +1,26 @@
 //! What queues cost, measured on the heap of a process that runs one test.
 
-use std::alloc::System;
-
-use cap::Cap;
+use peak_alloc::PeakAlloc;
 use zestmq::{Pub, Pull, Push};
 use zestmq_tests::{Flavour, Place, isolated, until};
 
 use crate::common::*;
 
 #[global_allocator]
-static HEAP: Cap<System> = Cap::new(System, usize::MAX);
+static HEAP: PeakAlloc = PeakAlloc;
 
 /// The process keeps this much of the buffers that sockets have finished with.
 const RECYCLED: usize = 8 * MIB;
 
 fn alone<F: Future<Output = ()>>(test: impl FnOnce(usize) -> F + Send + 'static) {
     if isolated("") {
-        Flavour::CurrentThread.run(|| test(HEAP.allocated()));
+        Flavour::CurrentThread.run(|| test(HEAP.current_usage()));
     }
 }
 
 #[track_caller]
 fn assert_grown_less_than(limit: usize, baseline: usize) {
-    let growth = HEAP.allocated().saturating_sub(baseline);
+    let growth = HEAP.current_usage().saturating_sub(baseline);
     assert!(growth < limit, "the heap grew by {growth} bytes");
 }
 
@@ -49,7 +47,7 @@ fn memory_falls_back_after_a_backlog_drains() {
             let count = BACKLOG / size;
             let push: Push = dialling(&place, hwm(0));
             (0..count).for_each(|number| push.try_send(numbered(number, size)).unwrap());
-            assert!(HEAP.allocated() > baseline + BACKLOG);
+            assert!(HEAP.current_usage() > baseline + BACKLOG);
             assert_grown_less_than(BACKLOG * 5 / 4 + RECYCLED, baseline);
 
             let pull: Pull = bound(&place, hwm(0)).await;
@@ -87,7 +85,7 @@ fn the_last_value_cache_keeps_to_its_size() {
             for topic in 0..10_000 {
                 publisher.try_send(numbered(topic, size)).unwrap();
             }
-            assert!(HEAP.allocated() > baseline + MIB / 2);
+            assert!(HEAP.current_usage() > baseline + MIB / 2);
             assert_grown_less_than(MIB * 3 / 2, baseline);
         }
         publisher.set_last_value_cache(0);
