@@ -71,3 +71,7 @@ pub fn payload(size: usize) -> Vec<u8> {
     bytes.truncate(size);
     bytes
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
