@@ -73,6 +73,17 @@ async fn records_of(process: &mut Process) -> Vec<Value> {
     records
 }
 
+/// mq-bridge's publisher cannot say when it has a subscriber, so it sends `?` until one shows.
+async fn probe_until_heard(bridge: &mut Process, copy: &mut Process) {
+    loop {
+        bridge.write("[{\"id\": null, \"hex\": \"3f\", \"metadata\": {}}]\n").await;
+        bridge.line().await;
+        if timeout(Duration::from_millis(50), copy.shows("{")).await.is_ok() {
+            return drop(copy.line().await);
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Case {
     backend: &'static str,
@@ -110,14 +121,8 @@ impl Case {
             zestmq!("copy -v --from {} --to -?format=normal", self.ours(our_type, &place, true));
         copy.says("listening").await;
         let mut bridge = mq_bridge("send", self.theirs(their_type, &place, false));
-        // Its publisher cannot say when it has a subscriber.
-        while their_type == "pub" {
-            bridge.write("[{\"id\": null, \"hex\": \"3f\", \"metadata\": {}}]\n").await;
-            bridge.line().await;
-            if timeout(Duration::from_millis(50), copy.shows("{")).await.is_ok() {
-                copy.line().await;
-                break;
-            }
+        if their_type == "pub" {
+            probe_until_heard(&mut bridge, &mut copy).await;
         }
         bridge.write(format!("{}\n", json!(sample()))).await;
         let mut records = Vec::new();
