@@ -177,7 +177,7 @@ impl AnySocket {
     }
 
     pub async fn close(&self) {
-        each!(self, socket => drop(socket.close().await));
+        each!(self, socket => _ = socket.close().await);
     }
 
     fn events(&self) -> Events {
