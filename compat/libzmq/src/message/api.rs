@@ -81,25 +81,26 @@ pub unsafe extern "C" fn zmq_msg_close(message: *mut zmq_msg_t) -> c_int {
 /// Moves a frame, leaving `from` empty.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zmq_msg_move(to: *mut zmq_msg_t, from: *mut zmq_msg_t) -> c_int {
-    unsafe { assign(to, from, Frame::take) }
+    unsafe { assign(to, from, Frame::move_from) }
 }
 
 /// Copies a small frame, or shares a large one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zmq_msg_copy(to: *mut zmq_msg_t, from: *mut zmq_msg_t) -> c_int {
-    unsafe { assign(to, from, Frame::share) }
+    unsafe { assign(to, from, Frame::copy_from) }
 }
 
 #[inline(always)]
 unsafe fn assign(
     to: *mut zmq_msg_t,
     from: *mut zmq_msg_t,
-    get: impl FnOnce(&mut Frame) -> Frame,
+    how: impl FnOnce(&mut Frame, &mut Frame),
 ) -> c_int {
     status(|| unsafe {
-        Frame::view(to)?;
-        let frame = get(Frame::borrow(from)?);
-        drop(to.cast::<Frame>().replace(frame));
+        let target = Frame::borrow(to)?;
+        if to != from {
+            how(target, Frame::borrow(from)?);
+        }
         Ok(())
     })
 }

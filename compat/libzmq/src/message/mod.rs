@@ -59,6 +59,8 @@ struct Inline {
 }
 
 impl Body {
+    const EMPTY: Self = Self::Inline(Inline { alignment: [], bytes: [0; INLINE], len: 0 });
+
     #[inline]
     fn with_size(size: usize) -> Result<Self> {
         match size {
@@ -77,8 +79,8 @@ impl Frame {
     }
 
     #[inline]
-    pub fn empty() -> Self {
-        Self::new(Body::Inline(Inline { alignment: [], bytes: [0; INLINE], len: 0 }))
+    fn empty() -> Self {
+        Self::new(Body::EMPTY)
     }
 
     fn lent(loan: Loan) -> Self {
@@ -109,7 +111,7 @@ impl Frame {
         unsafe { Self::view(message).map(|_| &mut *message.cast()) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self) -> &[u8] {
         match &self.body {
             Body::Inline(inline) => &inline.bytes[..inline.len.into()],
@@ -149,14 +151,28 @@ impl Frame {
         (self.body, self.was_shared) = (Body::Received(bytes), false);
     }
 
-    fn share(&mut self) -> Self {
-        self.was_shared |= !matches!(self.body, Body::Inline(_));
-        Self { sender: self.sender.clone(), body: self.body.clone(), ..*self }
+    /// Field by field, because moving a frame that was just built stalls the CPU.
+    #[inline]
+    fn copy_from(&mut self, source: &mut Self) {
+        source.was_shared |= !matches!(source.body, Body::Inline(_));
+        (self.more, self.was_shared, self.maps_ipv4) =
+            (source.more, source.was_shared, source.maps_ipv4);
+        self.sender.clone_from(&source.sender);
+        match &source.body {
+            Body::Block(block) => self.body = Body::Block(block.clone()),
+            body => self.body = body.clone(),
+        }
     }
 
     #[inline]
-    pub fn take(&mut self) -> Self {
-        mem::replace(self, Self::empty())
+    pub fn clear(&mut self) {
+        (self.more, self.was_shared, self.sender) = (false, false, None);
+        self.body = Body::EMPTY;
+    }
+
+    fn move_from(&mut self, source: &mut Self) {
+        mem::swap(self, source);
+        source.clear();
     }
 }
 
@@ -178,7 +194,7 @@ impl Outgoing for &Frame {
 }
 
 impl AsRef<[u8]> for Frame {
-    #[inline]
+    #[inline(always)]
     fn as_ref(&self) -> &[u8] {
         self.bytes()
     }

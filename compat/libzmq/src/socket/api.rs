@@ -140,7 +140,9 @@ pub unsafe extern "C" fn zmq_msg_send(
     boundary(|| {
         let (socket, frame) = unsafe { (Socket::borrow(socket)?, Frame::borrow(message)?) };
         socket.send(&*frame, flags)?;
-        Ok(reported(frame.take().bytes().len()))
+        let size = frame.bytes().len();
+        frame.clear();
+        Ok(reported(size))
     })
 }
 

@@ -62,7 +62,10 @@ impl Socket {
             }
             return Ok(value);
         }
-        let mut message = self.persist(IN, flags, Self::fetch)?;
+        let mut message = match self.fetch() {
+            Err(libc::EAGAIN) => self.wait_and_retry(IN, flags, Self::fetch),
+            outcome => outcome,
+        }?;
         let more = message.len() > 1;
         let outcome = read(&mut message, 0, more);
         if more || outcome.is_err() {
@@ -83,15 +86,19 @@ impl Socket {
     #[inline(always)]
     pub(super) fn receive_into(&mut self, frame: &mut Frame, flags: c_int) -> Result<()> {
         let maps_ipv4 = self.options.is_on(ZMQ_IPV6);
-        self.next_frame(flags, |message, index, more| {
-            match raw::take_shared_frame(message, index) {
-                Some(bytes) => frame.adopt(bytes),
-                None => frame.fill(&message[index])?,
-            }
-            let sender = if more { raw::sender(message) } else { raw::take_sender(message) };
-            (frame.more, frame.maps_ipv4, frame.sender) = (more, maps_ipv4, sender);
-            Ok(())
-        })
+        self.next_frame(
+            flags,
+            #[inline(always)]
+            |message, index, more| {
+                match raw::take_shared_frame(message, index) {
+                    Some(bytes) => frame.adopt(bytes),
+                    None => frame.fill(&message[index])?,
+                }
+                let sender = if more { raw::sender(message) } else { raw::take_sender(message) };
+                (frame.more, frame.maps_ipv4, frame.sender) = (more, maps_ipv4, sender);
+                Ok(())
+            },
+        )
     }
 
     /// The next message, or what is left of the present one. Never waits.

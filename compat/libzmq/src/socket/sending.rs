@@ -47,7 +47,11 @@ impl Socket {
         let has_more = flags & ZMQ_SNDMORE != 0;
         let is_lone_address = !has_more && matches!(self.socket_type(), ZMQ_ROUTER | ZMQ_STREAM);
         if is_first && !is_lone_address {
-            self.persist(OUT, flags, |socket| socket.judge(socket.engine.reserve(frame.as_ref())))?;
+            let reserve = |socket: &mut Self| socket.judge(socket.engine.reserve(frame.as_ref()));
+            match reserve(self) {
+                Err(libc::EAGAIN) => self.wait_and_retry(OUT, flags, reserve),
+                outcome => outcome,
+            }?;
         }
         let mut message = self.staged.take().unwrap_or_default();
         if frame.is_lent() {
@@ -79,7 +83,10 @@ impl Socket {
 
     #[inline(always)]
     pub fn send_message(&mut self, message: &Message, flags: c_int) -> Result<()> {
-        self.persist(OUT, flags, |socket| socket.try_send(message))
+        match self.try_send(message) {
+            Err(libc::EAGAIN) => self.wait_and_retry(OUT, flags, |socket| socket.try_send(message)),
+            outcome => outcome,
+        }
     }
 
     #[inline(always)]

@@ -53,27 +53,14 @@ impl Socket {
         self.pollfd().fd
     }
 
-    /// Repeats `attempt` while it gives `EAGAIN`, for as long as the flags and the direction's
-    /// timeout allow.
-    #[inline(always)]
-    pub(super) fn persist<T>(
+    /// After a first `EAGAIN`, repeats `attempt` for as long as it gives that, and the flags and
+    /// the direction's timeout allow.
+    #[inline(never)]
+    pub(super) fn wait_and_retry<T>(
         &mut self,
         direction: c_short,
         flags: c_int,
         mut attempt: impl FnMut(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        match attempt(self) {
-            Err(libc::EAGAIN) => self.wait_and_retry(direction, flags, &mut attempt),
-            outcome => outcome,
-        }
-    }
-
-    #[inline(never)]
-    fn wait_and_retry<T>(
-        &mut self,
-        direction: c_short,
-        flags: c_int,
-        attempt: &mut impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let timeout = self.options[if direction == IN { ZMQ_RCVTIMEO } else { ZMQ_SNDTIMEO }];
         let mut deadline = Deadline::after(if flags & ZMQ_DONTWAIT == 0 { timeout } else { 0 });
