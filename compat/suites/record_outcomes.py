@@ -1,13 +1,19 @@
 """A pytest plugin that writes each test's outcome, and each libzmq that was loaded, to files."""
 
 from pathlib import Path
-
-import pytest
+from typing import Protocol
 
 outcomes: dict[str, str] = {}
 
 
-def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+class Report(Protocol):
+    """The part of pytest's TestReport that is used here."""
+
+    nodeid: str
+    outcome: str
+
+
+def pytest_runtest_logreport(report: Report) -> None:
     if outcomes.get(report.nodeid, "passed") == "passed":
         outcomes[report.nodeid] = report.outcome
 
