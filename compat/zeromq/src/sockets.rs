@@ -137,8 +137,7 @@ macro_rules! senders {
 }
 
 senders!(deal: PushSocket, DealerSocket, DealerSendHalf);
-senders!(broadcast: PubSocket, XPubSocket);
-senders!(send_upstream: XSubSocket);
+senders!(broadcast: PubSocket, XPubSocket, XSubSocket);
 senders!(route: RouterSocket, RouterSendHalf);
 senders!(send: RepSocket);
 

@@ -2,6 +2,7 @@
 
 mod attach;
 mod monitor;
+mod write_through;
 
 use std::collections::{HashMap, HashSet};
 use std::future::poll_fn;
@@ -13,11 +14,12 @@ use futures::channel::mpsc;
 use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 use zestmq::kind::{Kind, Receives, Sends, Subscribes};
-use zestmq::{PeerId, RequestError, Subscription, raw};
+use zestmq::{PeerId, RequestError, SendError, Subscription, raw};
 
 pub use attach::Binding;
 pub use monitor::SocketEvent;
 
+use self::write_through::WriteThrough;
 use crate::util::PeerIdentity;
 use crate::{SocketOptions, SocketType, ZmqError, ZmqMessage, ZmqResult};
 
@@ -58,6 +60,7 @@ pub(crate) struct Backend<K: Kind> {
     connected: Mutex<HashMap<PeerId, PeerIdentity>>,
     /// A send that must give up if the last peer leaves.
     dealing: AtomicWaker,
+    write_through: WriteThrough,
 }
 
 impl<K: Kind> Backend<K> {
@@ -80,6 +83,7 @@ impl<K: Kind> Backend<K> {
             dialled: Mutex::default(),
             connected: Mutex::default(),
             dealing: AtomicWaker::new(),
+            write_through: WriteThrough::new(socket_type),
         });
         backend.follow_events();
         backend
@@ -90,7 +94,7 @@ impl<K: Sends> Backend<K> {
     #[inline]
     pub async fn send(&self, message: ZmqMessage) -> ZmqResult<()> {
         let outcome = self.socket.send(message.to_engine()).await;
-        outcome.map(drop).map_err(|error| ZmqError::of_send(error, message))
+        self.conclude(outcome.map(drop), message)
     }
 
     /// A message with no frames is no error here: it just matches nobody.
@@ -119,27 +123,26 @@ impl<K: Sends> Backend<K> {
             }
             self.dealing.register(cx.waker());
             if self.connected.lock().is_empty() {
-                return Poll::Ready(Err(zestmq::SendError::Full(zestmq::Message::new())));
+                return Poll::Ready(Err(SendError::Full(zestmq::Message::new())));
             }
             Poll::Pending
         });
-        outcome.await.map_err(|error| ZmqError::of_send(error, message))
+        self.conclude(outcome.await, message)
+    }
+
+    #[inline]
+    fn conclude(&self, outcome: Result<(), SendError>, message: ZmqMessage) -> ZmqResult<()> {
+        outcome.map_err(|error| ZmqError::of_send(error, message))?;
+        self.write_through.after_queueing(&self.raw);
+        Ok(())
     }
 }
 
-/// Callers may block the runtime's only thread straight after these, so each writes at once.
 impl<K: Subscribes> Backend<K> {
     pub fn subscribe(&self, change: Subscription<'_>) -> ZmqResult<()> {
         self.raw.change_subscription(change).map_err(ZmqError::closed)?;
-        self.raw.write_now();
+        self.write_through.after_queueing(&self.raw);
         Ok(())
-    }
-
-    pub async fn send_upstream(&self, message: ZmqMessage) -> ZmqResult<()>
-    where
-        K: Sends,
-    {
-        self.broadcast(message).await.inspect(|()| self.raw.write_now())
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::channel::mpsc;
 use zestmq::kind::Kind;
-use zestmq::{Address, Event, EventKind, PeerId};
+use zestmq::{Address, Cause, Event, EventKind, PeerId};
 
 use super::Backend;
 use crate::util::PeerIdentity;
@@ -81,6 +81,8 @@ impl<K: Kind> Backend<K> {
                 self.dealing.wake();
                 self.reports_departures().then_some(SocketEvent::Disconnected(identity))
             }
+            // This is also how a cancelled `connect` ends, when it is no longer on the list.
+            EventKind::HandshakeFailed(Cause::Closed) => None,
             EventKind::AcceptFailed(cause) | EventKind::HandshakeFailed(cause) if !is_dialled => {
                 Some(SocketEvent::AcceptFailed(ZmqError::of_connection(cause)))
             }
