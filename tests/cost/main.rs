@@ -118,6 +118,6 @@ fn a_request_is_written_before_send_returns() {
     let (runtime, req, rep) = (runtime(), Req::new(), Rep::new());
     join(&runtime, &rep, &req);
     runtime.block_on(converse(&req, &rep));
-    req.try_send(&BODY).unwrap();
+    req.try_send(BODY).unwrap();
     assert_eq!(req.stats().sent().messages(), ROUND_TRIPS + 1);
 }
