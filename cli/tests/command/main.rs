@@ -7,6 +7,7 @@ mod cat;
 mod delivery;
 mod files;
 mod formats;
+mod perf;
 mod process;
 mod proxy;
 mod routes;

@@ -1,6 +1,7 @@
 //! The task of one TCP or IPC connection. Reading and writing never wait for each other.
 
 use std::future::poll_fn;
+use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -25,6 +26,10 @@ const TALKATIVE_GRACE: Duration = Duration::from_secs(5);
 const AFTERLIFE: Duration = Duration::from_secs(60);
 /// More than the kernel can hold of a peer that is gone.
 const MOST_SALVAGED: usize = 32 << 20;
+
+/// Under busy polling: how many reads, of what size, come between two turns of the runtime.
+const SPINS: usize = 32;
+const SPIN_READ: usize = 1024;
 
 struct Connection<'a> {
     owner: &'a Owner,
@@ -122,9 +127,7 @@ impl<'a> Connection<'a> {
         if self.has_command {
             self.write(cx)?;
         }
-        if self.busy_until.is_some_and(|until| Instant::now() < until) {
-            // The peer may be waiting for this very core.
-            std::thread::yield_now();
+        if self.is_busy() {
             yield_to_runtime(cx);
         }
         Ok(has_room)
@@ -150,7 +153,7 @@ impl<'a> Connection<'a> {
     /// Returns whether the inbox has room for more.
     fn read(&mut self, cx: &mut Context<'_>, size: usize) -> Result<bool, Cause> {
         let mut turn = 0;
-        while let Poll::Ready(length) = self.reader.poll_read(cx, size) {
+        while let Poll::Ready(length) = self.poll_read(cx, size, turn == 0) {
             turn += Some(length?).filter(|&length| length > 0).ok_or(Cause::ClosedByPeer)?;
             self.stay_busy();
             if let Some(pulse) = &mut self.pulse {
@@ -166,6 +169,28 @@ impl<'a> Connection<'a> {
             }
         }
         Ok(true)
+    }
+
+    /// Under busy polling, asks the kernel itself rather than wait for the runtime to notice data.
+    fn poll_read(
+        &mut self,
+        cx: &mut Context<'_>,
+        size: usize,
+        may_spin: bool,
+    ) -> Poll<io::Result<usize>> {
+        let polled = self.reader.poll_read(cx, size);
+        if polled.is_ready() || !may_spin || !self.is_busy() {
+            return polled;
+        }
+        for _ in 0..SPINS {
+            match self.reader.read_now(SPIN_READ) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                outcome => return Poll::Ready(outcome),
+            }
+        }
+        // The peer may be waiting for this very core.
+        std::thread::yield_now();
+        Poll::Pending
     }
 
     /// Acts on what has been read. Returns whether the inbox has room for more.
@@ -194,7 +219,7 @@ impl<'a> Connection<'a> {
     fn salvage(&mut self) -> Option<Cause> {
         let mut total = 0;
         while total < MOST_SALVAGED {
-            match self.reader.read_now().ok()? {
+            match self.reader.read_now(CHUNK).ok()? {
                 0 => return Some(Cause::ClosedByPeer),
                 length => total += length,
             }
@@ -216,6 +241,10 @@ impl<'a> Connection<'a> {
             self.has_command = true;
         }
         Ok(())
+    }
+
+    fn is_busy(&self) -> bool {
+        self.busy_until.is_some_and(|until| Instant::now() < until)
     }
 
     fn stay_busy(&mut self) {

@@ -66,9 +66,9 @@ impl Reader {
     }
 
     /// Reads what the kernel has now, even if the runtime has not noticed it yet.
-    pub fn read_now(&mut self) -> io::Result<usize> {
-        let (limit, start) = (self.make_room(CHUNK), self.buffer.len());
-        self.buffer.resize(start + limit.min(CHUNK), 0);
+    pub fn read_now(&mut self, size: usize) -> io::Result<usize> {
+        let (limit, start) = (self.make_room(size), self.buffer.len());
+        self.buffer.resize(start + limit.min(size), 0);
         let result = self.half.read_now(&mut self.buffer[start..]);
         self.buffer.truncate(start + *result.as_ref().unwrap_or(&0));
         result
