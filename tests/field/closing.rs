@@ -81,24 +81,24 @@ async fn a_slow_receiver_gets_all_from_a_sender_that_left() {
     for sender_is_libzmq in [true, false] {
         for place in Place::tcp_and_ipc() {
             let pull = Pull::with_options(cramped());
-            pull.bind(&place).await.unwrap();
             let (first, rest) = (frames(["fills the queue"]), last_words());
-            let is_full = until(|| pull.stats().unread().messages() == 1);
             if sender_is_libzmq {
                 let libzmq = Libzmq::start();
                 let push = libzmq.socket("PUSH").await;
-                push.set("SNDBUF", 1 << 20).await;
                 push.connect(&place).await;
                 push.send(&first).await;
-                is_full.await;
                 push.send_all(rest.clone()).await;
+                // Queued first, so that they leave in a few writes. A Unix socket holds only about
+                // a hundred, however small, and libzmq would wait for ever to make the rest.
+                pull.bind(&place).await.unwrap();
                 drop(push);
                 libzmq.terminate().await;
             } else {
+                pull.bind(&place).await.unwrap();
                 let push = Push::with_options(eager().linger(Duration::from_millis(100)));
                 push.connect(&place).unwrap();
                 push.send(first.clone()).await.unwrap();
-                is_full.await;
+                until(|| pull.stats().unread().messages() == 1).await;
                 rest.iter().for_each(|message| push.try_send(message.clone()).unwrap());
                 push.flush().await.unwrap();
                 assert_eq!(push.close().await.unsent(), 0);
