@@ -16,7 +16,7 @@ use futures::future::{join, join_all};
 use tokio::time::sleep;
 use zestmq::SocketType::{self, Pub, Pull, Push, Sub};
 use zestmq::{Cause, Events, Options};
-use zestmq_tests::libzmq::{self, Libzmq};
+use zestmq_tests::libzmq::Libzmq;
 use zestmq_tests::{Flavour, isolated, until};
 
 use hosts::{FAR, NEAR, far_libzmq, lose, packets_lost};
@@ -110,11 +110,6 @@ impl Flow {
         let Node::Zestmq(audited) = &self.near else { unreachable!() };
         audited
     }
-
-    fn far_socket(&self) -> &libzmq::Socket {
-        let Node::Libzmq(_, socket) = &self.far else { unreachable!() };
-        socket
-    }
 }
 
 /// Waits until every flow has delivered `more` messages beyond those sent so far.
@@ -168,13 +163,11 @@ fn packet_loss_and_a_short_partition_lose_no_message() {
 fn traffic_resumes_after_a_partition_that_ends_every_connection() {
     scenario(true, async |flows| {
         let mut events: Vec<Events> = flows.iter().map(Flow::events).collect();
-        for flow in flows {
-            flow.far_socket().events_so_far().await;
-        }
         lose(100);
-        for (flow, events) in flows.iter().zip(&mut events) {
+        // libzmq may never notice: once its kernel buffer is full it sends no ping to time out.
+        // It then finds the connection reset when the link is back.
+        for events in &mut events {
             while !matches!(events.recv().await.unwrap().cause(), Some(Cause::HeartbeatTimeout)) {}
-            flow.far_socket().wait_for("DISCONNECTED").await;
         }
         lose(0);
         deliver(flows, 20).await;
