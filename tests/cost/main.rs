@@ -121,3 +121,25 @@ fn a_request_is_written_before_send_returns() {
     req.try_send(BODY).unwrap();
     assert_eq!(req.stats().sent().messages(), ROUND_TRIPS + 1);
 }
+
+#[test]
+fn a_send_that_waits_is_not_polled_again() {
+    let (runtime, push) = (runtime(), Push::new());
+    for size in [64, 2 << 20] {
+        let (mut sending, mut polls) = (Box::pin(push.send(vec![0; size])), 0);
+        let counted = std::future::poll_fn(|cx| {
+            polls += 1;
+            sending.as_mut().poll(cx)
+        });
+        // This set polls its future only when that future's own waker fires.
+        let mut waiting = futures::stream::FuturesUnordered::from_iter([counted]);
+        runtime.block_on(async {
+            for _ in 0..20 {
+                assert!(futures::poll!(futures::StreamExt::next(&mut waiting)).is_pending());
+                tokio::task::yield_now().await;
+            }
+        });
+        drop(waiting);
+        assert_eq!(polls, 1, "{size} bytes");
+    }
+}

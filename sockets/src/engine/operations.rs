@@ -56,8 +56,9 @@ impl State {
         if self.credit == 0 || frames.wrapping_sub(1) >= most_frames || bytes > most_bytes {
             return None;
         }
+        let delivery = self.pattern.send(&mut self.pipes, message).ok()?;
         self.spend(bytes);
-        self.pattern.send(&mut self.pipes, message).ok()
+        Some(delivery)
     }
 
     fn send(&mut self, message: &Message) -> Result<Delivery, Refusal> {
@@ -151,8 +152,9 @@ impl Core {
             if state.credit == 0 || frame.len() > state.pipes.largest_message.1 {
                 return None;
             }
+            let delivery = state.pattern.send_frame(&mut state.pipes, frame)?;
             state.spend(frame.len());
-            state.pattern.send_frame(&mut state.pipes, frame)
+            Some(delivery)
         })
     }
 
