@@ -15,7 +15,7 @@ mod waiting;
 
 use std::any::Any;
 use std::mem;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use bytes::Bytes;
 use tokio::runtime::Handle;
@@ -25,7 +25,7 @@ pub use operations::Refusal;
 pub(crate) use operations::yield_to_runtime;
 pub(crate) use origin::{Binding, Origin, Role};
 pub(crate) use pipe::{Flushed, Pipe};
-pub(crate) use pipes::Pipes;
+pub(crate) use pipes::{Lanes, Pipes};
 pub(crate) use waiting::{Topic, Wait};
 
 use crate::event::Hub;
@@ -61,6 +61,8 @@ pub(crate) struct State {
     /// The work that callers may do before they must let other tasks run. None once it is closed,
     /// so that the usual case has one thing to check.
     credit: usize,
+    /// How many more sends and receives the pattern decides before it is asked for lanes.
+    until_lanes: u8,
     /// False for callers that have a thread to themselves.
     pub cooperative: bool,
 }
@@ -81,6 +83,7 @@ impl Core {
                 bindings: Vec::new(),
                 dropped_before_close: None,
                 credit: operations::CREDIT,
+                until_lanes: operations::STREAK,
                 cooperative: true,
             }),
             socket_type,
@@ -94,7 +97,12 @@ impl Core {
     /// Runs `action` under the lock, and then its effects.
     #[inline(always)]
     pub fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = lock(&self.state);
+        Self::act(lock(&self.state), action)
+    }
+
+    #[inline(always)]
+    fn act<T>(mut state: MutexGuard<'_, State>, action: impl FnOnce(&mut State) -> T) -> T {
+        state.close_lanes();
         let result = action(&mut state);
         if !state.pipes.effects.is_empty() {
             Self::unlock_and_run(state);
@@ -103,7 +111,7 @@ impl Core {
     }
 
     #[inline(never)]
-    fn unlock_and_run(mut state: std::sync::MutexGuard<'_, State>) {
+    fn unlock_and_run(mut state: MutexGuard<'_, State>) {
         let effects = mem::take(&mut state.pipes.effects);
         drop(state);
         effects.run();
@@ -112,6 +120,7 @@ impl Core {
     /// Like [`with`](Self::with), for callers who must release a lock of their own first.
     pub fn with_deferred<T>(&self, later: &mut Effects, action: impl FnOnce(&mut State) -> T) -> T {
         let mut state = lock(&self.state);
+        state.close_lanes();
         let result = action(&mut state);
         later.append(&mut state.pipes.effects);
         result

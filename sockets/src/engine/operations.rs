@@ -4,14 +4,16 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::task::{Context, Poll};
 
-use super::{Core, State, Topic, Wait};
+use super::{Core, Lanes, State, Topic, Wait};
 use crate::pattern::Subscriber;
-use crate::{Closed, Delivery, Limit, Message, RecvError, SendError, Subscription};
+use crate::{Closed, Delivery, Limit, Message, RecvError, SendError, Subscription, lock};
 
 /// A loop that never has to wait must still let the runtime accept, write and fire timers. tokio's
 /// own budget of 128 operations would cap batches, so callers yield after about this many bytes.
 pub(super) const CREDIT: usize = 1 << 20;
 const COST_PER_MESSAGE: usize = 128;
+/// Opening and closing lanes costs about as much as two messages, so it is not tried for each.
+pub(super) const STREAK: u8 = 8;
 
 /// Why a send did not go through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,14 +53,22 @@ impl State {
     /// The usual case of a send, and no more. The others are left to [`send`](Self::send).
     #[inline(always)]
     fn send_quickly(&mut self, message: &Message) -> Option<Delivery> {
-        let (frames, bytes) = (message.len(), message.byte_len());
-        let (most_frames, most_bytes) = self.pipes.largest_message;
-        if self.credit == 0 || frames.wrapping_sub(1) >= most_frames || bytes > most_bytes {
-            return None;
-        }
         let delivery = self.pattern.send(&mut self.pipes, message).ok()?;
-        self.spend(bytes);
+        self.spend(1, message.byte_len());
         Some(delivery)
+    }
+
+    #[inline(always)]
+    fn send_frame(&mut self, frame: &[u8]) -> Option<Delivery> {
+        let delivery = self.pattern.send_frame(&mut self.pipes, frame)?;
+        self.spend(1, frame.len());
+        Some(delivery)
+    }
+
+    #[inline(always)]
+    fn allows(&self, frames: usize, bytes: usize) -> bool {
+        let (most_frames, most_bytes) = self.pipes.largest_message;
+        frames.wrapping_sub(1) < most_frames && bytes <= most_bytes
     }
 
     fn send(&mut self, message: &Message) -> Result<Delivery, Refusal> {
@@ -72,7 +82,7 @@ impl State {
         } else if message.byte_len() > most_bytes {
             Err(Refusal::TooManyBytes(most_bytes))
         } else {
-            self.spend(message.byte_len());
+            self.spend(1, message.byte_len());
             self.pattern.send(&mut self.pipes, message)
         }
     }
@@ -80,11 +90,8 @@ impl State {
     /// The usual case of a receive, and no more. The others are left to [`recv`](Self::recv).
     #[inline(always)]
     fn recv_quickly(&mut self) -> Option<Message> {
-        if self.credit == 0 {
-            return None;
-        }
         let message = self.pattern.recv(&mut self.pipes)?;
-        self.spend(if message.shared().is_empty() { 0 } else { message.byte_len() });
+        self.spend(1, if message.shared().is_empty() { 0 } else { message.byte_len() });
         Some(message)
     }
 
@@ -95,7 +102,7 @@ impl State {
             Err(RecvError::OutOfTurn)
         } else {
             let message = self.pattern.recv(&mut self.pipes).ok_or(RecvError::Empty)?;
-            self.spend(message.byte_len());
+            self.spend(1, message.byte_len());
             Ok(message)
         }
     }
@@ -113,8 +120,31 @@ impl State {
     }
 
     #[inline]
-    fn spend(&mut self, bytes: usize) {
-        self.credit = self.credit.saturating_sub(COST_PER_MESSAGE + bytes);
+    fn spend(&mut self, messages: usize, bytes: usize) {
+        self.credit = self.credit.saturating_sub(messages * COST_PER_MESSAGE + bytes);
+    }
+
+    #[inline(always)]
+    fn consider_lanes(&mut self) {
+        self.until_lanes -= 1;
+        if self.until_lanes == 0 {
+            self.until_lanes = STREAK;
+            if self.credit > 0 {
+                self.pattern.open_lanes(&mut self.pipes);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn close_lanes(&mut self) {
+        #[inline(never)]
+        fn close(state: &mut State) {
+            let carried = state.pipes.close_lanes();
+            state.spend(carried.messages, carried.payload);
+        }
+        if self.pipes.lanes.is_open {
+            close(self);
+        }
     }
 
     /// Returns whether the credit had run out.
@@ -140,22 +170,44 @@ pub(crate) fn yield_to_runtime(cx: &mut Context<'_>) {
 // Each operation tries its usual case first, in a function whose result fits in registers. Only if
 // that fails does it take the lock again, to find out why and perhaps to wait.
 impl Core {
+    /// Tries a lane, and then the pattern. Neither is tried for what is not `allowed`.
+    #[inline(always)]
+    fn quickly<T>(
+        &self,
+        allowed: impl FnOnce(&State) -> bool,
+        by_lane: impl FnOnce(&mut Lanes) -> Option<T>,
+        by_pattern: impl FnOnce(&mut State) -> Option<T>,
+    ) -> Option<T> {
+        let mut state = lock(&self.state);
+        if !allowed(&state) {
+            return None;
+        } else if let Some(outcome) = by_lane(&mut state.pipes.lanes) {
+            return Some(outcome);
+        }
+        Self::act(state, |state| {
+            let outcome = (state.credit > 0).then(|| by_pattern(state))??;
+            state.consider_lanes();
+            Some(outcome)
+        })
+    }
+
     #[inline(never)]
     fn send_quickly(&self, message: &Message) -> Option<Delivery> {
-        self.with(|state| state.send_quickly(message))
+        self.quickly(
+            |state| state.allows(message.len(), message.byte_len()),
+            |lanes| lanes.outbound.push(message),
+            |state| state.send_quickly(message),
+        )
     }
 
     /// The usual case of sending one frame that is small enough to copy.
     #[inline(never)]
     pub fn send_frame(&self, frame: &[u8]) -> Option<Delivery> {
-        self.with(|state| {
-            if state.credit == 0 || frame.len() > state.pipes.largest_message.1 {
-                return None;
-            }
-            let delivery = state.pattern.send_frame(&mut state.pipes, frame)?;
-            state.spend(frame.len());
-            Some(delivery)
-        })
+        self.quickly(
+            |state| frame.len() <= state.pipes.largest_message.1,
+            |lanes| lanes.outbound.push_frame(frame),
+            |state| state.send_frame(frame),
+        )
     }
 
     #[inline]
@@ -223,7 +275,7 @@ impl Core {
 
     #[inline(never)]
     fn recv_quickly(&self) -> Option<Message> {
-        self.with(State::recv_quickly)
+        self.quickly(|_| true, |lanes| lanes.inbound.pop(), State::recv_quickly)
     }
 
     #[inline]

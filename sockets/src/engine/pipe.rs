@@ -140,6 +140,12 @@ impl Pipe {
         load
     }
 
+    #[inline(always)]
+    pub fn note_enqueued(&mut self, load: Load) {
+        self.stats.accepted += load.into();
+        self.enqueued += load.messages as u64;
+    }
+
     /// How many of the first messages to be queued are known to be written or dropped.
     pub fn dequeued(&self) -> u64 {
         match self.in_flight.messages {

@@ -32,6 +32,11 @@ impl Pattern for Dealer {
         self.incoming.can_recv(pipes)
     }
 
+    fn open_lanes(&mut self, pipes: &mut Pipes) {
+        self.outgoing.open_lane(pipes);
+        self.incoming.open_lane(pipes);
+    }
+
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.incoming.offer(pipes, id);
     }

@@ -74,6 +74,10 @@ pub(crate) trait Pattern: Any + Send {
         false
     }
 
+    /// Opens a lane in each direction in which it would treat every message alike, until the next
+    /// change to its pipes or settings.
+    fn open_lanes(&mut self, pipes: &mut Pipes) {}
+
     /// Messages have arrived in the pipe's inbox.
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
         pipes.discard_all(id, DiscardReason::Unwanted);

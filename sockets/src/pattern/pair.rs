@@ -1,5 +1,7 @@
 //! PAIR: one peer at a time.
 
+use bytes::Bytes;
+
 use super::Pattern;
 use crate::engine::{Pipes, Refusal};
 use crate::routing::FairQueue;
@@ -38,6 +40,13 @@ impl Pattern for Pair {
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {
         self.incoming.can_recv(pipes)
+    }
+
+    fn open_lanes(&mut self, pipes: &mut Pipes) {
+        if let Ok(id) = self.destination(pipes) {
+            pipes.open_outbound_lane(&[id], Bytes::new());
+        }
+        self.incoming.open_lane(pipes);
     }
 
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {

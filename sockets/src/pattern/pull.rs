@@ -17,6 +17,10 @@ impl Pattern for Pull {
         self.0.can_recv(pipes)
     }
 
+    fn open_lanes(&mut self, pipes: &mut Pipes) {
+        self.0.open_lane(pipes);
+    }
+
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.0.offer(pipes, id);
     }

@@ -21,6 +21,10 @@ impl Pattern for Push {
         self.0.next(pipes).map(drop)
     }
 
+    fn open_lanes(&mut self, pipes: &mut Pipes) {
+        self.0.open_lane(pipes);
+    }
+
     fn writable(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.0.offer(pipes, id);
     }

@@ -107,6 +107,16 @@ impl Pattern for Router {
         self.incoming.can_recv(pipes)
     }
 
+    fn open_lanes(&mut self, pipes: &mut Pipes) {
+        if let Some(id) = self.incoming.only(pipes)
+            && let Some(sender) = pipes[id].profile().filter(|_| pipes[id].joined)
+        {
+            let routing_id = sender.routing_id.clone();
+            pipes.open_outbound_lane(&[id], routing_id.clone());
+            pipes.open_inbound_lane(id, routing_id);
+        }
+    }
+
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.incoming.offer(pipes, id);
     }

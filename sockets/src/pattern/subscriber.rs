@@ -121,6 +121,12 @@ impl Pattern for Subscriber {
         self.next(pipes).is_some()
     }
 
+    fn open_lanes(&mut self, pipes: &mut Pipes) {
+        if self.wants_all() {
+            self.incoming.open_lane(pipes);
+        }
+    }
+
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.incoming.offer(pipes, id);
     }

@@ -282,6 +282,12 @@ impl Queue {
         }
     }
 
+    /// Like [`append`](Self::append), and `other` keeps its messages too.
+    pub fn append_shared(&mut self, other: &mut Self) {
+        self.bytes.append_shared(&mut other.bytes);
+        self.load += other.load;
+    }
+
     /// The wire bytes, for writing.
     pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
         self.bytes.pieces()

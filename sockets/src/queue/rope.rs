@@ -96,6 +96,7 @@ impl Rope {
     /// Turns the tail into a part, so that something can follow it.
     fn seal(&mut self) {
         if self.tail.is_worth_sharing() {
+            self.last_burst = self.tail.len();
             let part = self.tail.share();
             self.push_part(part);
         } else if !self.tail.is_empty() {
@@ -193,6 +194,20 @@ impl Rope {
         if !other.tail.is_empty() {
             self.push_copy(other.front());
             other.next_piece();
+        }
+    }
+
+    /// Appends all of `other`, which keeps it too.
+    pub fn append_shared(&mut self, other: &mut Self) {
+        if other.tail.len() >= SLICE_FROM {
+            other.seal();
+        }
+        let mut consumed = other.offset;
+        for part in iter::once(&other.head).chain(&other.parts).filter(|part| !part.is_empty()) {
+            self.push_shared(part.slice(mem::take(&mut consumed)..));
+        }
+        if !other.tail.is_empty() {
+            self.push_copy(&other.tail[consumed..]);
         }
     }
 }

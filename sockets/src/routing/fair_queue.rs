@@ -1,5 +1,7 @@
 //! Receiving from peers in turn.
 
+use bytes::Bytes;
+
 use super::rotation::Rotation;
 use crate::engine::Pipes;
 use crate::queue::Queue;
@@ -68,6 +70,17 @@ impl FairQueue {
     fn recv_last(&mut self, pipes: &mut Pipes) -> Option<Message> {
         let id = self.next(pipes, |_| true)?;
         self.take(pipes, id)
+    }
+
+    /// The pipe that has messages, if no other has.
+    pub fn only(&self, pipes: &Pipes) -> Option<PeerId> {
+        self.rotation.only().filter(|&id| pipes.get(id).is_some())
+    }
+
+    pub fn open_lane(&self, pipes: &mut Pipes) {
+        if let Some(id) = self.only(pipes) {
+            pipes.open_inbound_lane(id, Bytes::new());
+        }
     }
 
     pub fn can_recv(&mut self, pipes: &mut Pipes) -> bool {

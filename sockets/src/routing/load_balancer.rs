@@ -1,5 +1,7 @@
 //! Sending to peers in turn.
 
+use bytes::Bytes;
+
 use super::rotation::Rotation;
 use crate::engine::{Pipe, Pipes, Refusal};
 use crate::queue::{Load, Queue};
@@ -65,6 +67,14 @@ impl LoadBalancer {
             self.rotation.remove_current();
         }
         Err(Refusal::Full)
+    }
+
+    /// Opens a lane to a pipe that would get every message.
+    pub fn open_lane(&self, pipes: &mut Pipes) {
+        if let Some(id) = self.rotation.only().filter(|&id| pipes[id].is_open() && !pipes[id].lost)
+        {
+            pipes.open_outbound_lane(&[id], Bytes::new());
+        }
     }
 
     /// Ends the turn of the pipe that [`next`](Self::next) returned.

@@ -18,6 +18,12 @@ impl Rotation {
         self.current
     }
 
+    /// The current peer, if no other is waiting.
+    #[inline]
+    pub fn only(&self) -> Option<PeerId> {
+        self.current.filter(|_| self.waiting.is_empty())
+    }
+
     pub fn join(&mut self, id: PeerId) {
         match self.current {
             None => self.current = Some(id),

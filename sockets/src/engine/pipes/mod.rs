@@ -1,6 +1,7 @@
 //! A socket's pipes, and all that a pattern may do with them.
 
 mod inbound;
+mod lanes;
 mod outbound;
 
 use std::ops::{Index, IndexMut};
@@ -8,6 +9,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use slab::Slab;
+
+pub(crate) use lanes::Lanes;
 
 use super::waiting::Waiters;
 use super::{Effects, Origin, Pipe, Topic};
@@ -19,7 +22,7 @@ use crate::{Cause, DropReason, Options, PeerId, Stats};
 const PIPE_OVERHEAD: usize = 2048;
 
 /// A high-water mark.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Mark {
     messages: usize,
     wire: usize,
@@ -33,6 +36,11 @@ impl Mark {
     #[inline]
     fn is_reached_by(self, load: Load) -> bool {
         load.messages >= self.messages || load.wire >= self.wire
+    }
+
+    #[inline]
+    fn is_exceeded_in_both_by(self, load: Load) -> bool {
+        load.messages > self.messages && load.wire > self.wire
     }
 
     #[inline]
@@ -64,6 +72,7 @@ impl IndexMut<PeerId> for Slots {
 
 pub(crate) struct Pipes {
     slots: Slots,
+    pub(super) lanes: Lanes,
     options: Options,
     send_mark: Mark,
     recv_mark: Mark,
@@ -105,6 +114,7 @@ impl Pipes {
     pub fn new(options: Options) -> Self {
         let mut pipes = Self {
             slots: Slots::default(),
+            lanes: Lanes::default(),
             options: Options::default(),
             send_mark: Mark::new(0, 0),
             recv_mark: Mark::new(0, 0),

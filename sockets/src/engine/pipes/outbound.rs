@@ -48,8 +48,8 @@ impl Pipes {
         }
         let pipe = &mut self.slots[id];
         let was_idle = pipe.queued().messages == 0;
-        pipe.stats.accepted += write(&mut pipe.outbox).into();
-        pipe.enqueued += 1;
+        let load = write(&mut pipe.outbox);
+        pipe.note_enqueued(load);
         if was_idle {
             pipe.start_writing(&mut self.effects);
         }

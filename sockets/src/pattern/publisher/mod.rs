@@ -96,6 +96,12 @@ impl Publisher {
         self.enforce(pipes, id, decision).map(drop).map_err(ApprovalError::Limit)
     }
 
+    /// Whether a send has nothing to do but queue to its audience.
+    #[inline(always)]
+    fn is_plain(&self) -> bool {
+        self.last_requester.is_none() && self.last_values.capacity() == 0
+    }
+
     #[inline(always)]
     fn gather(&mut self, pipes: &mut Pipes, frame: &[u8]) {
         self.fan_out.clear();
@@ -134,12 +140,12 @@ impl Pattern for Publisher {
     }
 
     fn send_frame(&mut self, pipes: &mut Pipes, frame: &[u8]) -> Option<Delivery> {
-        if self.last_requester.is_some() || self.last_values.capacity() > 0 {
+        if !self.is_plain() {
             return None;
         }
         self.gather(pipes, frame);
-        let is_plain = !self.fan_out.audience().is_empty() && !self.fan_out.is_anyone_full(pipes);
-        is_plain.then(|| self.fan_out.send_with(pipes, |outbox| outbox.push_frame(frame, false)))
+        let is_taken = !self.fan_out.audience().is_empty() && !self.fan_out.is_anyone_full(pipes);
+        is_taken.then(|| self.fan_out.send_with(pipes, |outbox| outbox.push_frame(frame, false)))
     }
 
     fn check_send(&mut self, pipes: &mut Pipes, first_frame: Option<&[u8]>) -> Result<(), Refusal> {
@@ -164,6 +170,13 @@ impl Pattern for Publisher {
 
     fn can_recv(&mut self, _: &mut Pipes) -> bool {
         self.notices.as_ref().is_some_and(|notices| !notices.is_empty())
+    }
+
+    fn open_lanes(&mut self, pipes: &mut Pipes) {
+        if self.is_plain() && !self.invert && self.in_force.has_only_the_empty_topic() {
+            self.gather(pipes, &[]);
+            pipes.open_outbound_lane(self.fan_out.audience(), Bytes::new());
+        }
     }
 
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {

@@ -38,6 +38,11 @@ impl Subscriptions {
         self.by_topic.len()
     }
 
+    /// Whether every message has the same subscribers.
+    pub fn has_only_the_empty_topic(&self) -> bool {
+        self.by_topic.len() == 1 && self.by_topic.has_empty_key()
+    }
+
     /// The subscribers of each topic that matches this first frame.
     #[inline(always)]
     pub fn matches<'a>(&'a self, frame: &'a [u8]) -> impl Iterator<Item = &'a [PeerId]> {
