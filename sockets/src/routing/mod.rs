@@ -2,6 +2,7 @@
 
 mod fair_queue;
 mod fan_out;
+mod initials;
 mod last_values;
 mod load_balancer;
 mod rotation;

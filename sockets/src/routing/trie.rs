@@ -4,6 +4,8 @@ use std::{fmt, iter, mem};
 
 use smallvec::SmallVec;
 
+use super::initials::Initials;
+
 /// Longer topics become chains of nodes, so that splitting or merging a node never costs more
 /// than this, however long the topics of other peers are.
 const LONGEST_LABEL: usize = 256;
@@ -14,42 +16,81 @@ pub struct Trie<V> {
     len: usize,
 }
 
+/// Most nodes are leaves, and a large trie is as fast as its leaves are small.
 struct Node<V> {
     label: SmallVec<[u8; 16]>,
-    /// The first byte of each child's label.
-    initials: SmallVec<[u8; 16]>,
-    children: Vec<Node<V>>,
+    fork: Option<Box<Fork<V>>>,
     value: Option<V>,
+}
+
+struct Fork<V> {
+    /// The first byte of each child's label.
+    initials: Initials,
+    /// Never empty.
+    children: Vec<Node<V>>,
 }
 
 impl<V> Node<V> {
     fn new(label: &[u8]) -> Self {
-        Self { label: label.into(), initials: SmallVec::new(), children: Vec::new(), value: None }
+        Self { label: label.into(), fork: None, value: None }
     }
 
+    fn children(&self) -> &[Self] {
+        self.fork.as_ref().map_or(&[], |fork| &fork.children)
+    }
+
+    fn children_mut(&mut self) -> &mut [Self] {
+        self.fork.as_mut().map_or(&mut [], |fork| &mut fork.children)
+    }
+
+    fn take_children(&mut self) -> Vec<Self> {
+        self.fork.take().map(|fork| fork.children).unwrap_or_default()
+    }
+
+    /// The child whose label begins as `key` does.
     #[inline(always)]
-    fn position(&self, key: &[u8]) -> Option<usize> {
-        let first = key.first()?;
-        self.initials.iter().position(|initial| initial == first)
+    fn candidate(&self, key: &[u8]) -> Option<(usize, &Self)> {
+        let fork = self.fork.as_ref()?;
+        let index = fork.initials.find(*key.first()?)?;
+        Some((index, fork.children.get(index)?))
+    }
+
+    /// What follows the label in `key`, given that their first bytes match.
+    #[inline(always)]
+    fn strip_label<'k>(&self, key: &'k [u8]) -> Option<&'k [u8]> {
+        if self.label.len() == 1 {
+            return key.get(1..);
+        }
+        let (start, rest) = key.split_at_checked(self.label.len())?;
+        // Most labels are too short to be worth a call.
+        iter::zip(&self.label, start).all(|(a, b)| a == b).then_some(rest)
     }
 
     /// The child whose whole label begins `key`, and the rest of `key`.
-    #[inline(always)]
     fn step<'k>(&self, key: &'k [u8]) -> Option<(usize, &'k [u8])> {
-        let index = self.position(key)?;
-        let label = &self.children[index].label;
-        let (start, rest) = key.split_at_checked(label.len())?;
-        // The initial is known to match, and most labels have too little else to be worth a call.
-        iter::zip(&label[1..], &start[1..]).all(|(a, b)| a == b).then_some((index, rest))
+        let (index, child) = self.candidate(key)?;
+        Some((index, child.strip_label(key)?))
     }
 
     fn adopt(&mut self, child: Self) -> usize {
-        self.initials.push(child.label[0]);
-        if self.children.is_empty() {
-            self.children.reserve_exact(1);
+        let empty = || Box::new(Fork { initials: Initials::default(), children: Vec::new() });
+        let Fork { initials, children } = &mut **self.fork.get_or_insert_with(empty);
+        initials.set(children.len(), child.label[0]);
+        children.reserve_exact(1);
+        children.push(child);
+        children.len() - 1
+    }
+
+    fn disown(&mut self, index: usize) -> Option<Self> {
+        let Fork { initials, children } = &mut **self.fork.as_mut()?;
+        let child = children.swap_remove(index);
+        children.shrink_to(2 * children.len());
+        match children.get(index) {
+            Some(moved) => initials.set(index, moved.label[0]),
+            None if children.is_empty() => self.fork = None,
+            None => {}
         }
-        self.children.push(child);
-        self.children.len() - 1
+        Some(child)
     }
 
     fn split(&mut self, at: usize) {
@@ -59,21 +100,20 @@ impl<V> Node<V> {
     }
 
     fn merge_with_only_child(&mut self) {
-        if let ([child], None) = (&self.children[..], &self.value)
+        if let ([child], None) = (self.children(), &self.value)
             && !self.label.is_empty()
             && self.label.len() + child.label.len() <= LONGEST_LABEL
+            && let Some(mut child) = self.disown(0)
         {
-            let mut child = self.children.swap_remove(0);
             child.label.insert_from_slice(0, &self.label);
             *self = child;
         }
     }
+}
 
-    fn dismantle(self) {
-        let mut pending = vec![self];
-        while let Some(mut node) = pending.pop() {
-            pending.append(&mut node.children);
-        }
+fn dismantle<V>(mut pending: Vec<Node<V>>) {
+    while let Some(mut node) = pending.pop() {
+        pending.append(&mut node.take_children());
     }
 }
 
@@ -100,7 +140,7 @@ impl<V> Trie<V> {
         let mut node = &mut self.root;
         while !key.is_empty() {
             let (index, rest) = node.step(key)?;
-            (node, key) = (&mut node.children[index], rest);
+            (node, key) = (&mut node.children_mut()[index], rest);
         }
         node.value.as_mut()
     }
@@ -112,9 +152,9 @@ impl<V> Trie<V> {
     {
         let mut node = &mut self.root;
         while !key.is_empty() {
-            let index = (node.position(key))
+            let index = (node.candidate(key).map(|(index, _)| index))
                 .unwrap_or_else(|| node.adopt(Node::new(&key[..key.len().min(LONGEST_LABEL)])));
-            node = &mut node.children[index];
+            node = &mut node.children_mut()[index];
             let common = iter::zip(&node.label, key).take_while(|(a, b)| a == b).count();
             if common < node.label.len() {
                 node.split(common);
@@ -128,19 +168,19 @@ impl<V> Trie<V> {
     /// Removes `key`, and the nodes that only it needed.
     pub fn remove(&mut self, key: &[u8]) -> Option<V> {
         // The rest of the key at the last node on the way that other keys need too.
-        let mut fork = key;
+        let mut needed = key;
         let (mut node, mut rest) = (&mut self.root, key);
         while !rest.is_empty() {
-            if node.value.is_some() || node.children.len() > 1 {
-                fork = rest;
+            if node.value.is_some() || node.children().len() > 1 {
+                needed = rest;
             }
             let (index, after) = node.step(rest)?;
-            (node, rest) = (&mut node.children[index], after);
+            (node, rest) = (&mut node.children_mut()[index], after);
         }
         let value = node.value.take()?;
         self.len -= 1;
-        if node.children.is_empty() {
-            self.prune(key, fork.len());
+        if node.fork.is_none() {
+            self.prune(key, needed.len());
         } else {
             node.merge_with_only_child();
         }
@@ -152,12 +192,10 @@ impl<V> Trie<V> {
         let mut node = &mut self.root;
         while let Some((index, rest)) = node.step(key) {
             if key.len() == length {
-                node.initials.swap_remove(index);
-                node.children.swap_remove(index).dismantle();
-                node.children.shrink_to(2 * node.children.len());
+                dismantle(node.disown(index).into_iter().collect());
                 return node.merge_with_only_child();
             }
-            (node, key) = (&mut node.children[index], rest);
+            (node, key) = (&mut node.children_mut()[index], rest);
         }
     }
 
@@ -169,8 +207,8 @@ impl<V> Trie<V> {
             #[inline(always)]
             move || loop {
                 if mem::replace(&mut is_visited, true) {
-                    let (index, rest) = node.step(text)?;
-                    (node, text) = (&node.children[index], rest);
+                    (_, node) = node.candidate(text)?;
+                    text = node.strip_label(text)?;
                 }
                 if let Some(value) = &node.value {
                     return Some(value);
@@ -188,7 +226,7 @@ impl<V> Trie<V> {
             if let Some(value) = &node.value {
                 visit(&key, value);
             }
-            pending.extend(node.children.iter().rev().map(|child| (child, key.len())));
+            pending.extend(node.children().iter().rev().map(|child| (child, key.len())));
         }
     }
 }
@@ -201,7 +239,7 @@ impl<V> Default for Trie<V> {
 
 impl<V> Drop for Trie<V> {
     fn drop(&mut self) {
-        self.root.children.drain(..).for_each(Node::dismantle);
+        dismantle(self.root.take_children());
     }
 }
 

@@ -87,3 +87,18 @@ fn depth_costs_no_stack() {
     };
     std::thread::Builder::new().stack_size(64 << 10).spawn(deep).unwrap().join().unwrap();
 }
+
+#[test]
+fn a_node_finds_each_of_256_children_as_others_go() {
+    let (mut trie, mut model) = (Trie::default(), BTreeMap::new());
+    let keys = Vec::from_iter((0..=255).map(|step: u8| vec![step.wrapping_mul(37), b'x']));
+    for (serial, key) in (1..).zip(&keys) {
+        *trie.get_or_default(key) = serial;
+        model.insert(key.clone(), serial);
+        assert_same(&mut trie, &model, &keys);
+    }
+    while let Some((key, value)) = model.pop_first() {
+        assert_eq!(trie.remove(&key), Some(value));
+        assert_same(&mut trie, &model, &keys);
+    }
+}
