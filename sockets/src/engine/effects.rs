@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use smallvec::SmallVec;
-
 use crate::Message;
 use crate::queue::Queue;
 
@@ -20,29 +18,52 @@ enum Effect {
     Run(Box<dyn FnOnce() + Send>),
 }
 
+impl Effect {
+    #[inline]
+    fn run(self) {
+        match self {
+            Self::Wake(waker) => waker.wake(),
+            Self::Flush(writer) => writer.flush(),
+            Self::Run(action) => action(),
+        }
+    }
+}
+
 #[derive(Default)]
-pub(crate) struct Effects(SmallVec<[Effect; 4]>);
+pub(crate) struct Effects {
+    /// Apart from the others, because there is seldom more than one.
+    first: Option<Effect>,
+    others: Vec<Effect>,
+}
 
 impl Effects {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.first.is_none()
+    }
+
+    #[inline]
+    fn push(&mut self, effect: Effect) {
+        match self.first {
+            None => self.first = Some(effect),
+            Some(_) => self.others.push(effect),
+        }
     }
 
     /// Wakes the waker in `slot`, if there is one.
     #[inline]
     pub fn wake(&mut self, slot: &mut Option<Waker>) {
         if let Some(waker) = slot.take() {
-            self.0.push(Effect::Wake(waker));
+            self.push(Effect::Wake(waker));
         }
     }
 
     pub fn flush(&mut self, writer: &Arc<dyn Flush>) {
-        self.0.push(Effect::Flush(Arc::clone(writer)));
+        self.push(Effect::Flush(Arc::clone(writer)));
     }
 
     pub fn later(&mut self, action: impl FnOnce() + Send + 'static) {
-        self.0.push(Effect::Run(Box::new(action)));
+        self.push(Effect::Run(Box::new(action)));
     }
 
     /// Drops a value whose destructor may close a descriptor or run a caller's code.
@@ -72,16 +93,17 @@ impl Effects {
     }
 
     pub fn append(&mut self, other: &mut Self) {
-        self.0.append(&mut other.0);
+        if let Some(first) = other.first.take() {
+            self.push(first);
+            self.others.append(&mut other.others);
+        }
     }
 
+    #[inline]
     pub fn run(self) {
-        for effect in self.0 {
-            match effect {
-                Effect::Wake(waker) => waker.wake(),
-                Effect::Flush(writer) => writer.flush(),
-                Effect::Run(action) => action(),
-            }
+        self.first.into_iter().for_each(Effect::run);
+        if !self.others.is_empty() {
+            self.others.into_iter().for_each(Effect::run);
         }
     }
 }

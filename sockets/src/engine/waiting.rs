@@ -41,8 +41,10 @@ impl Waiters {
 
     #[inline]
     pub fn wake_all(&mut self, effects: &mut Effects) {
-        if !self.line.is_empty() {
-            self.line.drain(..).for_each(|(_, waker)| effects.wake(&mut Some(waker)));
+        match self.line.len() {
+            0 => {}
+            1 => effects.wake(&mut self.line.pop().map(|(_, waker)| waker)),
+            _ => self.line.drain(..).for_each(|(_, waker)| effects.wake(&mut Some(waker))),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Reads in large pieces, and sorts what arrives into whole messages and pings.
 
 use std::borrow::Cow;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use std::{io, mem};
 
@@ -21,6 +21,8 @@ const LOOKAHEAD: usize = 128;
 const MOST_TRUSTED: usize = 4 << 20;
 /// A resting reader moves a fragment smaller than this out of its large buffer.
 const SMALL_FRAGMENT: usize = 16 * 1024;
+/// After a read shorter than this the next is no longer, and goes into a buffer that is kept.
+const SMALL_READ: usize = 256;
 /// A peer that pings faster than it reads gets no more answers than this at a time.
 pub(super) const MOST_PINGS: usize = 64;
 
@@ -31,6 +33,7 @@ pub(super) struct Reader {
     /// The length of that frame.
     needed: usize,
     largest_frame: usize,
+    last_read: usize,
     /// `None` for an unframed connection, where each read is a message.
     decoder: Option<Decoder>,
     pub sorted: Sorted,
@@ -56,13 +59,23 @@ impl Reader {
         takes_subscriptions: bool,
     ) -> Self {
         let sorted = Sorted { takes_subscriptions, ..Sorted::default() };
-        Self { half, buffer: input.into(), needed: 0, largest_frame: 0, decoder, sorted }
+        let buffer = input.into();
+        Self { half, buffer, needed: 0, largest_frame: 0, last_read: 0, decoder, sorted }
     }
 
     /// Reads once. Returns how much; zero at the end of the stream.
     pub fn poll_read(&mut self, cx: &mut Context<'_>, size: usize) -> Poll<io::Result<usize>> {
-        let limit = self.make_room(size);
-        self.half.poll_read(cx, &mut self.buffer, limit)
+        // On an unframed connection a small read would split what the peer wrote at once.
+        let is_quiet =
+            self.last_read < SMALL_READ && self.buffer.is_empty() && self.decoder.is_some();
+        let limit = if is_quiet {
+            self.buffer.grow_to(SMALL_READ);
+            SMALL_READ
+        } else {
+            self.make_room(size)
+        };
+        self.last_read = ready!(self.half.poll_read(cx, &mut self.buffer, limit))?;
+        Poll::Ready(Ok(self.last_read))
     }
 
     /// Reads what the kernel has now, even if the runtime has not noticed it yet.
@@ -91,8 +104,9 @@ impl Reader {
 
     /// Gives up the large buffer while there is nothing to read.
     pub fn rest(&mut self) {
-        if self.buffer.len() < SMALL_FRAGMENT && self.buffer.len() < self.buffer.capacity() {
-            self.buffer = self.buffer.to_vec().into();
+        let used = self.buffer.len();
+        if used < SMALL_FRAGMENT && self.buffer.capacity() > SMALL_READ.max(2 * used) {
+            self.buffer = Buffer::copy_of(&self.buffer);
         }
     }
 
@@ -117,8 +131,10 @@ impl Reader {
             }
         } else {
             let (rest, needed) = self.sorted.sort(decoder, &self.buffer, None)?;
-            let used = self.buffer.len() - rest.len();
-            self.buffer.drain(..used);
+            match self.buffer.len() - rest.len() {
+                used if used == self.buffer.len() => self.buffer.clear(),
+                used => drop(self.buffer.drain(..used)),
+            }
             self.needed = needed;
         }
         Ok(())
@@ -136,9 +152,9 @@ impl Sorted {
         // Only what is a fair part of the buffer may pin it, whatever else the peer filled it with.
         let own = |part: &[u8]| match shared {
             Some(shared) if part.len() >= shared.len() / 4 => shared.slice_ref(part),
-            _ => Bytes::copy_from_slice(part),
+            _ => Buffer::copy_of(part).share(),
         };
-        loop {
+        while !input.is_empty() {
             let (item, used) = decoder.decode(input)?;
             match item {
                 Item::Messages { wire, count, payload } => {
@@ -166,6 +182,7 @@ impl Sorted {
             }
             input = &input[used..];
         }
+        Ok((input, 0))
     }
 
     fn obey(&mut self, command: Command<'_>) {

@@ -166,7 +166,7 @@ impl Output {
         length: &mut usize,
     ) -> io::Result<Flushed> {
         loop {
-            if self.encoded.is_empty() && self.torn.is_none() {
+            if self.encoded.is_empty() && self.torn.is_none() && self.has_to_encode() {
                 self.encode();
             }
             if self.encoded.is_empty() && self.batch.is_empty() {
@@ -189,6 +189,16 @@ impl Output {
     }
 
     fn write_batch(&mut self, half: &WriteHalf, written: &mut Load) -> io::Result<usize> {
+        let length = match self.batch.contiguous() {
+            Some(all) if self.torn.is_none() => half.try_write(&[IoSlice::new(all)])?,
+            _ => self.write_pieces(half)?,
+        };
+        self.consume(length, written);
+        Ok(length)
+    }
+
+    #[inline(never)]
+    fn write_pieces(&self, half: &WriteHalf) -> io::Result<usize> {
         // Commands wait only for the end of the message under way.
         let torn = self.torn.filter(|_| self.has_commands());
         let mut room = torn.map_or(usize::MAX, |(_, left)| left);
@@ -201,10 +211,7 @@ impl Output {
                 break;
             }
         }
-        let length = half.try_write(&slices)?;
-        drop(slices);
-        self.consume(length, written);
-        Ok(length)
+        half.try_write(&slices)
     }
 
     /// Removes `length` written bytes from the batch, and adds the messages that they complete.
@@ -246,11 +253,18 @@ impl Output {
         Ok(length)
     }
 
+    fn is_transparent(&self) -> bool {
+        self.encoder.as_ref().is_some_and(Encoder::is_transparent)
+    }
+
+    fn has_to_encode(&self) -> bool {
+        self.has_commands() || !self.is_transparent()
+    }
+
+    #[inline(never)]
     fn encode(&mut self) {
-        if self.has_commands() {
-            self.encode_commands();
-        }
-        if self.batch.is_empty() || self.encoder.as_ref().is_some_and(Encoder::is_transparent) {
+        self.encode_commands();
+        if self.batch.is_empty() || self.is_transparent() {
             return;
         }
         self.encoded.grow_to(2 * self.batch.load().wire.min(ENCODE_AHEAD));

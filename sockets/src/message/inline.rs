@@ -63,7 +63,10 @@ impl Inline {
                 break;
             }
         }
-        self.wire[..len].copy_from_slice(wire.get(..len)?);
+        match wire.first_chunk() {
+            Some(padded) => self.wire = *padded,
+            None => self.wire[..len].copy_from_slice(wire.get(..len)?),
+        }
         (self.len, self.frames) = (len as u16, frames as u16);
         Some(Load { messages: 1, payload: len - HEADER * frames, wire: len })
     }

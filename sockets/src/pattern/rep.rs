@@ -17,24 +17,27 @@ struct Reply {
     peer: PeerId,
     /// A reply means nothing on a later connection of the same pipe.
     is_awaited: bool,
-    envelope: Message,
+    /// The frames before the empty one: none, unless the request came through a ROUTER.
+    hops: Message,
 }
 
 fn has_envelope(inbox: &Queue) -> bool {
-    inbox.frames().take_while(|frame| frame.more).any(|frame| frame.body.is_empty())
+    inbox.starts_with_delimiter()
+        || inbox.frames().take_while(|frame| frame.more).any(|frame| frame.body.is_empty())
 }
 
 impl Pattern for Rep {
     fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
-        let Reply { peer, is_awaited, envelope } = self.owed.as_ref().ok_or(Refusal::OutOfTurn)?;
+        let Reply { peer, is_awaited, hops } = self.owed.as_ref().ok_or(Refusal::OutOfTurn)?;
         let mut delivery = Delivery::MISSED;
-        let count = || Count { messages: 1, ..Count::of(envelope) + Count::of(message) };
+        let count = || Count { messages: 1, ..Count::of(hops) + Count::of(message) };
         if !is_awaited {
             pipes.drop_new(Some(*peer), count(), DropReason::Disconnect);
         } else if pipes.has_room(&pipes[*peer]) {
             pipes.enqueue_with(*peer, |outbox| {
                 let mut load = Load::default();
-                envelope.frames().for_each(|frame| load += outbox.push_frame(frame, true));
+                hops.frames().for_each(|frame| load += outbox.push_frame(frame, true));
+                load += outbox.push_frame(&[], true);
                 load += outbox.push(message);
                 load
             });
@@ -60,10 +63,9 @@ impl Pattern for Rep {
         let peer = self.incoming.next(pipes, has_envelope)?;
         let is_awaited = pipes[peer].joined && pipes[peer].earlier.is_empty();
         let mut request = self.incoming.take(pipes, peer)?;
-        let hops = request.frames().take_while(|frame| !frame.is_empty()).count();
-        let envelope = request.frames().take(hops + 1).collect();
-        pipes.effects.strip(&mut request, hops + 1);
-        self.owed = Some(Reply { peer, is_awaited, envelope });
+        let hops: Message = request.frames().take_while(|frame| !frame.is_empty()).collect();
+        pipes.effects.strip(&mut request, hops.len() + 1);
+        self.owed = Some(Reply { peer, is_awaited, hops });
         pipes.wake(Topic::Room);
         Some(request)
     }

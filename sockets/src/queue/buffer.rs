@@ -14,7 +14,7 @@ use crate::lock;
 /// The size of a read buffer, and of the pieces in which a long queue grows.
 pub(crate) const CHUNK: usize = 256 * 1024;
 const POOL_BYTES: usize = 8 << 20;
-const POOLED: RangeInclusive<usize> = 32 * 1024..=POOL_BYTES / 2;
+const POOLED: RangeInclusive<usize> = 8 * 1024..=POOL_BYTES / 2;
 
 static POOL: Mutex<Pool> = Mutex::new(Pool { spare: VecDeque::new(), bytes: 0 });
 
@@ -56,11 +56,22 @@ impl Pool {
 pub(crate) struct Buffer(Vec<u8>);
 
 impl Buffer {
+    pub fn copy_of(bytes: &[u8]) -> Self {
+        let mut copy = Self::default();
+        copy.grow_to(bytes.len());
+        copy.extend_from_slice(bytes);
+        copy
+    }
+
     /// Makes room for `capacity` bytes in all.
+    #[inline]
     pub fn grow_to(&mut self, capacity: usize) {
-        if self.capacity() >= capacity {
-            return;
+        if self.capacity() < capacity {
+            self.grow(capacity);
         }
+    }
+
+    fn grow(&mut self, capacity: usize) {
         match Pool::take(capacity) {
             Some(mut larger) => {
                 larger.extend_from_slice(self);

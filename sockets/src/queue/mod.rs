@@ -168,6 +168,12 @@ impl Queue {
         load
     }
 
+    /// Prepares for more messages like the one just pushed.
+    #[inline(always)]
+    pub fn warm_up(&mut self, pushed: Load) {
+        self.bytes.warm_up(pushed.wire);
+    }
+
     /// Appends a copy of whole, valid messages.
     #[inline]
     pub fn push_run(&mut self, wire: &[u8], load: Load) {
@@ -220,6 +226,12 @@ impl Queue {
         Header::parse(front)
             .and_then(|(header, start)| front[start..].get(..header.size as usize))
             .unwrap_or_else(|| self.frames().next().map_or(&[], |frame| frame.body))
+    }
+
+    /// Whether the first frame is empty, and another follows. False may only mean a long header.
+    #[inline]
+    pub fn starts_with_delimiter(&self) -> bool {
+        self.bytes.front().starts_with(&[1, 0])
     }
 
     /// Looks at the frames without removing them.
@@ -286,6 +298,12 @@ impl Queue {
     pub fn append_shared(&mut self, other: &mut Self) {
         self.bytes.append_shared(&mut other.bytes);
         self.load += other.load;
+    }
+
+    /// All the wire bytes, if they are in one piece.
+    #[inline]
+    pub fn contiguous(&self) -> Option<&[u8]> {
+        Some(self.bytes.front()).filter(|front| front.len() == self.load.wire)
     }
 
     /// The wire bytes, for writing.

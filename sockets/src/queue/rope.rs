@@ -12,6 +12,8 @@ use super::buffer::{Buffer, CHUNK};
 pub(crate) const SLICE_FROM: usize = 8 * 1024;
 /// An empty rope keeps this much, so that small exchanges never allocate.
 const KEPT_WHEN_EMPTY: usize = 256;
+const WARMED: usize = 1024;
+const LONGEST_WARMED_PUSH: usize = 192;
 
 /// What was appended in one call always stays contiguous.
 #[derive(Default)]
@@ -73,6 +75,24 @@ impl Rope {
         self.tail.grow_to(expected.min(CHUNK).max(needed));
     }
 
+    /// After a small push of `pushed` bytes, now and then writes ahead to bring memory into cache.
+    ///
+    /// Pushes to many queues in turn defeat the CPU's prefetching, and releasing a lock waits for
+    /// each miss. Misses that come together overlap.
+    #[inline(always)]
+    pub fn warm_up(&mut self, pushed: usize) {
+        #[inline(never)]
+        fn write_ahead(tail: &mut Vec<u8>) {
+            let len = tail.len();
+            tail.resize(tail.capacity().min(len + WARMED + LONGEST_WARMED_PUSH), 0);
+            tail.truncate(len);
+        }
+        let len = self.tail.len();
+        if len % WARMED < pushed && pushed <= LONGEST_WARMED_PUSH {
+            write_ahead(&mut self.tail);
+        }
+    }
+
     #[inline]
     pub fn push_copy(&mut self, bytes: &[u8]) {
         self.reserve(bytes.len()).extend_from_slice(bytes);
@@ -110,6 +130,16 @@ impl Rope {
     pub fn advance(&mut self, len: usize) {
         self.offset += len;
         if self.offset == self.first_piece().len() {
+            self.drop_piece();
+        }
+    }
+
+    #[inline(never)]
+    fn drop_piece(&mut self) {
+        if self.head.is_empty() && self.tail.capacity() <= KEPT_WHEN_EMPTY {
+            (self.offset, self.last_burst) = (0, self.tail.len());
+            self.tail.clear();
+        } else {
             self.next_piece();
         }
     }
