@@ -144,6 +144,12 @@ impl Socket {
         self.core.try_send(message)
     }
 
+    /// Sends a message of one frame, if that is quickly done. If not, use `try_send`.
+    #[inline]
+    pub fn send_lone_frame(&self, frame: &[u8]) -> Option<Delivery> {
+        self.core.send_lone_frame(self.core.socket_type?, frame)
+    }
+
     /// Whether a message that starts with this frame would be accepted. Room only grows until the
     /// caller sends, so that stays true unless a peer leaves.
     pub fn reserve(&self, first_frame: &[u8]) -> Result<(), Refusal> {

@@ -3,8 +3,8 @@
 use futures::join;
 use tokio::runtime::{Builder, Runtime};
 use zestmq::kind::{Receives, Sends};
-use zestmq::{Dealer, Pub, Pull, Push, Rep, Req, Router, Socket, Sub};
-use zestmq_tests::isolated;
+use zestmq::{Dealer, Options, Pub, Pull, Push, Rep, Req, Router, Socket, Sub};
+use zestmq_tests::{isolated, until};
 
 const STREAMED: u64 = 100_000;
 const ROUND_TRIPS: u64 = 2_000;
@@ -120,6 +120,34 @@ fn a_request_is_written_before_send_returns() {
     runtime.block_on(converse(&req, &rep));
     req.try_send(BODY).unwrap();
     assert_eq!(req.stats().sent().messages(), ROUND_TRIPS + 1);
+}
+
+#[test]
+fn half_of_a_long_batch_is_answered_early() {
+    for (requests, early) in [(40, 0), (100, 50)] {
+        let (runtime, dealer, router) = (runtime(), Dealer::new(), Router::new());
+        join(&runtime, &router, &dealer);
+        (0..requests).for_each(|_| dealer.try_send(BODY).unwrap());
+        runtime.block_on(until(|| router.stats().unread().messages() == requests));
+        // The runtime is at rest, so only the caller can write.
+        (0..requests - 1).for_each(|_| router.try_send(router.try_recv().unwrap()).unwrap());
+        assert_eq!(router.stats().sent().messages(), early);
+    }
+}
+
+#[test]
+fn subscribers_to_everything_share_one_copy_of_a_stream() {
+    let (runtime, subs) = (runtime(), [(); 16].map(|()| Sub::new()));
+    let publisher = Pub::with_options(Options::default().send_hwm(0));
+    for sub in &subs {
+        sub.subscribe("").unwrap();
+        join(&runtime, sub, &publisher);
+    }
+    runtime.block_on(publisher.wait_for_subscribers("", subs.len())).unwrap();
+    let publish = || (0..STREAMED).for_each(|_| assert!(publisher.try_send(BODY).is_ok()));
+    let held = allocation_counter::measure(publish).bytes_current as u64;
+    assert_eq!(publisher.stats().queued().messages(), 16 * STREAMED);
+    assert!(held < 3 * STREAMED * BODY.len() as u64, "{held}");
 }
 
 #[test]

@@ -185,6 +185,10 @@ async fn conflation_can_start_on_full_queues() {
     push.set_conflate(true);
     sending.await.unwrap().unwrap();
     assert_eq!(ledger(&push.stats()), [0, 3, 1]);
+    for dropped in [23, 43] {
+        (0..20).for_each(|_| push.try_send("newer").unwrap());
+        assert_eq!(ledger(&push.stats()), [0, dropped, 1]);
+    }
 
     for place in Place::all() {
         let (_push, pull) = backlog(&place, hwm(10), 500).await;

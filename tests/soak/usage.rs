@@ -58,6 +58,8 @@ fn count_descriptors() -> usize {
 /// same in every reading and cannot hide a leak.
 async fn fill_buffer_pool() {
     let push = Push::with_options(Options::default().send_hwm(0).linger(Duration::ZERO));
+    // One peer alone would get runs of messages, in buffers of uneven sizes.
+    push.connect(Place::inproc()).unwrap();
     push.connect(Place::inproc()).unwrap();
     for _ in 0..4000 {
         push.try_send([0u8; 3000]).unwrap();

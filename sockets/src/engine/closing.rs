@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Core, Pipe, State, Topic};
+use super::{Core, Credit, Pipe, State, Topic};
 use crate::{Cause, CloseReport, DetachError, DiscardReason, DropReason, Endpoint, PeerId};
 
 impl State {
@@ -76,7 +76,7 @@ impl Core {
             if state.is_closed() {
                 return None;
             }
-            state.credit = 0;
+            state.credit = Credit::SPENT;
             state.dropped_before_close = Some(state.pipes.stats().dropped().messages);
             for binding in state.bindings.drain(..) {
                 state.pipes.effects.later(binding.stop);

@@ -4,12 +4,14 @@
 //! recorded as [`Effects`] and done after it is released.
 
 mod closing;
+mod credit;
 mod effects;
 mod lifecycle;
 mod operations;
 mod origin;
 mod pipe;
 mod pipes;
+mod quick;
 mod traffic;
 mod waiting;
 
@@ -20,9 +22,10 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use bytes::Bytes;
 use tokio::runtime::Handle;
 
+use credit::Credit;
+pub(crate) use credit::yield_to_runtime;
 pub(crate) use effects::{Effects, Flush};
 pub use operations::Refusal;
-pub(crate) use operations::yield_to_runtime;
 pub(crate) use origin::{Binding, Origin, Role};
 pub(crate) use pipe::{Flushed, Pipe};
 pub(crate) use pipes::{Lanes, Pipes};
@@ -58,9 +61,8 @@ pub(crate) struct State {
     pub bindings: Vec<Binding>,
     /// How many messages had been dropped when closing began, once it has.
     dropped_before_close: Option<u64>,
-    /// The work that callers may do before they must let other tasks run. None once it is closed,
-    /// so that the usual case has one thing to check.
-    credit: usize,
+    /// Spent for good once it is closed, so that the usual case has one thing to check.
+    credit: Credit,
     /// How many more sends and receives the pattern decides before it is asked for lanes.
     until_lanes: u8,
     /// False for callers that have a thread to themselves.
@@ -82,8 +84,8 @@ impl Core {
                 quirks: Quirks::default(),
                 bindings: Vec::new(),
                 dropped_before_close: None,
-                credit: operations::CREDIT,
-                until_lanes: operations::STREAK,
+                credit: Credit::for_peers(0),
+                until_lanes: quick::STREAK,
                 cooperative: true,
             }),
             socket_type,

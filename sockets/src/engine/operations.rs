@@ -1,19 +1,11 @@
 //! Sending and receiving. Each commits within one poll, which makes it cancel safe.
 
 use std::future::poll_fn;
-use std::pin::pin;
 use std::task::{Context, Poll};
 
-use super::{Core, Lanes, State, Topic, Wait};
+use super::{Core, Credit, State, Topic, Wait, yield_to_runtime};
 use crate::pattern::Subscriber;
-use crate::{Closed, Delivery, Limit, Message, RecvError, SendError, Subscription, lock};
-
-/// A loop that never has to wait must still let the runtime accept, write and fire timers. tokio's
-/// own budget of 128 operations would cap batches, so callers yield after about this many bytes.
-pub(super) const CREDIT: usize = 1 << 20;
-const COST_PER_MESSAGE: usize = 128;
-/// Opening and closing lanes costs about as much as two messages, so it is not tried for each.
-pub(super) const STREAK: u8 = 8;
+use crate::{Closed, Delivery, Limit, Message, RecvError, SendError, Subscription};
 
 /// Why a send did not go through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,27 +42,6 @@ impl Refusal {
 }
 
 impl State {
-    /// The usual case of a send, and no more. The others are left to [`send`](Self::send).
-    #[inline(always)]
-    fn send_quickly(&mut self, message: &Message) -> Option<Delivery> {
-        let delivery = self.pattern.send(&mut self.pipes, message).ok()?;
-        self.spend(1, message.byte_len());
-        Some(delivery)
-    }
-
-    #[inline(always)]
-    fn send_frame(&mut self, frame: &[u8]) -> Option<Delivery> {
-        let delivery = self.pattern.send_frame(&mut self.pipes, frame)?;
-        self.spend(1, frame.len());
-        Some(delivery)
-    }
-
-    #[inline(always)]
-    fn allows(&self, frames: usize, bytes: usize) -> bool {
-        let (most_frames, most_bytes) = self.pipes.largest_message;
-        frames.wrapping_sub(1) < most_frames && bytes <= most_bytes
-    }
-
     fn send(&mut self, message: &Message) -> Result<Delivery, Refusal> {
         let (most_frames, most_bytes) = self.pipes.largest_message;
         if self.is_closed() {
@@ -82,17 +53,9 @@ impl State {
         } else if message.byte_len() > most_bytes {
             Err(Refusal::TooManyBytes(most_bytes))
         } else {
-            self.spend(1, message.byte_len());
+            self.credit.spend(1, message.byte_len());
             self.pattern.send(&mut self.pipes, message)
         }
-    }
-
-    /// The usual case of a receive, and no more. The others are left to [`recv`](Self::recv).
-    #[inline(always)]
-    fn recv_quickly(&mut self) -> Option<Message> {
-        let message = self.pattern.recv(&mut self.pipes)?;
-        self.spend(1, if message.shared().is_empty() { 0 } else { message.byte_len() });
-        Some(message)
     }
 
     pub fn recv(&mut self) -> Result<Message, RecvError> {
@@ -102,7 +65,7 @@ impl State {
             Err(RecvError::OutOfTurn)
         } else {
             let message = self.pattern.recv(&mut self.pipes).ok_or(RecvError::Empty)?;
-            self.spend(1, message.byte_len());
+            self.credit.spend(1, message.byte_len());
             Ok(message)
         }
     }
@@ -119,97 +82,22 @@ impl State {
         self.check_send(None) != Err(Refusal::OutOfTurn)
     }
 
-    #[inline]
-    fn spend(&mut self, messages: usize, bytes: usize) {
-        self.credit = self.credit.saturating_sub(messages * COST_PER_MESSAGE + bytes);
-    }
-
-    #[inline(always)]
-    fn consider_lanes(&mut self) {
-        self.until_lanes -= 1;
-        if self.until_lanes == 0 {
-            self.until_lanes = STREAK;
-            if self.credit > 0 {
-                self.pattern.open_lanes(&mut self.pipes);
-            }
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn close_lanes(&mut self) {
-        #[inline(never)]
-        fn close(state: &mut State) {
-            let carried = state.pipes.close_lanes();
-            state.spend(carried.messages, carried.payload);
-        }
-        if self.pipes.lanes.is_open {
-            close(self);
-        }
-    }
-
     /// Returns whether the credit had run out.
     fn renew_credit(&mut self) -> bool {
-        let is_spent = self.credit == 0 && !self.is_closed();
+        let is_spent = self.credit.is_spent() && !self.is_closed();
         if is_spent {
-            self.credit = CREDIT;
+            self.credit = Credit::for_peers(self.pipes.joined);
         }
         is_spent
     }
 
     fn park(&mut self, wait: &mut Wait, cx: &Context<'_>) {
-        self.credit = CREDIT;
+        self.credit = Credit::for_peers(self.pipes.joined);
         wait.register(&mut self.pipes, cx.waker());
     }
 }
 
-/// Has the task polled again after the runtime has looked at its I/O and timers.
-pub(crate) fn yield_to_runtime(cx: &mut Context<'_>) {
-    let _pending = pin!(tokio::task::yield_now()).poll(cx);
-}
-
-// Each operation tries its usual case first, in a function whose result fits in registers. Only if
-// that fails does it take the lock again, to find out why and perhaps to wait.
 impl Core {
-    /// Tries a lane, and then the pattern. Neither is tried for what is not `allowed`.
-    #[inline(always)]
-    fn quickly<T>(
-        &self,
-        allowed: impl FnOnce(&State) -> bool,
-        by_lane: impl FnOnce(&mut Lanes) -> Option<T>,
-        by_pattern: impl FnOnce(&mut State) -> Option<T>,
-    ) -> Option<T> {
-        let mut state = lock(&self.state);
-        if !allowed(&state) {
-            return None;
-        } else if let Some(outcome) = by_lane(&mut state.pipes.lanes) {
-            return Some(outcome);
-        }
-        Self::act(state, |state| {
-            let outcome = (state.credit > 0).then(|| by_pattern(state))??;
-            state.consider_lanes();
-            Some(outcome)
-        })
-    }
-
-    #[inline(never)]
-    fn send_quickly(&self, message: &Message) -> Option<Delivery> {
-        self.quickly(
-            |state| state.allows(message.len(), message.byte_len()),
-            |lanes| lanes.outbound.push(message),
-            |state| state.send_quickly(message),
-        )
-    }
-
-    /// The usual case of sending one frame that is small enough to copy.
-    #[inline(never)]
-    pub fn send_frame(&self, frame: &[u8]) -> Option<Delivery> {
-        self.quickly(
-            |state| frame.len() <= state.pipes.largest_message.1,
-            |lanes| lanes.outbound.push_frame(frame),
-            |state| state.send_frame(frame),
-        )
-    }
-
     #[inline]
     pub fn try_send(&self, message: &Message) -> Result<Delivery, Refusal> {
         self.send_quickly(message).map_or_else(|| self.try_send_fully(message), Ok)
@@ -271,11 +159,6 @@ impl Core {
     pub fn send(&self, message: &Message) -> impl Future<Output = Result<Delivery, Refusal>> {
         let mut waiting = self.waiting(Topic::Room);
         poll_fn(move |cx| self.poll_send(cx, waiting.wait(), message))
-    }
-
-    #[inline(never)]
-    fn recv_quickly(&self) -> Option<Message> {
-        self.quickly(|_| true, |lanes| lanes.inbound.pop(), State::recv_quickly)
     }
 
     #[inline]

@@ -11,6 +11,9 @@ use crate::queue::{Load, Queue};
 #[derive(Clone, Copy)]
 pub(crate) struct Orders {
     pub write: bool,
+    /// A thread is streaming, and writes its own batches. If the task has taken that thread's core
+    /// to write the few messages since, it should hand the core back first.
+    pub give_way: bool,
     /// How much to read at once, or `None` while the inbox is full.
     pub read: Option<usize>,
     /// Everything is written, and the connection should close.
@@ -22,6 +25,7 @@ impl State {
     /// Returns `None` once the connection has been severed. `waker` fires when the orders change.
     pub fn orders(&mut self, id: PeerId, waker: &Waker) -> Option<Orders> {
         let read_size = self.pipes.read_size();
+        let has_helper = self.pipes.take_recent_helper();
         let pipe = self.pipes.get_mut(id)?;
         let link = pipe.link.as_mut()?;
         if link.waker.as_ref().is_none_or(|stored| !stored.will_wake(waker)) {
@@ -32,7 +36,8 @@ impl State {
             || !pipe.control.is_empty();
         // A finishing pipe discards what arrives, lest two closing peers wait for each other.
         let read = (!pipe.paused || pipe.finishing).then_some(read_size);
-        Some(Orders { write, read, hang_up: pipe.is_done(), do_chores: pipe.has_chores })
+        let give_way = has_helper && write;
+        Some(Orders { write, give_way, read, hang_up: pipe.is_done(), do_chores: pipe.has_chores })
     }
 
     /// Refills whichever of the writer's queues is empty. Returns false if it has been severed.

@@ -115,6 +115,9 @@ impl<'a> Connection<'a> {
         if orders.do_chores && core.with(|state| state.do_chores(*id)) {
             yield_to_runtime(cx);
         }
+        if orders.give_way {
+            std::thread::yield_now();
+        }
         if orders.write {
             self.write(cx)?;
         }

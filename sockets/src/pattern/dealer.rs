@@ -37,6 +37,10 @@ impl Pattern for Dealer {
         self.incoming.open_lane(pipes);
     }
 
+    fn end_turns(&mut self, count: usize) {
+        self.incoming.end_turns(count);
+    }
+
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.incoming.offer(pipes, id);
     }

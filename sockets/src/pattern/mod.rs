@@ -78,6 +78,9 @@ pub(crate) trait Pattern: Any + Send {
     /// change to its pipes or settings.
     fn open_lanes(&mut self, pipes: &mut Pipes) {}
 
+    /// A lane has given the first `count` peers in its fair queue their turn.
+    fn end_turns(&mut self, count: usize) {}
+
     /// Messages have arrived in the pipe's inbox.
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
         pipes.discard_all(id, DiscardReason::Unwanted);

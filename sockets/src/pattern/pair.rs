@@ -30,6 +30,11 @@ impl Pattern for Pair {
         Ok(Delivery::TAKEN)
     }
 
+    fn send_frame(&mut self, pipes: &mut Pipes, frame: &[u8]) -> Option<Delivery> {
+        pipes.enqueue_with(self.destination(pipes).ok()?, |outbox| outbox.push_frame(frame, false));
+        Some(Delivery::TAKEN)
+    }
+
     fn check_send(&mut self, pipes: &mut Pipes, _: Option<&[u8]>) -> Result<(), Refusal> {
         self.destination(pipes).map(drop)
     }
@@ -44,9 +49,13 @@ impl Pattern for Pair {
 
     fn open_lanes(&mut self, pipes: &mut Pipes) {
         if let Ok(id) = self.destination(pipes) {
-            pipes.open_outbound_lane(&[id], Bytes::new());
+            pipes.open_outbound_lane(&[id], &Bytes::new());
         }
         self.incoming.open_lane(pipes);
+    }
+
+    fn end_turns(&mut self, count: usize) {
+        self.incoming.end_turns(count);
     }
 
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {

@@ -21,6 +21,10 @@ impl Pattern for Pull {
         self.0.open_lane(pipes);
     }
 
+    fn end_turns(&mut self, count: usize) {
+        self.0.end_turns(count);
+    }
+
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.0.offer(pipes, id);
     }

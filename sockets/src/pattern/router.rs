@@ -112,8 +112,8 @@ impl Pattern for Router {
             && let Some(sender) = pipes[id].profile().filter(|_| pipes[id].joined)
         {
             let routing_id = sender.routing_id.clone();
-            pipes.open_outbound_lane(&[id], routing_id.clone());
-            pipes.open_inbound_lane(id, routing_id);
+            pipes.open_outbound_lane(&[id], &routing_id);
+            pipes.open_inbound_lane([id].into_iter(), &routing_id);
         }
     }
 

@@ -127,6 +127,10 @@ impl Pattern for Subscriber {
         }
     }
 
+    fn end_turns(&mut self, count: usize) {
+        self.incoming.end_turns(count);
+    }
+
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.incoming.offer(pipes, id);
     }

@@ -78,9 +78,11 @@ impl FairQueue {
     }
 
     pub fn open_lane(&self, pipes: &mut Pipes) {
-        if let Some(id) = self.only(pipes) {
-            pipes.open_inbound_lane(id, Bytes::new());
-        }
+        pipes.open_inbound_lane(self.rotation.iter(), &Bytes::new());
+    }
+
+    pub fn end_turns(&mut self, count: usize) {
+        (0..count).for_each(|_| self.rotation.advance());
     }
 
     pub fn can_recv(&mut self, pipes: &mut Pipes) -> bool {

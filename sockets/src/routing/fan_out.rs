@@ -1,7 +1,6 @@
 //! Sending one message to many peers.
 
 use crate::engine::{Pipes, Refusal};
-use crate::queue::{Load, Queue};
 use crate::{Count, Delivery, DropReason, Message, PeerId};
 
 /// The audience of one message. It is kept between messages only for its memory.
@@ -61,14 +60,17 @@ impl FanOut {
         if self.audience.is_empty() {
             pipes.count_unmatched(message);
         }
-        Ok(self.send_with(pipes, |outbox| outbox.push(message)))
+        for &id in &self.audience {
+            pipes.enqueue(id, message);
+        }
+        Ok(Delivery::new(self.audience.len(), 0))
     }
 
-    /// Gives the whole audience, which has room, the one message that `write` appends.
+    /// Gives the whole audience, which has room, a message of one frame.
     #[inline(always)]
-    pub fn send_with(&self, pipes: &mut Pipes, write: impl Fn(&mut Queue) -> Load) -> Delivery {
+    pub fn send_frame(&self, pipes: &mut Pipes, frame: &[u8]) -> Delivery {
         for &id in &self.audience {
-            pipes.enqueue_with(id, &write);
+            pipes.enqueue_with(id, |outbox| outbox.push_frame(frame, false));
         }
         Delivery::new(self.audience.len(), 0)
     }

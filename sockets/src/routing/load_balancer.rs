@@ -73,7 +73,7 @@ impl LoadBalancer {
     pub fn open_lane(&self, pipes: &mut Pipes) {
         if let Some(id) = self.rotation.only().filter(|&id| pipes[id].is_open() && !pipes[id].lost)
         {
-            pipes.open_outbound_lane(&[id], Bytes::new());
+            pipes.open_outbound_lane(&[id], &Bytes::new());
         }
     }
 

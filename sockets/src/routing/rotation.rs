@@ -24,6 +24,10 @@ impl Rotation {
         self.current.filter(|_| self.waiting.is_empty())
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = PeerId> + Clone {
+        self.current.iter().chain(&self.waiting).copied()
+    }
+
     pub fn join(&mut self, id: PeerId) {
         match self.current {
             None => self.current = Some(id),

@@ -2,8 +2,7 @@
 
 use super::Socket;
 use crate::kind::{Receives, Sends};
-use crate::queue::SHARE_FROM;
-use crate::{Closed, Delivery, IntoMessage, Message, RecvError, SendError, SocketType};
+use crate::{Closed, Delivery, IntoMessage, Message, RecvError, SendError};
 
 impl<K: Sends> Socket<K> {
     /// Queues a message for writing. Publishers return a [`Delivery`](crate::Delivery).
@@ -38,9 +37,7 @@ impl<K: Sends> Socket<K> {
 
     #[inline(always)]
     pub(crate) fn send_lone_frame(&self, message: &impl IntoMessage) -> Option<Delivery> {
-        use SocketType::{Dealer, Pub, Push, XPub};
-        let frame = message.as_lone_frame().filter(|frame| frame.len() < SHARE_FROM)?;
-        matches!(K::TYPE, Push | Dealer | Pub | XPub).then(|| self.core.send_frame(frame))?
+        self.core.send_lone_frame(K::TYPE, message.as_lone_frame()?)
     }
 
     /// Waits until all that is queued now has reached the kernel, or has been dropped because its

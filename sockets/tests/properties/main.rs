@@ -1,5 +1,7 @@
 //! Seeded property tests: each structure behaves like the plainest model of it.
 
+#[cfg(feature = "raw")]
+mod lanes;
 mod message;
 #[cfg(feature = "raw")]
 mod trie;

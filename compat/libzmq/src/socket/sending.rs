@@ -34,9 +34,10 @@ impl Socket {
         self.check_turn()?;
         let is_whole = flags & ZMQ_SNDMORE == 0 && self.staged.is_none();
         if is_whole && !frame.is_lent() && frame.as_ref().len() < LARGE {
-            let mut message = Message::new();
-            message.push(frame);
-            return self.send_message(&message, flags);
+            return match self.engine.send_lone_frame(frame.as_ref()) {
+                Some(_) => Ok(()),
+                None => self.send_message(&frame.into(), flags),
+            };
         }
         self.stage(frame, flags)
     }

@@ -10,18 +10,26 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{Mark, Pipes};
+use crate::engine::Pipe;
 use crate::peer::Profile;
 use crate::queue::{Load, Queue};
 use crate::{Delivery, Message, PeerId};
 
 /// The most that one lane carries, so that its caller still yields in good time.
 const LONGEST_RUN: Mark = Mark { messages: 4096, wire: 512 * 1024 };
+/// Below this many messages from each source, moving the inboxes would cost more than it saves.
+const SHORTEST_RUN: usize = 8;
+const MOST_SOURCES: usize = 64;
+/// Half of a batch this long is worth a write of its own.
+const SHORTEST_HALVED: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Lanes {
     pub outbound: Outbound,
     pub inbound: Inbound,
     pub(in crate::engine) is_open: bool,
+    /// The inbound lane ends halfway through a batch that the outbound one may be answering.
+    pub(in crate::engine) ends_halfway: bool,
 }
 
 /// Gathers messages for pipes that are all to get them.
@@ -38,6 +46,7 @@ pub(crate) struct Outbound {
 impl Outbound {
     #[inline(always)]
     pub fn push_frame(&mut self, frame: &[u8]) -> Option<Delivery> {
+        debug_assert!(self.routing_id.is_empty());
         self.offer(|run| run.push_frame(frame, false))
     }
 
@@ -62,42 +71,55 @@ impl Outbound {
     }
 }
 
-/// Holds the inbox of the only pipe that has messages.
+/// Holds the inboxes of all the pipes that have messages, and takes from each in turn.
 #[derive(Default)]
 pub(crate) struct Inbound {
+    sources: Vec<Source>,
+    turn: usize,
+    /// Unless empty: the first frame to give each message.
+    routing_id: Bytes,
+}
+
+struct Source {
+    id: PeerId,
     inbox: Queue,
     /// What the inbox held when the lane opened.
     start: Load,
-    /// What must be left to the pattern: the last message, and the one that ends a pause.
+    /// The lane takes nothing from an inbox that is down to this.
     floor: Mark,
-    source: Option<PeerId>,
     profile: Option<Arc<Profile>>,
-    /// Unless empty: the first frame to give each message.
-    routing_id: Bytes,
 }
 
 impl Inbound {
     #[inline(always)]
     pub fn pop(&mut self) -> Option<Message> {
-        if !self.floor.is_exceeded_in_both_by(self.inbox.load()) {
+        let count = self.sources.len();
+        let source = self.sources.get_mut(self.turn)?;
+        if !source.floor.is_exceeded_in_both_by(source.inbox.load()) {
             return None;
         }
-        let mut content = self.inbox.pop_content()?;
-        content.peer = self.source;
-        if let Some(profile) = &self.profile {
+        let mut content = source.inbox.pop_content()?;
+        content.peer = Some(source.id);
+        if let Some(profile) = &source.profile {
             content.profile = Some(Arc::clone(profile));
         }
-        let mut message = Message::with_content(content);
-        if !self.routing_id.is_empty() {
-            message.push_front(&self.routing_id[..]);
+        if count > 1 {
+            self.turn = if self.turn + 1 < count { self.turn + 1 } else { 0 };
         }
-        Some(message)
+        let message = Message::with_content(content);
+        Some(if self.routing_id.is_empty() { message } else { self.address(message) })
+    }
+
+    #[inline(never)]
+    fn address(&self, mut message: Message) -> Message {
+        message.push_front(&self.routing_id[..]);
+        message
     }
 }
 
 impl Pipes {
     /// Has sends go to all of these open pipes, for as long as each has room.
-    pub fn open_outbound_lane(&mut self, destinations: &[PeerId], routing_id: Bytes) {
+    pub fn open_outbound_lane(&mut self, destinations: &[PeerId], routing_id: &Bytes) {
         if destinations.is_empty() || self.conflate_outbound {
             return;
         }
@@ -113,33 +135,80 @@ impl Pipes {
             room.wire = room.wire.min(self.send_mark.wire.saturating_sub(queued.wire));
         }
         let lane = &mut self.lanes.outbound;
-        (lane.room, lane.routing_id) = (room, routing_id);
+        (lane.room, lane.routing_id) = (room, routing_id.clone());
         lane.destinations.extend_from_slice(destinations);
         self.lanes.is_open = true;
     }
 
-    /// Has receives take from this pipe.
-    pub fn open_inbound_lane(&mut self, source: PeerId, routing_id: Bytes) {
-        let (pipe, lane) = (&mut self.slots[source], &mut self.lanes.inbound);
-        if !pipe.earlier.is_empty() {
+    /// Has receives take from these pipes in turn, if each has a good many messages.
+    pub fn open_inbound_lane(
+        &mut self,
+        sources: impl Iterator<Item = PeerId> + Clone,
+        routing_id: &Bytes,
+    ) {
+        let is_worth_it = |id| {
+            self.get(id).is_some_and(|pipe| {
+                pipe.earlier.is_empty()
+                    && pipe.inbox.len().saturating_sub(self.left_to_pattern(pipe)) >= SHORTEST_RUN
+            })
+        };
+        let count = sources.clone().count();
+        if !(1..=MOST_SOURCES).contains(&count) || !sources.clone().all(is_worth_it) {
             return;
         }
-        let start = pipe.inbox.load();
-        let kept = if pipe.paused { self.recv_mark.messages / 2 + 1 } else { 1 };
-        lane.floor = Mark {
-            messages: kept.max(start.messages.saturating_sub(LONGEST_RUN.messages)),
-            wire: start.wire.saturating_sub(LONGEST_RUN.wire),
-        };
-        lane.profile = pipe.profile().filter(|_| pipe.describes).cloned();
-        (lane.start, lane.source, lane.routing_id) = (start, Some(source), routing_id);
-        mem::swap(&mut lane.inbox, &mut pipe.inbox);
+        for id in sources {
+            let kept = self.left_to_pattern(&self.slots[id]);
+            let pipe = &mut self.slots[id];
+            let start = pipe.inbox.load();
+            let floor = Mark {
+                messages: start.messages.saturating_sub(LONGEST_RUN.messages / count).max(kept),
+                wire: start.wire.saturating_sub(LONGEST_RUN.wire / count),
+            };
+            let profile = pipe.profile().filter(|_| pipe.describes).cloned();
+            let inbox = mem::take(&mut pipe.inbox);
+            self.lanes.inbound.sources.push(Source { id, inbox, start, floor, profile });
+        }
+        self.lanes.inbound.routing_id = routing_id.clone();
         self.lanes.is_open = true;
     }
 
-    /// Gives the pipes what the lanes hold. Returns what went through them.
-    pub(in crate::engine) fn close_lanes(&mut self) -> Load {
-        let Lanes { outbound, inbound, is_open } = &mut self.lanes;
-        *is_open = false;
+    /// Has a batch of requests answered in two writes. With one, the two ends would take turns to
+    /// work and to sleep.
+    pub fn halve_batch(&mut self) {
+        let Lanes { outbound, inbound, ends_halfway, .. } = &mut self.lanes;
+        if let (&[id], [source]) = (&outbound.destinations[..], &mut inbound.sources[..])
+            && id == source.id
+            && source.inbox.len() >= SHORTEST_HALVED
+        {
+            let half = (source.inbox.len() + self.slots[id].outbox.len()) / 2;
+            *ends_halfway = (source.floor.messages..source.inbox.len()).contains(&half);
+            if *ends_halfway {
+                source.floor.messages = half;
+            }
+        }
+    }
+
+    /// Has the caller write the answers to the first half of a batch, once it has got that far.
+    #[inline(never)]
+    pub(in crate::engine) fn write_first_half(&mut self) {
+        if let [source] = &self.lanes.inbound.sources[..]
+            && source.inbox.len() == source.floor.messages
+            && !self.lanes.outbound.run.is_empty()
+        {
+            self.have_caller_write(source.id);
+        }
+    }
+
+    /// How many messages a lane must leave: taking the last one, or ending a pause, is more work.
+    fn left_to_pattern(&self, pipe: &Pipe) -> usize {
+        if pipe.paused { self.recv_mark.messages / 2 + 1 } else { 1 }
+    }
+
+    /// Gives the pipes what the lanes hold. Returns what went through them, and how many sources
+    /// have had a turn more than the others.
+    pub(in crate::engine) fn close_lanes(&mut self) -> (Load, usize) {
+        let Lanes { outbound, inbound, is_open, ends_halfway } = &mut self.lanes;
+        (*is_open, *ends_halfway) = (false, false);
         let mut carried = outbound.run.load();
         while let Some(id) = outbound.destinations.pop() {
             let pipe = &mut self.slots[id];
@@ -151,12 +220,12 @@ impl Pipes {
             }
         }
         (outbound.room, outbound.routing_id) = Default::default();
-        if let Some(id) = inbound.source.take() {
-            carried += inbound.start;
-            carried -= inbound.inbox.load();
-            mem::swap(&mut inbound.inbox, &mut self.slots[id].inbox);
-            (inbound.profile, inbound.routing_id) = Default::default();
+        for Source { id, inbox, start, .. } in inbound.sources.drain(..) {
+            carried += start;
+            carried -= inbox.load();
+            self.slots[id].inbox = inbox;
         }
-        carried
+        inbound.routing_id = Bytes::new();
+        (carried, mem::take(&mut inbound.turn))
     }
 }

@@ -1,5 +1,6 @@
 //! A socket's pipes, and all that a pattern may do with them.
 
+mod helping;
 mod inbound;
 mod lanes;
 mod outbound;
@@ -10,6 +11,7 @@ use std::time::Instant;
 
 use slab::Slab;
 
+use helping::Helper;
 pub(crate) use lanes::Lanes;
 
 use super::waiting::Waiters;
@@ -92,6 +94,7 @@ pub(crate) struct Pipes {
     totals: Stats,
     unreported_drops: u64,
     last_warning: Option<Instant>,
+    helper: Option<Helper>,
 }
 
 impl Index<PeerId> for Pipes {
@@ -129,6 +132,7 @@ impl Pipes {
             totals: Stats::default(),
             unreported_drops: 0,
             last_warning: None,
+            helper: None,
         };
         pipes.replace_options(options);
         pipes

@@ -4,7 +4,7 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use super::Pipes;
-use crate::engine::{Flushed, Pipe, Topic};
+use crate::engine::{Pipe, Topic};
 use crate::queue::{Load, Queue};
 use crate::{Count, DropReason, Message, PeerId};
 
@@ -49,6 +49,7 @@ impl Pipes {
         let pipe = &mut self.slots[id];
         let was_idle = pipe.queued().messages == 0;
         let load = write(&mut pipe.outbox);
+        pipe.outbox.warm_up(load);
         pipe.note_enqueued(load);
         if was_idle {
             pipe.start_writing(&mut self.effects);
@@ -64,33 +65,6 @@ impl Pipes {
     pub fn enqueue_control(&mut self, id: PeerId, message: &Message) {
         self.slots[id].control.push(message);
         self.wake_link(id);
-    }
-
-    /// Has the caller write to this peer or, if the kernel has just refused more, step back a few
-    /// times. Returns false when neither can help.
-    ///
-    /// A pipe can be full merely because its task or its peer has had no turn. Trying this first
-    /// means that only a peer that is really slow loses messages.
-    #[inline(never)]
-    pub fn try_relieve(&mut self, id: PeerId) -> bool {
-        match &mut self.slots[id].link {
-            Some(link) if link.flushed != Flushed::Stalled => self.effects.flush(&link.writer),
-            Some(link) if link.patience > 0 => link.patience -= 1,
-            _ => return false,
-        }
-        true
-    }
-
-    /// Has a caller that is about to wait for this peer write to it instead, if the kernel may have
-    /// room. That is quicker than waiting for another thread to do so.
-    #[inline(never)]
-    pub fn lend_a_hand(&mut self, id: PeerId) {
-        if let Some(link) = &self.slots[id].link
-            && link.flushed != Flushed::Stalled
-            && !self.has_room(&self.slots[id])
-        {
-            self.effects.flush(&link.writer);
-        }
     }
 
     /// Counts a message that a send accepted and did not queue.

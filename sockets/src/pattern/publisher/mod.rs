@@ -145,7 +145,7 @@ impl Pattern for Publisher {
         }
         self.gather(pipes, frame);
         let is_taken = !self.fan_out.audience().is_empty() && !self.fan_out.is_anyone_full(pipes);
-        is_taken.then(|| self.fan_out.send_with(pipes, |outbox| outbox.push_frame(frame, false)))
+        is_taken.then(|| self.fan_out.send_frame(pipes, frame))
     }
 
     fn check_send(&mut self, pipes: &mut Pipes, first_frame: Option<&[u8]>) -> Result<(), Refusal> {
@@ -175,7 +175,7 @@ impl Pattern for Publisher {
     fn open_lanes(&mut self, pipes: &mut Pipes) {
         if self.is_plain() && !self.invert && self.in_force.has_only_the_empty_topic() {
             self.gather(pipes, &[]);
-            pipes.open_outbound_lane(self.fan_out.audience(), Bytes::new());
+            pipes.open_outbound_lane(self.fan_out.audience(), &Bytes::new());
         }
     }
 

@@ -1,0 +1,123 @@
+//! The usual case of each send and receive, and no more.
+//!
+//! These results fit in registers. After `None` an operation takes the lock again, to find out why
+//! and perhaps to wait.
+
+use super::{Core, Lanes, State};
+use crate::queue::SHARE_FROM;
+use crate::{Delivery, Message, SocketType, lock};
+
+/// Opening and closing lanes costs about as much as two messages, so it is not tried for each.
+pub(super) const STREAK: u8 = 8;
+
+impl Core {
+    #[inline(never)]
+    pub(super) fn send_quickly(&self, message: &Message) -> Option<Delivery> {
+        self.quickly(
+            |state| state.allows(message.len(), message.byte_len()),
+            |lanes| lanes.outbound.push(message),
+            |state| {
+                let delivery = state.pattern.send(&mut state.pipes, message).ok()?;
+                state.credit.spend(1, message.byte_len());
+                Some(delivery)
+            },
+        )
+    }
+
+    /// Sends one frame without making a message of it, on a socket that is of this type.
+    #[inline(always)]
+    pub fn send_lone_frame(&self, socket_type: SocketType, frame: &[u8]) -> Option<Delivery> {
+        use SocketType::{Dealer, Pair, Pub, Push, XPub};
+        let has_no_envelope = matches!(socket_type, Push | Dealer | Pair | Pub | XPub);
+        (has_no_envelope && frame.len() < SHARE_FROM).then(|| self.send_frame(frame))?
+    }
+
+    #[inline(never)]
+    fn send_frame(&self, frame: &[u8]) -> Option<Delivery> {
+        self.quickly(
+            |state| frame.len() <= state.pipes.largest_message.1,
+            |lanes| lanes.outbound.push_frame(frame),
+            |state| {
+                let delivery = state.pattern.send_frame(&mut state.pipes, frame)?;
+                state.credit.spend(1, frame.len());
+                Some(delivery)
+            },
+        )
+    }
+
+    #[inline(never)]
+    pub(super) fn recv_quickly(&self) -> Option<Message> {
+        self.quickly(
+            |_| true,
+            |lanes| lanes.inbound.pop(),
+            |state| {
+                let message = state.pattern.recv(&mut state.pipes)?;
+                let bytes = if message.shared().is_empty() { 0 } else { message.byte_len() };
+                state.credit.spend(1, bytes);
+                Some(message)
+            },
+        )
+    }
+
+    /// Tries a lane, and then the pattern.
+    #[inline(always)]
+    fn quickly<T>(
+        &self,
+        is_allowed: impl FnOnce(&State) -> bool,
+        by_lane: impl FnOnce(&mut Lanes) -> Option<T>,
+        by_pattern: impl FnOnce(&mut State) -> Option<T>,
+    ) -> Option<T> {
+        let mut state = lock(&self.state);
+        if !is_allowed(&state) {
+            return None;
+        } else if let Some(outcome) = by_lane(&mut state.pipes.lanes) {
+            return Some(outcome);
+        } else if state.pipes.lanes.ends_halfway {
+            // Not left to whoever closes the lanes, since that may be the writer itself.
+            state.pipes.write_first_half();
+        }
+        Self::act(state, |state| {
+            let outcome = (!state.credit.is_spent()).then(|| by_pattern(state))??;
+            state.consider_lanes();
+            Some(outcome)
+        })
+    }
+}
+
+impl State {
+    #[inline(always)]
+    fn allows(&self, frames: usize, bytes: usize) -> bool {
+        let (most_frames, most_bytes) = self.pipes.largest_message;
+        frames.wrapping_sub(1) < most_frames && bytes <= most_bytes
+    }
+
+    #[inline(always)]
+    fn consider_lanes(&mut self) {
+        self.until_lanes -= 1;
+        if self.until_lanes == 0 {
+            self.open_lanes();
+        }
+    }
+
+    #[inline(never)]
+    fn open_lanes(&mut self) {
+        self.until_lanes = STREAK;
+        if !self.credit.is_spent() {
+            self.pattern.open_lanes(&mut self.pipes);
+            self.pipes.halve_batch();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn close_lanes(&mut self) {
+        #[inline(never)]
+        fn close(state: &mut State) {
+            let (carried, turns) = state.pipes.close_lanes();
+            state.pattern.end_turns(turns);
+            state.credit.spend(carried.messages, carried.payload);
+        }
+        if self.pipes.lanes.is_open {
+            close(self);
+        }
+    }
+}
