@@ -1,7 +1,7 @@
 //! What queues cost, measured on the heap of a process that runs one test.
 
 use peak_alloc::PeakAlloc;
-use zestmq::{Pub, Pull, Push};
+use zestmq::{Message, Pub, Pull, Push};
 use zestmq_tests::{Flavour, Place, isolated, until};
 
 use crate::common::*;
@@ -90,5 +90,19 @@ fn the_last_value_cache_keeps_to_its_size() {
         }
         publisher.set_last_value_cache(0);
         assert_grown_less_than(64 * KIB, baseline);
+    });
+}
+
+#[test]
+fn a_thread_keeps_few_spare_messages_and_none_when_it_ends() {
+    let messages = || Vec::from_iter((0..1000).map(|_| Message::from("small")));
+    alone(async move |baseline| {
+        drop(messages());
+        assert_grown_less_than(32 * KIB, baseline);
+        for _ in 0..20 {
+            let made_elsewhere = messages();
+            std::thread::spawn(|| drop(made_elsewhere)).join().unwrap();
+        }
+        assert_grown_less_than(32 * KIB, baseline);
     });
 }

@@ -109,7 +109,7 @@ impl<K: Sends> Socket<K> {
         let (core, message) = (&self.0.core, message.into());
         let outcome = match core.try_send(&message) {
             Err(Refusal::Full) => {
-                block_for(limit, core.send(&message)).unwrap_or(Err(Refusal::TimedOut))
+                block_for(limit, core.send_fully(&message)).unwrap_or(Err(Refusal::TimedOut))
             }
             outcome => outcome,
         };

@@ -161,6 +161,12 @@ impl Core {
         poll_fn(move |cx| self.poll_send(cx, waiting.wait(), message))
     }
 
+    /// Like [`send`](Self::send), for a caller who has tried the usual case.
+    pub fn send_fully(&self, message: &Message) -> impl Future<Output = Result<Delivery, Refusal>> {
+        let mut waiting = self.waiting(Topic::Room);
+        poll_fn(move |cx| self.poll_send_fully(cx, waiting.wait(), message))
+    }
+
     #[inline]
     pub fn try_recv(&self) -> Result<Message, RecvError> {
         self.recv_quickly().map_or_else(|| self.try_recv_fully(), Ok)

@@ -3,8 +3,10 @@
 //! These results fit in registers. After `None` an operation takes the lock again, to find out why
 //! and perhaps to wait.
 
+use std::sync::MutexGuard;
+
 use super::{Core, Lanes, State};
-use crate::queue::SHARE_FROM;
+use crate::queue::{Queue, SHARE_FROM};
 use crate::{Delivery, Message, SocketType, lock};
 
 /// Opening and closing lanes costs about as much as two messages, so it is not tried for each.
@@ -12,8 +14,9 @@ pub(super) const STREAK: u8 = 8;
 
 impl Core {
     #[inline(never)]
-    pub(super) fn send_quickly(&self, message: &Message) -> Option<Delivery> {
-        self.quickly(
+    pub fn send_quickly(&self, message: &Message) -> Option<Delivery> {
+        Self::quickly(
+            lock(&self.state),
             |state| state.allows(message.len(), message.byte_len()),
             |lanes| lanes.outbound.push(message),
             |state| {
@@ -34,7 +37,8 @@ impl Core {
 
     #[inline(never)]
     fn send_frame(&self, frame: &[u8]) -> Option<Delivery> {
-        self.quickly(
+        Self::quickly(
+            lock(&self.state),
             |state| frame.len() <= state.pipes.largest_message.1,
             |lanes| lanes.outbound.push_frame(frame),
             |state| {
@@ -47,9 +51,17 @@ impl Core {
 
     #[inline(never)]
     pub(super) fn recv_quickly(&self) -> Option<Message> {
-        self.quickly(
+        let mut state = lock(&self.state);
+        state.pipes.lanes.inbound.take(Queue::pop_small).or_else(|| Self::recv_any(state))
+    }
+
+    /// Apart, so that the commonest case need not make room for all this.
+    #[inline(never)]
+    fn recv_any(state: MutexGuard<'_, State>) -> Option<Message> {
+        Self::quickly(
+            state,
             |_| true,
-            |lanes| lanes.inbound.pop(),
+            |lanes| lanes.inbound.take(Queue::pop_any),
             |state| {
                 let message = state.pattern.recv(&mut state.pipes)?;
                 let bytes = if message.shared().is_empty() { 0 } else { message.byte_len() };
@@ -62,12 +74,11 @@ impl Core {
     /// Tries a lane, and then the pattern.
     #[inline(always)]
     fn quickly<T>(
-        &self,
+        mut state: MutexGuard<'_, State>,
         is_allowed: impl FnOnce(&State) -> bool,
         by_lane: impl FnOnce(&mut Lanes) -> Option<T>,
         by_pattern: impl FnOnce(&mut State) -> Option<T>,
     ) -> Option<T> {
-        let mut state = lock(&self.state);
         if !is_allowed(&state) {
             return None;
         } else if let Some(outcome) = by_lane(&mut state.pipes.lanes) {

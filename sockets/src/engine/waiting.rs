@@ -39,12 +39,17 @@ impl Waiters {
         self.line.binary_search_by_key(&ticket?, |(ticket, _)| *ticket).ok()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn wake_all(&mut self, effects: &mut Effects) {
-        match self.line.len() {
-            0 => {}
-            1 => effects.wake(&mut self.line.pop().map(|(_, waker)| waker)),
-            _ => self.line.drain(..).for_each(|(_, waker)| effects.wake(&mut Some(waker))),
+        #[inline(never)]
+        fn wake(line: &mut Vec<(u64, Waker)>, effects: &mut Effects) {
+            match line.len() {
+                1 => effects.wake(&mut line.pop().map(|(_, waker)| waker)),
+                _ => line.drain(..).for_each(|(_, waker)| effects.wake(&mut Some(waker))),
+            }
+        }
+        if !self.line.is_empty() {
+            wake(&mut self.line, effects);
         }
     }
 }

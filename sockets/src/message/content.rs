@@ -5,6 +5,7 @@
 //! memory behind the pointer, so a steady flow of messages allocates nothing.
 
 use std::cell::Cell;
+use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -16,7 +17,32 @@ const MOST_SPARES: u8 = 128;
 const MOST_KEPT_FRAMES: usize = 8;
 
 thread_local! {
-    static SPARES: Cell<Option<Box<Content>>> = const { Cell::new(None) };
+    /// Has no destructor, which would cost each use a check. The janitor stands in for one.
+    static SPARES: ManuallyDrop<Spares> =
+        const { ManuallyDrop::new(Spares { first: Cell::new(None), room: Cell::new(0) }) };
+    static JANITOR: Janitor = Janitor::begin();
+}
+
+struct Spares {
+    first: Cell<Option<Box<Content>>>,
+    /// How many more may be kept: none before the janitor begins, or after it ends.
+    room: Cell<u8>,
+}
+
+struct Janitor;
+
+impl Janitor {
+    fn begin() -> Self {
+        with_spares(|spares| spares.room.set(MOST_SPARES));
+        Self
+    }
+}
+
+impl Drop for Janitor {
+    fn drop(&mut self) {
+        while Content::reuse().is_some() {}
+        with_spares(|spares| spares.room.set(0));
+    }
 }
 
 pub(crate) static EMPTY: Content = Content::new();
@@ -30,9 +56,7 @@ pub(crate) struct Content {
     pub peer: Option<PeerId>,
     /// Left out when it would add nothing, since sharing it costs two atomic operations.
     pub profile: Option<Arc<Profile>>,
-    /// While it is a spare: the next one, and how many there are from here on.
     next_spare: Option<Box<Content>>,
-    spares: u8,
 }
 
 impl Content {
@@ -44,19 +68,24 @@ impl Content {
             peer: None,
             profile: None,
             next_spare: None,
-            spares: 0,
         }
     }
 
     /// One with no frames.
     #[inline(always)]
     pub fn obtain() -> Box<Self> {
-        let spare = SPARES.try_with(|spares| {
-            let mut first = spares.take()?;
-            forget_none(spares.replace(first.next_spare.take()));
+        Self::reuse().unwrap_or_else(Self::allocate)
+    }
+
+    /// One with no frames, if this thread has a spare.
+    #[inline(always)]
+    pub fn reuse() -> Option<Box<Self>> {
+        with_spares(|spares| {
+            let mut first = spares.first.take()?;
+            forget_none(spares.first.replace(first.next_spare.take()));
+            spares.room.set(spares.room.get() + 1);
             Some(first)
-        });
-        spare.ok().flatten().unwrap_or_else(Self::allocate)
+        })?
     }
 
     #[cold]
@@ -64,35 +93,57 @@ impl Content {
         Box::new(Self::new())
     }
 
-    #[inline]
-    pub fn recycle(mut self: Box<Self>) {
-        if !self.shared.is_empty() || self.profile.is_some() {
-            self.release_references();
+    /// Sets the profile of one that has none.
+    #[inline(always)]
+    pub fn describe(&mut self, profile: &Arc<Profile>) {
+        forget_none(self.profile.replace(Arc::clone(profile)));
+    }
+
+    #[inline(always)]
+    pub fn recycle(self: Box<Self>) {
+        if self.shared.is_empty() && self.profile.is_none() && has_room() {
+            self.keep();
+        } else {
+            self.release_and_recycle();
         }
-        self.inline.clear();
-        (self.is_pinned, self.peer) = (false, None);
-        let _dropped_if_the_thread_is_ending = SPARES.try_with(|spares| {
-            let first = spares.take();
-            self.spares = first.as_ref().map_or(0, |first| first.spares) + 1;
-            if self.spares > MOST_SPARES {
-                return forget_none(spares.replace(first));
-            }
-            forget_none(std::mem::replace(&mut self.next_spare, first));
-            forget_none(spares.replace(Some(self)));
-        });
     }
 
     #[inline(never)]
-    fn release_references(&mut self) {
+    fn release_and_recycle(mut self: Box<Self>) {
         self.shared.clear();
         self.shared.shrink_to(MOST_KEPT_FRAMES);
         self.profile = None;
+        if has_room() || (JANITOR.try_with(|_| ()).is_ok() && has_room()) {
+            self.keep();
+        }
     }
+
+    #[inline(always)]
+    fn keep(mut self: Box<Self>) {
+        self.inline.clear();
+        (self.is_pinned, self.peer) = (false, None);
+        with_spares(|spares| {
+            spares.room.set(spares.room.get() - 1);
+            forget_none(mem::replace(&mut self.next_spare, spares.first.take()));
+            forget_none(spares.first.replace(Some(self)));
+        });
+    }
+}
+
+/// Fails only on systems where every thread-local ends with its thread's destructors.
+#[inline(always)]
+fn with_spares<T>(action: impl FnOnce(&Spares) -> T) -> Option<T> {
+    SPARES.try_with(|spares| action(spares)).ok()
+}
+
+#[inline(always)]
+fn has_room() -> bool {
+    with_spares(|spares| spares.room.get() > 0) == Some(true)
 }
 
 /// Spares the hot path a call to drop what is known to be nothing.
 #[inline(always)]
-fn forget_none(nothing: Option<Box<Content>>) {
+fn forget_none<T>(nothing: Option<T>) {
     debug_assert!(nothing.is_none());
-    std::mem::forget(nothing);
+    mem::forget(nothing);
 }

@@ -36,21 +36,24 @@ impl Inline {
         self.wire[HEADER..][..frame.len()].copy_from_slice(frame);
     }
 
+    /// The message at the front of `wire`, if it is one small frame and padding follows it.
+    #[inline(always)]
+    pub fn find_padded(wire: &[u8]) -> Option<(&[u8; CAPACITY], Load)> {
+        let padded @ &[0, size, ..] = wire.first_chunk::<CAPACITY>()? else { return None };
+        let load = Load { messages: 1, payload: size.into(), wire: HEADER + usize::from(size) };
+        (load.wire <= CAPACITY && wire.len() > CAPACITY).then_some((padded, load))
+    }
+
+    /// Becomes what [`find_padded`](Self::find_padded) found. A copy of constant length is a few
+    /// moves rather than a call.
+    #[inline(always)]
+    pub fn set_padded(&mut self, padded: &[u8; CAPACITY], load: Load) {
+        *self = Self { len: load.wire as u16, frames: 1, wire: *padded };
+    }
+
     /// Becomes the message at the front of `wire`, if that is whole, small and plainly framed.
     #[inline(always)]
     pub fn fill(&mut self, wire: &[u8]) -> Option<Load> {
-        if let Some(padded @ &[0, size, ..]) = wire.first_chunk::<CAPACITY>()
-            && let len @ ..=CAPACITY = HEADER + usize::from(size)
-        {
-            // A copy of constant length is a few moves rather than a call.
-            *self = Self { len: len as u16, frames: 1, wire: *padded };
-            return Some(Load { messages: 1, payload: size.into(), wire: len });
-        }
-        self.fill_frames(wire)
-    }
-
-    #[inline(never)]
-    fn fill_frames(&mut self, wire: &[u8]) -> Option<Load> {
         let (mut len, mut frames) = (0, 0);
         loop {
             let &[flags, size] = wire.get(len..)?.first_chunk()?;

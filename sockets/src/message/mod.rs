@@ -12,7 +12,7 @@ use bytes::Bytes;
 
 pub(crate) use content::Content;
 pub use convert::{IntoFrame, IntoMessage};
-use inline::Inline;
+pub(crate) use inline::Inline;
 pub use subscription::Subscription;
 
 use crate::peer::{PeerId, Profile};

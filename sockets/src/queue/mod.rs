@@ -13,7 +13,7 @@ pub(crate) use buffer::{Buffer, CHUNK};
 use rope::Rope;
 pub(crate) use rope::SLICE_FROM;
 
-use crate::message::Content;
+use crate::message::{Content, Inline};
 use crate::{Count, Message};
 
 /// From this size, an extra piece in a vectored write costs less than a copy.
@@ -189,11 +189,27 @@ impl Queue {
 
     /// Removes the first message. Shared frames move into it, so none is dropped here.
     pub fn pop(&mut self) -> Option<Message> {
-        self.pop_content().map(Message::with_content)
+        self.pop_any().map(Message::with_content)
     }
 
     #[inline(always)]
     pub fn pop_content(&mut self) -> Option<Box<Content>> {
+        self.pop_small().or_else(|| self.pop_any())
+    }
+
+    /// Only the commonest case, which makes no call: one small frame in the middle of a piece.
+    #[inline(always)]
+    pub fn pop_small(&mut self) -> Option<Box<Content>> {
+        let (padded, load) = Inline::find_padded(self.bytes.front())?;
+        let mut content = Content::reuse()?;
+        content.inline.set_padded(padded, load);
+        self.bytes.advance_within(load.wire);
+        self.load -= load;
+        Some(content)
+    }
+
+    #[inline(always)]
+    pub fn pop_any(&mut self) -> Option<Box<Content>> {
         if self.is_empty() {
             return None;
         }

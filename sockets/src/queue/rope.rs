@@ -134,6 +134,13 @@ impl Rope {
         }
     }
 
+    /// Consumes less than all of the front piece.
+    #[inline(always)]
+    pub fn advance_within(&mut self, len: usize) {
+        debug_assert!(len < self.front().len());
+        self.offset += len;
+    }
+
     #[inline(never)]
     fn drop_piece(&mut self) {
         if self.head.is_empty() && self.tail.capacity() <= KEPT_WHEN_EMPTY {

@@ -17,8 +17,19 @@ impl<K: Sends> Socket<K> {
         if let Some(delivery) = self.send_lone_frame(&message) {
             return Ok(delivery.into());
         }
-        let message = message.into();
-        match self.core.send(&message).await {
+        let waiting = {
+            let message = message.into();
+            if let Some(delivery) = self.core.send_quickly(&message) {
+                return Ok(delivery.into());
+            }
+            self.send_fully(message)
+        };
+        waiting.await
+    }
+
+    /// Apart, so that what is left of `send` is small enough to inline.
+    async fn send_fully(&self, message: Message) -> Result<K::Sent, SendError> {
+        match self.core.send_fully(&message).await {
             Ok(delivery) => Ok(delivery.into()),
             Err(refusal) => Err(refusal.with(message)),
         }

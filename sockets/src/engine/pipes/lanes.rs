@@ -11,6 +11,7 @@ use bytes::Bytes;
 
 use super::{Mark, Pipes};
 use crate::engine::Pipe;
+use crate::message::Content;
 use crate::peer::Profile;
 use crate::queue::{Load, Queue};
 use crate::{Delivery, Message, PeerId};
@@ -91,17 +92,21 @@ struct Source {
 }
 
 impl Inbound {
+    /// Takes the next message from its inbox with `pop`.
     #[inline(always)]
-    pub fn pop(&mut self) -> Option<Message> {
+    pub fn take(
+        &mut self,
+        pop: impl FnOnce(&mut Queue) -> Option<Box<Content>>,
+    ) -> Option<Message> {
         let count = self.sources.len();
         let source = self.sources.get_mut(self.turn)?;
         if !source.floor.is_exceeded_in_both_by(source.inbox.load()) {
             return None;
         }
-        let mut content = source.inbox.pop_content()?;
+        let mut content = pop(&mut source.inbox)?;
         content.peer = Some(source.id);
         if let Some(profile) = &source.profile {
-            content.profile = Some(Arc::clone(profile));
+            content.describe(profile);
         }
         if count > 1 {
             self.turn = if self.turn + 1 < count { self.turn + 1 } else { 0 };
