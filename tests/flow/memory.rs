@@ -106,3 +106,28 @@ fn a_thread_keeps_few_spare_messages_and_none_when_it_ends() {
         assert_grown_less_than(32 * KIB, baseline);
     });
 }
+
+#[test]
+fn a_backlog_of_small_messages_takes_little_more_than_its_bytes() {
+    const BACKLOG: usize = 32 * MIB;
+    alone(async |baseline| {
+        let push: Push = dialling(&Place::inproc(), hwm(0).send_hwm_bytes(BACKLOG));
+        while push.try_send([0; 32]).is_ok() {}
+        assert!(push.stats().queued().bytes() as usize > BACKLOG * 9 / 10);
+        assert_grown_less_than(BACKLOG + RECYCLED, baseline);
+    });
+}
+
+#[test]
+fn a_drained_queue_forgets_how_many_large_frames_it_had() {
+    alone(async |baseline| {
+        let (place, large) = (Place::inproc(), zestmq::Bytes::from(vec![0; 8 * KIB]));
+        let unlimited = || hwm(0).send_hwm_bytes(0).recv_hwm_bytes(0);
+        let (pull, push): (Pull, Push) =
+            (bound(&place, unlimited()).await, dialling(&place, unlimited()));
+        (0..20_000).for_each(|_| push.try_send(&large).unwrap());
+        push.try_send("small").unwrap();
+        (0..=20_000).for_each(|_| drop(pull.try_recv().unwrap()));
+        assert_grown_less_than(256 * KIB, baseline);
+    });
+}

@@ -6,8 +6,10 @@
 use std::pin::pin;
 use std::task::Context;
 
+use crate::Delivery;
+
 const LEAST: usize = 1 << 20;
-/// With many peers each gets only a share, which must still be worth a system call.
+/// Messages that are spread over many peers give each only a share, which must still be worth a system call.
 const PER_PEER: usize = 64 * 1024;
 const MOST: usize = 4 << 20;
 const COST_PER_MESSAGE: usize = 128;
@@ -30,6 +32,13 @@ impl Credit {
     #[inline(always)]
     pub fn spend(&mut self, messages: usize, bytes: usize) {
         self.0 = self.0.saturating_sub(messages * COST_PER_MESSAGE + bytes);
+    }
+
+    /// Each copy counts a little, so that a huge audience cannot keep a publisher from yielding.
+    #[inline(always)]
+    pub fn spend_on_send(&mut self, bytes: usize, delivery: Delivery) -> Delivery {
+        self.spend(1, bytes + delivery.taken());
+        delivery
     }
 }
 

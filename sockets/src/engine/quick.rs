@@ -21,8 +21,7 @@ impl Core {
             |lanes| lanes.outbound.push(message),
             |state| {
                 let delivery = state.pattern.send(&mut state.pipes, message).ok()?;
-                state.credit.spend(1, message.byte_len());
-                Some(delivery)
+                Some(state.credit.spend_on_send(message.byte_len(), delivery))
             },
         )
     }
@@ -43,8 +42,7 @@ impl Core {
             |lanes| lanes.outbound.push_frame(frame),
             |state| {
                 let delivery = state.pattern.send_frame(&mut state.pipes, frame)?;
-                state.credit.spend(1, frame.len());
-                Some(delivery)
+                Some(state.credit.spend_on_send(frame.len(), delivery))
             },
         )
     }

@@ -310,6 +310,11 @@ impl Queue {
         }
     }
 
+    /// Gives back spare memory, which appending this to another queue would pin.
+    pub fn trim(&mut self) {
+        self.bytes.trim();
+    }
+
     /// Like [`append`](Self::append), and `other` keeps its messages too.
     pub fn append_shared(&mut self, other: &mut Self) {
         self.bytes.append_shared(&mut other.bytes);

@@ -113,6 +113,11 @@ impl Rope {
         }
     }
 
+    /// Gives back the memory that the newest bytes do not use.
+    pub fn trim(&mut self) {
+        self.tail.shrink_to_fit();
+    }
+
     /// Turns the tail into a part, so that something can follow it.
     fn seal(&mut self) {
         if self.tail.is_worth_sharing() {
@@ -159,8 +164,8 @@ impl Rope {
             self.last_burst = self.tail.len();
             self.tail.clear();
         }
-        if self.head.is_empty() && self.tail.is_empty() {
-            if self.tail.capacity() > KEPT_WHEN_EMPTY {
+        if self.head.is_empty() {
+            if self.tail.is_empty() && self.tail.capacity() > KEPT_WHEN_EMPTY {
                 self.tail = Buffer::default();
             }
             self.parts.shrink_to(4);

@@ -30,7 +30,7 @@ impl Pipes {
     /// means that only a peer that is really slow loses messages.
     #[inline(never)]
     pub fn try_relieve(&mut self, id: PeerId) -> bool {
-        if self.write_full_pipe(id) {
+        if self.write_for_stream(id) {
             return true;
         }
         let link = self.slots[id].link.as_mut().filter(|link| link.patience > 0);
@@ -42,14 +42,14 @@ impl Pipes {
     #[inline(never)]
     pub fn lend_a_hand(&mut self, id: PeerId) {
         if !self.has_room(&self.slots[id]) {
-            self.write_full_pipe(id);
+            self.write_for_stream(id);
         }
     }
 
-    fn write_full_pipe(&mut self, id: PeerId) -> bool {
+    fn write_for_stream(&mut self, id: PeerId) -> bool {
         let writes = self.have_caller_write(id);
         // With more peers, each of their tasks would give way in turn, and hold up all the others.
-        if writes && self.joined == 1 {
+        if writes && self.joined == 1 && !self.has_room(&self.slots[id]) {
             self.helper = Some(Helper { thread: this_thread(), when: Instant::now() });
         }
         writes

@@ -21,6 +21,8 @@ const LONGEST_RUN: Mark = Mark { messages: 4096, wire: 512 * 1024 };
 /// Below this many messages from each source, moving the inboxes would cost more than it saves.
 const SHORTEST_RUN: usize = 8;
 const MOST_SOURCES: usize = 64;
+/// Behind this many bytes a run will wait, so its buffer should be no larger than it is.
+const BACKLOG: usize = 2 << 20;
 /// Half of a batch this long is worth a write of its own.
 const SHORTEST_HALVED: usize = 64;
 
@@ -215,6 +217,9 @@ impl Pipes {
         let Lanes { outbound, inbound, is_open, ends_halfway } = &mut self.lanes;
         (*is_open, *ends_halfway) = (false, false);
         let mut carried = outbound.run.load();
+        if outbound.destinations.iter().any(|&id| self.slots[id].queued().wire > BACKLOG) {
+            outbound.run.trim();
+        }
         while let Some(id) = outbound.destinations.pop() {
             let pipe = &mut self.slots[id];
             pipe.note_enqueued(carried);
