@@ -194,7 +194,10 @@ impl Queue {
 
     #[inline(always)]
     pub fn pop_content(&mut self) -> Option<Box<Content>> {
-        self.pop_small().or_else(|| self.pop_any())
+        match self.pop_small() {
+            None => self.pop_any(),
+            small => small,
+        }
     }
 
     /// Only the commonest case, which makes no call: one small frame in the middle of a piece.
