@@ -2,7 +2,7 @@
 
 use tokio::runtime::Builder;
 use tokio::task::{JoinHandle, spawn};
-use zestmq::kind::Receives;
+use zestmq::kind::{Kind, Receives};
 use zestmq::{Dealer, Pub, Pull, Push, Router, Socket, Sub};
 
 const ANY_PORT: &str = "tcp://127.0.0.1:0";
@@ -27,6 +27,11 @@ pub fn run(workload: &str, messages: u64) {
     });
 }
 
+/// What a close costs depends on how far the sender is ahead, not on the number of messages.
+fn keep_open(socket: &Socket<impl Kind>) {
+    std::mem::forget(socket.clone());
+}
+
 fn drain(socket: Socket<impl Receives>, messages: u64, size: usize) -> JoinHandle<()> {
     spawn(async move {
         for _ in 0..messages {
@@ -40,6 +45,7 @@ async fn push_pull(messages: u64) -> Vec<JoinHandle<()>> {
     push.connect(pull.bind(ANY_PORT).await.unwrap()).unwrap();
     push.send(&BODY).await.unwrap();
     pull.recv().await.unwrap();
+    keep_open(&push);
     let sending = spawn(async move {
         for _ in 0..messages {
             push.send(&BODY).await.unwrap();
@@ -52,6 +58,7 @@ async fn push_pull(messages: u64) -> Vec<JoinHandle<()>> {
 async fn pub_by_topic(messages: u64) -> Vec<JoinHandle<()>> {
     let (publisher, mut tasks) = (Pub::new(), Vec::new());
     publisher.set_nodrop(true);
+    keep_open(&publisher);
     let endpoint = publisher.bind(ANY_PORT).await.unwrap();
     let topics = Vec::from_iter((0..TOPICS).map(|number| format!("{number:08}")));
     for first in 0..PEERS as usize {

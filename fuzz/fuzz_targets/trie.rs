@@ -2,6 +2,7 @@
 #![no_main]
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 
 use arbitrary::Arbitrary;
 use libfuzzer_sys::fuzz_target;
@@ -38,11 +39,14 @@ fuzz_target!(|steps: Vec<(Operation, Key)>| {
             Operation::Remove => assert_eq!(trie.remove(&key), model.remove(&key)),
             Operation::Match => {
                 let matching = model.iter().filter(|(topic, _)| key.starts_with(topic));
-                assert!(trie.prefixes_of(&key).eq(matching.map(|(_, value)| value)));
+                assert!(trie.prefixes_of(&key).eq(matching.map(|(topic, value)| (&topic[..], value))));
             }
         }
         assert_eq!(trie.len(), model.len());
     }
-    trie.for_each(|key, value| assert_eq!(model.remove(key), Some(*value)));
+    let _ = trie.for_each_from::<()>(&[], |key, value| {
+        assert_eq!(model.pop_first(), Some((key.to_vec(), *value)));
+        ControlFlow::Continue(())
+    });
     assert!(model.is_empty());
 });

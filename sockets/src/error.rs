@@ -6,9 +6,10 @@ use thiserror::Error;
 
 use crate::{Endpoint, EndpointError, Limit, Message};
 
-/// The socket has been closed, through this handle or a clone.
+/// The socket has been closed, through this handle or a clone, or the
+/// [runtime](crate::IoRuntime) of its connections has shut down.
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
-#[error("the socket is closed")]
+#[error("the socket is closed, or its runtime has shut down")]
 pub struct Closed;
 
 /// Why a message was not accepted. Nothing of it was sent, and it is handed back.
@@ -36,6 +37,9 @@ pub enum SendError {
     /// The socket has been closed.
     #[error("the socket is closed")]
     Closed(Message),
+    /// The [runtime](crate::IoRuntime) of the socket's connections has shut down.
+    #[error("the socket's runtime has shut down")]
+    NoRuntime(Message),
 }
 
 impl SendError {
@@ -48,7 +52,8 @@ impl SendError {
             | Self::OutOfTurn(message)
             | Self::TooLarge(message, _)
             | Self::Empty(message)
-            | Self::Closed(message) => message,
+            | Self::Closed(message)
+            | Self::NoRuntime(message) => message,
         }
     }
 }
@@ -69,6 +74,10 @@ pub enum RecvError {
     /// The socket has been closed.
     #[error("the socket is closed")]
     Closed,
+    /// The [runtime](crate::IoRuntime) of the socket's connections has shut down, and every
+    /// message that had arrived is read.
+    #[error("the socket's runtime has shut down")]
+    NoRuntime,
 }
 
 /// Why a [request](crate::Socket::request) got no reply. The next request is unaffected.
@@ -87,6 +96,10 @@ pub enum RequestError {
     /// The socket was closed while it awaited the reply.
     #[error("the socket is closed")]
     Closed,
+    /// The [runtime](crate::IoRuntime) of the socket's connections has shut down while it
+    /// awaited the reply.
+    #[error("the socket's runtime has shut down")]
+    NoRuntime,
 }
 
 /// Why a bind or connect failed.
@@ -111,7 +124,10 @@ pub enum AttachError {
     #[error("cannot connect to {0}: another peer has this routing id")]
     RoutingIdInUse(Endpoint),
     /// No tokio runtime is current, or the socket's runtime has shut down.
-    #[error("no tokio runtime is running: call this inside one, or use zestmq::blocking")]
+    #[error(
+        "no tokio runtime is running, or the socket's runtime has shut down: use the socket \
+         inside a live one, or use zestmq::blocking"
+    )]
     NoRuntime,
     /// The socket has been closed.
     #[error("the socket is closed")]
@@ -131,6 +147,9 @@ pub enum DetachError {
     /// The socket was not told to connect to this endpoint.
     #[error("not connected to {0}")]
     NotConnected(Endpoint),
+    /// The [runtime](crate::IoRuntime) of the socket's connections has shut down.
+    #[error("the socket's runtime has shut down")]
+    NoRuntime,
 }
 
 /// A routing id must have 1 to 255 bytes, and ids that start with a zero byte are reserved.

@@ -2,6 +2,7 @@
 //!
 //! Only generic code needs this module. Everything else uses aliases such as [`crate::Push`].
 
+use crate::pattern::{self, Pattern, Publisher, Subscriber};
 use crate::{Delivery, SocketType};
 
 mod sealed {
@@ -30,33 +31,102 @@ pub trait Subscribes: Receives {}
 pub trait Addressable: Kind {}
 /// A socket type whose messages stand alone, so that a newer one can replace an older one.
 pub trait Conflates: Kind {}
+/// A socket type that gives a message to whichever peer has room: PUSH, DEALER, REQ or PAIR.
+pub trait Deals: Sends {}
+/// A socket type that chooses peers by a message's first frame: ROUTER, PUB or XPUB.
+pub trait Routes: Sends {}
+
+/// How messages are put on a byte stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Framing {
+    /// With a handshake that announces this type.
+    Zmtp(SocketType),
+    /// Not at all: each read is a message.
+    Raw,
+}
+
+/// The traits above, for code that learns the type at run time, and two that are not public.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ability {
+    Sends,
+    Receives,
+    Publishes,
+    Subscribes,
+    Addressable,
+    Conflates,
+    Deals,
+    Routes,
+    /// A second `connect` to one endpoint would only duplicate traffic.
+    ConnectsOnce,
+    /// A message starts with a routing id, so it needs a second frame.
+    NeedsAddress,
+}
+
+/// One row of the table of socket types.
+pub(crate) struct Definition {
+    pub framing: Framing,
+    pub new_pattern: fn() -> Box<dyn Pattern>,
+    abilities: &'static [Ability],
+}
+
+impl Definition {
+    pub const STREAM: Self = Self {
+        framing: Framing::Raw,
+        new_pattern: || Box::<pattern::Stream>::default(),
+        abilities: &[Ability::Sends, Ability::Receives, Ability::Routes, Ability::NeedsAddress],
+    };
+
+    pub fn of(socket_type: SocketType) -> &'static Self {
+        let row = TABLE.iter().find(|row| row.framing == Framing::Zmtp(socket_type));
+        row.expect("every socket type has a row")
+    }
+
+    pub fn has(&self, ability: Ability) -> bool {
+        self.abilities.contains(&ability)
+    }
+
+    pub fn socket_type(&self) -> Option<SocketType> {
+        let Framing::Zmtp(socket_type) = self.framing else { return None };
+        Some(socket_type)
+    }
+}
 
 macro_rules! kinds {
-    ($($name:ident $(-> $sent:ty)?: $($ability:ident),*;)*) => {$(
-        #[doc = concat!("The kind of [`crate::", stringify!($name), "`].")]
-        #[derive(Debug)]
-        pub struct $name(());
-        impl sealed::Sealed for $name {}
-        impl Kind for $name {
-            const TYPE: SocketType = SocketType::$name;
-        }
-        $(impl Sends for $name { type Sent = $sent; })?
-        $(impl $ability for $name {})*
-    )*};
+    ($(
+        $name:ident = $pattern:expr, $($sends:ident -> $sent:ty,)? [$($ability:ident),*]
+        $(, $private:ident)?;
+    )*) => {
+        $(
+            #[doc = concat!("The kind of [`crate::", stringify!($name), "`].")]
+            #[derive(Debug)]
+            pub struct $name(());
+            impl sealed::Sealed for $name {}
+            impl Kind for $name {
+                const TYPE: SocketType = SocketType::$name;
+            }
+            $(impl $sends for $name { type Sent = $sent; })?
+            $(impl $ability for $name {})*
+        )*
+        const TABLE: &[Definition] = &[$(Definition {
+            framing: Framing::Zmtp(SocketType::$name),
+            new_pattern: || Box::new($pattern),
+            abilities: &[$(Ability::$sends,)? $(Ability::$ability,)* $(Ability::$private)?],
+        }),*];
+    };
 }
 
 kinds! {
-    Push -> (): Conflates;
-    Pull: Receives, Conflates;
-    Pub -> Delivery: Publishes, Conflates;
-    Sub: Receives, Subscribes, Conflates;
-    XPub -> Delivery: Receives, Publishes, Conflates;
-    XSub -> Delivery: Receives, Subscribes, Conflates;
-    Req -> (): Receives, Addressable;
-    Rep -> (): Receives;
-    Dealer -> (): Receives, Addressable, Conflates;
-    Router -> (): Receives, Addressable;
-    Pair -> (): Receives, Conflates;
+    Push = pattern::Push::default(), Sends -> (), [Deals, Conflates];
+    Pull = pattern::Pull, [Receives, Conflates];
+    Pub = Publisher::new(false), Sends -> Delivery, [Publishes, Routes, Conflates], ConnectsOnce;
+    Sub = Subscriber::new(true), [Receives, Subscribes, Conflates], ConnectsOnce;
+    XPub = Publisher::new(true), Sends -> Delivery, [Receives, Publishes, Routes, Conflates];
+    XSub = Subscriber::new(false), Sends -> Delivery, [Receives, Subscribes, Conflates];
+    Req = pattern::Req::default(), Sends -> (), [Receives, Deals, Addressable], ConnectsOnce;
+    Rep = pattern::Rep::default(), Sends -> (), [Receives];
+    Dealer = pattern::Dealer::default(), Sends -> (), [Receives, Deals, Addressable, Conflates], ConnectsOnce;
+    Router = pattern::Router::default(), Sends -> (), [Receives, Routes, Addressable], NeedsAddress;
+    Pair = pattern::Pair::default(), Sends -> (), [Receives, Deals, Conflates];
 }
 
 /// Names each kind of the `Socket` in scope.

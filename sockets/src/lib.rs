@@ -41,37 +41,43 @@ pub mod raw;
 #[allow(dead_code, unused_imports, reason = "keeps the engine free of feature gates")]
 mod raw;
 
+mod context;
 mod engine;
 mod error;
 mod event;
 mod link;
+mod load;
 mod message;
 mod options;
 mod pattern;
 mod peer;
+mod pipes;
 mod proxy;
 mod queue;
 mod quirks;
 mod routing;
+mod runtime;
 mod socket;
 mod stats;
+mod tuning;
 
 pub use bytes::Bytes;
 pub use zestmq_transport::{Address, Endpoint, EndpointError, EndpointErrorKind};
 pub use zestmq_zmtp::{Error as ProtocolError, Limit, Metadata, SocketType};
 
+pub use context::Context;
 pub use error::{
     ApprovalError, AttachError, Closed, DetachError, InvalidRoutingId, RecvError, RequestError,
     SendError,
 };
 pub use event::{Cause, Event, EventKind, Events};
-pub use link::Context;
 pub use message::{Frames, IntoFrame, IntoMessage, Message, Subscription};
 pub use options::Options;
 pub use pattern::{Approval, Verbosity};
 pub use peer::{Peer, PeerId};
 pub use proxy::{Proxy, ProxyStats};
-pub use socket::{Record, Socket};
+pub use runtime::IoRuntime;
+pub use socket::{Permit, Record, Socket};
 pub use stats::{CloseReport, Count, Delivery, DiscardReason, DropReason, Stats};
 
 kind::aliases!();

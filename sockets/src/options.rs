@@ -7,7 +7,7 @@ use zestmq_zmtp::Limits;
 
 use crate::quirks::Quirks;
 use crate::security::Security;
-use crate::{Context, Metadata};
+use crate::{Context, IoRuntime, Metadata};
 
 const MIB: usize = 1 << 20;
 
@@ -94,6 +94,10 @@ options! {
     /// Keeps the runtime awake for this long after traffic, which spends a core to save the time
     /// that waking takes. Default: off.
     busy_poll, get_busy_poll: Time [impl Into<Time>] = None;
+    /// Where connections are made, read and written, and pings answered. Choose another thread if
+    /// the tasks around the socket compute or block for long without an `await`. Default: the
+    /// current runtime.
+    io_runtime, get_io_runtime: IoRuntime [impl Into<IoRuntime>] = IoRuntime::Current;
 
     /// The largest message to send or receive, all frames together. Default: 1 GiB.
     max_message_size, get_max_message_size: usize [usize] = 1024 * MIB;

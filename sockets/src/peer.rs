@@ -28,6 +28,11 @@ impl PeerId {
     }
 
     #[inline]
+    pub(crate) fn serial(self) -> NonZeroU32 {
+        self.serial
+    }
+
+    #[inline]
     pub(crate) fn slot(self) -> usize {
         self.slot as usize
     }

@@ -8,10 +8,11 @@ use std::sync::{Arc, Mutex};
 use futures::future::{select, select_all};
 use tokio::sync::Notify;
 
-use crate::engine::{Core, Refusal, Topic};
-use crate::kind::{Kind, Sends};
+use crate::engine::{Core, State, Waiter};
+use crate::kind::{Ability, Kind, Sends};
+use crate::pipes::{Body, Refusal, WakeReason};
 use crate::socket::Closer;
-use crate::{Count, Message, Socket, SocketType, lock};
+use crate::{Count, Message, Socket, lock};
 
 /// Forwards messages between two sockets, in each direction that their types allow.
 ///
@@ -33,16 +34,16 @@ pub struct Proxy(Arc<Shared>);
 
 struct Shared {
     /// From the frontend, and from the backend.
-    lanes: [Lane; 2],
+    directions: [Direction; 2],
     capture: Option<Arc<Closer>>,
     is_paused: AtomicBool,
     resumed: Notify,
 }
 
-struct Lane {
+struct Direction {
     from: Arc<Closer>,
     /// The message in transit. It waits here for the next run if this one is cancelled.
-    hand: tokio::sync::Mutex<Option<Transit>>,
+    transit: tokio::sync::Mutex<Option<Transit>>,
     counts: Mutex<Counts>,
 }
 
@@ -75,26 +76,32 @@ impl Proxy {
     }
 
     fn assemble(sockets: [&Arc<Closer>; 2], capture: Option<Arc<Closer>>) -> Self {
-        let lanes = sockets.map(|from| Lane {
+        let directions = sockets.map(|from| Direction {
             from: Arc::clone(from),
-            hand: Default::default(),
+            transit: Default::default(),
             counts: Mutex::default(),
         });
-        Self(Arc::new(Shared { lanes, capture, is_paused: false.into(), resumed: Notify::new() }))
+        Self(Arc::new(Shared {
+            directions,
+            capture,
+            is_paused: false.into(),
+            resumed: Notify::new(),
+        }))
     }
 
     /// Forwards until the frontend or the backend is closed.
     ///
-    /// Cancel safe: a message in transit is kept for the next call, and shows in
+    /// # Cancel safety
+    ///
+    /// A message in transit is kept for the next call, and shows in
     /// [`ProxyStats::held`] until then.
     pub async fn run(&self) {
-        let [front, back] = &self.0.lanes;
+        let [front, back] = &self.0.directions;
         let closing = |core: Arc<Core>| {
-            Box::pin(
-                async move { core.until(Topic::Closing, |s| s.is_closed().then_some(())).await },
-            )
+            Box::pin(async move { core.until(WakeReason::Closing, |s| s.check_open().err()).await })
         };
-        let closed = select_all([front, back].map(|lane| closing(Arc::clone(&lane.from.0))));
+        let closed =
+            select_all([front, back].map(|direction| closing(Arc::clone(&direction.from.0))));
         let forward = pin!(self.0.forward(front, &back.from.0));
         let backward = pin!(self.0.forward(back, &front.from.0));
         select(closed, select(forward, backward)).await;
@@ -114,28 +121,25 @@ impl Proxy {
 
     /// What it has moved so far.
     pub fn stats(&self) -> ProxyStats {
-        ProxyStats(self.0.lanes.each_ref().map(|lane| *lock(&lane.counts)))
+        ProxyStats(self.0.directions.each_ref().map(|direction| *lock(&direction.counts)))
     }
 }
 
 impl Shared {
     /// Returns when a socket is closed.
-    async fn forward(&self, lane: &Lane, to: &Core) {
-        use SocketType::{Pub, Pull, Push, Sub};
-        let from = &lane.from.0;
-        if matches!(from.socket_type, Some(Push | Pub))
-            || matches!(to.socket_type, Some(Pull | Sub))
-        {
+    async fn forward(&self, direction: &Direction, to: &Core) {
+        let from = &direction.from.0;
+        if !(from.kind.has(Ability::Receives) && to.kind.has(Ability::Sends)) {
             return std::future::pending().await;
         }
-        let mut hand = lane.hand.lock().await;
+        let mut held = direction.transit.lock().await;
         loop {
-            let transit = match &mut *hand {
+            let transit = match &mut *held {
                 Some(transit) => transit,
                 None => {
-                    let Ok(message) = from.recv(true).await else { return };
-                    lock(&lane.counts).taken += Count::of(&message);
-                    hand.insert(Transit { message, is_captured: false })
+                    let Ok(message) = from.recv(Waiter::for_stream()).await else { return };
+                    lock(&direction.counts).taken += message.count();
+                    held.insert(Transit { message, is_captured: false })
                 }
             };
             while self.is_paused.load(Ordering::SeqCst) {
@@ -146,20 +150,22 @@ impl Shared {
             }
             if let Some(capture) = self.capture.as_ref().filter(|_| !transit.is_captured) {
                 // A capture that is closed or refuses must not stop the traffic that it watches.
-                let _ = capture.0.send(&transit.message).await;
+                let _ = capture.0.send(Body::Message(&transit.message)).await;
                 transit.is_captured = true;
             }
-            let count = Count::of(&transit.message);
-            match to.send(&transit.message).await {
-                Ok(_) => lock(&lane.counts).forwarded += count,
-                Err(Refusal::Closed) => return,
+            let count = transit.message.count();
+            match to.send(Body::Message(&transit.message)).await {
+                Ok(_) => lock(&direction.counts).forwarded += count,
+                Err(Refusal::Closed | Refusal::NoRuntime) => return,
                 Err(Refusal::OutOfTurn) => {
-                    to.until(Topic::Room, |state| state.is_senders_turn().then_some(())).await;
+                    let is_turn =
+                        |state: &mut State| state.check_send(None) != Err(Refusal::OutOfTurn);
+                    to.until(WakeReason::Writable, |state| is_turn(state).then_some(())).await;
                     continue;
                 }
-                Err(_) => lock(&lane.counts).refused += count,
+                Err(_) => lock(&direction.counts).refused += count,
             }
-            *hand = None;
+            *held = None;
         }
     }
 }
@@ -188,7 +194,7 @@ impl ProxyStats {
 
     /// What was dropped because a socket refused it: too large, or unroutable when mandatory.
     pub fn refused(&self) -> Count {
-        self.0.iter().map(|lane| lane.refused).sum()
+        self.0.iter().map(|direction| direction.refused).sum()
     }
 
     /// How many messages were received and not yet sent: at most one for each direction.

@@ -9,16 +9,16 @@ use std::{fmt, mem};
 
 use bytes::Bytes;
 use tokio::runtime::Handle;
-use zestmq_transport::Listener;
 
-pub use crate::engine::Refusal;
+pub use crate::pipes::Refusal;
 pub use crate::quirks::{AcceptFilter, Quirks};
 pub use crate::routing::Trie;
 
-use crate::engine::{Core, State, Topic, Wait};
-use crate::kind::Kind;
+use crate::engine::{Core, State, Waiter};
+use crate::kind::{Definition, Kind};
 use crate::pattern::{Publisher, Rep, Req, Router, Subscriber};
 use crate::peer::Profile;
+use crate::pipes::{Body, WakeReason};
 use crate::socket::{Closer, parse_endpoint};
 use crate::{
     Address, Approval, ApprovalError, AttachError, CloseReport, Closed, Context, Delivery,
@@ -61,20 +61,14 @@ pub struct Readiness {
 
 /// One waker's place in the lines of one socket. It needs [`Socket::unwatch`] unless it lasts as
 /// long as the socket.
-#[derive(Debug)]
-pub struct Watch([Wait; 2]);
-
-impl Default for Watch {
-    fn default() -> Self {
-        Self([Wait::new(Topic::Messages), Wait::new(Topic::Room)])
-    }
-}
+#[derive(Debug, Default)]
+pub struct Watch([Waiter; 2]);
 
 impl Socket {
     /// With no type, its connections are unframed: libzmq's STREAM.
     pub fn new(socket_type: Option<SocketType>, options: Options, runtime: Handle) -> Self {
-        let core = Core::new(socket_type, options, || None);
-        core.runtime.get_or_init(|| runtime);
+        let kind = socket_type.map_or(&Definition::STREAM, Definition::of);
+        let core = Core::new(kind, options, runtime.into());
         Self { _closer: Arc::new(Closer(Arc::clone(&core))), core }
     }
 
@@ -114,13 +108,13 @@ impl Socket {
 
     /// Binds on this thread, which blocks while a host name resolves.
     pub fn bind(&self, endpoint: &str) -> Result<Endpoint, AttachError> {
-        link::bind_with(&self.core, parse_endpoint(endpoint)?, Listener::bind_blocking)
+        link::bind_blocking(&self.core, parse_endpoint(endpoint)?)
     }
 
     /// Accepts from a socket that already listens on `endpoint`.
     #[cfg(unix)]
     pub fn adopt(&self, endpoint: &str, fd: std::os::fd::OwnedFd) -> Result<Endpoint, AttachError> {
-        link::bind_with(&self.core, parse_endpoint(endpoint)?, |_, with| Listener::adopt(fd, with))
+        link::adopt(&self.core, parse_endpoint(endpoint)?, fd)
     }
 
     /// Connects, and on a ROUTER or STREAM names the peer.
@@ -141,13 +135,13 @@ impl Socket {
     /// The caller must not send on a type that cannot.
     #[inline]
     pub fn try_send(&self, message: &Message) -> Result<Delivery, Refusal> {
-        self.core.try_send(message)
+        self.core.try_send(Body::Message(message))
     }
 
-    /// Sends a message of one frame, if that is quickly done. If not, use `try_send`.
+    /// Sends a message of one frame, if it is small and accepted. If not, use `try_send`.
     #[inline]
     pub fn send_lone_frame(&self, frame: &[u8]) -> Option<Delivery> {
-        self.core.send_lone_frame(self.core.socket_type?, frame)
+        self.core.try_send(Body::small_frame(frame)?).ok()
     }
 
     /// Whether a message that starts with this frame would be accepted. Room only grows until the
@@ -165,8 +159,8 @@ impl Socket {
     /// Hands the kernel what it will take of every queue, from this thread.
     pub fn write_now(&self) {
         self.core.with(|state| {
-            for id in state.pipes.ids(|pipe| pipe.joined) {
-                state.pipes.try_relieve(id);
+            for id in state.pipes.ids(|pipe| pipe.is_connected()) {
+                state.pipes.write_now(id);
             }
         });
     }
@@ -186,11 +180,13 @@ impl Socket {
     pub fn watch(&self, watch: &mut Watch, wanted: Readiness, waker: &Waker) -> Readiness {
         self.core.with(|state| {
             let now = readiness(state);
-            for (wait, is_wanted) in watch.0.iter_mut().zip([wanted.readable, wanted.writable]) {
+            let reasons =
+                [(wanted.readable, WakeReason::Readable), (wanted.writable, WakeReason::Writable)];
+            for (waiter, (is_wanted, reason)) in watch.0.iter_mut().zip(reasons) {
                 if is_wanted {
-                    wait.register(&mut state.pipes, waker);
+                    state.watch(waiter, reason, waker);
                 } else {
-                    wait.leave(&mut state.pipes);
+                    state.cancel(waiter);
                 }
             }
             now
@@ -199,7 +195,7 @@ impl Socket {
 
     /// Forgets the waker of a watch.
     pub fn unwatch(&self, watch: &mut Watch) {
-        watch.0.iter_mut().for_each(|wait| wait.cancel(&self.core));
+        watch.0.iter_mut().for_each(|waiter| self.core.cancel(waiter));
     }
 
     /// For SUB and XSUB; any other type reports `Closed`.
@@ -224,6 +220,11 @@ impl Socket {
         self.core.with(|state| state.pipes.stats())
     }
 
+    /// How many messages have gone out, and come in, through lanes.
+    pub fn carried_by_lanes(&self) -> (u64, u64) {
+        self.core.with(|state| state.pipes.lanes.carried)
+    }
+
     /// Calls `observer` with each event as it happens, on any thread and under no lock.
     pub fn observe(&self, observer: Option<crate::event::Observer>) {
         self.core.events.observe(observer);
@@ -246,25 +247,25 @@ impl<K: Kind> From<&crate::Socket<K>> for Socket {
 
 impl fmt::Debug for Socket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Socket").field("type", &self.core.socket_type).finish_non_exhaustive()
+        f.debug_struct("Socket").field("framing", &self.core.kind.framing).finish_non_exhaustive()
     }
 }
 
 fn readiness(state: &mut State) -> Readiness {
-    let readable = !state.is_closed() && state.pattern.can_recv(&mut state.pipes);
+    let readable = state.pattern.can_recv(&mut state.pipes);
     Readiness { readable, writable: state.check_send(None).is_ok() }
 }
 
 /// Whether `inproc://name` is bound.
 pub fn is_bound(context: &Context, name: &str) -> bool {
-    context.is_bound(name)
+    link::is_bound(context, name)
 }
 
 /// A message whose frames are queued by reference, however small they are.
 pub fn by_reference(frames: Vec<Bytes>) -> Message {
     let mut message = Message::new();
     let content = message.content_mut();
-    (content.shared, content.is_pinned) = (frames, true);
+    (content.shared, content.is_pinned) = (frames.into(), true);
     message
 }
 

@@ -13,13 +13,9 @@ pub struct Count {
 }
 
 impl Count {
-    pub(crate) fn of(message: &crate::Message) -> Self {
-        Self { messages: 1, bytes: message.byte_len() as u64 }
-    }
-
-    pub(crate) fn remove(&mut self, message: &crate::Message) {
-        self.messages -= 1;
-        self.bytes -= message.byte_len() as u64;
+    pub(crate) fn remove(&mut self, part: Self) {
+        self.messages -= part.messages;
+        self.bytes -= part.bytes;
     }
 
     /// How many messages.

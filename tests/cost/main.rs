@@ -3,7 +3,7 @@
 use futures::join;
 use tokio::runtime::{Builder, Runtime};
 use zestmq::kind::{Receives, Sends};
-use zestmq::{Dealer, Options, Pub, Pull, Push, Rep, Req, Router, Socket, Sub};
+use zestmq::{Dealer, Options, Peer, Pub, Pull, Push, Rep, Req, Router, Socket, Sub};
 use zestmq_tests::{isolated, until};
 
 const STREAMED: u64 = 100_000;
@@ -17,11 +17,25 @@ fn runtime() -> Runtime {
 
 fn join<A: Receives, B: Sends>(runtime: &Runtime, receiver: &Socket<A>, sender: &Socket<B>) {
     runtime.block_on(async { sender.connect(receiver.bind("tcp://127.0.0.1:0").await?) }).unwrap();
+    runtime.block_on(async {
+        until(|| {
+            [receiver.peers(), sender.peers()].iter().all(|it| it.iter().any(Peer::is_connected))
+        })
+        .await;
+    });
+}
+
+/// The engine goes by the clock, and an unoptimised build would look like a program that computes.
+fn stop_clock(runtime: &Runtime) {
+    runtime.block_on(async { tokio::time::pause() });
 }
 
 fn steady_allocations(runtime: &Runtime, work: impl AsyncFn()) -> u64 {
+    stop_clock(runtime);
     runtime.block_on(work());
-    allocation_counter::measure(|| runtime.block_on(work())).count_total
+    let count = allocation_counter::measure(|| runtime.block_on(work())).count_total;
+    runtime.block_on(async { tokio::time::resume() });
+    count
 }
 
 /// With Nagle's algorithm off, each write makes at least one segment.
@@ -32,6 +46,7 @@ fn steady_segments(runtime: &Runtime, work: impl AsyncFn()) -> u64 {
         let mut columns = rows.next().unwrap().zip(rows.next().unwrap());
         columns.find(|(name, _)| *name == "OutSegs").unwrap().1.parse().unwrap()
     };
+    stop_clock(runtime);
     runtime.block_on(work());
     let before = so_far();
     runtime.block_on(work());
@@ -127,9 +142,12 @@ fn half_of_a_long_batch_is_answered_early() {
     for (requests, early) in [(40, 0), (100, 50)] {
         let (runtime, dealer, router) = (runtime(), Dealer::new(), Router::new());
         join(&runtime, &router, &dealer);
+        assert!(router.try_recv().is_err());
         (0..requests).for_each(|_| dealer.try_send(BODY).unwrap());
         runtime.block_on(until(|| router.stats().unread().messages() == requests));
+        stop_clock(&runtime);
         // The runtime is at rest, so only the caller can write.
+        let _entered = runtime.enter();
         (0..requests - 1).for_each(|_| router.try_send(router.try_recv().unwrap()).unwrap());
         assert_eq!(router.stats().sent().messages(), early);
     }
@@ -144,6 +162,8 @@ fn subscribers_to_everything_share_one_copy_of_a_stream() {
         join(&runtime, sub, &publisher);
     }
     runtime.block_on(publisher.wait_for_subscribers("", subs.len())).unwrap();
+    stop_clock(&runtime);
+    let _entered = runtime.enter();
     let publish = || (0..STREAMED).for_each(|_| assert!(publisher.try_send(BODY).is_ok()));
     let held = allocation_counter::measure(publish).bytes_current as u64;
     assert_eq!(publisher.stats().queued().messages(), 16 * STREAMED);

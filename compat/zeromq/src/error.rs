@@ -10,6 +10,8 @@ use zestmq::{AttachError, Cause, ProtocolError, RecvError, SendError};
 use crate::endpoint::EndpointError;
 use crate::{Endpoint, ZmqMessage};
 
+const NO_RUNTIME: &str = "the socket's runtime has shut down";
+
 /// What this crate's operations return.
 pub type ZmqResult<T> = Result<T, ZmqError>;
 
@@ -121,7 +123,11 @@ impl ZmqError {
     }
 
     pub(crate) fn of_recv(error: RecvError) -> Self {
-        if error == RecvError::Closed { Self::CLOSED } else { Self::NoMessage }
+        match error {
+            RecvError::Closed => Self::CLOSED,
+            RecvError::NoRuntime => Self::Other(NO_RUNTIME),
+            _ => Self::NoMessage,
+        }
     }
 
     #[cold]
@@ -132,6 +138,7 @@ impl ZmqError {
             SendError::TooLarge(..) => "it is over 1 GiB or 100,000 frames",
             SendError::Empty(_) => "it has no frames",
             SendError::Closed(_) => "the socket is closed",
+            SendError::NoRuntime(_) => NO_RUNTIME,
             _ => "no peer is connected",
         };
         Self::ReturnToSender { reason, message }

@@ -21,16 +21,15 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use thiserror::Error;
-use zestmq_transport::Listener;
 
-use crate::engine::Refusal;
 use crate::kind::{self, Kind, Publishes, Receives, Sends};
-use crate::socket::parse_endpoint;
+use crate::pipes::Refusal;
+use crate::socket::{Outgoing, parse_endpoint};
 use crate::{
-    AttachError, CloseReport, Closed, Delivery, Endpoint, Event, IntoFrame, IntoMessage, Message,
-    Options, Proxy, Record, RecvError, RequestError, SendError, link,
+    AttachError, CloseReport, Closed, Delivery, Endpoint, Event, IntoFrame, IntoMessage, IoRuntime,
+    Message, Options, Proxy, Record, RecvError, RequestError, SendError, link,
 };
-use park::{background_runtime, block_for, block_on};
+use park::{block_for, block_on};
 
 kind::aliases!();
 
@@ -48,8 +47,8 @@ pub enum WaitError {
     /// The time ran out.
     #[error("the time ran out")]
     TimedOut,
-    /// The socket has been closed.
-    #[error("the socket is closed")]
+    /// The socket has been closed, or its [runtime](IoRuntime) has shut down.
+    #[error("the socket is closed, or its runtime has shut down")]
     Closed,
 }
 
@@ -68,14 +67,12 @@ impl<K: Kind> Socket<K> {
 
     /// A socket with these options and no endpoint yet.
     pub fn with_options(options: Options) -> Self {
-        let socket = crate::Socket::with_runtime(options, background_runtime);
-        socket.core.with(|state| state.cooperative = false);
-        Self(socket)
+        Self(crate::Socket::with_runtime(options, IoRuntime::Background))
     }
 
     /// [Binds](crate::Socket::bind), blocking only while a host name resolves.
     pub fn bind(&self, endpoint: impl Display) -> Result<Endpoint, AttachError> {
-        link::bind_with(&self.0.core, parse_endpoint(endpoint)?, Listener::bind_blocking)
+        link::bind_blocking(&self.0.core, parse_endpoint(endpoint)?)
     }
 
     /// [Closes](crate::Socket::close) the socket, blocking for at most the linger time.
@@ -103,17 +100,15 @@ impl<K: Sends> Socket<K> {
         message: impl IntoMessage,
         limit: Duration,
     ) -> Result<K::Sent, SendError> {
-        if let Some(delivery) = self.0.send_lone_frame(&message) {
-            return Ok(delivery.into());
-        }
-        let (core, message) = (&self.0.core, message.into());
-        let outcome = match core.try_send(&message) {
-            Err(Refusal::Full) => {
-                block_for(limit, core.send_fully(&message)).unwrap_or(Err(Refusal::TimedOut))
-            }
-            outcome => outcome,
+        let (core, mut outgoing) = (&self.0.core, Outgoing::new(message));
+        let outcome = match core.try_send(outgoing.body()) {
+            Err(Refusal::Full) => block_for(limit, core.send(outgoing.body())),
+            outcome => Some(outcome),
         };
-        outcome.map(Into::into).map_err(|refusal| refusal.with(message))
+        match outcome {
+            Some(outcome) => outgoing.conclude(core, outcome),
+            None => Err(SendError::TimedOut(outgoing.take_message())),
+        }
     }
 
     /// Blocks until all that is queued has been [flushed](crate::Socket::flush).

@@ -1,30 +1,10 @@
 //! Running the asynchronous methods on a caller's own thread.
 
-use std::future::pending;
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
-
-use tokio::runtime::{Builder, Handle};
-
-use crate::lock;
-
-/// The runtime that all blocking sockets share: one thread, started on first use.
-pub(super) fn background_runtime() -> Option<Handle> {
-    static RUNTIME: Mutex<Option<Handle>> = Mutex::new(None);
-    let mut shared = lock(&RUNTIME);
-    if shared.is_none() {
-        let started = Builder::new_current_thread().enable_all().build().and_then(|runtime| {
-            let handle = runtime.handle().clone();
-            let thread = thread::Builder::new().name("zestmq".into());
-            thread.spawn(move || runtime.block_on(pending::<()>())).map(|_| handle)
-        });
-        *shared = started.inspect_err(|error| tracing::error!("cannot start: {error}")).ok();
-    }
-    shared.clone()
-}
 
 struct Unpark(Thread);
 

@@ -1,137 +1,142 @@
 //! Closing, unbinding and disconnecting: pipes get their linger time to empty, and no more.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Core, Credit, Pipe, State, Topic};
-use crate::{Cause, CloseReport, DetachError, DiscardReason, DropReason, Endpoint, PeerId};
+use tokio::time::Instant;
+
+use super::{Core, State};
+use crate::pipes::{Refusal, Role, Stage, WakeReason};
+use crate::{CloseReport, DetachError, DiscardReason, Endpoint, PeerId};
 
 impl State {
-    /// Takes a pipe from the pattern, and has it end once its outbox is empty.
-    fn finish(&mut self, id: PeerId) {
-        self.pipes.finish(id);
-        self.pattern.dismiss(&mut self.pipes, id);
-        if self.pipes[id].link.is_none() && self.pipes[id].severed.is_none() {
-            self.settle(id);
-        }
-        self.pipes.wake_everyone();
-    }
-
-    fn is_owned(&self, id: PeerId) -> bool {
-        self.pipes.get(id).is_some_and(|pipe| !pipe.orphaned)
-    }
-
-    fn abort(&mut self, id: PeerId) {
-        if self.is_owned(id) {
-            self.pipes.drop_outbound(id, DropReason::Linger);
-            self.evict(id, Cause::Closed);
-            self.pipes.wake_owner(id);
-        }
-    }
-
-    /// Finishes the chosen pipes, and discards their unread messages unless `keep_unread`.
-    fn finish_all(&mut self, keep_unread: bool, chosen: impl Fn(&Pipe) -> bool) -> Vec<PeerId> {
-        let ids = self.pipes.ids(chosen);
-        for &id in &ids {
-            if self.is_owned(id) {
-                self.finish(id);
-            }
+    fn close_pipes(&mut self, ids: &[PeerId], keep_unread: bool) {
+        for &id in ids {
+            self.pattern.close(&mut self.pipes, id);
             if !keep_unread {
                 self.pipes.discard_all(id, DiscardReason::Closed);
             }
         }
+    }
+
+    /// Has every operation fail from now on, frees the addresses and closes the pipes.
+    fn fail(&mut self, failure: Refusal) -> Vec<PeerId> {
+        self.failure = Some(failure);
+        mem::take(&mut self.bindings).into_iter().for_each(|binding| self.stop(binding));
+        let ids = self.pipes.ids(|_| true);
+        self.close_pipes(&ids, failure != Refusal::Closed);
+        self.pipes.wake_everyone();
+        self.pipes.wake_receivers(usize::MAX);
+        self.pipes.wake(WakeReason::Closing);
+        self.pipes.wake(WakeReason::Housekeeping);
         ids
+    }
+
+    fn limit_linger(&mut self, ids: &[PeerId], linger: Option<Duration>) {
+        let Some(end) = linger.and_then(|linger| Instant::now().checked_add(linger)) else {
+            return;
+        };
+        for &id in ids {
+            match self.pipes.get(id).map(|pipe| pipe.stage()) {
+                Some(Stage::Closing) if linger == Some(Duration::ZERO) => self.pipes.expire(id),
+                Some(Stage::Closing) => self.pipes.linger_until(id, end),
+                _ => {}
+            }
+        }
+    }
+
+    /// Whether it has stopped working, and all its connections have ended.
+    pub(super) fn has_ended(&self) -> bool {
+        self.failure.is_some() && self.pipes.have_all_ended()
+    }
+
+    fn check_detach(&self) -> Result<(), DetachError> {
+        if self.failure == Some(Refusal::NoRuntime) { Err(DetachError::NoRuntime) } else { Ok(()) }
     }
 }
 
 impl Core {
-    pub fn unbind(self: &Arc<Self>, endpoint: &Endpoint) -> Result<(), DetachError> {
-        let pipes = self.with(|state| {
-            let index = (state.bindings.iter())
-                .position(|bound| [&bound.origin.endpoint, &bound.requested].contains(&endpoint))?;
-            let binding = state.bindings.remove(index);
-            state.pipes.effects.later(binding.stop);
-            let origin = &binding.origin;
-            let stays = origin.quirks.keep_peers_after_unbind;
-            Some(state.finish_all(true, |pipe| !stays && Arc::ptr_eq(&pipe.origin, origin)))
-        });
-        self.linger(pipes.ok_or_else(|| DetachError::NotBound(endpoint.clone()))?);
+    /// Lets `close` choose and close some pipes. Their linger time starts after they have handed
+    /// what they can to the kernel, which they do even if it is zero.
+    fn close_and_linger<E>(
+        &self,
+        close: impl FnOnce(&mut State) -> Result<Vec<PeerId>, E>,
+    ) -> Result<(), E> {
+        let ids = self.with(close)?;
+        self.with(|state| state.limit_linger(&ids, state.pipes.options().linger));
         Ok(())
     }
 
-    pub fn disconnect(self: &Arc<Self>, endpoint: &Endpoint) -> Result<(), DetachError> {
-        let chosen =
-            |pipe: &Pipe| pipe.is_dialled() && !pipe.finishing && pipe.origin.endpoint == *endpoint;
-        let pipes = self.with(|state| state.finish_all(false, chosen));
-        if pipes.is_empty() {
-            return Err(DetachError::NotConnected(endpoint.clone()));
-        }
-        self.linger(pipes);
-        Ok(())
+    pub fn unbind(&self, endpoint: &Endpoint) -> Result<(), DetachError> {
+        self.close_and_linger(|state| {
+            state.check_detach()?;
+            let index = (state.bindings.iter())
+                .position(|bound| [&bound.origin.endpoint, &bound.requested].contains(&endpoint))
+                .ok_or_else(|| DetachError::NotBound(endpoint.clone()))?;
+            let binding = state.bindings.remove(index);
+            let (origin, pipes) = (&binding.origin, &state.pipes);
+            let ids =
+                Vec::from_iter(pipes.of_endpoint(Role::Bind, &origin.endpoint).filter(|&id| {
+                    !origin.quirks.keep_peers_after_unbind && Arc::ptr_eq(&pipes[id].origin, origin)
+                }));
+            state.stop(binding);
+            state.close_pipes(&ids, true);
+            Ok(ids)
+        })
+    }
+
+    pub fn disconnect(&self, endpoint: &Endpoint) -> Result<(), DetachError> {
+        self.close_and_linger(|state| {
+            state.check_detach()?;
+            let ids = Vec::from_iter(state.pipes.of_endpoint(Role::Connect, endpoint));
+            if ids.is_empty() {
+                return Err(DetachError::NotConnected(endpoint.clone()));
+            }
+            state.close_pipes(&ids, false);
+            Ok(ids)
+        })
     }
 
     /// Begins to close, unless that has begun already. Never waits.
-    pub fn begin_close(self: &Arc<Self>) {
-        let pipes = self.with(|state| {
-            if state.is_closed() {
-                return None;
+    pub fn begin_close(&self) {
+        let _already_closed = self.close_and_linger(|state| {
+            if state.failure == Some(Refusal::Closed) {
+                return Err(());
             }
-            state.credit = Credit::SPENT;
-            state.dropped_before_close = Some(state.pipes.stats().dropped().messages);
-            for binding in state.bindings.drain(..) {
-                state.pipes.effects.later(binding.stop);
-            }
-            state.pipes.wake_everyone();
-            let pipes = state.finish_all(false, |_| true);
+            state.dropped_before_close = state.pipes.stats().dropped().messages;
+            let ids = state.fail(Refusal::Closed);
             state.pattern.closing(&mut state.pipes);
-            Some(pipes)
+            Ok(ids)
         });
-        if let Some(pipes) = pipes {
-            self.linger(pipes);
-            self.end_events_if_done();
-        }
+        self.end_events_if_done();
     }
 
-    /// Waits until a close has begun and every pipe has ended.
+    /// One of the socket's runtimes has shut down, so nothing can be written any more.
+    pub(super) fn lose_runtime(&self) {
+        self.with(|state| {
+            let ids = state.fail(state.failure.unwrap_or(Refusal::NoRuntime));
+            state.limit_linger(&ids, Some(Duration::ZERO));
+        });
+        self.end_events_if_done();
+    }
+
+    /// Waits until every pipe has ended, after [`begin_close`](Self::begin_close).
     pub async fn closed(&self) -> CloseReport {
-        self.until(Topic::Changes, |state| {
-            let before = state.dropped_before_close.filter(|_| state.pipes.owned == 0)?;
-            let stats = state.pipes.stats();
-            Some(CloseReport { unsent: stats.dropped().messages - before, stats })
+        self.until(WakeReason::Changed, |state| {
+            let stats = state.has_ended().then(|| state.pipes.stats())?;
+            let unsent = stats.dropped().messages - state.dropped_before_close;
+            Some(CloseReport { unsent, stats })
         })
         .await
     }
 
     pub fn end_events_if_done(&self) {
-        if self.with(|state| state.is_closed() && state.pipes.owned == 0) {
-            self.with(|state| state.pipes.warn_of_remaining_drops());
+        if self
+            .with(|state| state.has_ended().then(|| state.pipes.warn_of_remaining_drops()))
+            .is_some()
+        {
             self.events.end();
         }
-    }
-
-    fn linger(self: &Arc<Self>, mut pipes: Vec<PeerId>) {
-        let linger = self.with(|state| {
-            pipes.retain(|&id| state.is_owned(id));
-            state.pipes.options().linger.filter(|_| !pipes.is_empty())
-        });
-        match linger {
-            None => {}
-            Some(Duration::ZERO) => self.abort(&pipes),
-            Some(linger) => self.spawn(Arc::clone(self).abort_after(linger, pipes)),
-        }
-    }
-
-    async fn abort_after(self: Arc<Self>, linger: Duration, mut pipes: Vec<PeerId>) {
-        let ended = self.until(Topic::Changes, |state| {
-            while pipes.pop_if(|id| !state.is_owned(*id)).is_some() {}
-            pipes.is_empty().then_some(())
-        });
-        if tokio::time::timeout(linger, ended).await.is_err() {
-            self.abort(&pipes);
-        }
-    }
-
-    fn abort(&self, pipes: &[PeerId]) {
-        self.with(|state| pipes.iter().for_each(|&id| state.abort(id)));
     }
 }

@@ -1,50 +1,114 @@
-//! How a pipe gains and loses connections.
+//! How a socket gains binds and pipes, and a pipe gains and loses connections.
 //!
-//! Its owner adds it, lends it to connections with [`State::attach`], takes it back from each with
-//! [`State::retire`], and gives it up with [`State::release`].
+//! A pipe's owner adds it, lends it to connections with [`State::attach`], takes it back from each
+//! with [`State::detach`], and gives it up with [`State::release`].
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use super::pipe::{Link, PATIENCE};
-use super::{Flush, Flushed, Origin, State, Topic};
+use super::{Core, State};
+use crate::kind::Ability;
 use crate::options::or_unlimited;
 use crate::peer::Profile;
-use crate::queue::{Load, Queue};
-use crate::{AttachError, Cause, DropReason, Limit, PeerId};
+use crate::pipes::{Flush, Link, Origin, Refusal, Role, Stage};
+use crate::queue::Queue;
+use crate::{AttachError, Cause, DropReason, Endpoint, IoRuntime, Limit, PeerId};
+
+pub(crate) struct Binding {
+    pub origin: Arc<Origin>,
+    /// The endpoint as given, which `unbind` also accepts.
+    pub requested: Endpoint,
+    /// Frees the address before it returns.
+    pub stop: Box<dyn FnOnce() + Send>,
+}
+
+impl Core {
+    /// The settings for a bind or a connect. Starts the socket's own task on their runtime.
+    pub fn origin(self: &Arc<Self>, role: Role, endpoint: Endpoint) -> Result<Origin, AttachError> {
+        let (options, default_runtime) = self.with(|state| {
+            state.check_attach()?;
+            Ok::<_, AttachError>((state.pipes.options().clone(), state.default_runtime.clone()))
+        })?;
+        let is_default = matches!(options.io_runtime, IoRuntime::Current);
+        let runtime = if is_default { &default_runtime } else { &options.io_runtime };
+        let runtime = runtime.handle().ok_or(AttachError::NoRuntime)?;
+        self.start_housekeeping(&runtime);
+        self.with(|state| {
+            state.check_attach()?;
+            if is_default {
+                state.default_runtime = runtime.clone().into();
+            }
+            Ok(Origin {
+                role,
+                endpoint,
+                options,
+                quirks: state.quirks.clone(),
+                runtime,
+                routing_id: state.routing_id.clone(),
+                peer_name: None,
+                is_bound: false.into(),
+                greeting_cut_short: false.into(),
+            })
+        })
+    }
+
+    /// Adds the pipe of a `connect`, unless the socket has no use for a second one there.
+    pub fn add_dialled(&self, origin: &Arc<Origin>) -> Result<Option<PeerId>, AttachError> {
+        self.with(|state| {
+            state.check_attach()?;
+            let State { pattern, pipes, .. } = state;
+            let is_repeated = pipes.of_endpoint(Role::Connect, &origin.endpoint).next().is_some();
+            if is_repeated && self.kind.has(Ability::ConnectsOnce) {
+                return Ok(None);
+            }
+            let can_queue = pattern.check_dial(origin)?;
+            let id = pipes.add(Arc::clone(origin));
+            pipes[id].keeps_queue = can_queue && !origin.options.immediate;
+            pattern.dialling(pipes, id);
+            pattern.offer_room(pipes, id);
+            Ok(Some(id))
+        })
+    }
+}
 
 impl State {
-    /// Adds the pipe of a `connect`, unless the pattern has no use for a second one there.
-    pub fn add_dialled(&mut self, origin: &Arc<Origin>) -> Result<Option<PeerId>, AttachError> {
-        if self.is_closed() {
-            return Err(AttachError::Closed);
+    fn check_attach(&self) -> Result<(), AttachError> {
+        match self.failure {
+            None => Ok(()),
+            Some(Refusal::Closed) => Err(AttachError::Closed),
+            Some(_) => Err(AttachError::NoRuntime),
         }
-        let mut dialled = self.pipes.iter().filter(|pipe| pipe.is_dialled() && !pipe.finishing);
-        if self.pattern.connects_once() && dialled.any(|p| p.origin.endpoint == origin.endpoint) {
-            return Ok(None);
+    }
+
+    pub fn add_binding(&mut self, binding: Binding) -> Result<(), AttachError> {
+        let verdict = self.check_attach();
+        if verdict.is_ok() {
+            binding.origin.is_bound.store(true, Ordering::Relaxed);
+            self.bindings.push(binding);
+        } else {
+            self.stop(binding);
         }
-        drop(dialled);
-        let can_queue = self.pattern.check_dial(origin)?;
-        let id = self.pipes.add(Arc::clone(origin));
-        self.pipes[id].keeps_queue = can_queue && !origin.options.immediate;
-        self.pattern.dialling(&mut self.pipes, id);
-        self.pattern.writable(&mut self.pipes, id);
-        self.pipes.wake(Topic::Room);
-        Ok(Some(id))
+        verdict
+    }
+
+    pub(super) fn stop(&mut self, binding: Binding) {
+        binding.origin.is_bound.store(false, Ordering::Relaxed);
+        self.pipes.effects.later(binding.stop);
     }
 
     /// Adds the pipe of an accepted connection. Turning a peer away now, before it believes that
     /// it is connected, keeps it from sending messages that would be lost.
     pub fn add_accepted(&mut self, origin: &Arc<Origin>) -> Result<PeerId, Cause> {
-        if !self.bindings.iter().any(|binding| Arc::ptr_eq(&binding.origin, origin)) {
+        if !origin.is_bound.load(Ordering::Relaxed) {
             return Err(Cause::Closed);
         }
         self.check_vacancy()?;
         Ok(self.pipes.add(Arc::clone(origin)))
     }
 
-    pub fn check_vacancy(&self) -> Result<(), Cause> {
+    fn check_vacancy(&self) -> Result<(), Cause> {
         let most = self.pipes.options().max_peers;
-        if self.pipes.joined >= or_unlimited(most) {
+        if self.pipes.connected() >= or_unlimited(most) {
             return Err(Cause::Limit(Limit::Peers(most)));
         }
         self.pattern.check_vacancy(&self.pipes)
@@ -53,7 +117,7 @@ impl State {
     /// Fails while peers that left hold so much memory that no connection should be made.
     pub fn check_backlog(&self) -> Result<(), Cause> {
         let most = self.pipes.options().max_backlog;
-        if self.pipes.backlog + self.pattern.backlog() > or_unlimited(most) {
+        if self.pipes.backlog() + self.pattern.backlog() > or_unlimited(most) {
             return Err(Cause::Limit(Limit::Backlog(most)));
         }
         Ok(())
@@ -64,78 +128,49 @@ impl State {
         &mut self,
         id: PeerId,
         mut profile: Profile,
-        writer: &Arc<dyn Flush>,
+        writer: Arc<dyn Flush>,
     ) -> Result<(), Cause> {
-        while self.do_chores(id) {}
         let pipe = self.pipes.get(id).filter(|pipe| !pipe.is_done()).ok_or(Cause::Closed)?;
-        // A finishing pipe only wants to be rid of its outbox, which is no business of the pattern.
-        let joins = !pipe.finishing;
+        // A closing pipe only wants to be rid of its outbox, which is no business of the pattern.
+        let joins = !pipe.is_closed();
         if joins {
             self.check_vacancy()?;
             self.pattern.admit(&mut self.pipes, id, &mut profile)?;
         }
-        let pipe = &mut self.pipes[id];
-        pipe.describes |= profile.is_notable();
-        pipe.lost = false;
-        pipe.link = Some(Link {
-            writer: Arc::clone(writer),
-            waker: None,
-            flushed: Flushed::Everything,
-            patience: PATIENCE,
-            profile: Arc::new(profile),
-        });
+        self.pipes[id].describes |= profile.is_notable();
+        self.pipes[id].link = Some(Link::new(writer, profile));
         if joins {
-            pipe.joined = true;
-            self.pipes.joined += 1;
+            self.pipes.set_stage(id, Stage::Connected);
             if self.probes {
                 self.pipes.enqueue_control(id, &"".into());
             }
             self.pattern.joined(&mut self.pipes, id);
-            self.pattern.writable(&mut self.pipes, id);
+            self.pattern.offer_room(&mut self.pipes, id);
             self.pipes.wake_everyone();
         }
         Ok(())
     }
 
-    pub fn evict(&mut self, id: PeerId, cause: Cause) {
-        self.pattern.evict(&mut self.pipes, id, cause);
-    }
-
     /// Takes a pipe back from its connection, with the whole messages that were not written.
-    /// Returns why the connection ended: `cause`, unless it had been severed before.
-    pub fn retire(&mut self, id: PeerId, cause: Cause, unwritten: &mut Queue) -> Cause {
-        self.evict(id, cause);
-        let pipe = &mut self.pipes[id];
-        let mut lost = std::mem::take(&mut pipe.in_flight);
-        let forfeit = pipe.forfeit.take();
-        if forfeit.is_none() {
-            lost -= unwritten.load();
-            unwritten.append(&mut pipe.outbox);
-            std::mem::swap(unwritten, &mut pipe.outbox);
-        }
-        let cause = pipe.severed.take().unwrap_or(Cause::Closed);
-        if lost != Load::default() {
-            let reason = forfeit.unwrap_or(DropReason::Disconnect);
-            self.pipes.count_drop(Some(id), lost.into(), reason);
-        }
-        self.settle(id);
-        self.pipes.wake_owner(id);
+    /// Returns why the connection ended: `cause`, unless the socket had ended it before.
+    pub fn detach(&mut self, id: PeerId, cause: Cause, unwritten: &mut Queue) -> Cause {
+        let Self { pattern, pipes, .. } = self;
+        pattern.disconnect(pipes, id, cause);
+        pipes.requeue(id, unwritten);
+        let cause = pipes[id].disconnect_cause.take().unwrap_or(Cause::Closed);
+        pattern.detached(pipes, id);
+        pattern.offer_room(pipes, id);
+        pipes.wake_everyone();
+        pipes.wake_owner(id);
         cause
     }
 
     /// Gives up a pipe for good.
     pub fn release(&mut self, id: PeerId) {
-        self.pipes[id].finishing = true;
         self.pipes.drop_outbound(id, DropReason::Disconnect);
-        self.settle(id);
-        while self.do_chores(id) {}
-        self.pipes.orphan(id);
-    }
-
-    /// Tells the pattern that a pipe has no connection and nothing in flight.
-    pub(super) fn settle(&mut self, id: PeerId) {
-        self.pattern.settled(&mut self.pipes, id);
-        self.pattern.writable(&mut self.pipes, id);
+        self.pattern.close(&mut self.pipes, id);
+        self.pattern.detached(&mut self.pipes, id);
+        self.pipes.set_stage(id, Stage::Ended);
         self.pipes.wake_everyone();
     }
 }

@@ -4,51 +4,41 @@
 //! recorded as [`Effects`] and done after it is released.
 
 mod closing;
-mod credit;
-mod effects;
+mod housekeeping;
 mod lifecycle;
-mod operations;
-mod origin;
-mod pipe;
-mod pipes;
-mod quick;
+mod pace;
+mod recv;
+mod send;
+mod timeslice;
 mod traffic;
-mod waiting;
+mod wait;
 
 use std::any::Any;
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
-use tokio::runtime::Handle;
 
-use credit::Credit;
-pub(crate) use credit::yield_to_runtime;
-pub(crate) use effects::{Effects, Flush};
-pub use operations::Refusal;
-pub(crate) use origin::{Binding, Origin, Role};
-pub(crate) use pipe::{Flushed, Pipe};
-pub(crate) use pipes::{Lanes, Pipes};
-pub(crate) use waiting::{Topic, Wait};
+pub(crate) use lifecycle::Binding;
+use pace::Pace;
+use send::SizeLimits;
+pub(crate) use timeslice::yield_to_runtime;
+pub(crate) use wait::{Waiter, Waiting};
 
 use crate::event::Hub;
-use crate::pattern::{self, Pattern, Publisher};
+use crate::kind::{Ability, Definition};
+use crate::pattern::{Pattern, Subscriber};
+use crate::pipes::{Effects, Pipes, Refusal};
 use crate::quirks::Quirks;
-use crate::{AttachError, Options, SocketType, lock};
-
-/// Finds the runtime for a socket's background work.
-pub(crate) type FindRuntime = fn() -> Option<Handle>;
+use crate::{Closed, IoRuntime, Options, Subscription, lock};
 
 /// What the handles of one socket and its background tasks share.
 pub(crate) struct Core {
     state: Mutex<State>,
-    /// `None` for unframed connections, which speak no ZMTP.
-    pub socket_type: Option<SocketType>,
+    pub kind: &'static Definition,
     pub events: Hub,
     /// Concurrent requests take turns.
     pub request_turn: tokio::sync::Mutex<()>,
-    pub runtime: OnceLock<Handle>,
-    find_runtime: FindRuntime,
 }
 
 pub(crate) struct State {
@@ -58,74 +48,60 @@ pub(crate) struct State {
     /// Introduce this socket to each new peer with an empty frame.
     pub probes: bool,
     pub quirks: Quirks,
-    pub bindings: Vec<Binding>,
-    /// How many messages had been dropped when closing began, once it has.
-    dropped_before_close: Option<u64>,
-    /// Spent for good once it is closed, so that the usual case has one thing to check.
-    credit: Credit,
-    /// How many more sends and receives the pattern decides before it is asked for lanes.
-    until_lanes: u8,
-    /// False for callers that have a thread to themselves.
-    pub cooperative: bool,
+    bindings: Vec<Binding>,
+    size_limits: SizeLimits,
+    pace: Pace,
+
+    /// What [`IoRuntime::Current`] means for this socket.
+    default_runtime: IoRuntime,
+    /// Those that run its housekeeping task.
+    runtimes: Vec<tokio::runtime::Id>,
+    /// Why it has stopped working, if it has: `Closed` or `NoRuntime`.
+    failure: Option<Refusal>,
+    /// How many messages had been dropped when closing began.
+    dropped_before_close: u64,
 }
 
 impl Core {
-    pub fn new(
-        socket_type: Option<SocketType>,
-        options: Options,
-        find_runtime: FindRuntime,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            state: Mutex::new(State {
-                pattern: pattern::for_type(socket_type),
-                pipes: Pipes::new(options),
-                routing_id: Bytes::new(),
-                probes: false,
-                quirks: Quirks::default(),
-                bindings: Vec::new(),
-                dropped_before_close: None,
-                credit: Credit::for_peers(0),
-                until_lanes: quick::STREAK,
-                cooperative: true,
-            }),
-            socket_type,
-            events: Hub::default(),
-            request_turn: tokio::sync::Mutex::new(()),
-            runtime: OnceLock::new(),
-            find_runtime,
-        })
+    /// `runtime` is the default. Any other than the current one is for front ends whose callers
+    /// have threads to themselves, and so never yield.
+    pub fn new(kind: &'static Definition, options: Options, runtime: IoRuntime) -> Arc<Self> {
+        let mut state = State {
+            pattern: (kind.new_pattern)(),
+            pipes: Pipes::default(),
+            routing_id: Bytes::new(),
+            probes: false,
+            quirks: Quirks::default(),
+            bindings: Vec::new(),
+            size_limits: SizeLimits::new(kind, &options),
+            pace: Pace::new(matches!(runtime, IoRuntime::Current)),
+            default_runtime: runtime,
+            runtimes: Vec::new(),
+            failure: None,
+            dropped_before_close: 0,
+        };
+        state.pipes.replace_options(options);
+        let (events, request_turn) = Default::default();
+        Arc::new(Self { state: Mutex::new(state), kind, events, request_turn })
     }
 
     /// Runs `action` under the lock, and then its effects.
-    #[inline(always)]
+    #[inline]
     pub fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
-        Self::act(lock(&self.state), action)
-    }
-
-    #[inline(always)]
-    fn act<T>(mut state: MutexGuard<'_, State>, action: impl FnOnce(&mut State) -> T) -> T {
-        state.close_lanes();
+        let mut state = lock(&self.state);
+        state.pipes.close_lanes();
         let result = action(&mut state);
-        if !state.pipes.effects.is_empty() {
-            Self::unlock_and_run(state);
-        }
+        unlock(state);
         result
-    }
-
-    #[inline(never)]
-    fn unlock_and_run(mut state: MutexGuard<'_, State>) {
-        let effects = mem::take(&mut state.pipes.effects);
-        drop(state);
-        effects.run();
     }
 
     /// Like [`with`](Self::with), for callers who must release a lock of their own first.
     pub fn with_deferred<T>(&self, later: &mut Effects, action: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = lock(&self.state);
-        state.close_lanes();
-        let result = action(&mut state);
-        later.append(&mut state.pipes.effects);
-        result
+        self.with(|state| {
+            let result = action(state);
+            later.append(&mut state.pipes.effects);
+            result
+        })
     }
 
     /// Runs `action` on the pattern, if it is a `P`.
@@ -144,6 +120,7 @@ impl Core {
     pub fn set_options(&self, options: Options) {
         // The old ones may hold the last reference to an authenticator.
         let _replaced = self.with(|state| {
+            state.size_limits = SizeLimits::new(self.kind, &options);
             let replaced = state.pipes.replace_options(options);
             state.reconsider();
             replaced
@@ -154,7 +131,7 @@ impl Core {
         self.with(|state| {
             state.pipes.conflate_outbound = conflate;
             // A publisher receives subscriptions, and none of those replaces another.
-            state.pipes.conflate_inbound = conflate && state.pattern_as::<Publisher>().is_none();
+            state.pipes.conflate_inbound = conflate && !self.kind.has(Ability::Publishes);
             state.reconsider();
         });
     }
@@ -164,6 +141,7 @@ impl Core {
         self.with_pattern(|pattern, pipes| {
             change(pattern);
             pipes.wake_everyone();
+            pipes.wake_receivers(usize::MAX);
         });
     }
 
@@ -171,21 +149,27 @@ impl Core {
         self.with_pattern(|pattern: &mut P, _| read(pattern))
     }
 
-    /// The runtime that was current at the first bind or connect.
-    pub fn choose_runtime(&self) -> Result<&Handle, AttachError> {
-        if let Some(runtime) = self.runtime.get() {
-            return Ok(runtime);
-        }
-        let found = (self.find_runtime)().ok_or(AttachError::NoRuntime)?;
-        Ok(self.runtime.get_or_init(|| found))
+    pub fn change_subscription(&self, change: Subscription<'_>) -> Result<(), Closed> {
+        let message = change.into();
+        self.with(|state| {
+            state.check_open()?;
+            let (subscriber, pipes) = state.pattern_as::<Subscriber>().ok_or(Closed)?;
+            subscriber.apply(pipes, change, &message);
+            Ok(())
+        })
     }
+}
 
-    /// Starts background work for a pipe or a listener. Having either implies having a runtime.
-    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        if let Some(runtime) = self.runtime.get() {
-            runtime.spawn(task);
-        }
+/// Releases the lock, and runs the effects. Returns whether that may have woken a task.
+#[inline]
+fn unlock(state: MutexGuard<'_, State>) -> bool {
+    #[inline(never)]
+    fn run_effects(mut state: MutexGuard<'_, State>) -> bool {
+        let effects = mem::take(&mut state.pipes.effects);
+        drop(state);
+        effects.run()
     }
+    !state.pipes.effects.is_empty() && run_effects(state)
 }
 
 impl State {
@@ -194,18 +178,18 @@ impl State {
         Some((pattern.downcast_mut()?, &mut self.pipes))
     }
 
-    #[inline]
-    pub fn is_closed(&self) -> bool {
-        self.dropped_before_close.is_some()
+    pub fn check_open(&self) -> Result<(), Closed> {
+        self.failure.map_or(Ok(()), |_| Err(Closed))
     }
 
     /// Applies new queue sizes to what is already there.
     fn reconsider(&mut self) {
         for id in self.pipes.ids(|_| true) {
-            self.pattern.writable(&mut self.pipes, id);
+            self.pattern.offer_room(&mut self.pipes, id);
             self.pipes.reconsider_pause(id);
-            if self.pipes.get(id).is_some_and(|pipe| pipe.joined && !pipe.inbox.is_empty()) {
-                self.pattern.readable(&mut self.pipes, id);
+            if self.pipes.get(id).is_some_and(|pipe| pipe.is_connected() && !pipe.inbox.is_empty())
+            {
+                self.pattern.readable(&mut self.pipes, id, 0);
             }
         }
         self.pipes.wake_everyone();

@@ -4,32 +4,38 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
 
 use zestmq_transport::{ReadHalf, Stream};
 use zestmq_zmtp::Beat;
 
-use super::dialler::Outcome;
+use super::output::Output;
 use super::pulse::{Pulse, now};
-use super::reader::Reader;
+use super::reader::{Input, Reader};
 use super::writer::{Lease, Writer};
-use super::{Owner, handshake};
-use crate::engine::{Flush, Flushed, yield_to_runtime};
-use crate::queue::CHUNK;
-use crate::{Cause, EventKind, SocketType};
+use super::{Outcome, Owner, handshake};
+use crate::engine::yield_to_runtime;
+use crate::kind::Ability;
+use crate::pipes::{Effects, Flushed};
+use crate::tuning::{BACKGROUND_DRAIN, CHUNK, QUIET_GRACE, SPIN_READ, SPINS, TALKATIVE_GRACE};
+use crate::{Cause, EventKind};
 
-/// How long a close waits for the peer to hang up too: briefly if it has never said anything.
-const QUIET_GRACE: Duration = Duration::from_millis(100);
-const TALKATIVE_GRACE: Duration = Duration::from_secs(5);
-/// How long the stream is then kept open in the background.
-const AFTERLIFE: Duration = Duration::from_secs(60);
 /// More than the kernel can hold of a peer that is gone.
 const MOST_SALVAGED: usize = 32 << 20;
 
-/// Under busy polling: how many reads, of what size, come between two turns of the runtime.
-const SPINS: usize = 32;
-const SPIN_READ: usize = 1024;
+/// Why a connection stops.
+enum End {
+    Now(Cause),
+    /// The peer has gone, and the kernel may still have some of what it sent.
+    AfterSalvage(Cause),
+}
+
+impl<C: Into<Cause>> From<C> for End {
+    fn from(cause: C) -> Self {
+        Self::Now(cause.into())
+    }
+}
 
 struct Connection<'a> {
     owner: &'a Owner,
@@ -55,41 +61,37 @@ pub(super) async fn serve(owner: &Owner, stream: Stream) -> Outcome {
         }
     };
     events.emit(&subject, EventKind::Ready);
-    let cause = match connection.absorb() {
+    let end = match poll_fn(|cx| connection.poll_absorb(cx)).await {
         Ok(_) => {
-            let writer = Arc::clone(&connection.writer.0);
+            let writer = Arc::clone(&connection.writer.writer);
             let mut hung_up = pin!(writer.half.hung_up());
             poll_fn(|cx| connection.poll(cx, hung_up.as_mut())).await
         }
-        Err(cause) => cause,
+        Err(cause) => End::Now(cause),
     };
-    let cause = Box::pin(connection.close(cause)).await;
-    while owner.core.with(|state| state.do_chores(owner.id)) {
-        tokio::task::yield_now().await;
-    }
+    let cause = Box::pin(connection.close(end)).await;
+    owner.await_work().await;
     events.emit(&subject, EventKind::Disconnected(cause.clone()));
     Outcome { was_ready: true, cause }
 }
 
 impl<'a> Connection<'a> {
     async fn open(owner: &'a Owner, mut stream: Stream) -> Result<Box<Self>, Cause> {
-        use SocketType::{Pub, Sub, XPub, XSub};
         let Owner { core, id, origin } = owner;
-        let agreement = handshake::agree(core.socket_type, origin, &mut stream);
+        let agreement = handshake::agree(core.kind.framing, origin, &mut stream);
         let agreement = owner.while_wanted(agreement).await.ok_or(Cause::Closed)??;
-        let (encoder, decoder) = agreement.codec.unzip();
 
-        let subscribes = matches!(core.socket_type, Some(Sub | XSub));
-        let writer = Writer::new(core, *id, stream.writer, encoder, subscribes);
-        let lent: Arc<dyn Flush> = writer.clone();
-        core.with(|state| state.attach(*id, agreement.profile, &lent))?;
+        let output = Output::new(agreement.encoder, core.kind.has(Ability::Subscribes));
+        let writer = Writer::new(core, *id, stream.writer, output);
+        core.with(|state| state.attach(*id, agreement.profile, writer.clone()))?;
 
-        let publishes = matches!(core.socket_type, Some(Pub | XPub));
+        let publishes = core.kind.has(Ability::Publishes);
+        let input = Input::new(agreement.decoder, agreement.input, publishes);
         let interval = origin.options.heartbeat_interval.filter(|_| agreement.takes_pings);
         Ok(Box::new(Self {
             owner,
-            reader: Reader::new(stream.reader, decoder, agreement.input, publishes),
-            writer: Lease(writer),
+            reader: Reader::new(stream.reader, input, agreement.is_sealed),
+            writer: Lease::new(writer),
             pulse: interval.map(|_| Pulse::new(interval, origin.options.heartbeat_timeout)),
             has_command: false,
             is_talkative: false,
@@ -98,55 +100,54 @@ impl<'a> Connection<'a> {
     }
 
     /// Works until the connection should end, and says why.
-    fn poll(&mut self, cx: &mut Context<'_>, hung_up: Pin<&mut impl Future>) -> Poll<Cause> {
+    fn poll(&mut self, cx: &mut Context<'_>, hung_up: Pin<&mut impl Future>) -> Poll<End> {
         match self.take_turn(cx) {
             Ok(true) => Poll::Pending,
             // A paused reader would never see the end, and a departed peer would keep its place.
-            Ok(false) => hung_up.poll(cx).map(|_| self.salvage().unwrap_or(Cause::ClosedByPeer)),
-            Err(cause) => Poll::Ready(cause),
+            Ok(false) => hung_up.poll(cx).map(|_| End::AfterSalvage(Cause::ClosedByPeer)),
+            Err(end) => Poll::Ready(end),
         }
     }
 
     /// Returns whether the inbox has room for more.
-    fn take_turn(&mut self, cx: &mut Context<'_>) -> Result<bool, Cause> {
+    fn take_turn(&mut self, cx: &mut Context<'_>) -> Result<bool, End> {
         let Owner { core, id, .. } = self.owner;
         let orders = core.with(|state| state.orders(*id, cx.waker()));
         let orders = orders.filter(|orders| !orders.hang_up).ok_or(Cause::Closed)?;
-        if orders.do_chores && core.with(|state| state.do_chores(*id)) {
-            yield_to_runtime(cx);
-        }
-        if orders.give_way {
-            std::thread::yield_now();
-        }
         if orders.write {
             self.write(cx)?;
         }
         let has_room = match orders.read {
+            _ if self.reader.is_sorting() && self.poll_absorb(cx)? != Poll::Ready(true) => false,
             Some(size) => self.read(cx, size)?,
             None => false,
         };
-        self.reader.rest();
+        self.reader.input.rest();
         self.beat(cx, !has_room)?;
         if self.has_command {
             self.write(cx)?;
         }
         if self.is_busy() {
-            yield_to_runtime(cx);
+            yield_to_runtime(cx.waker());
         }
         Ok(has_room)
     }
 
-    fn write(&mut self, cx: &mut Context<'_>) -> Result<(), Cause> {
-        while let Poll::Ready(writable) = self.writer.half.poll_writable(cx) {
+    fn write(&mut self, cx: &mut Context<'_>) -> Result<(), End> {
+        let failed = |error: io::Error| End::AfterSalvage(error.into());
+        while self.writer.half.poll_writable(cx).map_err(failed)?.is_ready() {
             self.has_command = false;
-            match writable.and_then(|()| self.writer.take_turn()) {
-                Ok(Flushed::Everything) => break,
-                Ok(Flushed::Partly) => {
-                    cx.waker().wake_by_ref();
+            let mut effects = Effects::default();
+            let flushed = self.writer.take_turn(&mut effects);
+            effects.run();
+            match flushed.map_err(failed)? {
+                Flushed::Everything => break,
+                Flushed::Partly => {
+                    yield_to_runtime(cx.waker());
                     break;
                 }
-                Ok(Flushed::Stalled) => {}
-                Err(error) => return Err(self.salvage().unwrap_or(error.into())),
+                Flushed::Stalled if self.writer.poll_encoded(cx)?.is_pending() => break,
+                Flushed::Stalled => {}
             }
         }
         self.stay_busy();
@@ -162,12 +163,12 @@ impl<'a> Connection<'a> {
             if let Some(pulse) = &mut self.pulse {
                 pulse.heartbeat.received(now());
             }
-            if !self.absorb()? {
+            if self.poll_absorb(cx)? != Poll::Ready(true) {
                 return Ok(false);
             }
             // The application should get these while they are in cache, and other peers a turn.
             if turn >= size.max(CHUNK / 4) / 2 {
-                yield_to_runtime(cx);
+                yield_to_runtime(cx.waker());
                 break;
             }
         }
@@ -197,9 +198,9 @@ impl<'a> Connection<'a> {
     }
 
     /// Acts on what has been read. Returns whether the inbox has room for more.
-    fn absorb(&mut self) -> Result<bool, Cause> {
-        let sorting = self.reader.sort();
-        let sorted = &mut self.reader.sorted;
+    fn poll_absorb(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool, Cause>> {
+        let sorting = ready!(self.reader.poll_sort(cx));
+        let sorted = &mut self.reader.input.sorted;
         if let Some(ttl) = sorted.ttl.take() {
             if self.pulse.is_some() || !ttl.is_zero() {
                 let pulse = self.pulse.get_or_insert_with(|| Pulse::new(None, None));
@@ -212,25 +213,29 @@ impl<'a> Connection<'a> {
         if !sorted.messages.is_empty() {
             let Owner { core, id, .. } = self.owner;
             has_room = core.with(|state| state.deliver(*id, &mut sorted.messages));
-            self.is_talkative |= core.socket_type != Some(SocketType::Pub);
+            self.is_talkative |=
+                core.kind.has(Ability::Receives) || !core.kind.has(Ability::Publishes);
         }
-        Ok(sorting.map(|()| has_room)?)
+        Poll::Ready(sorting.map(|()| has_room))
     }
 
     /// Reads what a peer sent before it went, past the HWM, since nothing can wait any more.
     /// Returns a better explanation than the failed write, if there is one.
-    fn salvage(&mut self) -> Option<Cause> {
+    async fn salvage(&mut self) -> Option<Cause> {
         let mut total = 0;
-        while total < MOST_SALVAGED {
+        loop {
+            if let Err(cause) = poll_fn(|cx| self.poll_absorb(cx)).await {
+                return Some(cause);
+            } else if total >= MOST_SALVAGED {
+                return None;
+            } else if total >= CHUNK {
+                tokio::task::yield_now().await;
+            }
             match self.reader.read_now(CHUNK).ok()? {
                 0 => return Some(Cause::ClosedByPeer),
                 length => total += length,
             }
-            if let Err(cause) = self.absorb() {
-                return Some(cause);
-            }
         }
-        None
     }
 
     fn beat(&mut self, cx: &mut Context<'_>, is_paused: bool) -> Result<(), Cause> {
@@ -256,35 +261,41 @@ impl<'a> Connection<'a> {
     }
 
     /// Hands the pipe back, and returns why the connection really ended.
-    async fn close(self: Box<Self>, cause: Cause) -> Cause {
-        let Self { owner: Owner { core, id, .. }, reader, writer, is_talkative, .. } = *self;
+    async fn close(mut self: Box<Self>, end: End) -> Cause {
+        let cause = match end {
+            End::Now(cause) => cause,
+            End::AfterSalvage(cause) => self.salvage().await.unwrap_or(cause),
+        };
+        let Self { owner: Owner { core, id, origin }, reader, writer, is_talkative, .. } = *self;
         if matches!(cause, Cause::HeartbeatTimeout) {
             // If the link came back, the kernel's old bytes would race those of a new connection.
             writer.half.reset_on_close();
         }
         let has_tail = core.with(|state| {
             let pipe = &state.pipes[*id];
-            pipe.finishing && pipe.stats.sent.messages > 0
+            pipe.is_closed() && pipe.stats.sent.messages > 0
         });
         if !(has_tail && matches!(cause, Cause::Closed)) {
-            return writer.retire(cause);
+            return writer.detach(cause);
         }
         // Closing with unread input resets the connection, and loses what the kernel has yet to
         // deliver. So the write side is shut down, and the rest is read until the peer hangs up.
         writer.half.shutdown();
         let mut draining = Box::pin(drain(reader.half));
         let hung_up = poll_fn(|cx| {
-            let is_severed = core.with(|state| state.orders(*id, cx.waker()).is_none());
+            let has_lost_pipe = core.with(|state| state.orders(*id, cx.waker()).is_none());
             match draining.as_mut().poll(cx) {
-                Poll::Pending if is_severed => Poll::Ready(false),
+                Poll::Pending if has_lost_pipe => Poll::Ready(false),
                 ended => ended.map(|()| true),
             }
         });
         let grace = if is_talkative { TALKATIVE_GRACE } else { QUIET_GRACE };
         if tokio::time::timeout(grace, hung_up).await != Ok(true) {
-            core.spawn(async { drop(tokio::time::timeout(AFTERLIFE, draining).await) });
+            origin
+                .runtime
+                .spawn(async { drop(tokio::time::timeout(BACKGROUND_DRAIN, draining).await) });
         }
-        writer.retire(cause)
+        writer.detach(cause)
     }
 }
 

@@ -6,10 +6,12 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use zestmq_transport::{Stream, WriteHalf};
-use zestmq_zmtp::{Config, Decoder, Encoder, Handshake, Progress};
+use zestmq_zmtp::{Config, Handshake, Progress};
 
-use crate::engine::Origin;
+use super::framing::{Decode, Encode, Raw};
+use crate::kind::Framing;
 use crate::peer::Profile;
+use crate::pipes::Origin;
 use crate::{Cause, Metadata, SocketType};
 
 const READ_SIZE: usize = 512;
@@ -22,23 +24,33 @@ const OPENING_GRACE: Duration = Duration::from_millis(500);
 /// What a handshake leaves to the connection.
 pub(super) struct Agreement {
     pub profile: Profile,
-    /// `None` for an unframed connection.
-    pub codec: Option<(Encoder, Decoder)>,
+    pub encoder: Box<dyn Encode>,
+    pub decoder: Box<dyn Decode>,
+    /// Decoding takes far longer than reading.
+    pub is_sealed: bool,
     pub takes_pings: bool,
     /// What was read beyond the handshake.
     pub input: Vec<u8>,
 }
 
 pub(super) async fn agree(
-    socket_type: Option<SocketType>,
+    framing: Framing,
     origin: &Origin,
     stream: &mut Stream,
 ) -> Result<Agreement, Cause> {
-    let Some(socket_type) = socket_type else {
-        let profile = profile(stream, Metadata::default());
-        return Ok(Agreement { profile, codec: None, takes_pings: false, input: Vec::new() });
+    let exchange = match framing {
+        Framing::Zmtp(socket_type) => exchange(socket_type, origin, stream),
+        Framing::Raw => {
+            return Ok(Agreement {
+                profile: profile(stream, Metadata::default()),
+                encoder: Box::new(Raw),
+                decoder: Box::new(Raw),
+                is_sealed: false,
+                takes_pings: false,
+                input: Vec::new(),
+            });
+        }
     };
-    let exchange = exchange(socket_type, origin, stream);
     match origin.options.handshake_timeout {
         Some(limit) => {
             tokio::time::timeout(limit, exchange).await.map_err(|_| Cause::HandshakeTimeout)?
@@ -99,9 +111,14 @@ async fn exchange(
                 handshake.admit(&mut output);
             }
             Progress::Done(session) => {
-                let profile = Profile { user_id, granted, ..profile(stream, session.metadata) };
-                let codec = Some((session.encoder, session.decoder));
-                return Ok(Agreement { profile, codec, takes_pings: session.heartbeats, input });
+                return Ok(Agreement {
+                    profile: Profile { user_id, granted, ..profile(stream, session.metadata) },
+                    is_sealed: !session.encoder.is_transparent(),
+                    encoder: Box::new(session.encoder),
+                    decoder: Box::new(session.decoder),
+                    takes_pings: session.heartbeats,
+                    input,
+                });
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Binding, and accepting connections.
+//! Accepting byte streams.
 
 use std::future::poll_fn;
 use std::io;
@@ -6,12 +6,13 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
-use zestmq_transport::{Listener, Settings, Stream};
+use zestmq_transport::{Listener, Stream};
 
-use super::{Owner, await_backlog, connection, inproc};
-use crate::engine::{Binding, Core, Origin, Role};
+use super::{Bound, Owner, await_backlog, connection};
+use crate::engine::{Binding, Core};
 use crate::event::Subject;
-use crate::{AttachError, Endpoint, EventKind, lock};
+use crate::pipes::Origin;
+use crate::{AttachError, EventKind, lock};
 
 /// The pause after a failed accept, which would otherwise fail again at once.
 const BACKOFF: Duration = Duration::from_millis(100);
@@ -19,49 +20,11 @@ const BACKOFF: Duration = Duration::from_millis(100);
 /// Shared with the accepting task, so that unbinding frees the address without waiting for it.
 type Slot = Arc<Mutex<Option<Listener>>>;
 
-pub(crate) async fn bind(core: &Arc<Core>, endpoint: Endpoint) -> Result<Endpoint, AttachError> {
-    let origin = prepare(core, endpoint)?;
-    if origin.endpoint.inproc_name().is_some() {
-        return inproc::bind(core, origin);
-    }
-    let (endpoint, settings) = (origin.endpoint.clone(), settings(&origin));
-    // A listener belongs to the runtime that made it, which need not be the caller's.
-    let opening =
-        core.choose_runtime()?.spawn(async move { Listener::bind(&endpoint, &settings).await });
-    listen(core, origin, opening.await.map_err(|_| AttachError::NoRuntime)?)
-}
-
-/// Binds on the caller's thread, with the listener that `open` makes.
-pub(crate) fn bind_with(
-    core: &Arc<Core>,
-    endpoint: Endpoint,
-    open: impl FnOnce(&Endpoint, &Settings) -> io::Result<Listener>,
-) -> Result<Endpoint, AttachError> {
-    let origin = prepare(core, endpoint)?;
-    if origin.endpoint.inproc_name().is_some() {
-        return inproc::bind(core, origin);
-    }
-    let _entered = core.choose_runtime()?.enter();
-    let listener = open(&origin.endpoint, &settings(&origin));
-    listen(core, origin, listener)
-}
-
-fn prepare(core: &Core, endpoint: Endpoint) -> Result<Origin, AttachError> {
-    endpoint.check_bind()?;
-    let origin = core.with(|state| state.origin(Role::Bind, endpoint))?;
-    core.choose_runtime()?;
-    Ok(origin)
-}
-
-fn settings(origin: &Origin) -> Settings {
-    origin.options.transport_settings(&origin.quirks)
-}
-
-fn listen(
+pub(super) fn listen(
     core: &Arc<Core>,
     mut origin: Origin,
     listener: io::Result<Listener>,
-) -> Result<Endpoint, AttachError> {
+) -> Bound {
     let requested = origin.endpoint.clone();
     let listener =
         listener.map_err(|cause| AttachError::Bind { endpoint: requested.clone(), cause })?;
@@ -81,8 +44,8 @@ fn listen(
     };
     core.events.emit(&subject, EventKind::Listening);
     core.with(|state| state.add_binding(Binding { origin: Arc::clone(&origin), requested, stop }))?;
-    let accepting = Box::pin(accept_all(Arc::clone(core), origin, slot));
-    core.spawn(async move { drop(futures::future::select(stopped, accepting).await) });
+    let accepting = Box::pin(accept_all(Arc::clone(core), Arc::clone(&origin), slot));
+    origin.runtime.spawn(async move { drop(futures::future::select(stopped, accepting).await) });
     Ok(subject.endpoint)
 }
 
@@ -114,7 +77,7 @@ fn welcome(core: &Arc<Core>, origin: &Arc<Origin>, stream: Stream) {
     match added {
         Ok(id) => {
             let owner = Owner { core: Arc::clone(core), id, origin: Arc::clone(origin) };
-            core.spawn(async move { drop(connection::serve(&owner, stream).await) });
+            origin.runtime.spawn(async move { drop(connection::serve(&owner, stream).await) });
         }
         Err(cause) => core.events.emit(&subject, EventKind::HandshakeFailed(cause)),
     }

@@ -1,13 +1,18 @@
-//! What carries a pipe's messages: listeners, diallers and their connections, or inproc wires.
+//! What moves a pipe's messages.
+//!
+//! A [`Carrier`] binds and dials one family of endpoints. Those that make byte streams share a
+//! connection task, whose `framing` says how messages are put on the stream.
 
 mod connection;
-mod context;
 mod dialler;
+mod framing;
 mod handshake;
 mod inproc;
 mod listener;
+mod output;
 mod pulse;
 mod reader;
+mod streams;
 mod writer;
 
 use std::future::poll_fn;
@@ -15,13 +20,66 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
-pub use context::Context;
-pub(crate) use dialler::connect;
-pub(crate) use listener::{bind, bind_with};
+use futures::future::BoxFuture;
 
-use crate::engine::{Core, Origin, Topic};
+pub(crate) use dialler::connect;
+pub(crate) use inproc::is_bound;
+
+use crate::engine::Core;
 use crate::event::Subject;
-use crate::{Cause, EventKind, PeerId};
+use crate::pipes::{Origin, Role, WakeReason};
+use crate::{AttachError, Cause, Endpoint, EventKind, PeerId};
+
+type Bound = Result<Endpoint, AttachError>;
+
+trait Carrier: Sync {
+    /// Returns the endpoint as resolved. May block while a name is looked up.
+    fn bind_blocking(&self, core: &Arc<Core>, origin: Origin) -> Bound;
+
+    /// For a carrier that may have to look up a name.
+    fn bind<'a>(&'a self, core: &'a Arc<Core>, origin: Origin) -> BoxFuture<'a, Bound> {
+        Box::pin(async move { self.bind_blocking(core, origin) })
+    }
+
+    /// Begins one attempt. The future lasts as long as the connection, and dropping it ends that.
+    fn dial(&self, owner: Arc<Owner>) -> BoxFuture<'static, Outcome>;
+}
+
+fn carrier(endpoint: &Endpoint) -> &'static dyn Carrier {
+    if endpoint.inproc_name().is_some() { &inproc::Inproc } else { &streams::Streams }
+}
+
+fn bind_origin(core: &Arc<Core>, endpoint: Endpoint) -> Result<Origin, AttachError> {
+    endpoint.check_bind()?;
+    core.origin(Role::Bind, endpoint)
+}
+
+pub(crate) async fn bind(core: &Arc<Core>, endpoint: Endpoint) -> Bound {
+    carrier(&endpoint).bind(core, bind_origin(core, endpoint)?).await
+}
+
+pub(crate) fn bind_blocking(core: &Arc<Core>, endpoint: Endpoint) -> Bound {
+    carrier(&endpoint).bind_blocking(core, bind_origin(core, endpoint)?)
+}
+
+/// Accepts from a socket that already listens on `endpoint`.
+#[cfg(unix)]
+pub(crate) fn adopt(core: &Arc<Core>, endpoint: Endpoint, fd: std::os::fd::OwnedFd) -> Bound {
+    let adopt = |_: &_, settings: &_| zestmq_transport::Listener::adopt(fd, settings);
+    streams::bind_with(core, bind_origin(core, endpoint)?, adopt)
+}
+
+/// How one attempt to connect ended.
+struct Outcome {
+    was_ready: bool,
+    cause: Cause,
+}
+
+impl Outcome {
+    fn failed(cause: Cause) -> Self {
+        Self { was_ready: false, cause }
+    }
+}
 
 /// Waits while peers that left hold too much memory, after saying so in a `failure` event.
 async fn await_backlog(
@@ -31,7 +89,7 @@ async fn await_backlog(
 ) {
     if let Err(cause) = core.with(|state| state.check_backlog()) {
         core.events.emit(&subject(), failure(cause));
-        core.until(Topic::Changes, |state| state.check_backlog().ok()).await;
+        core.until(WakeReason::Changed, |state| state.check_backlog().ok()).await;
     }
 }
 
@@ -58,6 +116,13 @@ impl Owner {
             if is_done { Poll::Ready(None) } else { work.as_mut().poll(cx).map(Some) }
         })
         .await
+    }
+
+    /// Waits until the pattern has finished with the last connection.
+    async fn await_work(&self) {
+        let is_busy = || self.core.with(|state| state.pipes[self.id].has_pending_work());
+        let done = poll_fn(|_| if is_busy() { Poll::Pending } else { Poll::Ready(()) });
+        self.while_wanted(done).await;
     }
 }
 

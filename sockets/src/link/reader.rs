@@ -1,41 +1,47 @@
 //! Reads in large pieces, and sorts what arrives into whole messages and pings.
 
 use std::borrow::Cow;
+use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use std::{io, mem};
 
 use bytes::Bytes;
+use tokio::task::{JoinHandle, spawn_blocking};
 use zestmq_transport::ReadHalf;
-use zestmq_zmtp::{Command, Decoder, Item};
+use zestmq_zmtp::{Command, Item};
 
-use crate::queue::{Buffer, CHUNK, Load, Queue, SLICE_FROM};
-use crate::{ProtocolError, Subscription};
+use super::framing::{Decode, Raw};
+use crate::load::Load;
+use crate::queue::{Buffer, Queue};
+use crate::tuning::{CHUNK, CIPHER_TURN, LARGE_FRAME, QUIET_READ, SEALED_READ, SLICE_FROM};
+use crate::{Cause, ProtocolError, Subscription};
 
-/// A frame this large is read up to its end and no further, so that the next one starts in a
-/// buffer of its own and need not be moved there.
-const LARGE_FRAME: usize = 64 * 1024;
 /// Enough of what follows a large frame to see the next header.
 const LOOKAHEAD: usize = 128;
 /// The most that is set aside for a frame because the peer has sent one as large before.
 const MOST_TRUSTED: usize = 4 << 20;
 /// A resting reader moves a fragment smaller than this out of its large buffer.
 const SMALL_FRAGMENT: usize = 16 * 1024;
-/// After a read shorter than this the next is no longer, and goes into a buffer that is kept.
-const SMALL_READ: usize = 256;
 /// A peer that pings faster than it reads gets no more answers than this at a time.
 pub(super) const MOST_PINGS: usize = 64;
 
 pub(super) struct Reader {
     pub half: ReadHalf,
+    pub input: Input,
+    is_sealed: bool,
+    last_read: usize,
+    /// Has the input while a blocking thread opens a large box.
+    opening: Option<JoinHandle<(Input, Result<(), ProtocolError>)>>,
+}
+
+pub(super) struct Input {
     /// What has been read and not used: between reads, the start of one frame.
     buffer: Buffer,
     /// The length of that frame.
     needed: usize,
     largest_frame: usize,
-    last_read: usize,
-    /// `None` for an unframed connection, where each read is a message.
-    decoder: Option<Decoder>,
+    decoder: Box<dyn Decode>,
     pub sorted: Sorted,
 }
 
@@ -52,39 +58,64 @@ pub(super) struct Sorted {
 }
 
 impl Reader {
-    pub fn new(
-        half: ReadHalf,
-        decoder: Option<Decoder>,
-        input: Vec<u8>,
-        takes_subscriptions: bool,
-    ) -> Self {
-        let sorted = Sorted { takes_subscriptions, ..Sorted::default() };
-        let buffer = input.into();
-        Self { half, buffer, needed: 0, largest_frame: 0, last_read: 0, decoder, sorted }
+    pub fn new(half: ReadHalf, input: Input, is_sealed: bool) -> Self {
+        Self { half, input, is_sealed, last_read: 0, opening: None }
     }
 
     /// Reads once. Returns how much; zero at the end of the stream.
     pub fn poll_read(&mut self, cx: &mut Context<'_>, size: usize) -> Poll<io::Result<usize>> {
-        // On an unframed connection a small read would split what the peer wrote at once.
-        let is_quiet =
-            self.last_read < SMALL_READ && self.buffer.is_empty() && self.decoder.is_some();
-        let limit = if is_quiet {
-            self.buffer.grow_to(SMALL_READ);
-            SMALL_READ
+        let Input { buffer, decoder, .. } = &mut self.input;
+        let is_quiet = self.last_read < QUIET_READ && buffer.is_empty();
+        let limit = if is_quiet && !decoder.splits_at_reads() {
+            buffer.grow_to(QUIET_READ);
+            QUIET_READ
         } else {
             self.make_room(size)
         };
-        self.last_read = ready!(self.half.poll_read(cx, &mut self.buffer, limit))?;
+        self.last_read = ready!(self.half.poll_read(cx, &mut self.input.buffer, limit))?;
         Poll::Ready(Ok(self.last_read))
     }
 
     /// Reads what the kernel has now, even if the runtime has not noticed it yet.
     pub fn read_now(&mut self, size: usize) -> io::Result<usize> {
-        let (limit, start) = (self.make_room(size), self.buffer.len());
-        self.buffer.resize(start + limit.min(size), 0);
-        let result = self.half.read_now(&mut self.buffer[start..]);
-        self.buffer.truncate(start + *result.as_ref().unwrap_or(&0));
+        let (limit, buffer) = (self.make_room(size), &mut self.input.buffer);
+        let start = buffer.len();
+        buffer.resize(start + limit.min(size), 0);
+        let result = self.half.read_now(&mut buffer[start..]);
+        buffer.truncate(start + *result.as_ref().unwrap_or(&0));
         result
+    }
+
+    fn make_room(&mut self, size: usize) -> usize {
+        self.input.make_room(if self.is_sealed { size.min(SEALED_READ) } else { size })
+    }
+
+    /// Whether [`poll_sort`](Self::poll_sort) has to finish before the next read.
+    pub fn is_sorting(&self) -> bool {
+        self.opening.is_some()
+    }
+
+    /// Sorts what has been read. Whatever came before an error is sorted too.
+    pub fn poll_sort(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Cause>> {
+        if self.is_sealed && (CIPHER_TURN..=self.input.buffer.len()).contains(&self.input.needed) {
+            let mut input = mem::replace(&mut self.input, Input::new(Box::new(Raw), vec![], false));
+            self.opening = Some(spawn_blocking(move || {
+                let verdict = input.sort();
+                (input, verdict)
+            }));
+        }
+        let Some(opening) = &mut self.opening else { return Poll::Ready(Ok(self.input.sort()?)) };
+        let (opened, verdict);
+        (opened, self.opening) = (ready!(Pin::new(opening).poll(cx)), None);
+        (self.input, verdict) = opened.map_err(io::Error::from)?;
+        Poll::Ready(Ok(verdict?))
+    }
+}
+
+impl Input {
+    pub fn new(decoder: Box<dyn Decode>, read: Vec<u8>, takes_subscriptions: bool) -> Self {
+        let sorted = Sorted { takes_subscriptions, ..Sorted::default() };
+        Self { buffer: read.into(), needed: 0, largest_frame: 0, decoder, sorted }
     }
 
     /// Returns how much to read. Memory follows what has arrived, never what a header claims.
@@ -105,22 +136,17 @@ impl Reader {
     /// Gives up the large buffer while there is nothing to read.
     pub fn rest(&mut self) {
         let used = self.buffer.len();
-        if used < SMALL_FRAGMENT && self.buffer.capacity() > SMALL_READ.max(2 * used) {
+        if used < SMALL_FRAGMENT && self.buffer.capacity() > QUIET_READ.max(2 * used) {
             self.buffer = Buffer::copy_of(&self.buffer);
         }
     }
 
-    /// Sorts what has been read. Whatever came before an error is sorted too.
-    pub fn sort(&mut self) -> Result<(), ProtocolError> {
+    fn sort(&mut self) -> Result<(), ProtocolError> {
         if self.buffer.is_empty() || self.buffer.len() < self.needed {
             return Ok(());
         }
         self.largest_frame = self.largest_frame.max(self.needed).min(MOST_TRUSTED);
-        let Some(decoder) = &mut self.decoder else {
-            self.sorted.messages.push_frame(&self.buffer, false);
-            self.buffer.clear();
-            return Ok(());
-        };
+        let decoder = &mut *self.decoder;
         if self.buffer.len() >= SLICE_FROM && self.buffer.is_worth_sharing() {
             let shared = self.buffer.share();
             let rest;
@@ -145,7 +171,7 @@ impl Sorted {
     /// Returns the start of the frame that is not all there, and that frame's length.
     fn sort<'a>(
         &mut self,
-        decoder: &mut Decoder,
+        decoder: &mut dyn Decode,
         mut input: &'a [u8],
         shared: Option<&Bytes>,
     ) -> Result<(&'a [u8], usize), ProtocolError> {

@@ -5,6 +5,7 @@
 //! memory behind the pointer, so a steady flow of messages allocates nothing.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 
@@ -50,7 +51,7 @@ pub(crate) static EMPTY: Content = Content::new();
 pub(crate) struct Content {
     /// The frames, unless `shared` has them.
     pub inline: Inline,
-    pub shared: Vec<Bytes>,
+    pub shared: VecDeque<Bytes>,
     /// Its frames are queued by reference however small they are.
     pub is_pinned: bool,
     pub peer: Option<PeerId>,
@@ -63,7 +64,7 @@ impl Content {
     const fn new() -> Self {
         Self {
             inline: Inline::EMPTY,
-            shared: Vec::new(),
+            shared: VecDeque::new(),
             is_pinned: false,
             peer: None,
             profile: None,

@@ -74,7 +74,7 @@ impl Message {
     #[inline(never)]
     fn large(frame: Bytes) -> Self {
         let mut content = Content::obtain();
-        content.shared.push(frame);
+        content.shared.push_back(frame);
         Self(Some(content))
     }
 }

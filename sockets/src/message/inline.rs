@@ -1,6 +1,6 @@
 //! Small messages, held in one piece and already in wire format.
 
-use crate::queue::Load;
+use crate::load::Load;
 
 /// Room for a routing id, a delimiter and 64 bytes of body, or for a short topic and the same.
 pub(crate) const CAPACITY: usize = 96;

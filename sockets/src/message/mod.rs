@@ -5,8 +5,9 @@ mod convert;
 mod inline;
 mod subscription;
 
+use std::collections::{VecDeque, vec_deque};
 use std::ops::Index;
-use std::{fmt, mem, slice};
+use std::{fmt, mem};
 
 use bytes::Bytes;
 
@@ -16,6 +17,7 @@ pub(crate) use inline::Inline;
 pub use subscription::Subscription;
 
 use crate::peer::{PeerId, Profile};
+use crate::stats::Count;
 
 /// A sequence of frames, delivered whole or not at all.
 ///
@@ -67,11 +69,11 @@ impl Message {
     #[inline]
     pub fn byte_len(&self) -> usize {
         #[inline(never)]
-        fn total(frames: &[Bytes]) -> usize {
+        fn total(frames: &VecDeque<Bytes>) -> usize {
             frames.iter().map(Bytes::len).sum()
         }
         match self.shared() {
-            [] => self.content().inline.load().payload,
+            frames if frames.is_empty() => self.content().inline.load().payload,
             frames => total(frames),
         }
     }
@@ -80,7 +82,7 @@ impl Message {
     #[inline(always)]
     pub fn get(&self, index: usize) -> Option<&[u8]> {
         match self.shared() {
-            [] => self.content().inline.get(index),
+            frames if frames.is_empty() => self.content().inline.get(index),
             frames => frames.get(index).map(|frame| &frame[..]),
         }
     }
@@ -102,7 +104,7 @@ impl Message {
 
     /// The frames, shared if they are large and copied if they are small.
     pub fn into_frames(mut self) -> Vec<Bytes> {
-        mem::take(self.spill())
+        mem::take(self.spill()).into()
     }
 
     /// Adds a last frame.
@@ -110,7 +112,7 @@ impl Message {
     pub fn push(&mut self, frame: impl IntoFrame) {
         let content = self.content_mut();
         if !(content.shared.is_empty() && content.inline.push(frame.as_ref())) {
-            self.spill().push(frame.into_frame());
+            self.spill().push_back(frame.into_frame());
         }
     }
 
@@ -118,7 +120,7 @@ impl Message {
     pub fn push_front(&mut self, frame: impl IntoFrame) {
         let content = self.content_mut();
         if !(content.shared.is_empty() && content.inline.push_front(frame.as_ref())) {
-            self.spill().insert(0, frame.into_frame());
+            self.spill().push_front(frame.into_frame());
         }
     }
 
@@ -163,8 +165,12 @@ impl Message {
 
     /// The frames, unless they are inline.
     #[inline(always)]
-    pub(crate) fn shared(&self) -> &[Bytes] {
+    pub(crate) fn shared(&self) -> &VecDeque<Bytes> {
         &self.content().shared
+    }
+
+    pub(crate) fn count(&self) -> Count {
+        Count { messages: 1, bytes: self.byte_len() as u64 }
     }
 
     /// The most memory that it may keep alive, roughly.
@@ -175,11 +181,11 @@ impl Message {
     }
 
     /// Changes to the form that can hold any frames.
-    fn spill(&mut self) -> &mut Vec<Bytes> {
+    fn spill(&mut self) -> &mut VecDeque<Bytes> {
         let Content { inline, shared, .. } = self.content_mut();
         let mut wire = inline.wire();
         while let Some((frame, rest)) = Inline::split_first(wire) {
-            shared.push(Bytes::copy_from_slice(frame));
+            shared.push_back(Bytes::copy_from_slice(frame));
             wire = rest;
         }
         inline.clear();
@@ -201,7 +207,7 @@ impl Clone for Message {
         let mut clone = Self::new();
         let (to, from) = (clone.content_mut(), self.content());
         (to.inline, to.is_pinned, to.peer) = (from.inline, from.is_pinned, from.peer);
-        to.shared.extend_from_slice(&from.shared);
+        to.shared.clone_from(&from.shared);
         to.profile.clone_from(&from.profile);
         clone
     }
@@ -253,7 +259,7 @@ impl fmt::Debug for Message {
 #[derive(Clone, Debug)]
 pub struct Frames<'a> {
     inline: &'a [u8],
-    shared: slice::Iter<'a, Bytes>,
+    shared: vec_deque::Iter<'a, Bytes>,
     left: usize,
 }
 

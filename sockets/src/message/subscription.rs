@@ -16,11 +16,20 @@ pub enum Subscription<'a> {
 impl<'a> Subscription<'a> {
     /// Reads the first frame of `message`. `None` means that it is an ordinary message.
     pub fn parse(message: &'a Message) -> Option<Self> {
-        match message.get(0)? {
+        Self::from_frame(message.get(0)?)
+    }
+
+    pub(crate) fn from_frame(frame: &'a [u8]) -> Option<Self> {
+        match frame {
             [1, topic @ ..] => Some(Self::Subscribe(topic)),
             [0, topic @ ..] => Some(Self::Cancel(topic)),
             _ => None,
         }
+    }
+
+    pub(crate) fn topic(self) -> &'a [u8] {
+        let (Self::Subscribe(topic) | Self::Cancel(topic)) = self;
+        topic
     }
 }
 

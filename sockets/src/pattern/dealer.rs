@@ -1,59 +1,33 @@
 //! DEALER: sends to its peers in turn, and receives from them in turn.
 
 use super::Pattern;
-use crate::engine::{Pipes, Refusal};
-use crate::routing::{FairQueue, LoadBalancer};
-use crate::{Delivery, Message, PeerId};
+use crate::pipes::{Body, Pipes, Refusal, Route};
+use crate::routing::LoadBalancer;
+use crate::{Delivery, PeerId};
 
 #[derive(Default)]
-pub(super) struct Dealer {
-    outgoing: LoadBalancer,
-    incoming: FairQueue,
-}
+pub(crate) struct Dealer(LoadBalancer);
 
 impl Pattern for Dealer {
-    fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
-        self.outgoing.send_with(pipes, |outbox| outbox.push(message))
+    #[inline(always)]
+    fn route(&mut self, pipes: &mut Pipes, _: Option<Body<'_>>) -> Result<Route<'_>, Refusal> {
+        self.0.route(pipes)
     }
 
-    fn send_frame(&mut self, pipes: &mut Pipes, frame: &[u8]) -> Option<Delivery> {
-        self.outgoing.send_with(pipes, |outbox| outbox.push_frame(frame, false)).ok()
+    fn repeats(&self, _: &Pipes, _: Body<'_>) -> bool {
+        self.0.repeats()
     }
 
-    fn check_send(&mut self, pipes: &mut Pipes, _: Option<&[u8]>) -> Result<(), Refusal> {
-        self.outgoing.next(pipes).map(drop)
+    fn sent(&mut self, _: &mut Pipes, _: Body<'_>, delivery: Delivery) -> Delivery {
+        self.0.end_turn();
+        delivery
     }
 
-    fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
-        self.incoming.recv(pipes)
-    }
-
-    fn can_recv(&mut self, pipes: &mut Pipes) -> bool {
-        self.incoming.can_recv(pipes)
-    }
-
-    fn open_lanes(&mut self, pipes: &mut Pipes) {
-        self.outgoing.open_lane(pipes);
-        self.incoming.open_lane(pipes);
-    }
-
-    fn end_turns(&mut self, count: usize) {
-        self.incoming.end_turns(count);
-    }
-
-    fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
-        self.incoming.offer(pipes, id);
+    fn open_inbound_lane(&mut self, pipes: &mut Pipes) {
+        pipes.open_inbound_lane(&[]);
     }
 
     fn writable(&mut self, pipes: &mut Pipes, id: PeerId) {
-        self.outgoing.offer(pipes, id);
-    }
-
-    fn connects_once(&self) -> bool {
-        true
-    }
-
-    fn settled(&mut self, pipes: &mut Pipes, id: PeerId) {
-        self.outgoing.withdraw(pipes, id);
+        self.0.offer(pipes, id);
     }
 }

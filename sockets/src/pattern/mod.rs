@@ -1,4 +1,5 @@
-//! What each socket type does with its pipes. Patterns are synchronous and know nothing of tokio.
+//! What each socket type does with its pipes. Patterns are synchronous: they decide where a
+//! message goes, and the pipes queue it.
 
 mod dealer;
 mod pair;
@@ -13,56 +14,50 @@ mod subscriber;
 
 use std::any::Any;
 
+pub(crate) use dealer::Dealer;
+pub(crate) use pair::Pair;
 pub(crate) use publisher::Publisher;
 pub use publisher::{Approval, Verbosity};
+pub(crate) use pull::Pull;
+pub(crate) use push::Push;
 pub(crate) use rep::Rep;
 pub(crate) use req::Req;
 pub(crate) use router::Router;
+pub(crate) use stream::Stream;
 pub(crate) use subscriber::Subscriber;
 
-use crate::engine::{Origin, Pipes, Refusal};
 use crate::peer::Profile;
-use crate::{AttachError, Cause, Delivery, DiscardReason, Message, PeerId, SocketType};
+use crate::pipes::{Body, Occasion, Origin, Pipes, Refusal, Route, Stage, WakeReason};
+use crate::{AttachError, Cause, Delivery, Message, PeerId};
 
-pub(crate) fn for_type(socket_type: Option<SocketType>) -> Box<dyn Pattern> {
-    match socket_type {
-        Some(SocketType::Push) => Box::<push::Push>::default(),
-        Some(SocketType::Pull) => Box::<pull::Pull>::default(),
-        Some(SocketType::Pub) => Box::new(Publisher::new(false)),
-        Some(SocketType::XPub) => Box::new(Publisher::new(true)),
-        Some(SocketType::Sub) => Box::new(Subscriber::new(true)),
-        Some(SocketType::XSub) => Box::new(Subscriber::new(false)),
-        Some(SocketType::Req) => Box::<Req>::default(),
-        Some(SocketType::Rep) => Box::<Rep>::default(),
-        Some(SocketType::Dealer) => Box::<dealer::Dealer>::default(),
-        Some(SocketType::Router) => Box::<Router>::default(),
-        Some(SocketType::Pair) => Box::<pair::Pair>::default(),
-        None => Box::<stream::Stream>::default(),
-        Some(other) => unreachable!("{other} has no pattern"),
-    }
-}
-
-/// The defaults describe a socket that neither sends nor receives, and admits anyone.
+/// The defaults describe a socket that admits anyone, receives from its peers in turn, and does
+/// not send.
 #[allow(unused_variables)]
 pub(crate) trait Pattern: Any + Send {
-    /// Queues the whole message or nothing.
-    fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
+    /// Decides where a message would go, and commits to nothing. `body` may be the first frame
+    /// alone, or `None` to ask whether any message could go.
+    fn route(&mut self, pipes: &mut Pipes, body: Option<Body<'_>>) -> Result<Route<'_>, Refusal> {
         Err(Refusal::OutOfTurn)
     }
 
-    /// Does what `send` would for a message of one frame, or nothing if that takes more than
-    /// queueing it.
-    fn send_frame(&mut self, pipes: &mut Pipes, frame: &[u8]) -> Option<Delivery> {
-        None
+    /// Whether, until the pipes or the settings change, later messages would get the route of the
+    /// one just sent, and `sent` would do nothing. Only those with its routing id, if it has one.
+    fn repeats(&self, pipes: &Pipes, body: Body<'_>) -> bool {
+        false
     }
 
-    /// Whether `send` would accept a message, which starts with `first_frame` if that is known.
-    fn check_send(&mut self, pipes: &mut Pipes, first_frame: Option<&[u8]>) -> Result<(), Refusal> {
-        Err(Refusal::OutOfTurn)
+    /// The message has taken its route. Returns what to tell the application.
+    fn sent(&mut self, pipes: &mut Pipes, body: Body<'_>, delivery: Delivery) -> Delivery {
+        delivery
     }
 
     fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
-        None
+        let id = pipes.next_unread(|_| true)?;
+        pipes.take(id)
+    }
+
+    fn can_recv(&mut self, pipes: &mut Pipes) -> bool {
+        pipes.next_unread(|_| true).is_some()
     }
 
     /// Whether `recv` can give nothing until the application has sent.
@@ -70,29 +65,16 @@ pub(crate) trait Pattern: Any + Send {
         false
     }
 
-    fn can_recv(&mut self, pipes: &mut Pipes) -> bool {
-        false
-    }
+    /// Opens the lane if `recv` would treat every message alike, until the pipes or settings change.
+    fn open_inbound_lane(&mut self, pipes: &mut Pipes) {}
 
-    /// Opens a lane in each direction in which it would treat every message alike, until the next
-    /// change to its pipes or settings.
-    fn open_lanes(&mut self, pipes: &mut Pipes) {}
-
-    /// A lane has given the first `count` peers in its fair queue their turn.
-    fn end_turns(&mut self, count: usize) {}
-
-    /// Messages have arrived in the pipe's inbox.
-    fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
-        pipes.discard_all(id, DiscardReason::Unwanted);
+    /// The pipe's inbox has messages, of which `arrived` are new.
+    fn readable(&mut self, pipes: &mut Pipes, id: PeerId, arrived: usize) {
+        pipes.offer(id, arrived);
     }
 
     /// The pipe may have opened, or gained room.
     fn writable(&mut self, pipes: &mut Pipes, id: PeerId) {}
-
-    /// Whether a second `connect` to one endpoint would only duplicate traffic.
-    fn connects_once(&self) -> bool {
-        false
-    }
 
     /// Checks a `connect`, and says whether messages can be queued for it without a connection.
     fn check_dial(&self, origin: &Origin) -> Result<bool, AttachError> {
@@ -112,16 +94,17 @@ pub(crate) trait Pattern: Any + Send {
         Ok(())
     }
 
+    /// The pipe has become [`Stage::Connected`].
     fn joined(&mut self, pipes: &mut Pipes, id: PeerId) {}
 
-    /// The connection that joined is leaving. What it sent stays in the inbox.
-    fn leaving(&mut self, pipes: &mut Pipes, id: PeerId) {}
+    /// The pipe has left that stage. It still has its profile, and what it sent stays in the inbox.
+    fn left(&mut self, pipes: &mut Pipes, id: PeerId) {}
 
     /// The pipe has no connection and nothing in flight. Unless it is open, it may now vanish.
-    fn settled(&mut self, pipes: &mut Pipes, id: PeerId) {}
+    fn detached(&mut self, pipes: &mut Pipes, id: PeerId) {}
 
-    /// Does the next slice of the work that made it set the pipe's `has_chores`.
-    fn do_chores(&mut self, pipes: &mut Pipes, id: PeerId) {}
+    /// Does the next slice of what it put off with [`Pipes::defer_work`].
+    fn work(&mut self, pipes: &mut Pipes, id: PeerId) {}
 
     /// The socket has begun to close, so whatever it holds for the application is discarded.
     fn closing(&mut self, pipes: &mut Pipes) {}
@@ -131,20 +114,59 @@ pub(crate) trait Pattern: Any + Send {
         0
     }
 
-    /// Takes the pipe's connection away from the pattern.
-    fn dismiss(&mut self, pipes: &mut Pipes, id: PeerId) {
-        if pipes[id].joined {
-            self.leaving(pipes, id);
-            pipes[id].joined = false;
-            pipes.joined -= 1;
-        }
+    // No pattern overrides the rest. They are methods so that each gets its own compiled copy.
+
+    /// Queues the whole message or nothing.
+    fn send(
+        &mut self,
+        pipes: &mut Pipes,
+        body: Body<'_>,
+        occasion: Occasion,
+    ) -> Result<Delivery, Refusal> {
+        let route = self.route(pipes, Some(body))?;
+        let delivery = pipes.send(route, body, occasion)?;
+        Ok(self.sent(pipes, body, delivery))
     }
 
-    /// Ends the pipe's connection, if it has one.
-    fn evict(&mut self, pipes: &mut Pipes, id: PeerId, cause: Cause) {
-        if pipes.get(id).is_some() {
-            self.dismiss(pipes, id);
-            pipes.sever(id, cause);
+    /// Opens whichever lanes can be, after `body` has been sent.
+    fn open_lanes(&mut self, pipes: &mut Pipes, body: Body<'_>) {
+        if self.repeats(pipes, body)
+            && let Ok(route) = self.route(pipes, Some(body))
+        {
+            pipes.open_outbound_lane(&route, body);
         }
+        self.open_inbound_lane(pipes);
+    }
+
+    /// Tells all who wait that the pipe may have opened, or gained room.
+    fn offer_room(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.writable(pipes, id);
+        pipes.grant_room(id, true);
+        pipes.wake(WakeReason::Writable);
+    }
+
+    /// Ends the pipe's connection, if it has one. A dialler will make another.
+    fn disconnect(&mut self, pipes: &mut Pipes, id: PeerId, cause: Cause) {
+        let Some(pipe) = pipes.get(id) else { return };
+        if pipe.is_connected() {
+            pipes.set_stage(id, Stage::Disconnected);
+            self.left(pipes, id);
+        }
+        pipes.take_link(id, cause);
+    }
+
+    /// Has the pipe end once its outbox is empty, and hands what it can to the kernel now.
+    fn close(&mut self, pipes: &mut Pipes, id: PeerId) {
+        if pipes[id].is_closed() {
+            return;
+        } else if pipes.set_stage(id, Stage::Closing) == Stage::Connected {
+            self.left(pipes, id);
+        } else if pipes[id].disconnect_cause.is_none() {
+            self.detached(pipes, id);
+        }
+        pipes.write_now(id);
+        pipes.wake_link(id);
+        pipes.wake_owner(id);
+        pipes.wake_everyone();
     }
 }

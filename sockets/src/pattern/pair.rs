@@ -1,72 +1,52 @@
 //! PAIR: one peer at a time.
 
-use bytes::Bytes;
+use std::collections::BTreeSet;
 
 use super::Pattern;
-use crate::engine::{Pipes, Refusal};
-use crate::routing::FairQueue;
-use crate::{Cause, Delivery, Message, PeerId};
+use crate::pipes::{Body, Destination, Pipes, Refusal, Route, WhenFull};
+use crate::{Cause, PeerId};
 
 #[derive(Default)]
-pub(super) struct Pair {
-    /// The connected peer or, failing that, a `connect` that can queue.
+pub(crate) struct Pair {
+    /// The peer that joined last.
     partner: Option<PeerId>,
-    /// Several pipes have messages only when an earlier peer left some.
-    incoming: FairQueue,
-}
-
-impl Pair {
-    fn destination(&mut self, pipes: &Pipes) -> Result<PeerId, Refusal> {
-        let current = self.partner.and_then(|id| pipes.get(id)).filter(|pipe| pipe.is_open());
-        let pipe = current.or_else(|| pipes.iter().find(|pipe| pipe.is_open()));
-        self.partner = pipe.map(|pipe| pipe.id);
-        pipe.filter(|pipe| pipes.has_room(pipe)).map(|pipe| pipe.id).ok_or(Refusal::Full)
-    }
+    /// Every `connect` that can queue. The oldest stands in for a partner that is gone.
+    dialled: BTreeSet<PeerId>,
 }
 
 impl Pattern for Pair {
-    fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
-        pipes.enqueue(self.destination(pipes)?, message);
-        Ok(Delivery::TAKEN)
+    #[inline(always)]
+    fn route(&mut self, pipes: &mut Pipes, _: Option<Body<'_>>) -> Result<Route<'_>, Refusal> {
+        let is_open = |id: &PeerId| pipes.get(*id).is_some_and(|pipe| pipe.is_open());
+        let id =
+            self.partner.filter(is_open).or_else(|| self.dialled.iter().copied().find(is_open));
+        let to = Destination::Peer(id.ok_or(Refusal::Full)?);
+        Ok(Route::new(to, WhenFull::Wait))
     }
 
-    fn send_frame(&mut self, pipes: &mut Pipes, frame: &[u8]) -> Option<Delivery> {
-        pipes.enqueue_with(self.destination(pipes).ok()?, |outbox| outbox.push_frame(frame, false));
-        Some(Delivery::TAKEN)
+    fn repeats(&self, _: &Pipes, _: Body<'_>) -> bool {
+        true
     }
 
-    fn check_send(&mut self, pipes: &mut Pipes, _: Option<&[u8]>) -> Result<(), Refusal> {
-        self.destination(pipes).map(drop)
+    fn open_inbound_lane(&mut self, pipes: &mut Pipes) {
+        pipes.open_inbound_lane(&[]);
     }
 
-    fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
-        self.incoming.recv(pipes)
-    }
-
-    fn can_recv(&mut self, pipes: &mut Pipes) -> bool {
-        self.incoming.can_recv(pipes)
-    }
-
-    fn open_lanes(&mut self, pipes: &mut Pipes) {
-        if let Ok(id) = self.destination(pipes) {
-            pipes.open_outbound_lane(&[id], &Bytes::new());
-        }
-        self.incoming.open_lane(pipes);
-    }
-
-    fn end_turns(&mut self, count: usize) {
-        self.incoming.end_turns(count);
-    }
-
-    fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
-        self.incoming.offer(pipes, id);
+    fn dialling(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.dialled.extend(pipes[id].is_open().then_some(id));
     }
 
     fn check_vacancy(&self, pipes: &Pipes) -> Result<(), Cause> {
-        if pipes.joined == 0 { Ok(()) } else { Err(Cause::AlreadyPaired) }
+        if pipes.connected() == 0 { Ok(()) } else { Err(Cause::AlreadyPaired) }
     }
 
     fn joined(&mut self, _: &mut Pipes, id: PeerId) {
         self.partner = Some(id);
+    }
+
+    fn detached(&mut self, pipes: &mut Pipes, id: PeerId) {
+        if pipes[id].is_closed() {
+            self.dialled.remove(&id);
+        }
     }
 }

@@ -1,35 +1,33 @@
 //! PUSH: each message goes to one peer, in turn.
 
 use super::Pattern;
-use crate::engine::{Pipes, Refusal};
+use crate::pipes::{Body, Pipes, Refusal, Route};
 use crate::routing::LoadBalancer;
-use crate::{Delivery, Message, PeerId};
+use crate::{Delivery, DiscardReason, PeerId};
 
 #[derive(Default)]
-pub(super) struct Push(LoadBalancer);
+pub(crate) struct Push(LoadBalancer);
 
 impl Pattern for Push {
-    fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
-        self.0.send_with(pipes, |outbox| outbox.push(message))
+    #[inline(always)]
+    fn route(&mut self, pipes: &mut Pipes, _: Option<Body<'_>>) -> Result<Route<'_>, Refusal> {
+        self.0.route(pipes)
     }
 
-    fn send_frame(&mut self, pipes: &mut Pipes, frame: &[u8]) -> Option<Delivery> {
-        self.0.send_with(pipes, |outbox| outbox.push_frame(frame, false)).ok()
+    fn repeats(&self, _: &Pipes, _: Body<'_>) -> bool {
+        self.0.repeats()
     }
 
-    fn check_send(&mut self, pipes: &mut Pipes, _: Option<&[u8]>) -> Result<(), Refusal> {
-        self.0.next(pipes).map(drop)
+    fn sent(&mut self, _: &mut Pipes, _: Body<'_>, delivery: Delivery) -> Delivery {
+        self.0.end_turn();
+        delivery
     }
 
-    fn open_lanes(&mut self, pipes: &mut Pipes) {
-        self.0.open_lane(pipes);
+    fn readable(&mut self, pipes: &mut Pipes, id: PeerId, _: usize) {
+        pipes.discard_all(id, DiscardReason::Unwanted);
     }
 
     fn writable(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.0.offer(pipes, id);
-    }
-
-    fn settled(&mut self, pipes: &mut Pipes, id: PeerId) {
-        self.0.withdraw(pipes, id);
     }
 }

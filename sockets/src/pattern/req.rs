@@ -1,13 +1,13 @@
 //! REQ: asks one peer at a time, and accepts only that peer's reply.
 
+use std::collections::BTreeSet;
 use std::mem;
 
 use super::Pattern;
 use crate::DiscardReason::{self, Unwanted};
-use crate::engine::{Pipes, Refusal, Topic};
-use crate::queue::Load;
+use crate::pipes::{Body, Envelope, Pipes, Refusal, Route, WakeReason};
 use crate::routing::LoadBalancer;
-use crate::{Cause, Count, Delivery, DropReason, Message, PeerId};
+use crate::{Cause, Delivery, DropReason, Message, PeerId};
 
 #[derive(Default)]
 pub(crate) struct Req {
@@ -15,9 +15,11 @@ pub(crate) struct Req {
     pub correlate: bool,
     outgoing: LoadBalancer,
     sequence: u32,
+    /// The frames before the delimiter of the request that is being sent.
+    hops: Message,
     exchange: Exchange,
     /// Peers that may still answer an uncorrelated request that a relaxed send replaced.
-    superseded: Vec<PeerId>,
+    superseded: BTreeSet<PeerId>,
 }
 
 #[derive(Default)]
@@ -46,26 +48,31 @@ impl Req {
         {
             // The request is the newest message, so it has not left while the outbox has any.
             if pipe.outbox.is_empty() && tag.is_none() {
-                self.superseded.push(peer);
+                self.superseded.insert(peer);
             } else if !pipe.outbox.is_empty() {
                 pipes.drop_outbox(peer, DropReason::Disconnect);
-                self.outgoing.offer(pipes, peer);
+                self.offer_room(pipes, peer);
             }
         }
         self.reset(pipes, Unwanted);
+        pipes.wake(WakeReason::Writable);
         // An untagged reply cannot be told from the next one, so its connection must go.
-        while let Some(peer) = self.superseded.pop() {
-            if pipes.get(peer).is_some_and(|pipe| !pipe.finishing) {
+        while let Some(peer) = self.superseded.pop_first() {
+            if pipes.get(peer).is_some_and(|pipe| !pipe.is_closed()) {
                 pipes.drop_outbound(peer, DropReason::Disconnect);
-                self.evict(pipes, peer, Cause::RequestAbandoned);
-                self.outgoing.offer(pipes, peer);
+                self.disconnect(pipes, peer, Cause::RequestAbandoned);
+                self.offer_room(pipes, peer);
             }
         }
     }
 
+    fn next_tag(&self) -> Option<[u8; 4]> {
+        self.correlate.then(|| self.sequence.wrapping_add(1).to_be_bytes())
+    }
+
     fn reset(&mut self, pipes: &mut Pipes, reason: DiscardReason) {
         if let Exchange::Answered(reply) = mem::take(&mut self.exchange) {
-            pipes.account(reply.peer()).unread.remove(&reply);
+            pipes.account(reply.peer()).unread.remove(reply.count());
             pipes.discard_popped(reply, reason);
         }
     }
@@ -78,50 +85,46 @@ impl Req {
         };
         if reply.len() > delimiter + 1 && reply[delimiter].is_empty() {
             pipes.effects.strip(&mut reply, delimiter + 1);
-            pipes[id].stats.unread += Count::of(&reply);
+            pipes[id].stats.unread += reply.count();
             self.exchange = Exchange::Answered(reply);
+            pipes.wake_receivers(1);
         } else {
             pipes.discard_popped(reply, Unwanted);
-            self.evict(pipes, id, Cause::MalformedReply);
+            self.disconnect(pipes, id, Cause::MalformedReply);
         }
     }
 }
 
 impl Pattern for Req {
-    fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
-        self.check_send(pipes, None)?;
-        let peer = self.outgoing.next(pipes)?;
-        self.outgoing.advance();
-        if let Exchange::Asked { peer: earlier, tag: None, .. } = self.exchange {
-            self.superseded.retain(|&id| id != earlier && pipes.get(id).is_some());
-            self.superseded.push(earlier);
-        }
-        self.reset(pipes, Unwanted);
-        self.sequence = self.sequence.wrapping_add(1);
-        let tag = self.correlate.then(|| self.sequence.to_be_bytes());
-        self.exchange = Exchange::Asked { peer, tag, is_lost: false };
-        pipes[peer].answer_due = true;
-        pipes.enqueue_with(peer, |outbox| {
-            let mut load = tag.map_or(Load::default(), |tag| outbox.push_frame(&tag, true));
-            load += outbox.push_frame(&[], true);
-            load += outbox.push(message);
-            load
-        });
-        Ok(Delivery::TAKEN)
-    }
-
-    fn check_send(&mut self, pipes: &mut Pipes, _: Option<&[u8]>) -> Result<(), Refusal> {
+    fn route(&mut self, pipes: &mut Pipes, _: Option<Body<'_>>) -> Result<Route<'_>, Refusal> {
         if !self.relaxed && !matches!(self.exchange, Exchange::Idle) {
             return Err(Refusal::OutOfTurn);
         }
-        self.outgoing.next(pipes).map(drop)
+        let route = self.outgoing.route(pipes)?;
+        self.hops = self.next_tag().into_iter().collect();
+        let envelope = Envelope::Delimited(&self.hops);
+        Ok(Route { envelope, is_urgent: true, ..route })
+    }
+
+    fn sent(&mut self, pipes: &mut Pipes, _: Body<'_>, delivery: Delivery) -> Delivery {
+        if let Exchange::Asked { peer, tag: None, .. } = self.exchange
+            && pipes.get(peer).is_some_and(|pipe| pipe.is_open())
+        {
+            self.superseded.insert(peer);
+        }
+        self.reset(pipes, Unwanted);
+        if let Some(peer) = self.outgoing.end_turn() {
+            self.exchange = Exchange::Asked { peer, tag: self.next_tag(), is_lost: false };
+        }
+        self.sequence = self.sequence.wrapping_add(1);
+        delivery
     }
 
     fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
         match mem::take(&mut self.exchange) {
             Exchange::Answered(reply) => {
-                pipes.account(reply.peer()).unread.remove(&reply);
-                pipes.wake(Topic::Room);
+                pipes.account(reply.peer()).unread.remove(reply.count());
+                pipes.wake(WakeReason::Writable);
                 Some(reply)
             }
             unanswered => {
@@ -139,7 +142,7 @@ impl Pattern for Req {
         matches!(self.exchange, Exchange::Answered(_))
     }
 
-    fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
+    fn readable(&mut self, pipes: &mut Pipes, id: PeerId, _: usize) {
         while let Some(reply) = pipes.pop(id) {
             self.consider(pipes, id, reply);
         }
@@ -153,12 +156,10 @@ impl Pattern for Req {
         self.reset(pipes, DiscardReason::Closed);
     }
 
-    fn connects_once(&self) -> bool {
-        true
-    }
-
-    fn settled(&mut self, pipes: &mut Pipes, id: PeerId) {
-        self.outgoing.withdraw(pipes, id);
+    fn detached(&mut self, pipes: &mut Pipes, id: PeerId) {
+        if !pipes[id].is_open() {
+            self.superseded.remove(&id);
+        }
         if let Exchange::Asked { peer, is_lost, .. } = &mut self.exchange
             && *peer == id
         {

@@ -5,30 +5,33 @@ use std::collections::HashMap;
 use bytes::Bytes;
 
 use super::Pattern;
-use crate::engine::{Origin, Pipes, Refusal};
 use crate::peer::Profile;
-use crate::routing::FairQueue;
-use crate::{AttachError, Cause, Count, Delivery, DropReason, Message, PeerId};
+use crate::pipes::{Body, Destination, Envelope, Origin, Pipes, Refusal, Route, WhenFull};
+use crate::{AttachError, Cause, DropReason, Message, PeerId};
 
 #[derive(Default)]
 pub(crate) struct Router {
     pub mandatory: bool,
     pub handover: bool,
     routes: HashMap<Bytes, PeerId>,
-    incoming: FairQueue,
     /// Most sends answer the message just read, which saves hashing its routing id.
     last_sender: Option<PeerId>,
 }
 
 impl Router {
-    #[inline]
-    pub(super) fn route(&self, pipes: &Pipes, routing_id: &[u8]) -> Option<PeerId> {
+    #[inline(always)]
+    pub(super) fn look_up(&self, pipes: &Pipes, routing_id: &[u8]) -> Option<PeerId> {
         if let Some(pipe) = self.last_sender.and_then(|id| pipes.get(id))
-            && pipe.joined
+            && pipe.is_connected()
             && pipe.profile().is_some_and(|peer| peer.routing_id == routing_id)
         {
             return Some(pipe.id);
         }
+        self.search(pipes, routing_id)
+    }
+
+    #[inline(never)]
+    fn search(&self, pipes: &Pipes, routing_id: &[u8]) -> Option<PeerId> {
         self.routes.get(routing_id).copied().filter(|&id| pipes[id].is_open())
     }
 
@@ -48,77 +51,46 @@ impl Router {
             self.routes.remove(routing_id);
         }
     }
-
-    fn refuse(
-        &self,
-        pipes: &mut Pipes,
-        id: Option<PeerId>,
-        message: &Message,
-    ) -> Result<Delivery, Refusal> {
-        let reason = match id {
-            None if self.mandatory => return Err(Refusal::Unroutable),
-            None => DropReason::Unroutable,
-            Some(_) if self.mandatory => return Err(Refusal::Full),
-            Some(id) if pipes.try_relieve(id) => return Err(Refusal::Relieving),
-            Some(_) => DropReason::Hwm,
-        };
-        let bytes = (message.byte_len() - message[0].len()) as u64;
-        pipes.drop_new(id, Count { messages: 1, bytes }, reason);
-        Ok(Delivery::MISSED)
-    }
 }
 
 impl Pattern for Router {
-    fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
-        if message.len() < 2 {
-            return Err(Refusal::Empty);
-        }
-        match self.route(pipes, &message[0]) {
-            Some(id) if pipes.has_room(&pipes[id]) => {
-                pipes.enqueue_with(id, |outbox| outbox.push_from(message, 1));
-                Ok(Delivery::TAKEN)
-            }
-            id => self.refuse(pipes, id, message),
-        }
+    #[inline(always)]
+    fn route(&mut self, pipes: &mut Pipes, body: Option<Body<'_>>) -> Result<Route<'_>, Refusal> {
+        let Some(body) = body else {
+            let has_room = |&id: &PeerId| pipes[id].is_open() && pipes.has_room(&pipes[id]);
+            let accepts = !self.mandatory || self.routes.values().any(has_room);
+            return accepts.then_some(Route::TO_PATTERN).ok_or(Refusal::Full);
+        };
+        let to = match self.look_up(pipes, body.first_frame()) {
+            Some(id) => Destination::Peer(id),
+            None if self.mandatory => return Err(Refusal::Unroutable),
+            None => Destination::Dropped(None, DropReason::Unroutable),
+        };
+        let when_full = if self.mandatory { WhenFull::Wait } else { WhenFull::Drop };
+        Ok(Route { envelope: Envelope::RoutingId, ..Route::new(to, when_full) })
     }
 
-    fn check_send(&mut self, pipes: &mut Pipes, routing_id: Option<&[u8]>) -> Result<(), Refusal> {
-        let has_room = |id: PeerId| pipes[id].is_open() && pipes.has_room(&pipes[id]);
-        let accepts = match routing_id {
-            _ if !self.mandatory => true,
-            Some(routing_id) => has_room(self.route(pipes, routing_id).ok_or(Refusal::Unroutable)?),
-            None => self.routes.values().copied().any(has_room),
-        };
-        if accepts { Ok(()) } else { Err(Refusal::Full) }
+    /// While several peers ask, the next answer is seldom for the same one.
+    fn repeats(&self, pipes: &Pipes, body: Body<'_>) -> bool {
+        pipes.only_unread().is_some_and(|id| self.look_up(pipes, body.first_frame()) == Some(id))
     }
 
     fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
-        let id = self.incoming.next(pipes, |_| true)?;
+        let id = pipes.next_unread(|_| true)?;
         let sender = pipes[id].next_sender()?;
         // Copied first, since taking the message may be the end of its pipe.
         let routing_id = smallvec::SmallVec::<[u8; 32]>::from_slice(&sender.routing_id);
-        let mut message = self.incoming.take(pipes, id)?;
+        let mut message = pipes.take(id)?;
         message.push_front(&routing_id[..]);
         self.last_sender = Some(id);
         Some(message)
     }
 
-    fn can_recv(&mut self, pipes: &mut Pipes) -> bool {
-        self.incoming.can_recv(pipes)
-    }
-
-    fn open_lanes(&mut self, pipes: &mut Pipes) {
-        if let Some(id) = self.incoming.only(pipes)
-            && let Some(sender) = pipes[id].profile().filter(|_| pipes[id].joined)
-        {
-            let routing_id = sender.routing_id.clone();
-            pipes.open_outbound_lane(&[id], &routing_id);
-            pipes.open_inbound_lane([id].into_iter(), &routing_id);
+    fn open_inbound_lane(&mut self, pipes: &mut Pipes) {
+        let pipe = pipes.only_unread().and_then(|id| pipes.get(id));
+        if let Some(sender) = pipe.and_then(|pipe| pipe.profile()).cloned() {
+            pipes.open_inbound_lane(&sender.routing_id);
         }
-    }
-
-    fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
-        self.incoming.offer(pipes, id);
     }
 
     fn check_dial(&self, origin: &Origin) -> Result<bool, AttachError> {
@@ -146,23 +118,23 @@ impl Pattern for Router {
             if !self.handover || pipes[holder].origin.peer_name.is_some() {
                 return Err(Cause::DuplicateRoutingId);
             }
-            self.evict(pipes, holder, Cause::HandedOver);
+            self.disconnect(pipes, holder, Cause::HandedOver);
         }
         self.routes.insert(peer.routing_id.clone(), id);
         Ok(())
     }
 
-    fn leaving(&mut self, pipes: &mut Pipes, id: PeerId) {
+    fn left(&mut self, pipes: &mut Pipes, id: PeerId) {
         let pipe = &pipes[id];
         if let Some(peer) = pipe.profile()
-            && (pipe.origin.peer_name.is_none() || pipe.finishing)
+            && (pipe.origin.peer_name.is_none() || pipe.is_closed())
         {
             self.forget(&peer.routing_id, id);
         }
     }
 
-    fn settled(&mut self, pipes: &mut Pipes, id: PeerId) {
-        if let Some(name) = pipes[id].origin.peer_name.as_ref().filter(|_| pipes[id].finishing) {
+    fn detached(&mut self, pipes: &mut Pipes, id: PeerId) {
+        if let Some(name) = pipes[id].origin.peer_name.as_ref().filter(|_| pipes[id].is_closed()) {
             self.forget(name, id);
         }
     }

@@ -3,12 +3,12 @@
 //! An empty frame announces each connection and disconnection, and sending one hangs up.
 
 use super::{Pattern, Router};
-use crate::engine::{Origin, Pipes, Refusal, Topic};
 use crate::peer::Profile;
+use crate::pipes::{Body, Origin, Pipes, Refusal, Route};
 use crate::queue::Queue;
 use crate::{AttachError, Cause, Delivery, Message, PeerId};
 
-pub(super) struct Stream(Router);
+pub(crate) struct Stream(Router);
 
 impl Default for Stream {
     fn default() -> Self {
@@ -23,36 +23,32 @@ impl Stream {
         let mut notice = Queue::default();
         notice.push_frame(&[], false);
         pipes.arrive(id, &mut notice);
-        self.0.readable(pipes, id);
-        pipes.wake(Topic::Messages);
+        pipes.offer(id, 1);
     }
 }
 
+fn is_hang_up(body: Body<'_>) -> bool {
+    body.frames() > 1 && body.bytes() == body.first_frame().len()
+}
+
 impl Pattern for Stream {
-    fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
-        if message.len() < 2 || message.frames().skip(1).any(|frame| !frame.is_empty()) {
-            return self.0.send(pipes, message);
-        }
-        let id = self.0.route(pipes, &message[0]).ok_or(Refusal::Unroutable)?;
-        pipes.finish(id);
-        self.dismiss(pipes, id);
-        Ok(Delivery::TAKEN)
+    fn route(&mut self, pipes: &mut Pipes, body: Option<Body<'_>>) -> Result<Route<'_>, Refusal> {
+        let Some(body) = body else { return Ok(Route::TO_PATTERN) };
+        let route = self.0.route(pipes, Some(body))?;
+        Ok(if is_hang_up(body) { Route::TO_PATTERN } else { route })
     }
 
-    fn check_send(&mut self, pipes: &mut Pipes, routing_id: Option<&[u8]>) -> Result<(), Refusal> {
-        routing_id.map_or(Ok(()), |_| self.0.check_send(pipes, routing_id))
+    fn sent(&mut self, pipes: &mut Pipes, body: Body<'_>, _: Delivery) -> Delivery {
+        if let Some(id) =
+            is_hang_up(body).then(|| self.0.look_up(pipes, body.first_frame())).flatten()
+        {
+            self.close(pipes, id);
+        }
+        Delivery::TAKEN
     }
 
     fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
         self.0.recv(pipes)
-    }
-
-    fn can_recv(&mut self, pipes: &mut Pipes) -> bool {
-        self.0.can_recv(pipes)
-    }
-
-    fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
-        self.0.readable(pipes, id);
     }
 
     fn check_dial(&self, origin: &Origin) -> Result<bool, AttachError> {
@@ -71,14 +67,14 @@ impl Pattern for Stream {
         self.announce(pipes, id);
     }
 
-    fn leaving(&mut self, pipes: &mut Pipes, id: PeerId) {
-        if !pipes[id].finishing {
+    fn left(&mut self, pipes: &mut Pipes, id: PeerId) {
+        if !pipes[id].is_closed() {
             self.announce(pipes, id);
         }
-        self.0.leaving(pipes, id);
+        self.0.left(pipes, id);
     }
 
-    fn settled(&mut self, pipes: &mut Pipes, id: PeerId) {
-        self.0.settled(pipes, id);
+    fn detached(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.0.detached(pipes, id);
     }
 }

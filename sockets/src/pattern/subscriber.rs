@@ -1,29 +1,35 @@
 //! SUB and XSUB: keep a set of topics, and tell every publisher about it.
 
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
 use super::Pattern;
-use crate::engine::{Pipes, Refusal};
+use crate::pipes::{Body, Destination, Pipes, Refusal, Route, WhenFull};
 use crate::queue::Queue;
-use crate::routing::{FairQueue, FanOut, Trie};
+use crate::routing::Trie;
+use crate::tuning::{BYTES_PER_TOPIC, TOPICS_IN_A_SLICE};
 use crate::{Cause, Delivery, Message, PeerId, Subscription};
 
 /// How far a publisher may fall behind, beyond twice what a replay would take.
 const CONTROL_SLACK: usize = 16 << 20;
 const TOPIC_OVERHEAD: usize = 10;
 
+#[derive(Default)]
 pub(crate) struct Subscriber {
     pub invert: bool,
     filters: bool,
     /// How many times each topic has been subscribed to.
     topics: Trie<usize>,
     replay_size: usize,
-    incoming: FairQueue,
-    upstream: FanOut,
+    /// The connected ones, each with the topic at which its replay goes on, if that is unfinished.
+    publishers: BTreeMap<PeerId, Option<Vec<u8>>>,
+    /// Where the message that is being sent goes.
+    upstream: Vec<PeerId>,
 }
 
 impl Subscriber {
-    pub(super) fn new(filters: bool) -> Self {
-        let (topics, incoming, upstream) = Default::default();
-        Self { invert: false, filters, topics, replay_size: 0, incoming, upstream }
+    pub fn new(filters: bool) -> Self {
+        Self { filters, ..Self::default() }
     }
 
     pub fn topic_count(&self) -> usize {
@@ -40,16 +46,17 @@ impl Subscriber {
         if !self.count(change) {
             return Delivery::default();
         }
-        let mut taken = 0;
-        for id in pipes.ids(|pipe| pipe.joined) {
+        let mut stuck = Vec::new();
+        for (&id, replay) in &self.publishers {
             if pipes[id].control.load().wire > 2 * self.replay_size + CONTROL_SLACK {
-                self.evict(pipes, id, Cause::SubscriptionBacklog);
-            } else {
+                stuck.push(id);
+            } else if replay.as_deref().is_none_or(|next| change.topic() < next) {
+                // A replay that has yet to reach the topic will find it as it is by then.
                 pipes.enqueue_control(id, message);
-                taken += 1;
             }
         }
-        Delivery::new(taken, 0)
+        stuck.into_iter().for_each(|id| self.disconnect(pipes, id, Cause::SubscriptionBacklog));
+        Delivery::new(self.publishers.len(), 0)
     }
 
     /// Every subscription is news, but only the last cancellation: publishers do not count.
@@ -78,16 +85,10 @@ impl Subscriber {
         !self.filters || (!self.invert && self.topics.has_empty_key())
     }
 
-    #[inline(never)]
-    fn recv_matching(&mut self, pipes: &mut Pipes) -> Option<Message> {
-        let id = self.next(pipes)?;
-        self.incoming.take(pipes, id)
-    }
-
     #[inline(always)]
     fn next(&mut self, pipes: &mut Pipes) -> Option<PeerId> {
         let wants_all = self.wants_all();
-        self.incoming.next(pipes, |inbox| wants_all || matches(&self.topics, inbox) != self.invert)
+        pipes.next_unread(|inbox| wants_all || matches(&self.topics, inbox) != self.invert)
     }
 }
 
@@ -97,52 +98,58 @@ fn matches(topics: &Trie<usize>, inbox: &Queue) -> bool {
 }
 
 impl Pattern for Subscriber {
-    fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
-        if let Some(change) = Subscription::parse(message) {
-            return Ok(self.apply(pipes, change, message));
+    fn route(&mut self, pipes: &mut Pipes, body: Option<Body<'_>>) -> Result<Route<'_>, Refusal> {
+        if self.filters {
+            return Err(Refusal::OutOfTurn);
+        } else if body.is_none_or(|body| Subscription::from_frame(body.first_frame()).is_some()) {
+            return Ok(Route::TO_PATTERN);
         }
-        self.upstream.clear();
-        self.upstream.include(pipes, &pipes.ids(|pipe| pipe.is_open()));
-        self.upstream.send(pipes, message, false)
+        self.upstream = pipes.ids(|pipe| pipe.is_open());
+        Ok(Route::new(Destination::Peers(&self.upstream), WhenFull::Drop))
     }
 
-    fn check_send(&mut self, _: &mut Pipes, _: Option<&[u8]>) -> Result<(), Refusal> {
-        if self.filters { Err(Refusal::OutOfTurn) } else { Ok(()) }
+    fn sent(&mut self, pipes: &mut Pipes, body: Body<'_>, delivery: Delivery) -> Delivery {
+        let Some(change) = Subscription::from_frame(body.first_frame()) else { return delivery };
+        body.with_message(|message| self.apply(pipes, change, message))
     }
 
     fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
-        if self.wants_all() {
-            return self.incoming.recv(pipes);
-        }
-        self.recv_matching(pipes)
+        let id = self.next(pipes)?;
+        pipes.take(id)
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {
         self.next(pipes).is_some()
     }
 
-    fn open_lanes(&mut self, pipes: &mut Pipes) {
+    fn open_inbound_lane(&mut self, pipes: &mut Pipes) {
         if self.wants_all() {
-            self.incoming.open_lane(pipes);
+            pipes.open_inbound_lane(&[]);
         }
     }
 
-    fn end_turns(&mut self, count: usize) {
-        self.incoming.end_turns(count);
-    }
-
-    fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
-        self.incoming.offer(pipes, id);
-    }
-
-    fn connects_once(&self) -> bool {
-        self.filters
-    }
-
     fn joined(&mut self, pipes: &mut Pipes, id: PeerId) {
-        let mut replay = |topic: &[u8]| {
+        self.publishers.insert(id, Some(Vec::new()));
+        self.work(pipes, id);
+    }
+
+    fn left(&mut self, _: &mut Pipes, id: PeerId) {
+        self.publishers.remove(&id);
+    }
+
+    /// Replays the next slice of topics to a publisher.
+    fn work(&mut self, pipes: &mut Pipes, id: PeerId) {
+        let Some(replay) = self.publishers.get_mut(&id) else { return };
+        let (Some(start), mut effort) = (replay.take(), 0) else { return };
+        let rest = self.topics.for_each_from(&start, |topic, _| {
+            if effort >= TOPICS_IN_A_SLICE {
+                pipes.defer_work(id);
+                return ControlFlow::Break(topic.to_vec());
+            }
+            effort += 1 + topic.len() / BYTES_PER_TOPIC;
             pipes.enqueue_control(id, &Subscription::Subscribe(topic).into());
-        };
-        self.topics.for_each(|topic, _| replay(topic));
+            ControlFlow::Continue(())
+        });
+        *replay = rest.break_value();
     }
 }

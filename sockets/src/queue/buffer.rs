@@ -10,10 +10,8 @@ use std::sync::Mutex;
 use bytes::Bytes;
 
 use crate::lock;
+use crate::tuning::POOL_BYTES;
 
-/// The size of a read buffer, and of the pieces in which a long queue grows.
-pub(crate) const CHUNK: usize = 256 * 1024;
-const POOL_BYTES: usize = 8 << 20;
 const POOLED: RangeInclusive<usize> = 8 * 1024..=POOL_BYTES / 2;
 
 static POOL: Mutex<Pool> = Mutex::new(Pool { spare: VecDeque::new(), bytes: 0 });

@@ -3,57 +3,21 @@
 mod buffer;
 mod rope;
 
-use std::ops::{AddAssign, SubAssign};
+use std::collections::VecDeque;
 use std::{iter, mem};
 
 use bytes::Bytes;
 use zestmq_zmtp::Header;
 
-pub(crate) use buffer::{Buffer, CHUNK};
+pub(crate) use buffer::Buffer;
 use rope::Rope;
-pub(crate) use rope::SLICE_FROM;
 
+use crate::Message;
+use crate::load::Load;
 use crate::message::{Content, Inline};
-use crate::{Count, Message};
+use crate::tuning::SHARE_FROM;
 
-/// From this size, an extra piece in a vectored write costs less than a copy.
-pub(crate) const SHARE_FROM: usize = 4 * 1024;
 const MAX_HEADER: usize = 9;
-
-/// An amount of messages.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Load {
-    pub messages: usize,
-    /// The bytes in their frames.
-    pub payload: usize,
-    /// The same with headers: the memory that they take, even if every frame is empty.
-    pub wire: usize,
-}
-
-impl AddAssign for Load {
-    #[inline]
-    fn add_assign(&mut self, other: Self) {
-        self.messages += other.messages;
-        self.payload += other.payload;
-        self.wire += other.wire;
-    }
-}
-
-impl SubAssign for Load {
-    #[inline]
-    fn sub_assign(&mut self, other: Self) {
-        self.messages -= other.messages;
-        self.payload -= other.payload;
-        self.wire -= other.wire;
-    }
-}
-
-impl From<Load> for Count {
-    #[inline]
-    fn from(load: Load) -> Self {
-        Self { messages: load.messages as u64, bytes: load.payload as u64 }
-    }
-}
 
 /// A queued frame.
 pub(crate) struct Frame<'a> {
@@ -112,7 +76,7 @@ impl Queue {
     #[inline(always)]
     pub fn push(&mut self, message: &Message) -> Load {
         if !message.shared().is_empty() {
-            return self.push_from(message, 0);
+            return self.push_frames(message, 0);
         }
         let inline = &message.content().inline;
         let load = inline.load();
@@ -125,13 +89,18 @@ impl Queue {
     }
 
     /// Appends `message` without its first `skip` frames.
-    #[inline(never)]
+    #[inline]
     pub fn push_from(&mut self, message: &Message, skip: usize) -> Load {
         if message.shared().is_empty() {
             let (wire, load) = message.content().inline.without_first(skip);
             self.push_run(wire, load);
             return load;
         }
+        self.push_frames(message, skip)
+    }
+
+    #[inline(never)]
+    fn push_frames(&mut self, message: &Message, skip: usize) -> Load {
         let share_from = if message.content().is_pinned { 1 } else { SHARE_FROM };
         let mut load = Load::default();
         for (index, frame) in message.shared().iter().enumerate().skip(skip) {
@@ -166,12 +135,6 @@ impl Queue {
         let load = frame_load(header_len, size, more);
         self.load += load;
         load
-    }
-
-    /// Prepares for more messages like the one just pushed.
-    #[inline(always)]
-    pub fn warm_up(&mut self, pushed: Load) {
-        self.bytes.warm_up(pushed.wire);
     }
 
     /// Appends a copy of whole, valid messages.
@@ -227,10 +190,10 @@ impl Queue {
     }
 
     #[inline(never)]
-    fn pop_frames(&mut self, frames: &mut Vec<Bytes>) {
+    fn pop_frames(&mut self, frames: &mut VecDeque<Bytes>) {
         while let Some((header, header_len)) = Header::parse(self.bytes.front()) {
             self.bytes.advance(header_len);
-            frames.push(self.bytes.take(header.size as usize));
+            frames.push_back(self.bytes.take(header.size as usize));
             self.load -= frame_load(header_len, header.size as usize, header.more);
             if !header.more {
                 break;

@@ -5,15 +5,11 @@ use std::{iter, mem};
 
 use bytes::{Buf, Bytes};
 
-use super::buffer::{Buffer, CHUNK};
+use super::Buffer;
+use crate::tuning::{CHUNK, SLICE_FROM};
 
-/// From this size a piece that is taken out shares its memory. Anything smaller is copied, so
-/// that keeping it does not pin a large buffer.
-pub(crate) const SLICE_FROM: usize = 8 * 1024;
 /// An empty rope keeps this much, so that small exchanges never allocate.
 const KEPT_WHEN_EMPTY: usize = 256;
-const WARMED: usize = 1024;
-const LONGEST_WARMED_PUSH: usize = 192;
 
 /// What was appended in one call always stays contiguous.
 #[derive(Default)]
@@ -73,24 +69,6 @@ impl Rope {
         let needed = self.tail.len() + extra;
         let expected = needed.max(self.last_burst).max(KEPT_WHEN_EMPTY).next_power_of_two();
         self.tail.grow_to(expected.min(CHUNK).max(needed));
-    }
-
-    /// After a small push of `pushed` bytes, now and then writes ahead to bring memory into cache.
-    ///
-    /// Pushes to many queues in turn defeat the CPU's prefetching, and releasing a lock waits for
-    /// each miss. Misses that come together overlap.
-    #[inline(always)]
-    pub fn warm_up(&mut self, pushed: usize) {
-        #[inline(never)]
-        fn write_ahead(tail: &mut Vec<u8>) {
-            let len = tail.len();
-            tail.resize(tail.capacity().min(len + WARMED + LONGEST_WARMED_PUSH), 0);
-            tail.truncate(len);
-        }
-        let len = self.tail.len();
-        if len % WARMED < pushed && pushed <= LONGEST_WARMED_PUSH {
-            write_ahead(&mut self.tail);
-        }
     }
 
     #[inline]

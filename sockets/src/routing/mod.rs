@@ -1,14 +1,11 @@
 //! The helpers that patterns are composed from.
 
-mod fair_queue;
 mod fan_out;
 mod initials;
 mod last_values;
 mod load_balancer;
-mod rotation;
 mod trie;
 
-pub(crate) use fair_queue::FairQueue;
 pub(crate) use fan_out::FanOut;
 pub(crate) use last_values::LastValues;
 pub(crate) use load_balancer::LoadBalancer;

@@ -1,5 +1,7 @@
 //! A radix trie of topics. Nothing here recurses, since peers choose the depth.
 
+use std::cmp::Reverse;
+use std::ops::ControlFlow;
 use std::{fmt, iter, mem};
 
 use smallvec::SmallVec;
@@ -199,35 +201,48 @@ impl<V> Trie<V> {
         }
     }
 
-    /// The values of the keys that `text` starts with, shortest first.
+    /// The keys that `text` starts with, shortest first, and their values.
     #[inline(always)]
-    pub fn prefixes_of<'a>(&'a self, mut text: &'a [u8]) -> impl Iterator<Item = &'a V> {
-        let (mut node, mut is_visited) = (&self.root, false);
+    pub fn prefixes_of<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = (&'a [u8], &'a V)> {
+        let (mut node, mut rest, mut is_visited) = (&self.root, text, false);
         iter::from_fn(
             #[inline(always)]
             move || loop {
                 if mem::replace(&mut is_visited, true) {
-                    (_, node) = node.candidate(text)?;
-                    text = node.strip_label(text)?;
+                    (_, node) = node.candidate(rest)?;
+                    rest = node.strip_label(rest)?;
                 }
                 if let Some(value) = &node.value {
-                    return Some(value);
+                    return Some((&text[..text.len().saturating_sub(rest.len())], value));
                 }
             },
         )
     }
 
-    /// Visits every key, in no particular order.
-    pub fn for_each(&self, mut visit: impl FnMut(&[u8], &V)) {
-        let (mut key, mut pending) = (Vec::new(), vec![(&self.root, 0)]);
-        while let Some((node, depth)) = pending.pop() {
+    /// Visits the keys from `start` on, in order, until `visit` breaks.
+    pub fn for_each_from<B>(
+        &self,
+        start: &[u8],
+        mut visit: impl FnMut(&[u8], &V) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        // Each node has its depth, and what is left of `start` if its parent's key begins that.
+        let (mut key, mut pending) = (Vec::new(), vec![(&self.root, 0, start)]);
+        while let Some((node, depth, start)) = pending.pop() {
+            let rest = match start.strip_prefix(&node.label[..]) {
+                Some(rest) => rest,
+                None if node.label[..] < *start => continue,
+                None => &[],
+            };
             key.truncate(depth);
             key.extend_from_slice(&node.label);
-            if let Some(value) = &node.value {
-                visit(&key, value);
+            if let Some(value) = node.value.as_ref().filter(|_| rest.is_empty()) {
+                visit(&key, value)?;
             }
-            pending.extend(node.children().iter().rev().map(|child| (child, key.len())));
+            let first = pending.len();
+            pending.extend(node.children().iter().map(|child| (child, key.len(), rest)));
+            pending[first..].sort_unstable_by_key(|(child, ..)| Reverse(child.label[0]));
         }
+        ControlFlow::Continue(())
     }
 }
 

@@ -6,43 +6,43 @@ use std::task::{Context, Poll, ready};
 use futures::{Sink, Stream};
 
 use super::Socket;
-use crate::engine::{Core, Topic, Wait};
+use crate::engine::{Core, Waiter};
 use crate::kind::{Receives, Sends};
+use crate::pipes::Body;
 use crate::{Message, SendError};
 
 /// What one handle remembers between polls.
 pub(super) struct Adapters {
-    receiving: Wait,
-    sending: Wait,
+    receiving: Waiter,
+    sending: Waiter,
     /// Given to the sink and not yet queued.
     unsent: Option<Message>,
 }
 
 impl Default for Adapters {
     fn default() -> Self {
-        Self {
-            receiving: Wait::new(Topic::Messages),
-            sending: Wait::new(Topic::Room),
-            unsent: None,
-        }
+        Self { receiving: Waiter::for_stream(), sending: Waiter::default(), unsent: None }
     }
 }
 
 impl Adapters {
     pub fn cancel(&mut self, core: &Core) {
-        self.receiving.cancel(core);
-        self.sending.cancel(core);
+        core.cancel(&mut self.receiving);
+        core.cancel(&mut self.sending);
     }
 }
 
 /// The received messages, until the socket is closed. A REQ or REP yields the next one only after
 /// it has sent in its turn.
+///
+/// A message wakes every handle that waits in this way. To share a socket among many tasks, call
+/// [`recv`](Socket::recv), which wakes one.
 impl<K: Receives> Stream for Socket<K> {
     type Item = Message;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Message>> {
         let this = self.get_mut();
-        this.core.poll_recv(cx, &mut this.adapters.receiving, true).map(Result::ok)
+        this.core.poll_recv(&mut this.adapters.receiving, cx.waker()).map(Result::ok)
     }
 }
 
@@ -55,9 +55,9 @@ impl<K: Sends> Sink<Message> for Socket<K> {
         let this = self.get_mut();
         let Adapters { sending, unsent, .. } = &mut this.adapters;
         let Some(message) = unsent else { return Poll::Ready(Ok(())) };
-        let outcome = ready!(this.core.poll_send(cx, sending, message));
+        let outcome = ready!(this.core.poll_send(Body::Message(message), sending, cx.waker()));
         let message = unsent.take().unwrap_or_default();
-        Poll::Ready(outcome.map(drop).map_err(|refusal| refusal.with(message)))
+        Poll::Ready(outcome.map(drop).map_err(|refusal| this.core.explain(refusal, message)))
     }
 
     fn start_send(self: Pin<&mut Self>, message: Message) -> Result<(), SendError> {

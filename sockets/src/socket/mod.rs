@@ -1,6 +1,7 @@
 //! The typed asynchronous socket: thin methods over the engine.
 
 mod adapters;
+mod permit;
 mod publish;
 mod request;
 mod route;
@@ -11,22 +12,23 @@ use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use tokio::runtime::Handle;
-
+pub use permit::Permit;
 pub use publish::Record;
+pub(crate) use transfer::Outgoing;
 
-use crate::engine::{Core, FindRuntime};
-use crate::kind::{Conflates, Kind};
+use crate::engine::Core;
+use crate::kind::{Conflates, Definition, Kind};
 use crate::{
-    AttachError, Cause, CloseReport, DetachError, Endpoint, EndpointError, Events, Options, Peer,
-    PeerId, Stats, link,
+    AttachError, Cause, CloseReport, DetachError, Endpoint, EndpointError, Events, IoRuntime,
+    Options, Peer, PeerId, Stats, link,
 };
 
 /// A socket of kind `K`, usually named by an alias such as [`Push`](crate::Push).
 ///
 /// It can bind and connect any number of endpoints, and has a queue in each direction for every
 /// peer. Handles are cheap to clone, and all clones are one socket. Its background work runs on the
-/// tokio runtime that is current at its first bind or connect.
+/// tokio runtime that is current at its first bind or connect, or on
+/// [another](Options::io_runtime). Once that runtime has shut down, every operation fails.
 ///
 /// Dropping the last handle never blocks. It hands what it can to the kernel and begins to
 /// [close](Self::close), which goes on for as long as that runtime lives.
@@ -58,11 +60,11 @@ impl<K: Kind> Socket<K> {
 
     /// A socket with these options and no endpoint yet.
     pub fn with_options(options: Options) -> Self {
-        Self::with_runtime(options, || Handle::try_current().ok())
+        Self::with_runtime(options, IoRuntime::Current)
     }
 
-    pub(crate) fn with_runtime(options: Options, find_runtime: FindRuntime) -> Self {
-        let core = Core::new(Some(K::TYPE), options, find_runtime);
+    pub(crate) fn with_runtime(options: Options, runtime: IoRuntime) -> Self {
+        let core = Core::new(Definition::of(K::TYPE), options, runtime);
         let closer = Arc::new(Closer(Arc::clone(&core)));
         Self { core, closer, adapters: Default::default(), kind: PhantomData }
     }
@@ -70,7 +72,11 @@ impl<K: Kind> Socket<K> {
     /// Listens on a `tcp://`, `ipc://` or `inproc://` endpoint. Returns it with any `*` port or
     /// path resolved, in the form that [`connect`](Self::connect) accepts.
     ///
-    /// Waits only for a host name to resolve. If cancelled, nothing stays bound.
+    /// Waits only for a host name to resolve.
+    ///
+    /// # Cancel safety
+    ///
+    /// If cancelled, nothing stays bound.
     pub async fn bind(&self, endpoint: impl Display) -> Result<Endpoint, AttachError> {
         link::bind(&self.core, parse_endpoint(endpoint)?).await
     }
@@ -101,7 +107,7 @@ impl<K: Kind> Socket<K> {
     pub fn disconnect_peer(&self, peer: PeerId) -> bool {
         self.core.with(|state| {
             let is_connected = state.pipes.get(peer).is_some_and(|pipe| pipe.link.is_some());
-            state.evict(peer, Cause::Closed);
+            state.pattern.disconnect(&mut state.pipes, peer, Cause::Closed);
             is_connected
         })
     }
@@ -110,7 +116,11 @@ impl<K: Kind> Socket<K> {
     /// the [linger](Options::linger) time is up. Connecting goes on meanwhile.
     ///
     /// Operations that are waiting fail, bound addresses are freed, and unread messages are
-    /// discarded. If cancelled, closing continues in the background.
+    /// discarded.
+    ///
+    /// # Cancel safety
+    ///
+    /// If cancelled, closing continues in the background.
     pub async fn close(&self) -> CloseReport {
         self.core.begin_close();
         self.core.closed().await

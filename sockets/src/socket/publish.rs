@@ -3,9 +3,9 @@
 use bytes::Bytes;
 
 use super::Socket;
-use crate::engine::Topic;
 use crate::kind::{self, Publishes};
 use crate::pattern::Publisher;
+use crate::pipes::WakeReason;
 use crate::{
     Approval, ApprovalError, Closed, Delivery, IntoFrame, Message, PeerId, SendError, Subscription,
     Verbosity,
@@ -13,7 +13,10 @@ use crate::{
 
 impl<K: Publishes> Socket<K> {
     /// [Sends](Self::send) a message of two frames. Waits only under [nodrop](Self::set_nodrop).
-    /// Cancel safe.
+    ///
+    /// # Cancel safety
+    ///
+    /// A call that did not complete has sent nothing.
     #[inline]
     pub async fn publish(
         &self,
@@ -30,7 +33,11 @@ impl<K: Publishes> Socket<K> {
     }
 
     /// Waits until a message that starts with `topic` would reach at least `count` connected
-    /// peers, so that no publisher needs to sleep for its subscribers. Cancel safe.
+    /// peers, so that no publisher needs to sleep for its subscribers.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
     pub async fn wait_for_subscribers(
         &self,
         topic: impl AsRef<[u8]>,
@@ -38,12 +45,12 @@ impl<K: Publishes> Socket<K> {
     ) -> Result<(), Closed> {
         let topic = topic.as_ref();
         self.core
-            .until(Topic::Changes, |state| {
-                if state.is_closed() {
-                    return Some(Err(Closed));
+            .until(WakeReason::Changed, |state| {
+                if let Err(closed) = state.check_open() {
+                    return Some(Err(closed));
                 }
                 let (publisher, pipes) = state.pattern_as::<Publisher>()?;
-                (publisher.subscriber_count(pipes, topic) >= count).then_some(Ok(()))
+                publisher.reaches(pipes, topic, count).then_some(Ok(()))
             })
             .await
     }
@@ -161,8 +168,11 @@ impl<'a, S> Record<'a, S> {
 }
 
 impl<K: Publishes> Record<'_, Socket<K>> {
-    /// [Sends](Socket::send) all the parts as one message. If this is refused or cancelled, nobody
-    /// sees any of them.
+    /// [Sends](Socket::send) all the parts as one message.
+    ///
+    /// # Cancel safety
+    ///
+    /// If this is refused or cancelled, nobody sees any of them.
     pub async fn commit(self) -> Result<Delivery, SendError> {
         self.publisher.send(self.message).await
     }

@@ -1,12 +1,15 @@
 //! What only REQ can do.
 
 use super::Socket;
-use crate::engine::{Core, Topic};
+use crate::engine::Core;
 use crate::pattern::Req;
+use crate::pipes::{Body, WakeReason};
 use crate::{IntoMessage, Message, RecvError, RequestError, kind};
 
 impl Socket<kind::Req> {
     /// Sends a request and waits for its reply. Concurrent calls take turns.
+    ///
+    /// # Cancel safety
     ///
     /// After a timeout, a cancellation or an error, just ask again: a late reply is never taken for
     /// the new one. An abandoned request that has not left is withdrawn. One that has left costs
@@ -17,8 +20,8 @@ impl Socket<kind::Req> {
         let message = message.into();
         let _turn = self.core.request_turn.lock().await;
         let exchange = Exchange::begin(&self.core);
-        let sent = self.core.send(&message).await;
-        sent.map_err(|refusal| RequestError::Send(Box::new(refusal.with(message))))?;
+        let sent = self.core.send(Body::Message(&message)).await;
+        sent.map_err(|refusal| RequestError::Send(Box::new(self.core.explain(refusal, message))))?;
         exchange.reply().await
     }
 
@@ -47,9 +50,10 @@ impl Socket<kind::Req> {
 
 impl Core {
     pub(crate) async fn reply(&self) -> Result<Message, RequestError> {
-        let reply = self.until(Topic::Messages, |state| match state.recv() {
+        let reply = self.until(WakeReason::Readable, |state| match state.recv() {
             Ok(reply) => Some(Ok(reply)),
             Err(RecvError::Closed) => Some(Err(RequestError::Closed)),
+            Err(RecvError::NoRuntime) => Some(Err(RequestError::NoRuntime)),
             Err(_) => {
                 let (req, _) = state.pattern_as::<Req>()?;
                 req.is_reply_lost().then_some(Err(RequestError::Disconnected))

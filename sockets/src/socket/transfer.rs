@@ -1,8 +1,54 @@
 //! Sending and receiving.
 
+use std::future::poll_fn;
+use std::mem;
+use std::task::{Poll, ready};
+
 use super::Socket;
+use crate::engine::{Core, Waiter, Waiting};
 use crate::kind::{Receives, Sends};
+use crate::pipes::{Body, Refusal};
 use crate::{Closed, Delivery, IntoMessage, Message, RecvError, SendError};
+
+/// What a caller gave to a send. A small lone frame is made a message only to be handed back.
+pub(crate) enum Outgoing<M> {
+    Frame(M),
+    Message(Message),
+}
+
+impl<M: IntoMessage> Outgoing<M> {
+    #[inline(always)]
+    pub fn new(message: M) -> Self {
+        match message.as_lone_frame().and_then(Body::small_frame) {
+            Some(_) => Self::Frame(message),
+            None => Self::Message(message.into()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn body(&self) -> Body<'_> {
+        match self {
+            Self::Frame(frame) => Body::Frame(frame.as_lone_frame().unwrap_or_default()),
+            Self::Message(message) => Body::Message(message),
+        }
+    }
+
+    pub fn take_message(&mut self) -> Message {
+        match mem::replace(self, Self::Message(Message::new())) {
+            Self::Frame(frame) => frame.into(),
+            Self::Message(message) => message,
+        }
+    }
+
+    #[inline(always)]
+    pub fn conclude<T: From<Delivery>>(
+        &mut self,
+        core: &Core,
+        outcome: Result<Delivery, Refusal>,
+    ) -> Result<T, SendError> {
+        outcome.map(T::from).map_err(|refusal| core.explain(refusal, self.take_message()))
+    }
+}
 
 impl<K: Sends> Socket<K> {
     /// Queues a message for writing. Publishers return a [`Delivery`](crate::Delivery).
@@ -11,50 +57,44 @@ impl<K: Sends> Socket<K> {
     /// it for the full peer and [count](Self::stats) that, unless [nodrop](Self::set_nodrop) or
     /// [mandatory](Self::set_mandatory) makes them wait too.
     ///
-    /// Cancel safe: a send that did not complete has sent nothing.
+    /// Senders that wait are served in the order in which they came. A task that has kept its
+    /// thread for half a millisecond yields first, and one that has computed since its last send
+    /// writes the message itself.
+    ///
+    /// # Cancel safety
+    ///
+    /// A send that did not complete has sent nothing, and its message is dropped with it. To keep
+    /// the message, [`reserve`](Self::reserve) room first.
     #[inline]
-    pub async fn send(&self, message: impl IntoMessage) -> Result<K::Sent, SendError> {
-        if let Some(delivery) = self.send_lone_frame(&message) {
-            return Ok(delivery.into());
-        }
-        let waiting = {
-            let message = message.into();
-            if let Some(delivery) = self.core.send_quickly(&message) {
-                return Ok(delivery.into());
-            }
-            self.send_fully(message)
-        };
-        waiting.await
-    }
-
-    /// Apart, so that what is left of `send` is small enough to inline.
-    async fn send_fully(&self, message: Message) -> Result<K::Sent, SendError> {
-        match self.core.send_fully(&message).await {
-            Ok(delivery) => Ok(delivery.into()),
-            Err(refusal) => Err(refusal.with(message)),
-        }
+    pub fn send(
+        &self,
+        message: impl IntoMessage,
+    ) -> impl Future<Output = Result<K::Sent, SendError>> {
+        let (mut outgoing, mut waiting) = (Outgoing::new(message), self.core.waiting());
+        poll_fn(move |cx| {
+            let Waiting { core, waiter } = &mut waiting;
+            let outcome = ready!(core.poll_send(outgoing.body(), waiter, cx.waker()));
+            Poll::Ready(outgoing.conclude(core, outcome))
+        })
     }
 
     /// Like [`send`](Self::send), but hands the message back in [`SendError::Full`] rather than
     /// wait.
     #[inline]
     pub fn try_send(&self, message: impl IntoMessage) -> Result<K::Sent, SendError> {
-        if let Some(delivery) = self.send_lone_frame(&message) {
-            return Ok(delivery.into());
-        }
-        let message = message.into();
-        self.core.try_send(&message).map(Into::into).map_err(|refusal| refusal.with(message))
-    }
-
-    #[inline(always)]
-    pub(crate) fn send_lone_frame(&self, message: &impl IntoMessage) -> Option<Delivery> {
-        self.core.send_lone_frame(K::TYPE, message.as_lone_frame()?)
+        let mut outgoing = Outgoing::new(message);
+        let outcome = self.core.try_send(outgoing.body());
+        outgoing.conclude(&self.core, outcome)
     }
 
     /// Waits until all that is queued now has reached the kernel, or has been dropped because its
-    /// peer left. Writing never needs this call. Cancel safe.
+    /// peer left. Writing never needs this call.
     ///
     /// What is queued for a `connect` waits for its peer, however long that takes.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
     pub async fn flush(&self) -> Result<(), Closed> {
         self.core.flush().await
     }
@@ -63,10 +103,15 @@ impl<K: Sends> Socket<K> {
 impl<K: Receives> Socket<K> {
     /// Waits for the next message. Peers with messages take turns.
     ///
-    /// Cancel safe: a receive that did not complete has taken nothing.
+    /// A message wakes the task that has waited longest, and no other. A task that has kept its
+    /// thread for half a millisecond yields first.
+    ///
+    /// # Cancel safety
+    ///
+    /// A receive that did not complete has taken nothing, and passes its wake-up on.
     #[inline]
     pub fn recv(&self) -> impl Future<Output = Result<Message, RecvError>> + Send {
-        self.core.recv(false)
+        self.core.recv(Waiter::default())
     }
 
     /// Like [`recv`](Self::recv), but returns [`RecvError::Empty`] rather than wait.

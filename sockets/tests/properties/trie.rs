@@ -1,6 +1,7 @@
 //! The trie finds what a linear scan finds.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -31,15 +32,25 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
+fn entries_from<V: Copy>(trie: &Trie<V>, start: &[u8]) -> Vec<(Vec<u8>, V)> {
+    let mut visited = Vec::new();
+    let _ = trie.for_each_from::<()>(start, |key, value| {
+        visited.push((key.to_vec(), *value));
+        ControlFlow::Continue(())
+    });
+    visited
+}
+
 fn assert_same(trie: &mut Trie<usize>, model: &BTreeMap<Vec<u8>, usize>, probes: &[Vec<u8>]) {
     assert_eq!((trie.len(), trie.is_empty()), (model.len(), model.is_empty()));
-    let mut visited = Vec::new();
-    trie.for_each(|key, value| visited.push((key.to_vec(), *value)));
-    visited.sort();
-    assert_eq!(visited, Vec::from_iter(model.clone()));
+    for start in probes.iter().take(6).chain(model.keys().last()).chain([&vec![]]) {
+        let later = model.range(start.clone()..).map(|(key, value)| (key.clone(), *value));
+        assert_eq!(entries_from(trie, start), Vec::from_iter(later));
+    }
 
     for text in probes.iter().chain(model.keys()) {
-        let scanned = model.iter().filter(|(key, _)| text.starts_with(key)).map(|(_, value)| value);
+        let scanned = model.iter().map(|(key, value)| (&key[..], value));
+        let scanned = scanned.filter(|(key, _)| text.starts_with(key));
         assert_eq!(Vec::from_iter(trie.prefixes_of(text)), Vec::from_iter(scanned));
         assert_eq!(trie.get_mut(text).as_deref(), model.get(text));
     }
@@ -80,9 +91,7 @@ fn depth_costs_no_stack() {
         let lengths = Vec::from_iter((1..=1000).chain([long.len() / 2, long.len()]));
         lengths.iter().for_each(|&length| *trie.get_or_default(&long[..length]) = ());
         assert_eq!(trie.prefixes_of(&long).count(), lengths.len());
-        let mut visited = Vec::new();
-        trie.for_each(|key, ()| visited.push(key.len()));
-        assert_eq!(visited, lengths);
+        assert!(entries_from(&trie, &[]).iter().map(|(key, ())| key.len()).eq(lengths));
         assert_eq!(trie.remove(&long), Some(()));
     };
     std::thread::Builder::new().stack_size(64 << 10).spawn(deep).unwrap().join().unwrap();

@@ -35,7 +35,7 @@ impl Socket {
         let is_whole = flags & ZMQ_SNDMORE == 0 && self.staged.is_none();
         if is_whole && !frame.is_lent() && frame.as_ref().len() < LARGE {
             return match self.engine.send_lone_frame(frame.as_ref()) {
-                Some(_) => Ok(()),
+                Some(_) => self.note_sent(),
                 None => self.send_message(&frame.into(), flags),
             };
         }
@@ -95,6 +95,11 @@ impl Socket {
         if let Err(refusal) = self.engine.try_send(message) {
             return self.judge(Err(refusal));
         }
+        self.note_sent()
+    }
+
+    #[inline(always)]
+    fn note_sent(&mut self) -> Result<()> {
         if self.socket_type() == ZMQ_REQ {
             // A relaxed REQ forgets the rest of the last reply.
             self.incoming = None;
@@ -108,11 +113,11 @@ impl Socket {
             // A routing id with nothing after it is ignored.
             Ok(()) | Err(Refusal::Empty) => Ok(()),
             Err(Refusal::Unroutable | Refusal::Full) if drops => Ok(()),
-            Err(Refusal::Full | Refusal::Relieving | Refusal::TimedOut) => Err(libc::EAGAIN),
+            Err(Refusal::Full | Refusal::Writing | Refusal::Stalled) => Err(libc::EAGAIN),
             Err(Refusal::Unroutable) => Err(libc::EHOSTUNREACH),
             Err(Refusal::OutOfTurn) => Err(EFSM),
-            Err(Refusal::TooManyBytes(_) | Refusal::TooManyFrames(_)) => Err(libc::EMSGSIZE),
-            Err(Refusal::Closed) => Err(ETERM),
+            Err(Refusal::TooManyBytes | Refusal::TooManyFrames) => Err(libc::EMSGSIZE),
+            Err(Refusal::Closed | Refusal::NoRuntime) => Err(ETERM),
         }
     }
 }

@@ -156,6 +156,7 @@ impl<K: Receives> Backend<K> {
     pub async fn reply(&self) -> ZmqResult<ZmqMessage> {
         self.raw.reply().await.map(ZmqMessage::from_engine).map_err(|error| match error {
             RequestError::Closed => ZmqError::closed(zestmq::Closed),
+            RequestError::NoRuntime => ZmqError::of_recv(zestmq::RecvError::NoRuntime),
             _ => ZmqError::NoMessage,
         })
     }

@@ -6,12 +6,10 @@ use std::cell::Cell;
 
 use super::subscriptions::Change;
 use super::{Approval, Publisher, Verbosity};
-use crate::engine::{Pipes, Topic};
 use crate::pattern::Pattern;
+use crate::pipes::{Pipes, WakeReason};
+use crate::tuning::TOPICS_IN_A_SLICE;
 use crate::{Cause, DiscardReason, Limit, Message, PeerId, Subscription};
-
-/// Requests, removed topics and cached values looked at: a few milliseconds' worth.
-const SLICE: usize = 4096;
 
 impl Publisher {
     pub(super) fn enforce(
@@ -20,9 +18,9 @@ impl Publisher {
         id: PeerId,
         request: Subscription<'_>,
     ) -> Result<Change, Limit> {
-        pipes.wake(Topic::Changes);
+        pipes.wake(WakeReason::Changed);
         // The subscriber that a nodrop send waits for may no longer be concerned.
-        pipes.wake(Topic::Room);
+        pipes.wake_senders();
         let topic = match request {
             Subscription::Subscribe(topic) => topic,
             Subscription::Cancel(topic) => return Ok(self.in_force.remove(id, topic)),
@@ -41,7 +39,7 @@ impl Publisher {
             && is_new(topic)
         {
             // Queued under the lock that publishing takes, so live messages follow with no gap.
-            pipes.enqueue_replay(id, &self.last_values.starting_with(topic, is_new));
+            pipes.enqueue_last_values(id, &self.last_values.starting_with(topic, is_new));
         }
         self.effort += looked_at.get();
         Ok(change)
@@ -92,30 +90,33 @@ impl Publisher {
     pub(super) fn resume(&mut self, pipes: &mut Pipes, id: PeerId) {
         if self.deferred.remove(&id) {
             self.take_requests(pipes, id);
-            pipes.wake(Topic::Messages);
         }
     }
 
     pub(super) fn take_requests(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.effort = 0;
         while !pipes[id].inbox.is_empty() {
-            if self.must_defer(pipes, id) || (self.effort >= SLICE && pipes.ask_for_turn(id)) {
+            let is_blocked = self.must_defer(pipes, id);
+            if is_blocked || self.effort >= TOPICS_IN_A_SLICE {
                 self.deferred.insert(id);
+                if !is_blocked {
+                    pipes.defer_work(id);
+                }
                 return;
             }
             if let Err(limit) = self.handle_next(pipes, id) {
-                return self.evict(pipes, id, Cause::Limit(limit));
+                return self.disconnect(pipes, id, Cause::Limit(limit));
             }
         }
     }
 
-    /// Acts on the last words of a peer that left, and then cancels its topics.
-    pub(super) fn see_off(&mut self, pipes: &mut Pipes, id: PeerId) {
+    /// Acts on the last requests of a peer that left, and then cancels its topics.
+    pub(super) fn remove_peer(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.departing.insert(id);
         self.effort = 0;
         let pipe = &pipes[id];
-        let stays = pipe.origin.quirks.keep_subscriptions && pipe.keeps_queue && !pipe.finishing;
-        while self.effort < SLICE {
+        let stays = pipe.origin.quirks.keep_subscriptions && pipe.keeps_queue && !pipe.is_closed();
+        while self.effort < TOPICS_IN_A_SLICE {
             if !pipes[id].inbox.is_empty() {
                 // Passing a limit discards the rest, and there is no connection left to end.
                 let _ = self.handle_next(pipes, id);
@@ -127,7 +128,7 @@ impl Publisher {
                 return;
             }
         }
-        pipes[id].has_chores = true;
+        pipes.defer_work(id);
     }
 
     /// Returns false if the peer has no topic left.

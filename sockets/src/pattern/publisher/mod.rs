@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 
 use super::Pattern;
-use crate::engine::{Pipes, Refusal, Topic};
+use crate::pipes::{Body, Destination, Pipes, Refusal, Route, WakeReason, WhenFull};
 use crate::routing::{FanOut, LastValues};
 use crate::{ApprovalError, Delivery, DiscardReason, Message, PeerId, Subscription};
 use notices::Notices;
@@ -68,7 +68,7 @@ pub(crate) struct Publisher {
 }
 
 impl Publisher {
-    pub(super) fn new(notifies: bool) -> Self {
+    pub fn new(notifies: bool) -> Self {
         Self { notices: notifies.then(Notices::default), ..Self::default() }
     }
 
@@ -76,10 +76,15 @@ impl Publisher {
         self.in_force.topic_count()
     }
 
-    /// How many connected peers would get a message with this first frame.
-    pub fn subscriber_count(&mut self, pipes: &mut Pipes, frame: &[u8]) -> usize {
+    /// Whether `count` connected peers would get a message with this first frame.
+    pub fn reaches(&mut self, pipes: &mut Pipes, frame: &[u8], count: usize) -> bool {
+        // This is asked again as each peer joins, so they are gathered only once they may suffice.
+        let subscriptions = self.in_force.matches(frame).map(<[PeerId]>::len).sum();
+        if count > if self.invert { pipes.connected() } else { subscriptions } {
+            return false;
+        }
         self.gather(pipes, frame);
-        self.fan_out.audience().iter().filter(|&&id| pipes[id].joined).count()
+        self.fan_out.audience().iter().filter(|&&id| pipes[id].is_connected()).count() >= count
     }
 
     /// Applies the application's decision about a peer's topic.
@@ -92,14 +97,8 @@ impl Publisher {
         if self.approval == Approval::Automatic {
             return Err(ApprovalError::NotManual);
         }
-        pipes.get(id).filter(|pipe| pipe.joined).ok_or(ApprovalError::UnknownPeer)?;
+        pipes.get(id).filter(|pipe| pipe.is_connected()).ok_or(ApprovalError::UnknownPeer)?;
         self.enforce(pipes, id, decision).map(drop).map_err(ApprovalError::Limit)
-    }
-
-    /// Whether a send has nothing to do but queue to its audience.
-    #[inline(always)]
-    fn is_plain(&self) -> bool {
-        self.last_requester.is_none() && self.last_values.capacity() == 0
     }
 
     #[inline(always)]
@@ -112,59 +111,50 @@ impl Publisher {
             self.fan_out.retain(|id| !self.departing.contains(id));
         }
         if self.invert {
-            let everyone = pipes.iter().filter(|pipe| pipe.joined).map(|pipe| pipe.id);
+            let everyone = pipes.iter().filter(|pipe| pipe.is_connected()).map(|pipe| pipe.id);
             self.fan_out.invert(pipes, everyone);
-        }
-    }
-
-    #[inline(always)]
-    fn address(&mut self, pipes: &mut Pipes, frame: &[u8]) {
-        self.gather(pipes, frame);
-        if let Some(requester) = self.last_requester
-            && self.approval == Approval::ManualLastValue
-        {
-            self.fan_out.retain(|&id| id == requester);
         }
     }
 }
 
 impl Pattern for Publisher {
-    fn send(&mut self, pipes: &mut Pipes, message: &Message) -> Result<Delivery, Refusal> {
-        self.address(pipes, &message[0]);
-        let delivery = self.fan_out.send(pipes, message, self.nodrop)?;
+    #[inline(always)]
+    fn route(&mut self, pipes: &mut Pipes, body: Option<Body<'_>>) -> Result<Route<'_>, Refusal> {
+        let Some(body) = body else { return Ok(Route::TO_PATTERN) };
+        self.gather(pipes, body.first_frame());
+        if let Some(requester) = self.last_requester
+            && self.approval == Approval::ManualLastValue
+        {
+            self.fan_out.retain(|&id| id == requester);
+        }
+        let when_full = if self.nodrop { WhenFull::Wait } else { WhenFull::Drop };
+        Ok(Route::new(Destination::Peers(self.fan_out.audience()), when_full))
+    }
+
+    fn repeats(&self, _: &Pipes, _: Body<'_>) -> bool {
+        self.in_force.has_only_the_empty_topic() && self.last_values.capacity() == 0
+    }
+
+    #[inline(always)]
+    fn sent(&mut self, _: &mut Pipes, body: Body<'_>, delivery: Delivery) -> Delivery {
         // What was meant for one peer is not kept for the others.
         if self.last_requester.take().is_none() && self.last_values.capacity() > 0 {
-            self.last_values.store(message);
+            body.with_message(|message| self.last_values.store(message));
         }
-        Ok(delivery)
-    }
-
-    fn send_frame(&mut self, pipes: &mut Pipes, frame: &[u8]) -> Option<Delivery> {
-        if !self.is_plain() {
-            return None;
-        }
-        self.gather(pipes, frame);
-        let is_taken = !self.fan_out.audience().is_empty() && !self.fan_out.is_anyone_full(pipes);
-        is_taken.then(|| self.fan_out.send_frame(pipes, frame))
-    }
-
-    fn check_send(&mut self, pipes: &mut Pipes, first_frame: Option<&[u8]>) -> Result<(), Refusal> {
-        let Some(frame) = first_frame.filter(|_| self.nodrop) else { return Ok(()) };
-        self.address(pipes, frame);
-        if self.fan_out.is_anyone_full(pipes) { Err(Refusal::Full) } else { Ok(()) }
+        delivery
     }
 
     fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
         let notice = self.notices.as_mut().and_then(|it| it.pop(pipes))?;
         if self.approval == Approval::ManualLastValue && Subscription::parse(&notice).is_some() {
             self.last_requester =
-                notice.peer().filter(|&id| pipes.get(id).is_some_and(|p| p.joined));
+                notice.peer().filter(|&id| pipes.get(id).is_some_and(|p| p.is_connected()));
         }
         // Each deferred peer has notices in the queue, so each is reconsidered in good time.
         if let Some(id) = notice.peer() {
             self.resume(pipes, id);
         }
-        pipes.wake(Topic::Changes);
+        pipes.wake(WakeReason::Changed);
         Some(notice)
     }
 
@@ -172,23 +162,12 @@ impl Pattern for Publisher {
         self.notices.as_ref().is_some_and(|notices| !notices.is_empty())
     }
 
-    fn open_lanes(&mut self, pipes: &mut Pipes) {
-        if self.is_plain() && !self.invert && self.in_force.has_only_the_empty_topic() {
-            self.gather(pipes, &[]);
-            pipes.open_outbound_lane(self.fan_out.audience(), &Bytes::new());
-        }
-    }
-
-    fn readable(&mut self, pipes: &mut Pipes, id: PeerId) {
+    fn readable(&mut self, pipes: &mut Pipes, id: PeerId, _: usize) {
         self.take_requests(pipes, id);
     }
 
     fn writable(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.resume(pipes, id);
-    }
-
-    fn connects_once(&self) -> bool {
-        self.notices.is_none()
     }
 
     fn joined(&mut self, pipes: &mut Pipes, id: PeerId) {
@@ -197,23 +176,23 @@ impl Pattern for Publisher {
         }
     }
 
-    fn leaving(&mut self, pipes: &mut Pipes, id: PeerId) {
+    fn left(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.deferred.remove(&id);
         self.last_requester.take_if(|requester| *requester == id);
-        self.see_off(pipes, id);
+        self.remove_peer(pipes, id);
     }
 
-    fn do_chores(&mut self, pipes: &mut Pipes, id: PeerId) {
+    fn work(&mut self, pipes: &mut Pipes, id: PeerId) {
         if self.departing.contains(&id) {
-            self.see_off(pipes, id);
+            self.remove_peer(pipes, id);
         } else {
             self.resume(pipes, id);
         }
     }
 
-    fn settled(&mut self, pipes: &mut Pipes, id: PeerId) {
+    fn detached(&mut self, pipes: &mut Pipes, id: PeerId) {
         if !pipes[id].is_open() {
-            self.see_off(pipes, id);
+            self.remove_peer(pipes, id);
         }
     }
 

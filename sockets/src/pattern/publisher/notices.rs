@@ -5,9 +5,9 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use crate::engine::Pipes;
 use crate::options::or_unlimited;
-use crate::{Count, Message, Options, PeerId, Subscription};
+use crate::pipes::Pipes;
+use crate::{Message, Options, PeerId, Subscription};
 
 /// What each peer may add even when others have used up the socket's budget.
 const ALLOWANCE: usize = 64 * 1024;
@@ -49,7 +49,7 @@ impl Notices {
     }
 
     pub fn push(&mut self, pipes: &mut Pipes, id: PeerId, mut notice: Message) {
-        pipes.account(Some(id)).unread += Count::of(&notice);
+        pipes.account(Some(id)).unread += notice.count();
         let since = self.popped + self.queue.len() as u64;
         let share = self.shares.entry(id).or_insert(Share { since, ..Share::default() });
         share.upstream_messages += usize::from(is_upstream(&notice));
@@ -58,11 +58,12 @@ impl Notices {
         }
         notice.content_mut().peer = Some(id);
         self.queue.push_back(notice);
+        pipes.wake_receivers(1);
     }
 
     pub fn pop(&mut self, pipes: &mut Pipes) -> Option<Message> {
         let notice = self.queue.pop_front()?;
-        pipes.account(notice.peer()).unread.remove(&notice);
+        pipes.account(notice.peer()).unread.remove(notice.count());
         let share = notice.peer().and_then(|id| self.shares.get_mut(&id));
         if let Some(share) = share.filter(|share| share.since <= self.popped) {
             share.upstream_messages -= usize::from(is_upstream(&notice));

@@ -1,6 +1,6 @@
 //! Which peer wants which topics, indexed both ways.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use smallvec::SmallVec;
 
@@ -22,14 +22,14 @@ pub(super) enum Change {
 /// Each peer's topics are a set: one cancellation undoes any number of subscriptions.
 #[derive(Default)]
 pub(super) struct Subscriptions {
-    /// The subscribers of each topic, sorted.
     by_topic: Trie<SmallVec<[PeerId; 2]>>,
     by_peer: HashMap<PeerId, Topics>,
 }
 
 #[derive(Default)]
 struct Topics {
-    set: BTreeSet<Box<[u8]>>,
+    /// With the peer's position among the subscribers of each.
+    positions: BTreeMap<Box<[u8]>, usize>,
     bytes: usize,
 }
 
@@ -46,39 +46,41 @@ impl Subscriptions {
     /// The subscribers of each topic that matches this first frame.
     #[inline(always)]
     pub fn matches<'a>(&'a self, frame: &'a [u8]) -> impl Iterator<Item = &'a [PeerId]> {
-        self.by_topic.prefixes_of(frame).map(SmallVec::as_slice)
+        self.by_topic.prefixes_of(frame).map(|(_, peers)| peers.as_slice())
     }
 
     /// How many of the peer's topics match this first frame.
     pub fn matches_of(&self, id: PeerId, frame: &[u8]) -> usize {
-        self.matches(frame).filter(|peers| peers.binary_search(&id).is_ok()).count()
+        let Some(topics) = self.by_peer.get(&id) else { return 0 };
+        let matches = self.by_topic.prefixes_of(frame);
+        matches.filter(|(topic, _)| topics.positions.contains_key(*topic)).count()
     }
 
     pub fn add(&mut self, id: PeerId, topic: &[u8], limits: &Options) -> Result<Change, Limit> {
         let topics = self.by_peer.entry(id).or_default();
-        if topics.set.contains(topic) {
+        if topics.positions.contains_key(topic) {
             return Ok(Change::None);
-        } else if topics.set.len() >= or_unlimited(limits.max_subscriptions) {
+        } else if topics.positions.len() >= or_unlimited(limits.max_subscriptions) {
             return Err(Limit::Subscriptions(limits.max_subscriptions));
         } else if topics.bytes + topic.len() > or_unlimited(limits.max_subscription_bytes) {
             return Err(Limit::SubscriptionBytes(limits.max_subscription_bytes));
         }
-        topics.set.insert(topic.into());
-        topics.bytes += topic.len();
         let peers = self.by_topic.get_or_default(topic);
-        peers.insert(peers.partition_point(|&peer| peer < id), id);
+        topics.positions.insert(topic.into(), peers.len());
+        topics.bytes += topic.len();
+        peers.push(id);
         Ok(if peers.len() == 1 { Change::Sole } else { Change::Shared })
     }
 
     pub fn remove(&mut self, id: PeerId, topic: &[u8]) -> Change {
-        if let Some(topics) = self.by_peer.get_mut(&id)
-            && topics.set.remove(topic)
-        {
-            topics.bytes -= topic.len();
-        }
         let Some(peers) = self.by_topic.get_mut(topic) else { return Change::Sole };
-        let Ok(index) = peers.binary_search(&id) else { return Change::None };
-        peers.remove(index);
+        let Some(topics) = self.by_peer.get_mut(&id) else { return Change::None };
+        let Some(position) = topics.positions.remove(topic) else { return Change::None };
+        topics.bytes -= topic.len();
+        peers.swap_remove(position);
+        if let Some(moved) = peers.get(position).and_then(|id| self.by_peer.get_mut(id)) {
+            moved.positions.get_mut(topic).into_iter().for_each(|place| *place = position);
+        }
         if !peers.is_empty() {
             return Change::Shared;
         }
@@ -88,7 +90,7 @@ impl Subscriptions {
 
     /// Removes one of a peer's topics, or forgets the peer if it has none.
     pub fn remove_first(&mut self, id: PeerId) -> Option<(Box<[u8]>, Change)> {
-        let Some(topic) = self.by_peer.get(&id)?.set.first().cloned() else {
+        let Some(topic) = self.by_peer.get(&id)?.positions.keys().next().cloned() else {
             self.by_peer.remove(&id);
             return None;
         };

@@ -5,15 +5,15 @@ use std::collections::VecDeque;
 use crate::PeerId;
 
 /// A queue whose front is kept apart, since every message looks at it and most sockets have no
-/// other peer.
+/// other peer. A pipe that has gone stays in it until its turn comes, or it is pruned.
 #[derive(Default)]
-pub(super) struct Rotation {
+pub(crate) struct Rotation {
     current: Option<PeerId>,
     waiting: VecDeque<PeerId>,
 }
 
 impl Rotation {
-    #[inline(always)]
+    #[inline]
     pub fn current(&self) -> Option<PeerId> {
         self.current
     }
@@ -22,6 +22,10 @@ impl Rotation {
     #[inline]
     pub fn only(&self) -> Option<PeerId> {
         self.current.filter(|_| self.waiting.is_empty())
+    }
+
+    pub fn len(&self) -> usize {
+        usize::from(self.current.is_some()) + self.waiting.len()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = PeerId> + Clone {
@@ -36,7 +40,7 @@ impl Rotation {
     }
 
     /// Sends the current peer to the back.
-    #[inline(always)]
+    #[inline]
     pub fn advance(&mut self) {
         if !self.waiting.is_empty() {
             self.rotate();
@@ -56,11 +60,11 @@ impl Rotation {
         self.current = self.waiting.pop_front();
     }
 
-    pub fn remove(&mut self, id: PeerId) {
-        if self.current == Some(id) {
-            self.remove_current();
-        } else {
-            self.waiting.retain(|&waiting| waiting != id);
+    /// Forgets the pipes that have gone once they outnumber the socket's `pipes`, since a socket
+    /// that never sends or receives would not notice them.
+    pub fn prune(&mut self, pipes: usize, exists: impl Fn(PeerId) -> bool) {
+        if self.waiting.len() > 2 * pipes {
+            self.waiting.retain(|&id| exists(id));
         }
     }
 }

@@ -9,7 +9,8 @@ use crate::queue::Queue;
 /// A connection's writer, as a caller can borrow it.
 pub(crate) trait Flush: Send + Sync {
     /// Writes what the connection can take without waiting, and leaves the rest to its task.
-    fn flush(self: Arc<Self>);
+    /// Returns whether that may have woken a task.
+    fn flush(self: Arc<Self>) -> bool;
 }
 
 enum Effect {
@@ -20,11 +21,17 @@ enum Effect {
 
 impl Effect {
     #[inline]
-    fn run(self) {
+    fn run(self) -> bool {
         match self {
-            Self::Wake(waker) => waker.wake(),
+            Self::Wake(waker) => {
+                waker.wake();
+                true
+            }
             Self::Flush(writer) => writer.flush(),
-            Self::Run(action) => action(),
+            Self::Run(action) => {
+                action();
+                false
+            }
         }
     }
 }
@@ -79,9 +86,9 @@ impl Effects {
 
     /// Removes a message's envelope of `frames` frames.
     pub fn strip(&mut self, message: &mut Message, frames: usize) {
-        let envelope = message.shared().get(..frames).unwrap_or_default();
-        if envelope.iter().any(|frame| !frame.is_empty()) {
-            self.dispose(envelope.to_vec());
+        let envelope = message.shared().iter().take(frames);
+        if envelope.clone().any(|frame| !frame.is_empty()) {
+            self.dispose(Vec::from_iter(envelope.cloned()));
         }
         message.remove_front(frames);
     }
@@ -99,11 +106,10 @@ impl Effects {
         }
     }
 
+    /// Returns whether that may have woken a task.
     #[inline]
-    pub fn run(self) {
-        self.first.into_iter().for_each(Effect::run);
-        if !self.others.is_empty() {
-            self.others.into_iter().for_each(Effect::run);
-        }
+    pub fn run(self) -> bool {
+        let has_woken = self.first.is_some_and(Effect::run);
+        self.others.into_iter().fold(has_woken, |has_woken, effect| effect.run() | has_woken)
     }
 }

@@ -1,0 +1,46 @@
+//! The scope of `inproc://` names.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+/// A scope for `inproc://` names: sockets meet only if their
+/// [options](crate::Options::context) have the same context. Clones are the same context.
+#[derive(Clone)]
+pub struct Context(
+    // Untyped, because the directory holds sockets, and sockets hold their context.
+    Arc<OnceLock<Box<dyn Any + Send + Sync>>>,
+);
+
+impl Context {
+    /// A scope that no other socket uses yet.
+    #[expect(clippy::new_without_default, reason = "the default context is the shared one")]
+    pub fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    pub(crate) fn global() -> Self {
+        static GLOBAL: LazyLock<Context> = LazyLock::new(Context::new);
+        GLOBAL.clone()
+    }
+
+    /// The inproc carrier's directory of names.
+    pub(crate) fn directory<T: Any + Default + Send + Sync>(&self) -> &T {
+        let directory = self.0.get_or_init(|| Box::<T>::default());
+        directory.downcast_ref().expect("there is one type of directory")
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Context").field(&Arc::as_ptr(&self.0)).finish()
+    }
+}
+
+impl PartialEq for Context {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Context {}

@@ -1,0 +1,286 @@
+//! The only way into a pipe. A send commits within one poll, which makes it cancel safe.
+
+use std::future::poll_fn;
+use std::sync::MutexGuard;
+use std::task::{Poll, Waker};
+
+use super::{Core, State, Waiter, Waiting, timeslice, unlock, yield_to_runtime};
+use crate::kind::{Ability, Definition};
+use crate::options::or_unlimited;
+use crate::pipes::{Body, Occasion, Refusal, Reservation, WakeReason, WhenFull};
+use crate::{Closed, Delivery, Limit, Message, Options, SendError, lock};
+
+pub(super) struct SizeLimits {
+    least_frames: usize,
+    most_frames: usize,
+    most_bytes: usize,
+}
+
+impl SizeLimits {
+    pub fn new(kind: &Definition, options: &Options) -> Self {
+        Self {
+            least_frames: 1 + usize::from(kind.has(Ability::NeedsAddress)),
+            most_frames: or_unlimited(options.max_frames),
+            most_bytes: or_unlimited(options.max_message_size),
+        }
+    }
+
+    #[inline(always)]
+    fn check(&self, body: Body<'_>) -> Result<(), Refusal> {
+        match body.frames() {
+            frames if frames < self.least_frames => Err(Refusal::Empty),
+            frames if frames > self.most_frames => Err(Refusal::TooManyFrames),
+            _ if body.bytes() > self.most_bytes => Err(Refusal::TooManyBytes),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Core {
+    /// With a waker, `Full` means that it will be woken to try again.
+    #[inline(always)]
+    pub fn offer(
+        &self,
+        body: Body<'_>,
+        waiter: &mut Waiter,
+        waker: Option<&Waker>,
+    ) -> Result<Delivery, Refusal> {
+        // Compiled once for each kind of body, which saves a tenth of a small send.
+        match body {
+            Body::Frame(frame) => self.send_or_wait(frame, waiter, waker),
+            Body::Message(message) => self.send_or_wait(message, waiter, waker),
+        }
+    }
+
+    #[inline(never)]
+    fn send_or_wait<'b>(
+        &self,
+        body: impl Into<Body<'b>> + Copy,
+        waiter: &mut Waiter,
+        waker: Option<&Waker>,
+    ) -> Result<Delivery, Refusal> {
+        let mut state = lock(&self.state);
+        if state.must_yield(waiter, waker.is_some()) {
+            drop(state);
+            return yield_and_retry(waker);
+        }
+        let outcome = if waiter.ticket.is_some() || state.size_limits.check(body.into()).is_err() {
+            state.send_in_line(body.into(), waiter, waker.is_some())
+        } else if let Some(delivery) = state.pipes.lanes.outbound.push(body.into()) {
+            return Ok(delivery);
+        } else {
+            state.send(body.into(), waker.is_some())
+        };
+        if outcome.is_ok() && state.pipes.effects.is_empty() {
+            return outcome;
+        }
+        self.follow_up(state, outcome, body.into(), waiter, waker)
+    }
+
+    /// Does whatever a send has left to do: running its effects, trying again, or waiting.
+    #[inline(never)]
+    fn follow_up<'a>(
+        &'a self,
+        mut state: MutexGuard<'a, State>,
+        mut outcome: Result<Delivery, Refusal>,
+        body: Body<'_>,
+        waiter: &mut Waiter,
+        waker: Option<&Waker>,
+    ) -> Result<Delivery, Refusal> {
+        while outcome == Err(Refusal::Writing) {
+            unlock(state);
+            state = lock(&self.state);
+            outcome = state.send_in_line(body, waiter, waker.is_some());
+        }
+        if let Err(Refusal::Full | Refusal::Stalled) = outcome {
+            state.pace.note_full();
+        }
+        if let (Err(Refusal::Full), Some(waker)) = (outcome, waker) {
+            state.pipes.wait_for_room(&mut waiter.ticket, body.bytes(), waker);
+        }
+        let is_computing = outcome.is_ok() && state.pace.has_computed();
+        if unlock(state) && is_computing {
+            timeslice::release_woken_task();
+        }
+        if outcome == Err(Refusal::Stalled) { yield_and_retry(waker) } else { outcome }
+    }
+
+    #[inline]
+    pub fn try_send(&self, body: Body<'_>) -> Result<Delivery, Refusal> {
+        self.offer(body, &mut Waiter::default(), None)
+    }
+
+    #[inline]
+    pub fn poll_send(
+        &self,
+        body: Body<'_>,
+        waiter: &mut Waiter,
+        waker: &Waker,
+    ) -> Poll<Result<Delivery, Refusal>> {
+        match self.offer(body, waiter, Some(waker)) {
+            Err(Refusal::Full) => Poll::Pending,
+            outcome => Poll::Ready(outcome),
+        }
+    }
+
+    #[inline]
+    pub fn send(&self, body: Body<'_>) -> impl Future<Output = Result<Delivery, Refusal>> {
+        let mut waiting = self.waiting();
+        poll_fn(move |cx| waiting.core.poll_send(body, &mut waiting.waiter, cx.waker()))
+    }
+
+    /// Waits in line as a send would, and keeps the room for an [`offer`](Self::offer).
+    pub async fn reserve(&self, first_frame: Option<&[u8]>) -> Result<Waiting<'_>, Closed> {
+        let (mut waiting, body) = (self.waiting(), first_frame.map(Body::Frame));
+        poll_fn(|cx| {
+            self.poll_with(&mut waiting.waiter, cx.waker(), |state, waiter| {
+                match state.attempt(waiter, |state, waiter| state.reserve(body, waiter)) {
+                    Err(Refusal::Full) => {
+                        state.pipes.wait_for_room(&mut waiter.ticket, 0, cx.waker())
+                    }
+                    Err(Refusal::OutOfTurn) => {
+                        state.watch(waiter, WakeReason::Writable, cx.waker())
+                    }
+                    // The send will meet any other refusal again, and has a message to hand back.
+                    _ => return Poll::Ready(state.check_open()),
+                }
+                Poll::Pending
+            })
+        })
+        .await?;
+        Ok(waiting)
+    }
+
+    /// Waits until what was queued at the call has been written or dropped.
+    pub async fn flush(&self) -> Result<(), Closed> {
+        let mut targets: Vec<_> = self.with(|state| {
+            let busy = state.pipes.iter().filter(|pipe| pipe.is_behind(pipe.enqueued()));
+            busy.map(|pipe| (pipe.id, pipe.enqueued())).collect()
+        });
+        self.until(WakeReason::Changed, |state| {
+            while let Some(&(id, target)) = targets.last().filter(|_| state.failure.is_none()) {
+                if state.pipes.get(id).is_some_and(|pipe| pipe.is_behind(target)) {
+                    return None;
+                }
+                targets.pop();
+            }
+            Some(state.check_open())
+        })
+        .await
+    }
+
+    #[cold]
+    pub fn explain(&self, refusal: Refusal, message: Message) -> SendError {
+        let limits = || self.with(|it| (it.size_limits.most_frames, it.size_limits.most_bytes));
+        match refusal {
+            Refusal::Full | Refusal::Writing | Refusal::Stalled => SendError::Full(message),
+            Refusal::Unroutable => SendError::Unroutable(message),
+            Refusal::OutOfTurn => SendError::OutOfTurn(message),
+            Refusal::TooManyFrames => SendError::TooLarge(message, Limit::Frames(limits().0)),
+            Refusal::TooManyBytes => {
+                SendError::TooLarge(message, Limit::MessageSize(limits().1 as u64))
+            }
+            Refusal::Empty => SendError::Empty(message),
+            Refusal::Closed => SendError::Closed(message),
+            Refusal::NoRuntime => SendError::NoRuntime(message),
+        }
+    }
+}
+
+fn yield_and_retry(waker: Option<&Waker>) -> Result<Delivery, Refusal> {
+    waker.into_iter().for_each(yield_to_runtime);
+    Err(Refusal::Full)
+}
+
+impl State {
+    /// Queues the whole of a message that is within the limits, or nothing.
+    #[inline(always)]
+    fn send(&mut self, body: Body<'_>, is_async: bool) -> Result<Delivery, Refusal> {
+        let occasion = Occasion {
+            affordable_writes: self.pace.affordable_writes,
+            can_yield: is_async && self.pace.is_cooperative,
+        };
+        self.prepare_to_route()?;
+        let delivery = self.pattern.send(&mut self.pipes, body, occasion)?;
+        self.pace.note_sent();
+        if self.pace.wants_lanes(false) {
+            self.pattern.open_lanes(&mut self.pipes, body);
+        }
+        Ok(delivery)
+    }
+
+    #[inline(always)]
+    fn prepare_to_route(&mut self) -> Result<(), Refusal> {
+        self.pipes.close_lanes();
+        self.pipes.forget_full_peer();
+        self.failure.map_or(Ok(()), Err)
+    }
+
+    /// Like [`send`](Self::send), for a message that may be over a limit, or whose sender may have
+    /// a place in line. It keeps that only if it must go on waiting.
+    #[cold]
+    #[inline(never)]
+    fn send_in_line(
+        &mut self,
+        body: Body<'_>,
+        waiter: &mut Waiter,
+        is_async: bool,
+    ) -> Result<Delivery, Refusal> {
+        let outcome = self.attempt(waiter, |state, _| {
+            state.size_limits.check(body).map_err(|refusal| state.failure.unwrap_or(refusal))?;
+            state.send(body, is_async)
+        });
+        if outcome != Err(Refusal::Full) {
+            self.cancel(waiter);
+        }
+        outcome
+    }
+
+    /// Runs `action` with the room that was kept for this waiter, and passes on what is left of it.
+    fn attempt<T>(
+        &mut self,
+        waiter: &mut Waiter,
+        action: impl FnOnce(&mut Self, &mut Waiter) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        self.pipes.close_lanes();
+        let claim = waiter.ticket.and_then(|ticket| self.pipes.claim(ticket));
+        for &id in claim.iter().flat_map(|claim| &claim.pipes) {
+            self.pattern.writable(&mut self.pipes, id);
+        }
+        let outcome = action(self, waiter);
+        self.pipes.close_lanes();
+        if let Some(claim) = claim {
+            self.end_claim(claim, !matches!(outcome, Err(Refusal::Full)));
+        }
+        outcome
+    }
+
+    /// Room that one sender had no use for is of no use to others who would take any pipe.
+    #[inline(never)]
+    pub(super) fn end_claim(&mut self, claim: Reservation, is_usable: bool) {
+        for id in claim.pipes {
+            self.pipes.end_claim(id);
+            if !is_usable {
+                self.pipes.grant_room(id, false);
+            } else if self.pipes.get(id).is_some_and(|pipe| self.pipes.has_room(pipe)) {
+                self.pattern.offer_room(&mut self.pipes, id);
+            }
+        }
+    }
+
+    fn reserve(&mut self, body: Option<Body<'_>>, waiter: &mut Waiter) -> Result<(), Refusal> {
+        self.prepare_to_route()?;
+        let route = self.pattern.route(&mut self.pipes, body)?;
+        self.pipes.check_room(&route)?;
+        let peers = if route.when_full == WhenFull::Wait { route.peers() } else { &[] };
+        self.pipes.reserve(&mut waiter.ticket, peers);
+        Ok(())
+    }
+
+    /// Whether a send would be accepted now, judging by its first frame if that is known.
+    pub fn check_send(&mut self, first_frame: Option<&[u8]>) -> Result<(), Refusal> {
+        self.prepare_to_route()?;
+        let route = self.pattern.route(&mut self.pipes, first_frame.map(Body::Frame))?;
+        self.pipes.check_room(&route)
+    }
+}

@@ -1,0 +1,123 @@
+//! Waiting for a socket's state to change. A condition is checked and its waker stored under the
+//! same lock, so no wake-up is lost.
+
+use std::future::poll_fn;
+use std::task::{Poll, Waker};
+
+use tokio::time::Instant;
+
+use super::timeslice::Turn;
+use super::{Core, State, yield_to_runtime};
+use crate::pipes::{Ticket, WakeReason};
+
+/// What one operation remembers between polls. Whoever holds it must [cancel](Core::cancel) it, or
+/// it would keep its place in line and any room that it was given.
+#[derive(Debug, Default)]
+pub(crate) struct Waiter {
+    pub(super) ticket: Option<Ticket>,
+    /// The turn in which it found its time slice used up.
+    pub(super) yielded: Option<Turn>,
+    /// It receives for a stream, which may be left unpolled at any time. So it is woken by every
+    /// message and takes no other receiver's wake-up. On REQ and REP it waits for its turn.
+    pub(super) is_stream: bool,
+}
+
+impl Waiter {
+    pub fn for_stream() -> Self {
+        Self { is_stream: true, ..Self::default() }
+    }
+}
+
+/// A [`Waiter`] that cancels itself.
+pub(crate) struct Waiting<'a> {
+    pub core: &'a Core,
+    pub waiter: Waiter,
+}
+
+impl Drop for Waiting<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.core.cancel(&mut self.waiter);
+    }
+}
+
+impl State {
+    pub fn watch(&mut self, waiter: &mut Waiter, reason: WakeReason, waker: &Waker) {
+        self.pipes.watch(&mut waiter.ticket, reason, waker);
+    }
+
+    /// Gives up a place in line whose wake-up has been used.
+    #[inline]
+    pub(super) fn leave(&mut self, waiter: &mut Waiter) {
+        if let Some(ticket) = waiter.ticket {
+            self.pipes.leave(ticket);
+            waiter.ticket = None;
+        }
+    }
+
+    /// Gives up a place in line, and passes on the room or the wake-up that came with it.
+    #[inline(never)]
+    pub fn cancel(&mut self, waiter: &mut Waiter) {
+        let Some(ticket) = waiter.ticket.take() else { return };
+        if self.pipes.leave(ticket) && self.pattern.can_recv(&mut self.pipes) {
+            self.pipes.wake_receivers(1);
+        }
+        if let Some(unused) = self.pipes.claim(ticket) {
+            self.end_claim(unused, true);
+        }
+    }
+}
+
+impl Core {
+    #[inline]
+    pub fn waiting(&self) -> Waiting<'_> {
+        Waiting { core: self, waiter: Waiter::default() }
+    }
+
+    #[inline]
+    pub fn cancel(&self, waiter: &mut Waiter) {
+        #[inline(never)]
+        fn cancel(core: &Core, waiter: &mut Waiter) {
+            core.with(|state| state.cancel(waiter));
+        }
+        if waiter.ticket.is_some() {
+            cancel(self, waiter);
+        }
+    }
+
+    /// Waits until `condition` gives a value.
+    pub async fn until<T>(
+        &self,
+        reason: WakeReason,
+        mut condition: impl FnMut(&mut State) -> Option<T>,
+    ) -> T {
+        let mut waiting = self.waiting();
+        poll_fn(|cx| {
+            self.poll_with(&mut waiting.waiter, cx.waker(), |state, waiter| {
+                let outcome = condition(state);
+                match outcome {
+                    Some(_) => state.cancel(waiter),
+                    None => state.watch(waiter, reason, cx.waker()),
+                }
+                outcome.map_or(Poll::Pending, Poll::Ready)
+            })
+        })
+        .await
+    }
+
+    /// Polls under the lock, unless the task must yield first.
+    pub(super) fn poll_with<T>(
+        &self,
+        waiter: &mut Waiter,
+        waker: &Waker,
+        poll: impl FnOnce(&mut State, &mut Waiter) -> Poll<T>,
+    ) -> Poll<T> {
+        let polled = self.with(|state| {
+            (!state.is_slice_over(Instant::now(), waiter)).then(|| poll(state, waiter))
+        });
+        polled.unwrap_or_else(|| {
+            yield_to_runtime(waker);
+            Poll::Pending
+        })
+    }
+}

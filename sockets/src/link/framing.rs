@@ -1,0 +1,69 @@
+//! How messages are put on a byte stream. Queues hold ZMTP's plain frames whatever the framing.
+
+use std::borrow::Cow;
+
+use zestmq_zmtp::{Command, Decoder, Encoder, Item};
+
+use crate::ProtocolError;
+
+pub(super) trait Encode: Send {
+    /// Whether a queue's bytes may go to the wire as they are.
+    fn is_transparent(&self) -> bool;
+    fn frame(&mut self, body: &[u8], more: bool, out: &mut Vec<u8>);
+    fn command(&mut self, command: Command<'_>, out: &mut Vec<u8>);
+}
+
+pub(super) trait Decode: Send {
+    /// Returns the item at the front of `input`, and how many bytes it used.
+    fn decode<'a>(&mut self, input: &'a [u8]) -> Result<(Item<'a>, usize), ProtocolError>;
+
+    /// Whether it matters where one read ends and the next begins.
+    fn splits_at_reads(&self) -> bool {
+        false
+    }
+}
+
+impl Encode for Encoder {
+    fn is_transparent(&self) -> bool {
+        self.is_transparent()
+    }
+
+    fn frame(&mut self, body: &[u8], more: bool, out: &mut Vec<u8>) {
+        self.frame(body, more, out);
+    }
+
+    fn command(&mut self, command: Command<'_>, out: &mut Vec<u8>) {
+        self.command(command, out);
+    }
+}
+
+impl Decode for Decoder {
+    fn decode<'a>(&mut self, input: &'a [u8]) -> Result<(Item<'a>, usize), ProtocolError> {
+        self.decode(input)
+    }
+}
+
+/// No framing: bodies are written bare, and each read is a message.
+pub(super) struct Raw;
+
+impl Encode for Raw {
+    fn is_transparent(&self) -> bool {
+        false
+    }
+
+    fn frame(&mut self, body: &[u8], _: bool, out: &mut Vec<u8>) {
+        out.extend_from_slice(body);
+    }
+
+    fn command(&mut self, _: Command<'_>, _: &mut Vec<u8>) {}
+}
+
+impl Decode for Raw {
+    fn decode<'a>(&mut self, input: &'a [u8]) -> Result<(Item<'a>, usize), ProtocolError> {
+        Ok((Item::Frame { body: Cow::Borrowed(input), more: false }, input.len()))
+    }
+
+    fn splits_at_reads(&self) -> bool {
+        true
+    }
+}

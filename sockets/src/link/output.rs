@@ -1,0 +1,260 @@
+//! What a connection has yet to write, and how far it has got. There is no I/O here.
+
+use std::collections::VecDeque;
+use std::io::{self, IoSlice};
+use std::mem;
+use std::time::Duration;
+
+use smallvec::SmallVec;
+use zestmq_zmtp::Command;
+
+use super::framing::Encode;
+use crate::Subscription;
+use crate::load::Load;
+use crate::pipes::Flushed;
+use crate::queue::{Buffer, Queue};
+use crate::tuning::{CIPHER_BYTES_PER_HEADER_BYTE, CIPHER_TURN, WRITE_TURN};
+
+const MOST_SLICES: usize = 1024;
+
+/// Makes one write that cannot block.
+pub(super) trait Sink: FnMut(&[IoSlice<'_>]) -> io::Result<usize> {}
+impl<F: FnMut(&[IoSlice<'_>]) -> io::Result<usize>> Sink for F {}
+
+#[derive(Default)]
+pub(super) struct Output {
+    /// Absent while a [`Job`] has it.
+    encoder: Option<Box<dyn Encode>>,
+    is_transparent: bool,
+    sends_subscriptions: bool,
+
+    /// Messages from the outbox. They stay as plain text until written, so that those which never
+    /// are can go to the next connection, which has other keys.
+    pub batch: Queue,
+    /// The first message of the batch, if it is partly written, and how much of it remains.
+    torn: Option<(Load, usize)>,
+
+    pub control: Queue,
+    pub ping: Option<Duration>,
+    pub pongs: Vec<Vec<u8>>,
+
+    /// This is written first.
+    encoded: Encoded,
+}
+
+/// Commands, and messages that cannot go out as they are.
+#[derive(Default)]
+struct Encoded {
+    bytes: Buffer,
+    written: usize,
+    /// Where the first messages of the batch start and end.
+    spans: VecDeque<(usize, usize)>,
+}
+
+/// The encoding of a message that is too large for one turn, to be done on another thread.
+pub(super) struct Job {
+    encoder: Box<dyn Encode>,
+    message: Queue,
+    encoded: Encoded,
+}
+
+impl Job {
+    pub fn run(mut self) -> Self {
+        self.encoded.append(&mut *self.encoder, &self.message);
+        self
+    }
+}
+
+fn fits_a_turn(load: Load) -> bool {
+    let headers = (load.wire - load.payload).saturating_mul(CIPHER_BYTES_PER_HEADER_BYTE);
+    load.payload.saturating_add(headers) <= CIPHER_TURN
+}
+
+/// As many of the first messages as can be encoded in a turn, or one.
+fn one_turn_of(queue: &Queue) -> Load {
+    queue.measure(|load| load.messages == 1 || fits_a_turn(load))
+}
+
+impl Encoded {
+    fn is_empty(&self) -> bool {
+        self.bytes.is_empty() && self.spans.is_empty()
+    }
+
+    fn append(&mut self, encoder: &mut dyn Encode, messages: &Queue) {
+        let mut start = self.bytes.len();
+        self.bytes.grow_to(start + 2 * messages.load().wire.min(CIPHER_TURN));
+        for frame in messages.frames() {
+            encoder.frame(frame.body, frame.more, &mut self.bytes);
+            if !frame.more {
+                self.spans.push_back((mem::replace(&mut start, self.bytes.len()), start));
+            }
+        }
+    }
+}
+
+impl Output {
+    pub fn new(encoder: Box<dyn Encode>, sends_subscriptions: bool) -> Self {
+        let is_transparent = encoder.is_transparent();
+        Self { encoder: Some(encoder), is_transparent, sends_subscriptions, ..Self::default() }
+    }
+
+    /// How to choose a batch from an outbox.
+    pub fn batch_size(&self) -> fn(&Queue) -> Load {
+        if self.is_transparent { Queue::load } else { one_turn_of }
+    }
+
+    /// Encodes and writes for one turn, and adds the messages that it completes to `written`.
+    pub fn write(&mut self, mut sink: impl Sink, written: &mut Load) -> io::Result<Flushed> {
+        if self.encoder.is_none() || self.needs_job() {
+            return Ok(Flushed::Stalled);
+        } else if self.encoded.is_empty() && self.torn.is_none() && !self.can_write_batch() {
+            self.encode();
+        }
+        let mut length = 0;
+        while length < WRITE_TURN {
+            length += if !self.encoded.is_empty() {
+                self.write_encoded(&mut sink, written)?
+            } else if self.torn.is_some() || (self.can_write_batch() && !self.batch.is_empty()) {
+                self.write_batch(&mut sink, written)?
+            } else {
+                break;
+            };
+        }
+        if !(self.encoded.is_empty() && self.batch.is_empty()) || self.has_commands() {
+            return Ok(Flushed::Partly);
+        }
+        self.encoded = Encoded::default();
+        Ok(Flushed::Everything)
+    }
+
+    fn has_commands(&self) -> bool {
+        self.ping.is_some() || !self.pongs.is_empty() || !self.control.is_empty()
+    }
+
+    fn can_write_batch(&self) -> bool {
+        self.is_transparent && !self.has_commands()
+    }
+
+    fn needs_job(&self) -> bool {
+        !self.is_transparent
+            && self.encoded.is_empty()
+            && !self.has_commands()
+            && !fits_a_turn(self.batch.load())
+    }
+
+    /// Nothing can be written from now until [`finish_job`](Self::finish_job).
+    pub fn take_job(&mut self) -> Option<Job> {
+        let encoder = self.needs_job().then(|| self.encoder.take())??;
+        let mut message = Queue::default();
+        message.append_shared(&mut self.batch);
+        Some(Job { encoder, message, encoded: Encoded::default() })
+    }
+
+    pub fn finish_job(&mut self, job: Job) {
+        (self.encoder, self.encoded) = (Some(job.encoder), job.encoded);
+    }
+
+    fn write_batch(&mut self, sink: &mut impl Sink, written: &mut Load) -> io::Result<usize> {
+        let length = match self.batch.contiguous() {
+            Some(all) if self.torn.is_none() => sink(&[IoSlice::new(all)])?,
+            _ => self.write_pieces(sink)?,
+        };
+        self.consume(length, written);
+        Ok(length)
+    }
+
+    #[inline(never)]
+    fn write_pieces(&self, sink: &mut impl Sink) -> io::Result<usize> {
+        // Commands wait only for the end of the message under way.
+        let torn = self.torn.filter(|_| self.has_commands());
+        let mut room = torn.map_or(usize::MAX, |(_, left)| left);
+        let (mut slices, mut total) = (SmallVec::<[IoSlice<'_>; 16]>::new(), 0);
+        for piece in self.batch.pieces().take(MOST_SLICES) {
+            let piece = &piece[..piece.len().min(room)];
+            slices.push(IoSlice::new(piece));
+            (room, total) = (room - piece.len(), total + piece.len());
+            if room == 0 || total >= WRITE_TURN {
+                break;
+            }
+        }
+        sink(&slices)
+    }
+
+    /// Removes `length` written bytes from the batch, and adds the messages that they complete.
+    fn consume(&mut self, mut length: usize, written: &mut Load) {
+        if let Some((message, left)) = self.torn.take() {
+            if length < left {
+                self.torn = Some((message, left - length));
+                return self.batch.skip(length, Load::default());
+            }
+            self.batch.skip(left, message);
+            *written += message;
+            length -= left;
+        }
+        let whole = self.batch.measure(|load| load.wire <= length);
+        self.batch.skip(whole.wire, whole);
+        *written += whole;
+        length -= whole.wire;
+        if length > 0 {
+            let message = self.batch.measure_first(1);
+            self.torn = Some((message, message.wire - length));
+            self.batch.skip(length, Load::default());
+        }
+    }
+
+    fn write_encoded(&mut self, sink: &mut impl Sink, written: &mut Load) -> io::Result<usize> {
+        let encoded = &mut self.encoded;
+        let length = sink(&[IoSlice::new(&encoded.bytes[encoded.written..])])?;
+        encoded.written += length;
+        let count = encoded.spans.partition_point(|&(_, end)| end <= encoded.written);
+        if count > 0 {
+            encoded.spans.drain(..count);
+            let whole = self.batch.measure_first(count);
+            self.batch.skip(whole.wire, whole);
+            *written += whole;
+        }
+        if encoded.written == encoded.bytes.len() {
+            encoded.bytes.clear();
+            encoded.written = 0;
+        }
+        Ok(length)
+    }
+
+    #[inline(never)]
+    fn encode(&mut self) {
+        let (Some(encoder), out) = (&mut self.encoder, &mut self.encoded.bytes) else { return };
+        if let Some(ttl) = self.ping.take() {
+            encoder.command(Command::Ping { ttl, context: &[] }, out);
+        }
+        for context in mem::take(&mut self.pongs) {
+            encoder.command(Command::Pong(&context), out);
+        }
+        for _ in 0..one_turn_of(&self.control).messages {
+            let Some(message) = self.control.pop() else { break };
+            let is_command = self.sends_subscriptions && message.len() == 1;
+            match Subscription::parse(&message).filter(|_| is_command) {
+                Some(Subscription::Subscribe(t)) => encoder.command(Command::Subscribe(t), out),
+                Some(Subscription::Cancel(t)) => encoder.command(Command::Cancel(t), out),
+                None => (message.frames().enumerate())
+                    .for_each(|(i, frame)| encoder.frame(frame, i + 1 < message.len(), out)),
+            }
+        }
+        if !self.is_transparent && self.control.is_empty() && fits_a_turn(self.batch.load()) {
+            self.encoded.append(&mut **encoder, &self.batch);
+        }
+    }
+
+    /// The messages of which nothing was written.
+    pub fn into_unwritten(mut self) -> Queue {
+        if let Some((message, left)) = self.torn.take() {
+            self.batch.skip(left, message);
+        } else if self.encoded.spans.front().is_some_and(|&(at, _)| at < self.encoded.written) {
+            let message = self.batch.measure_first(1);
+            self.batch.skip(message.wire, message);
+        }
+        self.batch
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,220 @@
+//! Filling inboxes, taking from them in turn, and pausing the readers of full ones.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+
+use super::{Pipe, Pipes, Rotation, WakeReason};
+use crate::load::Mark;
+use crate::peer::Profile;
+use crate::queue::Queue;
+use crate::tuning::{CHUNK, READ_PER_MESSAGE, SMALLEST_READ};
+use crate::{DiscardReason, Message, PeerId};
+
+/// What a connection that left messages behind costs beyond them and its properties, roughly.
+const PIPE_OVERHEAD: usize = 2048;
+
+/// The unread messages of a pipe's earlier connections.
+#[derive(Default)]
+pub(super) struct Leftovers {
+    /// How many came from each connection, oldest first.
+    senders: VecDeque<(usize, Arc<Profile>)>,
+    messages: usize,
+    /// What they add to the socket's backlog until the last is read: themselves, and their senders.
+    wire: usize,
+    overhead: usize,
+}
+
+impl Leftovers {
+    pub fn first_sender(&self) -> Option<&Arc<Profile>> {
+        self.senders.front().map(|(_, profile)| profile)
+    }
+
+    fn remove(&mut self, mut count: usize) {
+        while count > 0
+            && let Some((left, _)) = self.senders.front_mut()
+        {
+            let step = count.min(*left);
+            (count, *left, self.messages) = (count - step, *left - step, self.messages - step);
+            if *left == 0 {
+                self.senders.pop_front();
+            }
+        }
+    }
+}
+
+impl Pipes {
+    /// Appends messages that arrived on the pipe's connection.
+    pub fn arrive(&mut self, id: PeerId, arrivals: &mut Queue) {
+        let pipe = &mut self.slots[id];
+        pipe.stats.received += arrivals.load().into();
+        pipe.inbox.append(arrivals);
+        self.reconsider_pause(id);
+    }
+
+    /// Counts messages that arrived on a connection that the pattern no longer knows.
+    pub fn discard_arrivals(&mut self, id: PeerId, arrivals: &mut Queue) {
+        let stats = &mut self.slots[id].stats;
+        stats.received += arrivals.load().into();
+        stats.discarded[DiscardReason::Closed as usize] += arrivals.load().into();
+        self.effects.dispose_queue(mem::take(arrivals));
+    }
+
+    /// Applies the receive HWM, or conflation in its place.
+    pub fn reconsider_pause(&mut self, id: PeerId) {
+        let Some(pipe) = self.get(id) else { return };
+        if self.conflate_inbound {
+            self.discard(id, pipe.inbox.len().saturating_sub(1), DiscardReason::Conflated);
+        }
+        let pipe = &mut self.slots[id];
+        let is_full = !self.conflate_inbound && self.recv_mark.is_reached_by(pipe.inbox.load());
+        if mem::replace(&mut pipe.paused, is_full) && !is_full {
+            self.wake_link(id);
+        }
+    }
+
+    pub fn read_size(&self) -> usize {
+        let by_count = self.recv_mark.messages.saturating_mul(READ_PER_MESSAGE);
+        // Peers are read in turn, so their reads should fit in the cache together.
+        let share = (2 * CHUNK / self.connected.max(1)).max(CHUNK / 4).next_power_of_two();
+        by_count.min(self.recv_mark.wire).min(share).clamp(SMALLEST_READ, CHUNK)
+    }
+
+    /// How much more the inbox takes before it is full.
+    pub fn inbox_room(&self, id: PeerId) -> Mark {
+        match &self.slots[id] {
+            pipe if pipe.paused => Mark::default(),
+            _ if self.conflate_inbound => Mark::UNLIMITED,
+            pipe => self.recv_mark.less(pipe.inbox.load()),
+        }
+    }
+
+    /// Notes who sent the unread messages of a connection that is ending.
+    pub(super) fn keep_unread(&mut self, id: PeerId, sender: Arc<Profile>) {
+        let pipe = &mut self.slots[id];
+        let unread = pipe.inbox.load();
+        if unread.messages > pipe.leftovers.as_ref().map_or(0, |it| it.messages) {
+            let leftovers = pipe.leftovers.get_or_insert_default();
+            let overhead = sender.size + PIPE_OVERHEAD;
+            self.backlog = self.backlog + overhead + unread.wire - leftovers.wire;
+            leftovers.senders.push_back((unread.messages - leftovers.messages, sender));
+            (leftovers.messages, leftovers.wire) = (unread.messages, unread.wire);
+            leftovers.overhead += overhead;
+        }
+    }
+
+    /// Lets the application have this pipe's messages, in turn with the others'.
+    pub fn offer(&mut self, id: PeerId, arrived: usize) {
+        self.wake_receivers(arrived);
+        let pipe = &mut self.slots[id];
+        if !pipe.in_recv_rotation && !pipe.inbox.is_empty() {
+            pipe.in_recv_rotation = true;
+            self.unread.join(id);
+            self.unread.prune(self.slots.0.len(), |id| self.slots.get(id).is_some());
+        }
+    }
+
+    /// The pipe whose turn it is, after discarding the messages that are not `wanted`.
+    #[inline(always)]
+    pub fn next_unread(&mut self, wanted: impl Fn(&Queue) -> bool) -> Option<PeerId> {
+        loop {
+            let id = self.unread.current()?;
+            match self.slots.get_mut(id) {
+                Some(pipe) if pipe.inbox.is_empty() => pipe.in_recv_rotation = false,
+                Some(pipe) if wanted(&pipe.inbox) => return Some(id),
+                Some(_) => {
+                    self.discard(id, 1, DiscardReason::Unwanted);
+                    continue;
+                }
+                None => {}
+            }
+            self.unread.remove_current();
+        }
+    }
+
+    /// The pipe that has messages, if no other has.
+    #[inline]
+    pub fn only_unread(&self) -> Option<PeerId> {
+        self.unread.only()
+    }
+
+    /// Takes the message of the pipe that [`next_unread`](Self::next_unread) returned, and ends
+    /// its turn.
+    #[inline(always)]
+    pub fn take(&mut self, id: PeerId) -> Option<Message> {
+        self.remove(id, |pipe, unread| {
+            if pipe.inbox.is_empty() {
+                (pipe.answer_due, pipe.in_recv_rotation) = (true, false);
+                unread.remove_current();
+            } else {
+                unread.advance();
+            }
+        })
+    }
+
+    /// Takes the next message from an inbox, out of turn.
+    pub fn pop(&mut self, id: PeerId) -> Option<Message> {
+        self.remove(id, |_, _| {})
+    }
+
+    /// That may be the end of the pipe.
+    #[inline(always)]
+    fn remove(
+        &mut self,
+        id: PeerId,
+        then: impl FnOnce(&mut Pipe, &mut Rotation),
+    ) -> Option<Message> {
+        let pipe = &mut self.slots[id];
+        let mut content = pipe.inbox.pop_content()?;
+        content.peer = Some(id);
+        if pipe.describes {
+            content.profile = pipe.next_sender().cloned();
+        }
+        then(pipe, &mut self.unread);
+        let may_resume = pipe.paused && self.recv_mark.is_at_least_twice(pipe.inbox.load());
+        if may_resume || pipe.has_leftovers() {
+            self.note_removal(id, 1);
+        }
+        Some(Message::with_content(content))
+    }
+
+    /// Discards the first `count` messages of an inbox.
+    fn discard(&mut self, id: PeerId, count: usize, reason: DiscardReason) {
+        let Some(pipe) = self.slots.get_mut(id) else { return };
+        let load = pipe.inbox.measure_first(count);
+        if load.messages == 0 {
+            return;
+        }
+        let mut discarded = Queue::default();
+        pipe.inbox.move_to(&mut discarded, load);
+        pipe.stats.discarded[reason as usize] += load.into();
+        self.effects.dispose_queue(discarded);
+        self.note_removal(id, load.messages);
+    }
+
+    pub fn discard_all(&mut self, id: PeerId, reason: DiscardReason) {
+        self.discard(id, usize::MAX, reason);
+    }
+
+    /// Discards a message that was taken from an inbox.
+    pub fn discard_popped(&mut self, message: Message, reason: DiscardReason) {
+        self.account(message.peer()).discarded[reason as usize] += message.count();
+        self.effects.dispose_message(message);
+    }
+
+    #[inline(never)]
+    fn note_removal(&mut self, id: PeerId, count: usize) {
+        let pipe = &mut self.slots[id];
+        pipe.leftovers.iter_mut().for_each(|leftovers| leftovers.remove(count));
+        let all_read = pipe.leftovers.take_if(|leftovers| leftovers.messages == 0);
+        if pipe.paused && self.recv_mark.is_at_least_twice(pipe.inbox.load()) {
+            pipe.paused = false;
+            self.wake_link(id);
+        }
+        if let Some(leftovers) = all_read {
+            self.backlog -= leftovers.wire + leftovers.overhead;
+            self.wake(WakeReason::Changed);
+        }
+        self.remove_if_spent(id);
+    }
+}

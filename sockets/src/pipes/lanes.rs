@@ -1,0 +1,244 @@
+//! Shortcuts for a run of messages that all go the same way.
+//!
+//! An outbound lane is the last route, for as long as it repeats. An inbound lane is the receive
+//! rotation, for as long as every pipe in it has messages. Anything else that takes the socket's
+//! lock closes the lanes first, so no other code ever sees one open.
+
+use std::mem;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Body, Envelope, Pipe, Pipes, Route};
+use crate::load::{Load, Mark};
+use crate::message::Content;
+use crate::peer::Profile;
+use crate::queue::Queue;
+use crate::tuning::{
+    LANE_BYTES, LANE_MESSAGES, MOST_LANE_SOURCES, SHORTEST_HALVED_BATCH, SHORTEST_INBOUND_LANE,
+    TRIM_BEHIND,
+};
+use crate::{Delivery, Message, PeerId};
+
+#[derive(Default)]
+pub(crate) struct Lanes {
+    pub outbound: Outbound,
+    pub inbound: Inbound,
+    is_open: bool,
+    /// The inbound lane ends halfway through a batch that the outbound one may be answering.
+    ends_halfway: bool,
+    /// How many messages have gone out and come in through lanes.
+    pub carried: (u64, u64),
+}
+
+/// Gathers messages for pipes that are all to get them.
+#[derive(Default)]
+pub(crate) struct Outbound {
+    run: Queue,
+    /// What every destination has room for. Nothing, while the lane is closed.
+    room: Mark,
+    destinations: Vec<PeerId>,
+    /// Unless empty: the first frame that each message must have, and that is not sent.
+    routing_id: Vec<u8>,
+}
+
+impl Outbound {
+    #[inline(always)]
+    pub fn push(&mut self, body: Body<'_>) -> Option<Delivery> {
+        if self.room.is_reached_by(self.run.load()) {
+            return None;
+        } else if self.routing_id.is_empty() {
+            Envelope::None.write(body, &mut self.run);
+        } else {
+            self.push_addressed(body)?;
+        }
+        Some(Delivery::new(self.destinations.len(), 0))
+    }
+
+    #[inline(never)]
+    fn push_addressed(&mut self, body: Body<'_>) -> Option<()> {
+        (body.first_frame() == self.routing_id)
+            .then(|| _ = Envelope::RoutingId.write(body, &mut self.run))
+    }
+}
+
+/// Holds the inboxes of all the pipes that have messages, and takes from each in turn.
+#[derive(Default)]
+pub(crate) struct Inbound {
+    sources: Vec<Source>,
+    turn: usize,
+    /// Unless empty: a frame to put before each message.
+    prefix: SmallVec<[u8; 16]>,
+}
+
+struct Source {
+    id: PeerId,
+    inbox: Queue,
+    /// How many messages the inbox held when the lane opened.
+    start: usize,
+    /// The lane takes nothing from an inbox that is down to this.
+    floor: Mark,
+    profile: Option<Arc<Profile>>,
+}
+
+impl Inbound {
+    /// Takes the next message from its inbox with `pop`.
+    #[inline(always)]
+    pub fn take(
+        &mut self,
+        pop: impl FnOnce(&mut Queue) -> Option<Box<Content>>,
+    ) -> Option<Message> {
+        let count = self.sources.len();
+        let source = self.sources.get_mut(self.turn)?;
+        if !source.floor.is_exceeded_in_both_by(source.inbox.load()) {
+            return None;
+        }
+        let mut content = pop(&mut source.inbox)?;
+        content.peer = Some(source.id);
+        if let Some(profile) = &source.profile {
+            content.describe(profile);
+        }
+        if count > 1 {
+            self.turn = if self.turn + 1 < count { self.turn + 1 } else { 0 };
+        }
+        let message = Message::with_content(content);
+        Some(if self.prefix.is_empty() { message } else { self.add_prefix(message) })
+    }
+
+    #[inline(never)]
+    fn add_prefix(&self, mut message: Message) -> Message {
+        message.push_front(&self.prefix[..]);
+        message
+    }
+}
+
+impl Pipes {
+    /// Has sends follow the route that `body` has just taken, for as long as its pipes have room.
+    pub fn open_outbound_lane(&mut self, route: &Route<'_>, body: Body<'_>) {
+        let mut room = Mark { messages: LANE_MESSAGES, wire: LANE_BYTES };
+        for &id in route.peers() {
+            let pipe = &self.slots[id];
+            let left = self.send_mark.less(pipe.occupied());
+            // The message that fills a pipe has it written, so that one takes the long way.
+            room.messages = room.messages.min(left.messages.saturating_sub(1));
+            room.wire = room.wire.min(left.wire);
+            // An idle writer would not come for the messages.
+            if pipe.outbox.is_empty() || self.conflate_outbound {
+                return;
+            }
+        }
+        let lane = &mut self.lanes.outbound;
+        match route.envelope {
+            Envelope::None => {}
+            Envelope::RoutingId => lane.routing_id.extend_from_slice(body.first_frame()),
+            Envelope::Delimited(_) => return,
+        }
+        lane.room = room;
+        lane.destinations.extend_from_slice(route.peers());
+        self.lanes.is_open = true;
+    }
+
+    /// Has receives take from the pipes with messages in turn, if each has a good many, and put
+    /// `prefix` before each message unless it is empty.
+    pub fn open_inbound_lane(&mut self, prefix: &[u8]) {
+        let is_worth_it = |id| {
+            self.get(id).is_some_and(|pipe| {
+                let available = pipe.inbox.len().saturating_sub(self.left_to_pattern(pipe));
+                !pipe.has_leftovers() && available >= SHORTEST_INBOUND_LANE
+            })
+        };
+        let count = self.unread.len();
+        // A receiver served by a lane would keep its place in line.
+        if !(1..=MOST_LANE_SOURCES).contains(&count)
+            || self.has_waiting_receivers()
+            || !self.unread.iter().all(is_worth_it)
+        {
+            return;
+        }
+        for id in self.unread.iter() {
+            let kept = self.left_to_pattern(&self.slots[id]);
+            let pipe = &mut self.slots[id];
+            let Load { messages: start, wire, .. } = pipe.inbox.load();
+            let floor = Mark {
+                messages: start.saturating_sub(LANE_MESSAGES / count).max(kept),
+                wire: wire.saturating_sub(LANE_BYTES / count),
+            };
+            let profile = pipe.profile().filter(|_| pipe.describes).cloned();
+            let inbox = mem::take(&mut pipe.inbox);
+            self.lanes.inbound.sources.push(Source { id, inbox, start, floor, profile });
+        }
+        self.lanes.inbound.prefix.extend_from_slice(prefix);
+        self.lanes.is_open = true;
+        self.halve_batch();
+    }
+
+    /// How many messages a lane must leave: taking the last one, or ending a pause, is more work.
+    fn left_to_pattern(&self, pipe: &Pipe) -> usize {
+        if pipe.paused { self.recv_mark.messages / 2 + 1 } else { 1 }
+    }
+
+    /// Has a batch of requests answered in two writes. With one, the two ends would take turns to
+    /// work and to sleep.
+    fn halve_batch(&mut self) {
+        let Lanes { outbound, inbound, ends_halfway, .. } = &mut self.lanes;
+        if let (&[id], [source]) = (&outbound.destinations[..], &mut inbound.sources[..])
+            && id == source.id
+            && source.inbox.len() >= SHORTEST_HALVED_BATCH
+        {
+            let half = (source.inbox.len() + self.slots[id].outbox.len()) / 2;
+            *ends_halfway = (source.floor.messages..source.inbox.len()).contains(&half);
+            if *ends_halfway {
+                source.floor.messages = half;
+            }
+        }
+    }
+
+    /// Closes the lanes for a receive that they could not serve, and has the caller write the
+    /// answers to the first half of a batch if it has got that far.
+    #[inline]
+    pub fn leave_inbound_lane(&mut self) {
+        if self.lanes.ends_halfway
+            && let [source] = &self.lanes.inbound.sources[..]
+            && source.inbox.len() == source.floor.messages
+        {
+            self.write_now(source.id);
+        }
+        self.close_lanes();
+    }
+
+    #[inline]
+    pub fn close_lanes(&mut self) {
+        if self.lanes.is_open {
+            self.empty_lanes();
+        }
+    }
+
+    /// Gives the pipes what the lanes hold.
+    #[inline(never)]
+    fn empty_lanes(&mut self) {
+        let Lanes { outbound, inbound, is_open, ends_halfway, carried } = &mut self.lanes;
+        (*is_open, *ends_halfway) = (false, false);
+        let sent = outbound.run.load();
+        carried.0 += sent.messages as u64;
+        if outbound.destinations.iter().any(|&id| self.slots[id].queued().wire > TRIM_BEHIND) {
+            outbound.run.trim();
+        }
+        while let Some(id) = outbound.destinations.pop() {
+            let pipe = &mut self.slots[id];
+            pipe.note_enqueued(sent);
+            if outbound.destinations.is_empty() {
+                pipe.outbox.append(&mut outbound.run);
+            } else {
+                pipe.outbox.append_shared(&mut outbound.run);
+            }
+        }
+        outbound.room = Mark::default();
+        outbound.routing_id.clear();
+        for Source { id, inbox, start, .. } in inbound.sources.drain(..) {
+            carried.1 += (start - inbox.len()) as u64;
+            self.slots[id].inbox = inbox;
+        }
+        inbound.prefix.clear();
+        (0..mem::take(&mut inbound.turn)).for_each(|_| self.unread.advance());
+    }
+}

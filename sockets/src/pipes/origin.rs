@@ -1,0 +1,33 @@
+//! One call of `bind` or `connect`, with the settings that it keeps.
+
+use std::sync::atomic::AtomicBool;
+
+use bytes::Bytes;
+use tokio::runtime::Handle;
+
+use crate::quirks::Quirks;
+use crate::{Endpoint, Options};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Role {
+    Bind,
+    Connect,
+}
+
+pub(crate) struct Origin {
+    pub role: Role,
+    /// For a bind, as resolved.
+    pub endpoint: Endpoint,
+    pub options: Options,
+    pub quirks: Quirks,
+    /// Where its tasks run.
+    pub runtime: Handle,
+    /// The routing id that this socket announces.
+    pub routing_id: Bytes,
+    /// The routing id that a ROUTER gives to the peer.
+    pub peer_name: Option<Bytes>,
+    /// It is one of the socket's binds. Changed only under the socket's lock.
+    pub is_bound: AtomicBool,
+    /// The last peer hung up before the end of its greeting.
+    pub greeting_cut_short: AtomicBool,
+}

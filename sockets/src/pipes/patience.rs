@@ -1,0 +1,43 @@
+//! How long lossy sends may yield to a full peer before they drop.
+//!
+//! A pipe can be full merely because its reader shares the sender's thread and has had no turn.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::load::Load;
+use crate::tuning::{
+    LEAST_YIELD, MOST_PATIENCE, PATIENCE_NANOS_PER_BYTE, PATIENCE_NANOS_PER_MESSAGE,
+};
+
+/// Waiting uses it up, and what the peer takes earns it back.
+#[derive(Default)]
+pub(super) struct Patience {
+    used: Duration,
+    waiting_since: Option<Instant>,
+}
+
+impl Patience {
+    /// Whether a send may yield once more.
+    pub fn allows_yield(&mut self) -> bool {
+        self.end_wait();
+        self.waiting_since = (self.used < MOST_PATIENCE).then(Instant::now);
+        self.waiting_since.is_some()
+    }
+
+    pub fn earn(&mut self, taken: Load) {
+        self.end_wait();
+        let nanos = (taken.messages.saturating_mul(PATIENCE_NANOS_PER_MESSAGE))
+            .saturating_add(taken.wire.saturating_mul(PATIENCE_NANOS_PER_BYTE));
+        self.used = self.used.saturating_sub(Duration::from_nanos(nanos as u64));
+    }
+
+    /// A turn of the runtime may overrun the limit. The excess is owed too, but not without end,
+    /// since the whole process may have been stopped.
+    fn end_wait(&mut self) {
+        if let Some(start) = self.waiting_since.take() {
+            self.used = (self.used + start.elapsed().max(LEAST_YIELD)).min(2 * MOST_PATIENCE);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Where a socket's connections run.
+
+use std::future::pending;
+use std::sync::Mutex;
+use std::thread;
+
+use tokio::runtime::{Builder, Handle};
+
+use crate::lock;
+
+/// Where a socket [dials, accepts, reads, writes and answers pings](crate::Options::io_runtime).
+///
+/// ```
+/// use zestmq::{IoRuntime, Options, Push};
+///
+/// // Its messages leave, and its pings are answered, while the task that uses it blocks.
+/// let push = Push::with_options(Options::default().io_runtime(IoRuntime::Background));
+/// ```
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub enum IoRuntime {
+    /// The tokio runtime that is current at the socket's first bind or connect. That is the
+    /// fastest, as long as its tasks yield. For a [blocking](crate::blocking) socket it means
+    /// `Background`.
+    #[default]
+    Current,
+    /// One thread that all such sockets share. It starts on first use and ends with the process,
+    /// so [close](crate::Socket::close) the socket before exiting. The socket's futures then work
+    /// on any executor.
+    Background,
+    /// This runtime, which needs its I/O and time drivers, and a thread that drives it.
+    Named(Handle),
+}
+
+impl From<Handle> for IoRuntime {
+    fn from(handle: Handle) -> Self {
+        Self::Named(handle)
+    }
+}
+
+impl IoRuntime {
+    pub(crate) fn handle(&self) -> Option<Handle> {
+        match self {
+            Self::Current => Handle::try_current().ok(),
+            Self::Background => background(),
+            Self::Named(handle) => Some(handle.clone()),
+        }
+    }
+}
+
+fn background() -> Option<Handle> {
+    static RUNTIME: Mutex<Option<Handle>> = Mutex::new(None);
+    let mut shared = lock(&RUNTIME);
+    if shared.is_none() {
+        let started = Builder::new_current_thread().enable_all().build().and_then(|runtime| {
+            let handle = runtime.handle().clone();
+            let thread = thread::Builder::new().name("zestmq".into());
+            thread.spawn(move || runtime.block_on(pending::<()>())).map(|_| handle)
+        });
+        *shared = started.inspect_err(|error| tracing::error!("cannot start: {error}")).ok();
+    }
+    shared.clone()
+}

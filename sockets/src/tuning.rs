@@ -1,0 +1,108 @@
+//! The constants that trade one cost against another, each with its reason.
+//!
+//! Limits that users can change are in `Options`.
+
+use std::time::Duration;
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+// Sharing a thread
+
+/// How long a task may go on without yielding. A yield costs a write and a poll of the runtime,
+/// which is about 3% of this.
+pub const TIME_SLICE: Duration = Duration::from_micros(500);
+/// A slice that will end in many writes grows by [`WORTH_A_WRITE`] for each, up to this.
+pub const LONGEST_TIME_SLICE: Duration = Duration::from_millis(3);
+/// Ends a slice under tokio's paused clock, after about as many messages as a real one holds.
+pub const RUNS_IN_A_PAUSED_SLICE: u32 = 256;
+/// A few times what a write costs. A caller that computes for this long writes its own messages.
+pub const WORTH_A_WRITE: Duration = Duration::from_micros(50);
+/// The most operations between two readings of the clock. It makes a reading cost a nanosecond an
+/// operation, and bounds how long a loop that slows down goes unnoticed.
+pub const LONGEST_RUN: u32 = 32;
+/// A run is this many times shorter than the quick operations before it, so that the clock is
+/// read for every message of a short burst.
+pub const RUN_DIVISOR: u32 = 4;
+/// The topics that one hold of the lock adds, removes, replays or searches: about a millisecond.
+pub const TOPICS_IN_A_SLICE: usize = 4096;
+/// A long topic counts as one more for each so many bytes.
+pub const BYTES_PER_TOPIC: usize = 256;
+
+// Waiting before a drop
+
+/// The longest that lossy sends yield to one full peer. A reader on the same thread needs a few
+/// milliseconds to free enough of TCP's buffers for the kernel to report room.
+pub const MOST_PATIENCE: Duration = Duration::from_millis(10);
+/// What a yield counts for at least, so that an idle runtime spins 128 times and no more.
+pub const LEAST_YIELD: Duration = Duration::from_micros(80);
+/// A peer earns patience by what it takes, so waiting cannot slow a sender below 250,000 small
+/// messages, or 250 MB, a second.
+pub const PATIENCE_NANOS_PER_MESSAGE: usize = 4000;
+pub const PATIENCE_NANOS_PER_BYTE: usize = 4;
+
+// Lanes
+
+/// Opening and closing lanes costs about as much as two messages, so it is tried this seldom.
+pub const OPERATIONS_BEFORE_LANES: u8 = 8;
+/// The most that one lane gathers before its pipes get it.
+pub const LANE_MESSAGES: usize = 4096;
+pub const LANE_BYTES: usize = 512 * KIB;
+/// Below this many messages from each peer, moving the inboxes would cost more than it saves.
+pub const SHORTEST_INBOUND_LANE: usize = 8;
+pub const MOST_LANE_SOURCES: usize = 64;
+/// Behind this many bytes a lane's messages will wait, so their buffer is cut down to size.
+pub const TRIM_BEHIND: usize = 2 * MIB;
+/// Half of a batch of requests this long is worth a write of its own.
+pub const SHORTEST_HALVED_BATCH: usize = 64;
+
+// Buffers
+
+/// The size of a read buffer, and of the pieces in which a long queue grows. It fits in L2 cache.
+pub const CHUNK: usize = 256 * KIB;
+/// From this size, an extra piece in a vectored write costs less than a copy.
+pub const SHARE_FROM: usize = 4 * KIB;
+/// From this size a received frame shares its buffer. Anything smaller is copied, so that keeping
+/// it does not pin a large buffer.
+pub const SLICE_FROM: usize = 8 * KIB;
+/// The spare buffers that the process keeps, because fresh ones page-fault.
+pub const POOL_BYTES: usize = 8 * MIB;
+
+// Reading
+
+/// Reads follow the HWM at this many bytes per message, so a small HWM is not far overshot.
+pub const READ_PER_MESSAGE: usize = 256;
+pub const SMALLEST_READ: usize = 4 * KIB;
+/// After a read shorter than this the next is no longer, and goes into a buffer that is kept.
+pub const QUIET_READ: usize = 256;
+/// A frame this large is read up to its end and no further, so that the next one starts in a
+/// buffer of its own and need not be moved there.
+pub const LARGE_FRAME: usize = 64 * KIB;
+/// Under busy polling: how many reads, of what size, come between two turns of the runtime.
+pub const SPINS: usize = 32;
+pub const SPIN_READ: usize = KIB;
+
+// Writing
+
+/// One turn of a writer ends after about this much, so that room is reported and other work goes on.
+pub const WRITE_TURN: usize = MIB;
+/// After this many turns, a caller leaves the rest to the connection's task.
+pub const CALLER_TURNS: usize = 8;
+
+// CURVE
+
+/// The bytes that are sealed or opened in one turn: about a millisecond. A message that is larger
+/// goes to the runtime's blocking threads, since a box cannot be made in parts.
+pub const CIPHER_TURN: usize = 256 * KIB;
+/// A read of this size may hold nothing but empty boxes, and still be opened in about a turn.
+pub const SEALED_READ: usize = 64 * KIB;
+/// Setting up a box costs as much as 400 bytes in it, and its frame has a header of two.
+pub const CIPHER_BYTES_PER_HEADER_BYTE: usize = 200;
+
+// Closing
+
+/// How long a close waits for the peer to hang up too: briefly if it has never said anything.
+pub const QUIET_GRACE: Duration = Duration::from_millis(100);
+pub const TALKATIVE_GRACE: Duration = Duration::from_secs(5);
+/// How long the stream is then read in the background.
+pub const BACKGROUND_DRAIN: Duration = Duration::from_secs(60);

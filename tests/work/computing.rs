@@ -1,0 +1,323 @@
+//! Tasks that compute between messages.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use tokio::task::{JoinHandle, spawn, yield_now};
+use zestmq::{Dealer, Options, Pub, Pull, Push, Router, Sub, XPub};
+use zestmq_tests::{Flavour, Place, both_flavours, until};
+
+use crate::{MS, compute, cramped, join, pipeline, tcp_and_inproc};
+
+both_flavours!(
+    a_message_that_follows_a_computation_is_written_before_send_returns,
+    polling_for_messages_does_not_hide_the_computation,
+    a_link_holds_while_its_receiver_works_through_a_backlog,
+    a_recv_loop_yields_every_few_milliseconds_of_work,
+    a_send_loop_yields_every_few_milliseconds_of_work,
+    a_loop_that_slows_down_soon_yields_as_often,
+    a_loop_of_send_and_try_recv_serves_a_new_subscriber,
+    a_branch_that_waits_does_not_excuse_the_one_that_is_ready,
+    a_loop_of_try_send_and_flush_yields,
+    busy_loops_in_one_task_all_get_turns,
+    lossy_senders_soon_give_up_on_a_stalled_peer,
+);
+
+/// Runs `step` in a spawned task. Returns the most steps that were taken in one poll.
+async fn most_steps_in_a_poll<F>(
+    steps: usize,
+    mut step: impl FnMut() -> F + Send + 'static,
+) -> usize
+where
+    F: Future<Output = ()> + Send,
+{
+    let taken = Arc::new(AtomicUsize::new(0));
+    let counter = taken.clone();
+    let mut all = Box::pin(async move {
+        for _ in 0..steps {
+            step().await;
+            counter.fetch_add(1, SeqCst);
+        }
+    });
+    let mut most = 0;
+    let counted = std::future::poll_fn(move |cx| {
+        let poll = all.as_mut().poll(cx);
+        most = taken.swap(0, SeqCst).max(most);
+        poll.map(|()| most)
+    });
+    spawn(counted).await.unwrap()
+}
+
+/// Sockets that stay open for the rest of the test, and that closures can copy.
+fn leaked<T>(sockets: T) -> &'static T {
+    Box::leak(Box::new(sockets))
+}
+
+fn unbounded() -> Options {
+    Options::default().send_hwm(0).recv_hwm(0)
+}
+
+async fn backlog(count: u64, place: &Place) -> &'static (Push, Pull) {
+    let (push, pull) = pipeline(unbounded(), place).await;
+    (0..count).for_each(|_| push.try_send("job").unwrap());
+    until(|| pull.stats().unread().messages() == count).await;
+    leaked((push, pull))
+}
+
+async fn a_message_that_follows_a_computation_is_written_before_send_returns() {
+    for place in tcp_and_inproc() {
+        for work in [MS, MS / 10] {
+            let (push, pull) = pipeline(Options::default(), &place).await;
+            let sending = spawn(async move {
+                for sent in 1..=50 {
+                    compute(work);
+                    push.send("result").await.unwrap();
+                    assert_eq!(push.stats().sent().messages(), sent, "{work:?}");
+                }
+            });
+            sending.await.unwrap();
+            pull.close().await;
+        }
+    }
+}
+
+async fn polling_for_messages_does_not_hide_the_computation() {
+    let (near, far) = (Dealer::new(), Dealer::new());
+    join(&far, &near, &Place::tcp()).await;
+    let sending = spawn(async move {
+        for sent in 1..=50 {
+            compute(MS);
+            assert!(near.try_recv().is_err());
+            near.try_send("result").unwrap();
+            assert_eq!(near.stats().sent().messages(), sent);
+        }
+    });
+    sending.await.unwrap();
+}
+
+/// The receiver's task is woken by the sender's, which then keeps its worker.
+#[test]
+fn an_idle_worker_takes_the_receiver_of_a_task_that_computes() {
+    Flavour::MultiThread.run(|| async {
+        let (push, pull) = pipeline(Options::default(), &Place::inproc()).await;
+        let received = leaked(AtomicUsize::new(0));
+        spawn(async move {
+            while pull.recv().await.is_ok() {
+                received.fetch_add(1, SeqCst);
+            }
+        });
+        let sending = spawn(async move {
+            for sent in 1..=20 {
+                compute(MS);
+                push.send("result").await.unwrap();
+                while received.load(SeqCst) < sent {}
+            }
+        });
+        sending.await.unwrap();
+    });
+}
+
+/// The sender has a thread of its own, and gives up on a receiver that is silent for a second.
+async fn a_link_holds_while_its_receiver_works_through_a_backlog() {
+    let options = Options::default().heartbeat_interval(100 * MS).heartbeat_timeout(1000 * MS);
+    let push = zestmq::blocking::Push::with_options(options.clone().send_hwm(0));
+    let (pull, mut events) = (Pull::with_options(options), push.events());
+    push.connect(pull.bind(Place::tcp()).await.unwrap()).unwrap();
+    (0..100_000).for_each(|_| push.try_send("job").unwrap());
+    let working = spawn(async move {
+        for _ in 0..1000 {
+            pull.recv().await.unwrap();
+            compute(2 * MS);
+        }
+        pull
+    });
+    let _pull = working.await.unwrap();
+    while let Ok(event) = events.recv_timeout(Duration::ZERO) {
+        assert!(event.cause().is_none(), "{event}");
+    }
+}
+
+/// With each amount of work, how many steps take five milliseconds.
+const WORK: [(Duration, usize); 2] =
+    [(Duration::from_micros(10), 500), (Duration::from_micros(100), 50)];
+
+async fn a_recv_loop_yields_every_few_milliseconds_of_work() {
+    for (work, allowed) in WORK {
+        for place in tcp_and_inproc() {
+            let (_, pull) = backlog(4 * allowed as u64, &place).await;
+            let step = move || async move {
+                pull.recv().await.unwrap();
+                compute(work);
+            };
+            let most = most_steps_in_a_poll(4 * allowed, step).await;
+            assert!(most <= allowed, "{most} steps of {work:?} over {place}");
+        }
+    }
+}
+
+async fn a_send_loop_yields_every_few_milliseconds_of_work() {
+    for (work, allowed) in WORK {
+        for place in tcp_and_inproc() {
+            let (push, _) = backlog(0, &place).await;
+            let step = move || async move {
+                compute(work);
+                push.send("result").await.unwrap();
+            };
+            let most = most_steps_in_a_poll(4 * allowed, step).await;
+            assert!(most <= allowed, "{most} steps of {work:?} over {place}");
+        }
+    }
+}
+
+async fn a_loop_that_slows_down_soon_yields_as_often() {
+    let (_, pull) = backlog(20_200, &Place::inproc()).await;
+    for _ in 0..20_000 {
+        pull.recv().await.unwrap();
+    }
+    let step = move || async move {
+        pull.recv().await.unwrap();
+        compute(MS / 10);
+    };
+    let most = most_steps_in_a_poll(200, step).await;
+    assert!(most <= 50, "{most}");
+}
+
+async fn a_loop_of_send_and_try_recv_serves_a_new_subscriber() {
+    for place in tcp_and_inproc() {
+        let publisher = XPub::new();
+        publisher.bind(&place).await.unwrap();
+        let subscribing = async {
+            tokio::time::sleep(MS).await;
+            let sub = Sub::new();
+            sub.subscribe("").unwrap();
+            sub.connect(&place).unwrap();
+            sub
+        };
+        let publishing = async {
+            while publisher.try_recv().is_err() {
+                publisher.send("news").await.unwrap();
+            }
+        };
+        tokio::join!(subscribing, publishing);
+    }
+}
+
+async fn a_branch_that_waits_does_not_excuse_the_one_that_is_ready() {
+    let publisher = leaked(XPub::new());
+    let step = move || async move {
+        compute(MS / 10);
+        tokio::select! {
+            biased;
+            _ = publisher.recv() => panic!("nobody subscribes"),
+            sent = publisher.send("news") => drop(sent.unwrap()),
+        }
+    };
+    let most = most_steps_in_a_poll(200, step).await;
+    assert!(most <= 50, "{most}");
+}
+
+async fn a_loop_of_try_send_and_flush_yields() {
+    let (push, _) = backlog(0, &Place::inproc()).await;
+    let step = move || async move {
+        compute(MS / 10);
+        push.try_send("result").unwrap();
+        push.flush().await.unwrap();
+    };
+    let most = most_steps_in_a_poll(200, step).await;
+    assert!(most <= 50, "{most}");
+}
+
+/// `futures::join!` polls in a fixed order, so the first loop could take every slice.
+async fn busy_loops_in_one_task_all_get_turns() {
+    let counts = [(); 3].map(|()| AtomicUsize::new(0));
+    let publish = async |count: &AtomicUsize| {
+        let publisher = Pub::new();
+        while counts.iter().any(|count| count.load(SeqCst) < 100) {
+            compute(MS / 10);
+            publisher.send("news").await.unwrap();
+            count.fetch_add(1, SeqCst);
+        }
+    };
+    futures::join!(publish(&counts[0]), publish(&counts[1]), publish(&counts[2]));
+}
+
+/// Makes each turn of the runtime last for a millisecond, on every worker.
+fn keep_busy(is_done: &'static AtomicBool) -> [JoinHandle<()>; 2] {
+    [(); 2].map(|()| {
+        spawn(async {
+            while !is_done.load(SeqCst) {
+                compute(MS);
+                yield_now().await;
+            }
+        })
+    })
+}
+
+/// How many polls these sends take beyond one each.
+async fn yields<F: Future + Send>(sends: usize, send: impl Fn() -> F + Send + 'static) -> usize {
+    let counting = spawn(async move {
+        let mut polls = 0;
+        for _ in 0..sends {
+            let mut sending = Box::pin(send());
+            std::future::poll_fn(|cx| {
+                polls += 1;
+                // Without this, an idle worker could take the task and poll it at once.
+                compute(MS);
+                sending.as_mut().poll(cx).map(drop)
+            })
+            .await;
+        }
+        polls
+    });
+    counting.await.unwrap() - sends
+}
+
+async fn lossy_senders_soon_give_up_on_a_stalled_peer() {
+    const SENDS: usize = 20;
+    // One yield for each send's time slice, and ten for the stalled peer, with some to spare.
+    const ALLOWED: usize = 2 * SENDS + 20;
+    let (is_done, large) = (leaked(AtomicBool::new(false)), leaked(vec![0; 100_000]));
+    let busy = keep_busy(is_done);
+    for place in tcp_and_inproc() {
+        let (publisher, sub) = (leaked(Pub::with_options(cramped())), Sub::with_options(cramped()));
+        sub.subscribe("").unwrap();
+        join(publisher, &sub, &place).await;
+        publisher.wait_for_subscribers("", 1).await.unwrap();
+        let count = yields(SENDS, move || publisher.send(large)).await;
+        assert!(count <= ALLOWED, "PUB yielded {count} times over {place}");
+        assert!(publisher.stats().dropped().messages() > 0);
+    }
+    for place in tcp_and_inproc() {
+        let router = leaked(Router::with_options(cramped()));
+        let dealer = Dealer::with_options(cramped());
+        dealer.set_routing_id("stalled").unwrap();
+        join(router, &dealer, &place).await;
+        let count = yields(SENDS, move || router.send(("stalled", large))).await;
+        assert!(count <= ALLOWED, "ROUTER yielded {count} times over {place}");
+        assert!(router.stats().dropped().messages() > 0);
+    }
+    is_done.store(true, SeqCst);
+    futures::future::join_all(busy).await;
+}
+
+/// The subscriber takes one message in each turn, which is always just enough to make room.
+#[test]
+fn a_slow_subscriber_does_not_set_the_pace_of_a_lossy_publisher() {
+    Flavour::CurrentThread.run(|| async {
+        let (publisher, sub) = (Pub::with_options(cramped()), Sub::with_options(cramped()));
+        sub.subscribe("").unwrap();
+        join(&publisher, &sub, &Place::inproc()).await;
+        spawn(async move {
+            while sub.recv().await.is_ok() {
+                compute(MS);
+                yield_now().await;
+            }
+        });
+        for _ in 0..1000 {
+            publisher.send("news").await.unwrap();
+        }
+        let dropped = publisher.stats().dropped().messages();
+        assert!(dropped > 500, "{dropped}");
+    });
+}
