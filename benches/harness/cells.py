@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Pattern = Literal["push", "pub", "req", "dealer", "paced", "idle-memory", "idle-cpu"]
+Work = Literal["age", "loss", "tick-recv", "tick-send"]
+Pattern = Literal["push", "pub", "req", "dealer", "paced", "idle-memory", "idle-cpu"] | Work
+Transport = Literal["tcp", "ipc", "inproc"]
 KIB, MIB = 1024, 1024 * 1024
 BEST = "best"
 
@@ -21,6 +23,7 @@ class Metric:
 RATE = Metric("rate", "messages a second", "/s", higher_is_better=True)
 P50 = Metric("p50_us", "median latency", "µs")
 P99 = Metric("p99_us", "99th percentile", "µs")
+LOST = Metric("lost", "messages lost", "lost")
 CPU = Metric("cpu_ns", "CPU per message", "ns")
 PEAK = Metric("peak_mib", "peak memory", "MiB")
 IDLE_MEMORY = Metric("connection_kib", "resident memory", "KiB")
@@ -32,6 +35,10 @@ METRICS: dict[Pattern, tuple[Metric, ...]] = {
     "dealer": (RATE,),
     "req": (P50, P99),
     "paced": (P50, P99),
+    "age": (P50, P99),
+    "loss": (LOST,),
+    "tick-recv": (P99,),
+    "tick-send": (P99,),
     "idle-memory": (IDLE_MEMORY,),
     "idle-cpu": (IDLE_CPU,),
 }
@@ -59,7 +66,7 @@ class Cell:
     settings: dict[str, str]
     targets: tuple[Target, ...] = ()
     size: int = 64
-    transport: Literal["tcp", "ipc"] = "tcp"
+    transport: Transport = "tcp"
     # Subscribers, pushers, requests in flight or idle connections.
     width: int = 1
     # Options of `zestmq perf`, which reach the other drivers as words of MODE.
@@ -79,7 +86,7 @@ def size_text(size: int) -> str:
     return f"{size // scale} {unit}"
 
 
-def push(size: int, targets: tuple[Target, ...], transport: Literal["tcp", "ipc"] = "tcp") -> Cell:
+def push(size: int, targets: tuple[Target, ...], transport: Transport = "tcp") -> Cell:
     settings = trio(omq="" if size == MIB else "try") | {
         "zeromq": "mt" if size == MIB else "",
         "monocoque": "coalesce,read=64",
@@ -99,7 +106,7 @@ def pub(subscribers: int, libzmq: str, omq: str) -> Cell:
     return Cell(name, title, "patterns", "pub", settings, targets, width=subscribers)
 
 
-def req(transport: Literal["tcp", "ipc"], omq: str) -> Cell:
+def req(transport: Transport, omq: str) -> Cell:
     settings = trio(omq=omq) | {"zeromq": "", "monocoque": "", "rzmq": "", "bare": "tokio"}
     targets = (
         Target(2.5, "libzmq"),
@@ -129,6 +136,32 @@ def curve(size: int, omq: str) -> Cell:
 def paced(rate: int) -> Cell:
     title = f"One way at {rate:,} messages/s, 64 B"
     return Cell(f"paced:{rate}", title, "latency", "paced", trio(), options={"rate": rate})
+
+
+def working(
+    name: str, title: str, measure: Work, micros: int, transport: Transport = "tcp"
+) -> Cell:
+    """A program that computes for `micros` for each message. A tokio ticker has no peer."""
+    settings = {"zestmq-work": "multi-thread" if name.endswith(":mt") else "current-thread"}
+    if measure in ("age", "loss"):
+        settings["libzmq"] = ""
+    limits = {"age": Target(1000, None), "loss": Target(0, None, wording="none")}
+    return Cell(
+        f"work:{name}",
+        title,
+        "work",
+        measure,
+        settings,
+        (limits.get(measure, Target(5000, None)),),
+        transport=transport,
+        options={measure: None, "work": micros},
+    )
+
+
+def ticker(measure: Work, micros: int) -> Cell:
+    call = measure.removeprefix("tick-")
+    title = f"Lateness of a ticker beside {call} and {micros} µs of work"
+    return working(f"{measure}:{micros}", title, measure, micros)
 
 
 SMALL = (Target(6, "libzmq"), Target(3, "omq"), Target(1.2, "monocoque"))
@@ -208,6 +241,15 @@ ALL = [
     ),
     paced(1_000),
     paced(100_000),
+    working("age:1000", "Age of a message sent after 1 ms of work", "age", 1000),
+    working("age:100", "Age of a message sent after 100 µs of work", "age", 100),
+    working("age:mt", "Age after 1 ms of work, multi-thread", "age", 1000),
+    working("age:inproc:mt", "Age after 1 ms of work, multi-thread, inproc", "age", 1000, "inproc"),
+    working("loss", "Heartbeats behind a receiver that works 2 ms a message", "loss", 2000),
+    ticker("tick-recv", 10),
+    ticker("tick-recv", 100),
+    ticker("tick-send", 10),
+    ticker("tick-send", 100),
     Cell(
         "idle:memory",
         "Each of 2,000 idle connections",

@@ -63,6 +63,11 @@ COMPILE_C: Command = ("cc", "-O2", "-pthread", PEERS / "libzmq.c", "-lzmq", "-o"
 DRIVERS = {
     "zestmq": perf("zestmq", ROOT / "target"),
     "zestmq-simd": perf("zestmq, curve-simd", WORK / "simd", "--features", "curve-simd"),
+    "zestmq-work": Driver(
+        "zestmq",
+        ROOT / "target/release/examples/work",
+        (cargo(ROOT / "benches", ROOT / "target", "--example", "work"),),
+    ),
     "zestmq-c": Driver(
         "zestmq's libzmq.so.5",
         LIBZMQ_DRIVER,

@@ -31,6 +31,9 @@ class Endpoint:
 
 @contextmanager
 def unused_endpoint(transport: str) -> Iterator[Endpoint]:
+    if transport == "inproc":
+        yield Endpoint("inproc://cell", lambda: True)
+        return
     if transport == "ipc":
         with tempfile.TemporaryDirectory() as folder:
             yield Endpoint(f"ipc://{folder}/socket", Path(folder, "socket").exists)

@@ -38,8 +38,8 @@ def target_row(cell: Cell, entries: dict[str, Entry], ours: str, metric: Metric)
     title = [cell.title]
     if len(cell.metrics) > 1:
         title.append(metric.name)
-    if ours != "zestmq":
-        title.append(wording.label(ours, entries[ours]))
+    if (label := wording.label(ours, entries[ours])) != "zestmq":
+        title.append(label)
     columns = [compared(peer) if peer in entries else "" for peer in ("libzmq", "omq")]
     others = [
         f"{escaped(wording.label(name, entry))}: {compared(name)}"

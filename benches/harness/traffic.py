@@ -1,4 +1,4 @@
-"""One two-process run of a cell, and how many messages it should carry."""
+"""One run of a cell, and how many messages it should carry."""
 
 import os
 import select
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import Failed
-from .cells import CPU, P50, P99, PEAK, RATE, Cell
+from .cells import CPU, LOST, P50, P99, PEAK, RATE, Cell
 from .drivers import GNU_TIME, Driver
 from .process import Process, started, unused_endpoint
 from .results import Sample
@@ -19,11 +19,17 @@ from .results import Sample
 ROLES = {
     "push": ("pull", "push", "pull"),
     "paced": ("pull", "push", "pull"),
+    "age": ("pull", "push", "pull"),
+    "loss": ("pull", "push", "pull"),
+    "tick-recv": ("pull", "push", "pull"),
+    "tick-send": ("pull", "push", "push"),
     "pub": ("pub", "sub", "sub"),
     "req": ("rep", "req", "req"),
     "dealer": ("router", "dealer", "dealer"),
 }
 MOST_GROWTH = 50
+# Far more than the queues and the kernel hold.
+LOSS_MESSAGES = 300_000
 
 
 @dataclass(frozen=True)
@@ -38,12 +44,14 @@ class Traffic:
 
     def run(self, count: int) -> Sample:
         cell, (binder, dialler, reporter) = self.cell, ROLES[self.cell.pattern]
+        if cell.transport == "inproc":
+            binder = dialler = reporter = f"{binder}+{dialler}"
         words, environment = self.driver.invocation(cell, self.mode)
         with ExitStack() as stack:
             endpoint = stack.enter_context(unused_endpoint(cell.transport))
             peaks = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             processes = {}
-            for role in (binder, dialler):
+            for role in dict.fromkeys((binder, dialler)):
                 # A child's peak memory starts at its parent's, so the parent must be small.
                 timed = [GNU_TIME, "--format=%M", f"--output={peaks / role}", *words, role]
                 timed += map(str, (endpoint.address, cell.size, count, cell.width))
@@ -57,7 +65,7 @@ class Traffic:
         # A paced sender spins between messages, so its CPU time says nothing.
         cpu = cpu_seconds[reporter] if cell.pattern == "paced" else sum(cpu_seconds.values())
         cost = {"messages": messages, CPU.key: cpu / messages * 1e9, PEAK.key: peak_kib / 1024}
-        return figures(cell, printed, messages) | cost
+        return figures(cell, printed, messages) | ({} if "work" in cell.options else cost)
 
     def least_count(self) -> int:
         """Enough to overflow the queues, and to send every topic."""
@@ -69,6 +77,10 @@ class Traffic:
 
     def samples(self, seconds: float) -> Iterator[Sample]:
         """Runs that last about `seconds`, each sized by the one before."""
+        while self.cell.pattern == "loss":
+            yield self.run(LOSS_MESSAGES)
+        while micros := self.cell.options.get("work"):
+            yield self.run(max(10, int(seconds * 1e6 / micros)))
         while rate := self.cell.options.get("rate"):
             yield self.run(max(10, int(rate * seconds)))
         count = self.least_count()
@@ -119,6 +131,8 @@ def figures(cell: Cell, printed: bytes, messages: int) -> Sample:
         first, second = map(float, printed.split())
     except ValueError:
         raise Failed(f"printed {printed[:80]!r} instead of two numbers") from None
+    if LOST in cell.metrics:
+        return {LOST.key: messages - second}
     if RATE not in cell.metrics:
         return {P50.key: first, P99.key: second}
     if second != messages:

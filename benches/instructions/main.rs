@@ -1,6 +1,9 @@
 //! Counts the instructions that a message takes, sent and received, and fails if any workload is
 //! more than 10% above its recorded figure. Unlike a time, the count is the same on a busy machine.
+//!
+//! It also fails if a job takes far more than eight times as many when it is eight times as large.
 
+mod growth;
 mod workloads;
 
 use std::process::{Command, ExitCode};
@@ -10,12 +13,16 @@ use std::{env, fs};
 const RECORDED: [(&str, u64); 3] = [("push-pull", 376), ("pub-by-topic", 1511), ("router", 1506)];
 const ALLOWED_PERCENT: u64 = 110;
 const MESSAGES: u64 = 100_000;
+const JOB_SIZES: [u64; 2] = [1000, 8000];
+/// Leaves room for a logarithm.
+const ALLOWED_GROWTH: f64 = 10.0;
 
 fn main() -> ExitCode {
     if let [_, flag, workload, messages] = &Vec::from_iter(env::args())[..]
         && flag == "--run"
     {
-        workloads::run(workload, messages.parse().expect("a number of messages"));
+        let run = if growth::JOBS.contains(&&workload[..]) { growth::run } else { workloads::run };
+        run(workload, messages.parse().expect("a number of messages"));
         return ExitCode::SUCCESS;
     }
     let mut verdict = ExitCode::SUCCESS;
@@ -25,6 +32,14 @@ fn main() -> ExitCode {
         println!("{workload}: {each} instructions a message, {recorded} recorded");
         if each * 100 > recorded * ALLOWED_PERCENT {
             eprintln!("{workload} takes more than {ALLOWED_PERCENT}% of the recorded figure");
+            verdict = ExitCode::FAILURE;
+        }
+    }
+    for job in growth::JOBS {
+        let [small, large] = JOB_SIZES.map(|size| count(job, size) as f64);
+        println!("{job}: {:.1} times the instructions at eight times the size", large / small);
+        if large > small * ALLOWED_GROWTH {
+            eprintln!("{job} grows faster than its size");
             verdict = ExitCode::FAILURE;
         }
     }

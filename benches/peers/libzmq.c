@@ -1,7 +1,8 @@
 /* The driver for libzmq, and for zestmq's libzmq.so.5 in its place.
  *
  * MODE, to tune it: copy (zmq_send a fresh copy instead of sharing one body); single (one thread
- * serves all sockets); io=THREADS; hwm=N. The workload: curve; topics=N; rate=PER_S. */
+ * serves all sockets); io=THREADS; hwm=N. The workload: curve; topics=N; rate=PER_S;
+ * work=MICROSECONDS with age or loss, as in ../work/main.rs. */
 #include <pthread.h>
 #include <sched.h>
 #include <stdint.h>
@@ -9,10 +10,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 #include <zmq.h>
 
 #define CHECK(ok) ((ok) ? (void)0 : (perror(#ok), exit(1)))
-enum { MAX_INLINE = 33, TOPIC_LEN = 8, KEY_LEN = 32, Z85_KEY_LEN = 40 };
+enum { MAX_INLINE = 33, TOPIC_LEN = 8, KEY_LEN = 32, Z85_KEY_LEN = 40, WORKING_SECONDS = 8 };
 
 static void *context;
 static const char *endpoint, *mode;
@@ -73,6 +75,8 @@ static struct end *open_ends(int type, long sockets) {
         if (hwm) set(socket, ZMQ_SNDHWM, hwm), set(socket, ZMQ_RCVHWM, hwm);
         if (type == ZMQ_XPUB) set(socket, ZMQ_XPUB_NODROP, 1), set(socket, ZMQ_XPUB_VERBOSE, 1);
         if (type == ZMQ_SUB) set(socket, ZMQ_SNDHWM, 0); /* or it drops subscriptions */
+        if (strstr(mode, "loss"))
+            set(socket, ZMQ_HEARTBEAT_IVL, 1000), set(socket, ZMQ_HEARTBEAT_TIMEOUT, 5000);
         if (strstr(mode, "curve")) use_curve(socket, binds);
         CHECK((binds ? zmq_bind : zmq_connect)(socket, endpoint) == 0);
     }
@@ -174,14 +178,21 @@ static void pull(void) {
     report_throughput(end, 1);
 }
 
+static void compute(void) {
+    double end = now() + number("work=") / 1e6;
+    while (now() < end) {}
+}
+
 static void push_paced(void) {
     void *socket = open_ends(ZMQ_PUSH, 1)->socket;
     int64_t *body = calloc(1, size);
     /* One message that is not measured. The wait for the connection falls in the warm-up. */
     CHECK(zmq_send(socket, body, size, 0) == size);
-    double start = now(), period = 1.0 / number("rate=");
+    double start = now(), period = number("rate=") ? 1.0 / number("rate=") : 0;
+    int computes = strstr(mode, "age") != NULL;
     for (long sent = 0; sent < count; sent++) {
         while (now() - start < sent * period) sched_yield();
+        if (computes) compute();
         *body = nanoseconds(CLOCK_REALTIME);
         CHECK(zmq_send(socket, body, size, 0) == size);
     }
@@ -197,6 +208,23 @@ static void pull_paced(void) {
         delays[i] = (nanoseconds(CLOCK_REALTIME) - *body) / 1e3;
     }
     report_latency(delays);
+}
+
+/* The end is marked until the receiver has gone, since any one mark may be lost as well. */
+static void push_marked(void) {
+    struct end *end = open_ends(ZMQ_PUSH, 1);
+    send_body(end), send_all(end);
+    for (zmq_pollitem_t input = {NULL, 0, ZMQ_POLLIN, 0}; zmq_poll(&input, 1, 100) == 0;)
+        zmq_send(end->socket, "", 0, ZMQ_DONTWAIT);
+}
+
+static void pull_slowly(void) {
+    struct end *end = open_ends(ZMQ_PULL, 1);
+    CHECK(zmq_msg_recv(&end->message, end->socket, 0) == size);
+    double start = now();
+    for (; end->seen < count && zmq_msg_recv(&end->message, end->socket, 0) == size; end->seen++)
+        if (now() - start < WORKING_SECONDS) compute();
+    printf("%ld %ld\n", count - end->seen, end->seen);
 }
 
 /* Every topic, one after the other. */
@@ -273,6 +301,22 @@ static void echo(int type) {
     }
 }
 
+static void *play(void *role) {
+    int is_timed = number("rate=") || strstr(mode, "age"), may_lose = strstr(mode, "loss") != NULL;
+    if (!strcmp(role, "pull")) return (is_timed ? pull_paced : may_lose ? pull_slowly : pull)(), NULL;
+    if (!strcmp(role, "sub")) return subscribe(), NULL;
+    if (!strcmp(role, "req")) return ask(), NULL;
+    if (!strcmp(role, "dealer")) return ask_ahead(), NULL;
+
+    if (!strcmp(role, "push")) (is_timed ? push_paced : may_lose ? push_marked : push)();
+    else if (!strcmp(role, "pub")) publish();
+    else if (!strcmp(role, "rep")) echo(ZMQ_REP);
+    else if (!strcmp(role, "router")) echo(ZMQ_ROUTER);
+    else fprintf(stderr, "unknown role %s\n", (char *)role), exit(2);
+    while (getchar() != EOF) {} /* stdin closes once all was delivered */
+    return NULL;
+}
+
 int main(int argc, char **argv) {
     if (argc == 2 && !strcmp(argv[1], "--version")) {
         int major, minor, patch;
@@ -280,22 +324,15 @@ int main(int argc, char **argv) {
         return printf("%d.%d.%d\n", major, minor, patch), 0;
     }
     if (argc != 6) return fputs("usage: ROLE ENDPOINT SIZE COUNT WIDTH\n", stderr), 2;
-    const char *role = argv[1];
+    char *role = strtok(argv[1], "+"), *second_role = strtok(NULL, "+");
     endpoint = argv[2], size = atol(argv[3]), count = atol(argv[4]), width = atol(argv[5]);
     mode = getenv("MODE") ? getenv("MODE") : "";
     topics = number("topics="), copy = strstr(mode, "copy") || size <= MAX_INLINE;
     context = zmq_ctx_new();
     if (number("io=")) CHECK(zmq_ctx_set(context, ZMQ_IO_THREADS, number("io=")) == 0);
 
-    if (!strcmp(role, "pull")) return (number("rate=") ? pull_paced : pull)(), 0;
-    if (!strcmp(role, "sub")) return subscribe(), 0;
-    if (!strcmp(role, "req")) return ask(), 0;
-    if (!strcmp(role, "dealer")) return ask_ahead(), 0;
-
-    if (!strcmp(role, "push")) (number("rate=") ? push_paced : push)();
-    else if (!strcmp(role, "pub")) publish();
-    else if (!strcmp(role, "rep")) echo(ZMQ_REP);
-    else if (!strcmp(role, "router")) echo(ZMQ_ROUTER);
-    else return fprintf(stderr, "unknown role %s\n", role), 2;
-    while (getchar() != EOF) {} /* stdin closes once all was delivered */
+    pthread_t thread;
+    if (second_role) CHECK(pthread_create(&thread, NULL, play, second_role) == 0);
+    play(role);
+    fflush(stdout), _exit(0); /* exit() would wait for the other thread's lock on stdin */
 }

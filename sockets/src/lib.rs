@@ -59,6 +59,8 @@ mod routing;
 mod runtime;
 mod socket;
 mod stats;
+#[cfg(test)]
+mod testing;
 mod tuning;
 
 pub use bytes::Bytes;

@@ -13,7 +13,7 @@ use super::{Body, Envelope, Pipe, Pipes, Route};
 use crate::load::{Load, Mark};
 use crate::message::Content;
 use crate::peer::Profile;
-use crate::queue::Queue;
+use crate::queue::{MAX_HEADER, Queue};
 use crate::tuning::{
     LANE_BYTES, LANE_MESSAGES, MOST_LANE_SOURCES, SHORTEST_HALVED_BATCH, SHORTEST_INBOUND_LANE,
     TRIM_BEHIND,
@@ -45,7 +45,10 @@ pub(crate) struct Outbound {
 impl Outbound {
     #[inline(always)]
     pub fn push(&mut self, body: Body<'_>) -> Option<Delivery> {
-        if self.room.is_reached_by(self.run.load()) {
+        // The message that fills a pipe has it written, so that one must take the long way.
+        let most =
+            Load { messages: 1, payload: 0, wire: body.bytes() + MAX_HEADER * body.frames() };
+        if self.room.is_reached_by(self.run.load() + most) {
             return None;
         } else if self.routing_id.is_empty() {
             Envelope::None.write(body, &mut self.run);
@@ -119,8 +122,7 @@ impl Pipes {
         for &id in route.peers() {
             let pipe = &self.slots[id];
             let left = self.send_mark.less(pipe.occupied());
-            // The message that fills a pipe has it written, so that one takes the long way.
-            room.messages = room.messages.min(left.messages.saturating_sub(1));
+            room.messages = room.messages.min(left.messages);
             room.wire = room.wire.min(left.wire);
             // An idle writer would not come for the messages.
             if pipe.outbox.is_empty() || self.conflate_outbound {
@@ -129,6 +131,8 @@ impl Pipes {
         }
         let lane = &mut self.lanes.outbound;
         match route.envelope {
+            // A message for nobody has to be counted.
+            _ if route.peers().is_empty() => return,
             Envelope::None => {}
             Envelope::RoutingId => lane.routing_id.extend_from_slice(body.first_frame()),
             Envelope::Delimited(_) => return,

@@ -17,7 +17,7 @@ use crate::load::Load;
 use crate::message::{Content, Inline};
 use crate::tuning::SHARE_FROM;
 
-const MAX_HEADER: usize = 9;
+pub(crate) const MAX_HEADER: usize = 9;
 
 /// A queued frame.
 pub(crate) struct Frame<'a> {
@@ -305,3 +305,6 @@ impl Queue {
         self.load -= completed;
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
+use tokio::runtime::Builder;
 use zestmq::SocketType::{self, *};
 use zestmq::raw::{self, Quirks, Socket, Switches};
 use zestmq::{Context, Message, Options, PeerId, Subscription};
@@ -137,15 +138,17 @@ impl Player {
     }
 }
 
+/// Also returns how many messages the hub sent and received through lanes.
 fn play(
     (hub, spoke): (SocketType, SocketType),
     topics: &[&[u8]],
     limits: Limits,
     script: &[(usize, Action)],
     has_lanes: bool,
-) -> Vec<Seen> {
-    // Never run, so that nothing happens between the steps.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+) -> (Vec<Seen>, (u64, u64)) {
+    // Never run, so that nothing happens between the steps. No step takes any time either.
+    let runtime = Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
+    let _entered = runtime.enter();
     let context = Context::new();
     let options = |(messages, bytes)| {
         let options = Options::default().context(context.clone()).max_message_size(LARGEST);
@@ -199,7 +202,7 @@ fn play(
         }
         seen.extend(players.iter().map(|player| Seen::Counted(player.socket.stats().into())));
     }
-    seen
+    (seen, players[0].socket.carried_by_lanes())
 }
 
 fn compare(
@@ -208,9 +211,25 @@ fn compare(
     limits: Limits,
     script: &[(usize, Action)],
 ) {
-    let [with, without] = [true, false].map(|lanes| play(types, topics, limits, script, lanes));
+    let [(with, _), (without, carried)] =
+        [true, false].map(|lanes| play(types, topics, limits, script, lanes));
+    assert_eq!(carried, (0, 0));
     for (step, (with, without)) in with.iter().zip(&without).enumerate() {
         assert_eq!(with, without, "{types:?}, at step {step}");
+    }
+}
+
+#[test]
+fn most_of_a_stream_goes_through_them() {
+    let send = Action::Send { count: 200, sizes: [8, 8], has_topic: true, odd_one: usize::MAX };
+    for types @ (hub, _) in HUB_AND_SPOKE {
+        // An XPUB's spoke would send it upstream messages, which have no lane.
+        let (sends, receives) = (!matches!(hub, Pull | Sub), !matches!(hub, Push | Pub | XPub));
+        // The first messages fill the peer's inbox, so that the later ones have to queue.
+        let mut script = Vec::from_iter(receives.then(|| (1, send.clone())));
+        script.extend([(0, send.clone()), (0, send.clone()), (0, Action::Receive(200))]);
+        let (_, (sent, received)) = play(types, &[b""], (200, 0), &script, true);
+        assert_eq!((sent > 150, received > 150), (sends, receives), "{hub}: {sent}, {received}");
     }
 }
 
