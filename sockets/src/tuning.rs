@@ -15,15 +15,15 @@ pub const TIME_SLICE: Duration = Duration::from_micros(500);
 /// A slice that will end in many writes grows by [`WORTH_A_WRITE`] for each, up to this.
 pub const LONGEST_TIME_SLICE: Duration = Duration::from_millis(3);
 /// Ends a slice under tokio's paused clock, after about as many messages as a real one holds.
-pub const RUNS_IN_A_PAUSED_SLICE: u32 = 256;
+pub const RUNS_IN_A_PAUSED_SLICE: u32 = 128;
 /// A few times what a write costs. A caller that computes for this long writes its own messages.
 pub const WORTH_A_WRITE: Duration = Duration::from_micros(50);
-/// The most operations between two readings of the clock. It makes a reading cost a nanosecond an
-/// operation, and bounds how long a loop that slows down goes unnoticed.
-pub const LONGEST_RUN: u32 = 32;
+/// The most operations between two readings of the clock. It makes a reading cost about a
+/// nanosecond an operation, and bounds how long a loop that slows down goes unnoticed.
+pub const LONGEST_RUN: u32 = 64;
 /// A run is this many times shorter than the quick operations before it, so that the clock is
 /// read for every message of a short burst.
-pub const RUN_DIVISOR: u32 = 4;
+pub const RUN_DIVISOR: u32 = 2;
 /// The topics that one hold of the lock adds, removes, replays or searches: about a millisecond.
 pub const TOPICS_IN_A_SLICE: usize = 4096;
 /// A long topic counts as one more for each so many bytes.
@@ -88,6 +88,8 @@ pub const SPIN_READ: usize = KIB;
 pub const WRITE_TURN: usize = MIB;
 /// After this many turns, a caller leaves the rest to the connection's task.
 pub const CALLER_TURNS: usize = 8;
+/// A caller that filled a pipe longer ago than this is no longer streaming.
+pub const STREAMING_GAP: Duration = Duration::from_millis(1);
 
 // CURVE
 

@@ -179,8 +179,9 @@ async fn a_loop_that_slows_down_soon_yields_as_often() {
         pull.recv().await.unwrap();
         compute(MS / 10);
     };
+    // The clock is read at least every 64 operations.
     let most = most_steps_in_a_poll(200, step).await;
-    assert!(most <= 50, "{most}");
+    assert!(most <= 64 + 50, "{most}");
 }
 
 async fn a_loop_of_send_and_try_recv_serves_a_new_subscriber() {

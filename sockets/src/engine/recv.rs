@@ -15,8 +15,8 @@ type Taken = Result<Message, &'static RecvError>;
 impl Core {
     /// With a waker, `Empty` means that it will be woken to try again.
     #[inline(never)]
-    fn take(&self, waiter: &mut Waiter, waker: Option<&Waker>) -> Taken {
-        let mut state = lock(&self.state);
+    fn take<'w>(&self, waiter: &mut Waiter, waker: impl Into<Option<&'w Waker>>) -> Taken {
+        let (waker, mut state) = (waker.into(), lock(&self.state));
         if state.must_yield(waiter, waker.is_some()) {
             drop(state);
             waker.into_iter().for_each(yield_to_runtime);
@@ -72,7 +72,7 @@ impl Core {
         waiter: &mut Waiter,
         waker: &Waker,
     ) -> Poll<Result<Message, RecvError>> {
-        match self.take(waiter, Some(waker)).map_err(|error| *error) {
+        match self.take(waiter, waker).map_err(|error| *error) {
             Err(RecvError::Empty) => Poll::Pending,
             outcome => Poll::Ready(outcome),
         }

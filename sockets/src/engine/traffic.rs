@@ -12,6 +12,8 @@ use crate::queue::Queue;
 #[derive(Clone, Copy)]
 pub(crate) struct Orders {
     pub write: bool,
+    /// Another thread writes its own batches, and may need this core.
+    pub yield_core: bool,
     /// How much to read at once, or `None` while the inbox is full.
     pub read: Option<usize>,
     /// Everything is written, and the connection should close.
@@ -22,6 +24,7 @@ impl State {
     /// Returns `None` once the connection has lost the pipe. `waker` fires when the orders change.
     pub fn orders(&mut self, id: PeerId, waker: &Waker) -> Option<Orders> {
         let read_size = self.pipes.read_size();
+        let is_streaming = self.pipes.take_streaming_caller();
         let pipe = self.pipes.get_mut(id)?;
         let link = pipe.link.as_mut()?;
         if link.waker.as_ref().is_none_or(|stored| !stored.will_wake(waker)) {
@@ -29,7 +32,7 @@ impl State {
         }
         let write = link.flushed != Flushed::Everything || pipe.has_output();
         let read = pipe.wants_input().then_some(read_size);
-        Some(Orders { write, read, hang_up: pipe.is_done() })
+        Some(Orders { write, yield_core: is_streaming && write, read, hang_up: pipe.is_done() })
     }
 
     /// Records what was handed on. Returns whether the connection has more to do.

@@ -114,6 +114,9 @@ impl<'a> Connection<'a> {
         let Owner { core, id, .. } = self.owner;
         let orders = core.with(|state| state.orders(*id, cx.waker()));
         let orders = orders.filter(|orders| !orders.hang_up).ok_or(Cause::Closed)?;
+        if orders.yield_core {
+            std::thread::yield_now();
+        }
         if orders.write {
             self.write(cx)?;
         }

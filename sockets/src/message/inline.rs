@@ -7,11 +7,13 @@ pub(crate) const CAPACITY: usize = 96;
 const HEADER: usize = 2;
 const MORE: u8 = 1;
 
+// Aligned, because a vector store that straddles two pages doubles the cost of a receive.
 #[derive(Clone, Copy)]
+#[repr(C, align(16))]
 pub(crate) struct Inline {
+    wire: [u8; CAPACITY],
     len: u16,
     frames: u16,
-    wire: [u8; CAPACITY],
 }
 
 impl Inline {

@@ -116,11 +116,11 @@ pub(crate) trait Pattern: Any + Send {
 
     // No pattern overrides the rest. They are methods so that each gets its own compiled copy.
 
-    /// Queues the whole message or nothing.
+    /// Queues the whole message or nothing. `body` is borrowed because copying it stalls the CPU.
     fn send(
         &mut self,
         pipes: &mut Pipes,
-        body: Body<'_>,
+        &body: &Body<'_>,
         occasion: Occasion,
     ) -> Result<Delivery, Refusal> {
         let route = self.route(pipes, Some(body))?;

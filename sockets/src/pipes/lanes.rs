@@ -53,13 +53,15 @@ impl Outbound {
         } else if self.routing_id.is_empty() {
             Envelope::None.write(body, &mut self.run);
         } else {
-            self.push_addressed(body)?;
+            let Body::Message(message) = body else { return None };
+            self.push_addressed(message)?;
         }
         Some(Delivery::new(self.destinations.len(), 0))
     }
 
     #[inline(never)]
-    fn push_addressed(&mut self, body: Body<'_>) -> Option<()> {
+    fn push_addressed(&mut self, message: &Message) -> Option<()> {
+        let body = Body::Message(message);
         (body.first_frame() == self.routing_id)
             .then(|| _ = Envelope::RoutingId.write(body, &mut self.run))
     }

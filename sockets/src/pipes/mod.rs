@@ -9,6 +9,7 @@ mod patience;
 mod pipe;
 mod rotation;
 mod route;
+mod streaming;
 mod waiters;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
@@ -32,6 +33,7 @@ use crate::options::or_unlimited;
 use crate::{Cause, DropReason, Endpoint, Options, PeerId, Stats};
 use lanes::Lanes;
 use pipe::Work;
+use streaming::StreamingCaller;
 use waiters::Waiters;
 
 #[derive(Default)]
@@ -100,6 +102,7 @@ pub(crate) struct Pipes {
     backlog: usize,
     /// About how many connections have been woken to write, and have not yet done so.
     woken_writers: u32,
+    streaming: Option<StreamingCaller>,
     /// The traffic of pipes that are gone, and of no pipe.
     totals: Stats,
     unreported_drops: u64,

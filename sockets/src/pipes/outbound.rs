@@ -64,8 +64,12 @@ impl Pipes {
     fn choose_writer(&mut self, id: PeerId, was_idle: bool, is_urgent: bool) {
         let pipe = &mut self.slots[id];
         let is_awaited = was_idle && mem::take(&mut pipe.answer_due) && pipe.inbox.is_empty();
-        let is_for_caller = is_urgent || is_awaited || !self.is_below_hwm(&self.slots[id]);
-        if !(is_for_caller && self.write_now(id)) && was_idle {
+        let is_full = !self.is_below_hwm(&self.slots[id]);
+        if (is_urgent || is_awaited || is_full) && self.write_now(id) {
+            if is_full {
+                self.note_streaming_caller();
+            }
+        } else if was_idle {
             let waker = self.slots[id].link.as_mut().map(|link| &mut link.waker);
             if let Some(waker) = waker.filter(|waker| waker.is_some()) {
                 self.woken_writers = self.woken_writers.saturating_add(1);

@@ -76,45 +76,49 @@ impl Link {
 }
 
 /// A `connect` has one pipe for all its connections; an accepted connection has its own.
+// In this order, so that a send to one of many peers touches few cache lines.
+#[repr(C)]
 pub(crate) struct Pipe {
     pub id: PeerId,
+    /// The last fan-out that reached it.
+    pub stamp: u64,
+    /// What the writer has taken from the outbox and not yet written.
+    pub(super) in_flight: Load,
+    /// Room that is promised to waiting senders and to permits.
+    pub(super) reserved: Load,
+    /// How many messages have ever entered the outbox.
+    pub(super) enqueued: u64,
+    pub outbox: Queue,
+    pub stats: Stats,
+
     pub origin: Arc<Origin>,
-    pub(super) stage: Stage,
     pub link: Option<Link>,
     /// Why the link was taken away, until the connection hands the pipe back.
     pub disconnect_cause: Option<Cause>,
     /// The task that dials or shakes hands for it.
     pub owner: Option<Waker>,
     pub(super) linger_until: Option<Instant>,
-    pub(super) work: Work,
-    pub stats: Stats,
 
-    pub outbox: Queue,
     /// Subscriptions, probes and welcomes: for this connection only, and outside the HWM.
     pub control: Queue,
-    /// The outbox is usable without a connection.
-    pub keeps_queue: bool,
-    /// What the writer has taken from the outbox and not yet written.
-    pub(super) in_flight: Load,
-    /// Why that must not be requeued when the connection ends.
-    pub(super) drop_in_flight: Option<DropReason>,
-    /// Room that is promised to waiting senders and to permits.
-    pub(super) reserved: Load,
-    /// The send under way has a reservation here.
-    pub(super) is_claimed: bool,
-    /// How many messages have ever entered the outbox.
-    pub(super) enqueued: u64,
     /// The value of `enqueued` when the writer took what is in flight.
     pub(super) batch_end: u64,
     /// The value of `enqueued` after the latest last values, and their size on the wire.
     pub(super) last_values: (u64, usize),
-    pub in_send_rotation: bool,
-    /// The last fan-out that reached it.
-    pub stamp: u64,
 
     pub inbox: Queue,
     /// The messages at the front of the inbox that came on earlier connections.
     pub(super) leftovers: Option<Box<Leftovers>>,
+
+    pub(super) stage: Stage,
+    pub(super) work: Work,
+    /// The outbox is usable without a connection.
+    pub keeps_queue: bool,
+    /// Why what is in flight must not be requeued when the connection ends.
+    pub(super) drop_in_flight: Option<DropReason>,
+    /// The send under way has a reservation here.
+    pub(super) is_claimed: bool,
+    pub in_send_rotation: bool,
     /// Whether received messages carry their sender's profile.
     pub describes: bool,
     pub(super) paused: bool,

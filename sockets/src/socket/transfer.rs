@@ -1,7 +1,7 @@
 //! Sending and receiving.
 
 use std::future::poll_fn;
-use std::mem;
+use std::mem::{self, ManuallyDrop};
 use std::task::{Poll, ready};
 
 use super::Socket;
@@ -13,7 +13,24 @@ use crate::{Closed, Delivery, IntoMessage, Message, RecvError, SendError};
 /// What a caller gave to a send. A small lone frame is made a message only to be handed back.
 pub(crate) enum Outgoing<M> {
     Frame(M),
-    Message(Message),
+    Message(Held),
+}
+
+/// A message whose destructor is not inlined. That lets a send future's destructor be.
+pub(crate) struct Held(ManuallyDrop<Message>);
+
+impl Held {
+    #[inline]
+    fn take(&mut self) -> Message {
+        mem::take(&mut *self.0)
+    }
+}
+
+impl Drop for Held {
+    #[inline(never)]
+    fn drop(&mut self) {
+        self.take();
+    }
 }
 
 impl<M: IntoMessage> Outgoing<M> {
@@ -21,7 +38,7 @@ impl<M: IntoMessage> Outgoing<M> {
     pub fn new(message: M) -> Self {
         match message.as_lone_frame().and_then(Body::small_frame) {
             Some(_) => Self::Frame(message),
-            None => Self::Message(message.into()),
+            None => Self::Message(Held(ManuallyDrop::new(message.into()))),
         }
     }
 
@@ -29,14 +46,14 @@ impl<M: IntoMessage> Outgoing<M> {
     pub fn body(&self) -> Body<'_> {
         match self {
             Self::Frame(frame) => Body::Frame(frame.as_lone_frame().unwrap_or_default()),
-            Self::Message(message) => Body::Message(message),
+            Self::Message(message) => Body::Message(&message.0),
         }
     }
 
     pub fn take_message(&mut self) -> Message {
-        match mem::replace(self, Self::Message(Message::new())) {
+        match mem::replace(self, Self::Message(Held(ManuallyDrop::default()))) {
             Self::Frame(frame) => frame.into(),
-            Self::Message(message) => message,
+            Self::Message(mut message) => message.take(),
         }
     }
 
