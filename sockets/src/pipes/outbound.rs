@@ -43,6 +43,7 @@ impl Pipes {
     ) {
         let pipe = &mut self.slots[id];
         let load = envelope.write(body, &mut pipe.outbox);
+        pipe.outbox.prefetch(load);
         pipe.note_enqueued(load);
         let was_idle = pipe.queued().messages == 1;
         if was_idle || is_urgent || self.send_mark.is_reached_by(pipe.occupied()) {

@@ -6,7 +6,7 @@ use std::{iter, mem};
 use bytes::{Buf, Bytes};
 
 use super::Buffer;
-use crate::tuning::{CHUNK, SLICE_FROM};
+use crate::tuning::{CHUNK, LONGEST_PREFETCHING_PUSH, PREFETCHED, SLICE_FROM};
 
 /// An empty rope keeps this much, so that small exchanges never allocate.
 const KEPT_WHEN_EMPTY: usize = 256;
@@ -69,6 +69,23 @@ impl Rope {
         let needed = self.tail.len() + extra;
         let expected = needed.max(self.last_burst).max(KEPT_WHEN_EMPTY).next_power_of_two();
         self.tail.grow_to(expected.min(CHUNK).max(needed));
+    }
+
+    /// After a small push of `pushed` bytes, now and then writes ahead to bring memory into cache.
+    ///
+    /// Pushes to many queues in turn defeat the CPU's prefetching, and releasing a lock waits for
+    /// each miss. Misses that come together overlap.
+    #[inline(always)]
+    pub fn prefetch(&mut self, pushed: usize) {
+        #[inline(never)]
+        fn write_ahead(tail: &mut Vec<u8>) {
+            let len = tail.len();
+            tail.resize(tail.capacity().min(len + PREFETCHED + LONGEST_PREFETCHING_PUSH), 0);
+            tail.truncate(len);
+        }
+        if self.tail.len() % PREFETCHED < pushed && pushed <= LONGEST_PREFETCHING_PUSH {
+            write_ahead(&mut self.tail);
+        }
     }
 
     #[inline]
