@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 /// A scope for `inproc://` names: sockets meet only if their
@@ -44,3 +45,7 @@ impl PartialEq for Context {
 }
 
 impl Eq for Context {}
+
+// The directory is behind a lock, and no foreign code runs under that.
+impl UnwindSafe for Context {}
+impl RefUnwindSafe for Context {}

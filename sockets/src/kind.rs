@@ -85,6 +85,11 @@ impl Definition {
         self.abilities.contains(&ability)
     }
 
+    /// Whether anything that a peer sends matters to it: messages, or at least subscriptions.
+    pub fn listens(&self) -> bool {
+        self.has(Ability::Receives) || self.has(Ability::Publishes)
+    }
+
     pub fn socket_type(&self) -> Option<SocketType> {
         let Framing::Zmtp(socket_type) = self.framing else { return None };
         Some(socket_type)
@@ -116,7 +121,7 @@ macro_rules! kinds {
 }
 
 kinds! {
-    Push = pattern::Push::default(), Sends -> (), [Deals, Conflates];
+    Push = pattern::Dealer::default(), Sends -> (), [Deals, Conflates];
     Pull = pattern::Pull, [Receives, Conflates];
     Pub = Publisher::new(false), Sends -> Delivery, [Publishes, Routes, Conflates], ConnectsOnce;
     Sub = Subscriber::new(true), [Receives, Subscribes, Conflates], ConnectsOnce;

@@ -70,8 +70,13 @@ impl Mark {
     }
 
     #[inline]
-    pub fn is_at_least_twice(self, load: Load) -> bool {
-        load.messages <= self.messages / 2 && load.wire <= self.wire / 2
+    pub fn is_exceeded_by(self, load: Load) -> bool {
+        load.messages > self.messages || load.wire > self.wire
+    }
+
+    #[inline]
+    pub fn half(self) -> Self {
+        Self { messages: self.messages / 2, wire: self.wire / 2 }
     }
 
     /// What is left below it.

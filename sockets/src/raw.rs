@@ -146,7 +146,7 @@ impl Socket {
 
     /// Whether a message that starts with this frame would be accepted. Room only grows until the
     /// caller sends, so that stays true unless a peer leaves.
-    pub fn reserve(&self, first_frame: &[u8]) -> Result<(), Refusal> {
+    pub fn check_send(&self, first_frame: &[u8]) -> Result<(), Refusal> {
         self.core.with(|state| state.check_send(Some(first_frame)))
     }
 

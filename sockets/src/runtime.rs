@@ -28,7 +28,8 @@ pub enum IoRuntime {
     /// so [close](crate::Socket::close) the socket before exiting. The socket's futures then work
     /// on any executor.
     Background,
-    /// This runtime, which needs its I/O and time drivers, and a thread that drives it.
+    /// This runtime, which needs its I/O and time drivers, and a thread that drives it. A socket
+    /// whose endpoints are on several runtimes stops working when any of them shuts down.
     Named(Handle),
 }
 

@@ -16,6 +16,8 @@ pub const TIME_SLICE: Duration = Duration::from_micros(500);
 pub const LONGEST_TIME_SLICE: Duration = Duration::from_millis(3);
 /// Ends a slice under tokio's paused clock, after about as many messages as a real one holds.
 pub const RUNS_IN_A_PAUSED_SLICE: u32 = 128;
+/// tokio takes a turn every 61 polls. After this many without one, another executor has the thread.
+pub const MOST_POLLS_IN_VAIN: u32 = 256;
 /// A few times what a write costs. A caller that computes for this long writes its own messages.
 pub const WORTH_A_WRITE: Duration = Duration::from_micros(50);
 /// The most operations between two readings of the clock. It makes a reading cost about a

@@ -19,6 +19,10 @@ both_flavours!(
     a_loop_that_slows_down_soon_yields_as_often,
     a_loop_of_send_and_try_recv_serves_a_new_subscriber,
     a_branch_that_waits_does_not_excuse_the_one_that_is_ready,
+    a_yield_costs_a_branch_its_priority_only_once,
+    a_caller_that_ignores_yields_still_gets_its_messages,
+    another_executor_inside_a_task_does_not_wait_for_a_turn,
+    a_send_after_a_flushed_burst_and_a_computation_is_written_at_once,
     a_loop_of_try_send_and_flush_yields,
     busy_loops_in_one_task_all_get_turns,
     lossy_senders_soon_give_up_on_a_stalled_peer,
@@ -321,4 +325,58 @@ fn a_slow_subscriber_does_not_set_the_pace_of_a_lossy_publisher() {
         let dropped = publisher.stats().dropped().messages();
         assert!(dropped > 500, "{dropped}");
     });
+}
+
+async fn a_yield_costs_a_branch_its_priority_only_once() {
+    let (_, pull) = backlog(50, &Place::inproc()).await;
+    let working = spawn(async move {
+        let (mut received, mut losses) = (0, 0);
+        while received < 50 {
+            tokio::select! {
+                biased;
+                _ = pull.recv() => (received, losses) = (received + 1, 0),
+                () = async {} => losses += 1,
+            }
+            assert!(losses <= 1);
+            compute(MS / 10);
+        }
+    });
+    working.await.unwrap();
+}
+
+async fn a_caller_that_ignores_yields_still_gets_its_messages() {
+    let (_, pull) = backlog(20, &Place::inproc()).await;
+    let attempt = move |_| {
+        compute(MS);
+        futures::FutureExt::now_or_never(pull.recv())
+    };
+    assert_eq!(spawn(async move { (0..40).filter_map(attempt).count() }).await.unwrap(), 20);
+}
+
+async fn another_executor_inside_a_task_does_not_wait_for_a_turn() {
+    let (push, pull) = backlog(0, &Place::inproc()).await;
+    let working = spawn(async move {
+        for _ in 0..20 {
+            compute(MS);
+            futures::executor::block_on(async {
+                push.send("job").await.unwrap();
+                push.flush().await.unwrap();
+                pull.recv().await.unwrap();
+            });
+        }
+    });
+    working.await.unwrap();
+}
+
+async fn a_send_after_a_flushed_burst_and_a_computation_is_written_at_once() {
+    let (push, _) = backlog(0, &Place::tcp()).await;
+    for _ in 0..5 {
+        for _ in 0..300 {
+            push.send("burst").await.unwrap();
+        }
+        push.flush().await.unwrap();
+        compute(2 * MS);
+        push.send("result").await.unwrap();
+        assert_eq!(push.stats().queued().messages(), 0);
+    }
 }

@@ -159,3 +159,14 @@ fn a_runtime_that_has_already_gone_is_refused() {
     let push = Push::with_options(on(spare_runtime().handle().clone()));
     assert!(matches!(push.connect(Place::tcp()), Err(AttachError::NoRuntime)));
 }
+
+#[tokio::test]
+async fn naming_a_runtime_that_has_gone_fails_only_that_call() {
+    let (push, pull, gone) = (Push::new(), Pull::new(), spare_runtime());
+    join(&pull, &push, &Place::tcp()).await;
+    push.set_options(on(gone.handle().clone()));
+    std::thread::spawn(|| drop(gone)).join().unwrap();
+    assert!(matches!(push.connect(Place::tcp()), Err(AttachError::NoRuntime)));
+    push.send("job").await.unwrap();
+    assert_eq!(zestmq_tests::recv(&pull).await, frames(["job"]));
+}

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use futures::StreamExt;
 use tokio::task::{spawn, yield_now};
-use zestmq::{Dealer, Options, Pull, Push, Router};
+use zestmq::{Dealer, Options, Pull, Push, RecvError, Rep, Req, Router};
 use zestmq_tests::{Place, both_flavours, frames, number, numbered, recv, until};
 
 use crate::{cramped, join, pipeline, tcp_and_inproc};
@@ -20,6 +20,9 @@ both_flavours!(
     a_message_wakes_one_receiver_and_that_is_the_oldest,
     a_cancelled_receiver_passes_its_wake_up_on,
     an_abandoned_stream_takes_no_wake_up_from_a_receiver,
+    an_abandoned_sink_keeps_no_room,
+    a_sink_waits_for_a_first_endpoint,
+    a_second_receiver_of_a_req_learns_that_the_reply_is_taken,
 );
 
 #[derive(Default)]
@@ -177,4 +180,36 @@ async fn an_abandoned_stream_takes_no_wake_up_from_a_receiver() {
     let receiver = Parked::new(pull.recv()).await;
     push.send("job").await.unwrap();
     receiver.finish().await.unwrap();
+}
+
+async fn an_abandoned_sink_keeps_no_room() {
+    for place in tcp_and_inproc() {
+        let (mut push, pull) = (Push::with_options(cramped()), Pull::new());
+        push.connect(&place).unwrap();
+        push.try_send("0").unwrap();
+        drop(Parked::new(futures::SinkExt::send(&mut push, "1".into())).await);
+        pull.bind(&place).await.unwrap();
+        assert_eq!([recv(&pull).await, recv(&pull).await], [frames(["0"]), frames(["1"])]);
+        push.send("2").await.unwrap();
+        assert_eq!(recv(&pull).await, frames(["2"]));
+    }
+}
+
+async fn a_sink_waits_for_a_first_endpoint() {
+    let (push, pull) = (Push::new(), Pull::new());
+    let mut sink = push.clone();
+    let sending = Parked::new(futures::SinkExt::send(&mut sink, "job".into())).await;
+    join(&pull, &push, &Place::tcp()).await;
+    sending.finish().await.unwrap();
+    assert_eq!(recv(&pull).await, frames(["job"]));
+}
+
+async fn a_second_receiver_of_a_req_learns_that_the_reply_is_taken() {
+    let (req, rep) = (Req::new(), Rep::new());
+    join(&rep, &req, &Place::inproc()).await;
+    req.send("question").await.unwrap();
+    let (first, second) = (Parked::new(req.recv()).await, Parked::new(req.recv()).await);
+    rep.send(rep.recv().await.unwrap()).await.unwrap();
+    first.finish().await.unwrap();
+    assert_eq!(second.finish().await, Err(RecvError::OutOfTurn));
 }

@@ -26,7 +26,7 @@ impl State {
         mem::take(&mut self.bindings).into_iter().for_each(|binding| self.stop(binding));
         let ids = self.pipes.ids(|_| true);
         self.close_pipes(&ids, failure != Refusal::Closed);
-        self.pipes.wake_everyone();
+        self.pipes.wake_for_change();
         self.pipes.wake_receivers(usize::MAX);
         self.pipes.wake(WakeReason::Closing);
         self.pipes.wake(WakeReason::Housekeeping);

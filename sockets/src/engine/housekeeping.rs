@@ -1,6 +1,7 @@
 //! The socket's own task. It does the work that patterns put off, ends linger times, and by being
 //! dropped shows that its runtime has shut down.
 
+use std::future::pending;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -8,7 +9,8 @@ use std::task::{Context, Poll};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::{Core, State, Waiter, yield_to_runtime};
+use super::{Core, State, Waiter, timeslice, yield_to_runtime};
+use crate::AttachError;
 use crate::pipes::WakeReason;
 
 struct Housekeeping {
@@ -24,17 +26,34 @@ enum Next {
 }
 
 impl Core {
-    /// Does nothing if the task runs there already.
-    pub(super) fn start_housekeeping(self: &Arc<Self>, runtime: &Handle) {
-        let is_new = self.with(|State { runtimes, .. }| {
-            let is_new = !runtimes.contains(&runtime.id());
-            runtimes.extend(is_new.then(|| runtime.id()));
-            is_new
-        });
-        if is_new {
+    /// Does nothing if the task runs there already. Fails if that runtime has shut down.
+    pub(super) fn start_housekeeping(
+        self: &Arc<Self>,
+        runtime: &Handle,
+    ) -> Result<(), AttachError> {
+        let is_new = |state: &mut State| state.runtimes.iter().all(|it| it.id() != runtime.id());
+        if !self.with(is_new) {
+            return Ok(());
+        }
+        // Such a runtime drops a task at once, which must not end the socket's other connections.
+        let probe = runtime.spawn(pending::<()>());
+        if probe.is_finished() {
+            return Err(AttachError::NoRuntime);
+        }
+        probe.abort();
+        if self.with(|state| is_new(state).then(|| state.runtimes.push(runtime.clone()))).is_some()
+        {
             let core = Arc::clone(self);
             runtime.spawn(Housekeeping { core, waiter: Waiter::default(), timer: None });
         }
+        Ok(())
+    }
+}
+
+impl State {
+    /// One on which it has a bind or a connect.
+    pub fn runtime(&self) -> Option<Handle> {
+        self.runtimes.first().cloned()
     }
 }
 
@@ -43,6 +62,7 @@ impl Future for Housekeeping {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let Self { core, waiter, timer } = self.get_mut();
+        timeslice::recognise_task_waker(cx.waker());
         let next = core.with(|state| {
             // Being woken by its own work would keep the runtime from its timers.
             state.leave(waiter);

@@ -32,7 +32,7 @@ impl Core {
         let is_default = matches!(options.io_runtime, IoRuntime::Current);
         let runtime = if is_default { &default_runtime } else { &options.io_runtime };
         let runtime = runtime.handle().ok_or(AttachError::NoRuntime)?;
-        self.start_housekeeping(&runtime);
+        self.start_housekeeping(&runtime)?;
         self.with(|state| {
             state.check_attach()?;
             if is_default {
@@ -146,7 +146,7 @@ impl State {
             }
             self.pattern.joined(&mut self.pipes, id);
             self.pattern.offer_room(&mut self.pipes, id);
-            self.pipes.wake_everyone();
+            self.pipes.wake_for_change();
         }
         Ok(())
     }
@@ -160,7 +160,7 @@ impl State {
         let cause = pipes[id].disconnect_cause.take().unwrap_or(Cause::Closed);
         pattern.detached(pipes, id);
         pattern.offer_room(pipes, id);
-        pipes.wake_everyone();
+        pipes.wake_for_change();
         pipes.wake_owner(id);
         cause
     }
@@ -171,6 +171,6 @@ impl State {
         self.pattern.close(&mut self.pipes, id);
         self.pattern.detached(&mut self.pipes, id);
         self.pipes.set_stage(id, Stage::Ended);
-        self.pipes.wake_everyone();
+        self.pipes.wake_for_change();
     }
 }

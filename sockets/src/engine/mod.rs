@@ -48,6 +48,7 @@ pub(crate) struct State {
     /// Introduce this socket to each new peer with an empty frame.
     pub probes: bool,
     pub quirks: Quirks,
+    listens: bool,
     bindings: Vec<Binding>,
     size_limits: SizeLimits,
     pace: Pace,
@@ -55,7 +56,7 @@ pub(crate) struct State {
     /// What [`IoRuntime::Current`] means for this socket.
     default_runtime: IoRuntime,
     /// Those that run its housekeeping task.
-    runtimes: Vec<tokio::runtime::Id>,
+    runtimes: Vec<tokio::runtime::Handle>,
     /// Why it has stopped working, if it has: `Closed` or `NoRuntime`.
     failure: Option<Refusal>,
     /// How many messages had been dropped when closing began.
@@ -72,6 +73,7 @@ impl Core {
             routing_id: Bytes::new(),
             probes: false,
             quirks: Quirks::default(),
+            listens: kind.listens(),
             bindings: Vec::new(),
             size_limits: SizeLimits::new(kind, &options),
             pace: Pace::new(matches!(runtime, IoRuntime::Current)),
@@ -140,7 +142,7 @@ impl Core {
     pub fn configure<P: Pattern>(&self, change: impl FnOnce(&mut P)) {
         self.with_pattern(|pattern, pipes| {
             change(pattern);
-            pipes.wake_everyone();
+            pipes.wake_for_change();
             pipes.wake_receivers(usize::MAX);
         });
     }
@@ -192,6 +194,6 @@ impl State {
                 self.pattern.readable(&mut self.pipes, id, 0);
             }
         }
-        self.pipes.wake_everyone();
+        self.pipes.wake_for_change();
     }
 }

@@ -36,9 +36,16 @@ impl Pace {
         Self { is_cooperative, ..Self::default() }
     }
 
+    /// Has the next operation read the clock, since after a wait or a write the pace may change.
+    #[inline]
+    pub fn end_run(&mut self) {
+        self.left = [0; 2];
+    }
+
     /// Leaves the time of a write, or of the wait for one, out of the next pause.
     pub fn note_write(&mut self) {
         self.slow_from = Some(Instant::now() + WORTH_A_WRITE);
+        self.end_run();
     }
 
     /// Whether the last send came from a task that computes between them.

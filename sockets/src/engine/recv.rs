@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::sync::MutexGuard;
 use std::task::{Poll, Waker};
 
-use super::{Core, State, Waiter, Waiting, unlock, yield_to_runtime};
+use super::{Core, State, Waiter, Waiting, timeslice, unlock};
 use crate::pipes::{Refusal, WakeReason};
 use crate::queue::Queue;
 use crate::{Message, RecvError, lock};
@@ -19,7 +19,7 @@ impl Core {
         let (waker, mut state) = (waker.into(), lock(&self.state));
         if state.must_yield(waiter, waker.is_some()) {
             drop(state);
-            waker.into_iter().for_each(yield_to_runtime);
+            waker.into_iter().for_each(timeslice::end_slice);
             return Err(&RecvError::Empty);
         }
         match state.pipes.lanes.inbound.take(Queue::pop_small) {
@@ -47,6 +47,7 @@ impl Core {
             }
             (Err(RecvError::Empty), Some(waker)) => {
                 state.pipes.wait_for_message(&mut waiter.ticket, waker);
+                state.pace.end_run();
             }
             (Ok(_), _) => {
                 state.leave(waiter);

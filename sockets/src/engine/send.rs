@@ -62,7 +62,8 @@ impl Core {
         let (waker, mut state) = (waker.into(), lock(&self.state));
         if state.must_yield(waiter, waker.is_some()) {
             drop(state);
-            return yield_and_retry(waker);
+            waker.into_iter().for_each(timeslice::end_slice);
+            return Err(Refusal::Full);
         }
         let outcome = if waiter.ticket.is_some() || state.size_limits.check(body.into()).is_err() {
             state.send_in_line(body.into(), waiter, waker.is_some())
@@ -102,7 +103,11 @@ impl Core {
         if unlock(state) && is_computing {
             timeslice::release_woken_task();
         }
-        if outcome == Err(Refusal::Stalled) { yield_and_retry(waker) } else { outcome }
+        if outcome == Err(Refusal::Stalled) {
+            waker.into_iter().for_each(yield_to_runtime);
+            return Err(Refusal::Full);
+        }
+        outcome
     }
 
     #[inline]
@@ -185,11 +190,6 @@ impl Core {
             Refusal::NoRuntime => SendError::NoRuntime(message),
         }
     }
-}
-
-fn yield_and_retry(waker: Option<&Waker>) -> Result<Delivery, Refusal> {
-    waker.into_iter().for_each(yield_to_runtime);
-    Err(Refusal::Full)
 }
 
 impl State {

@@ -3,18 +3,25 @@
 //! tokio's own budget counts 128 operations: too few for a batch, and far too many for a task that
 //! computes between them. So the budget is time. It belongs to the thread, since one task may use
 //! many sockets, and only a real turn of the runtime renews it.
+//!
+//! A yield is only a request. `select!` may take another branch instead, and another executor that
+//! runs inside a task keeps the runtime from any turn. Neither must keep the caller from its socket.
 
 use std::cell::Cell;
 use std::pin::pin;
-use std::sync::Arc;
+use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::task::{Context, Wake, Waker};
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, RawWakerVTable, Wake, Waker};
 use std::time::Duration;
 
 use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::task::coop;
 use tokio::time::Instant;
 
-use crate::tuning::{LONGEST_TIME_SLICE, RUNS_IN_A_PAUSED_SLICE, TIME_SLICE, WORTH_A_WRITE};
+use crate::tuning::{
+    LONGEST_TIME_SLICE, MOST_POLLS_IN_VAIN, RUNS_IN_A_PAUSED_SLICE, TIME_SLICE, WORTH_A_WRITE,
+};
 
 /// Names one turn of one thread's runtime.
 pub(super) type Turn = u64;
@@ -37,17 +44,29 @@ struct Slice {
     is_watched: bool,
     /// The latest reading of the clock, and how often that has been repeated.
     reading: (Instant, u32),
+    /// An operation has been told to yield.
+    is_over: bool,
+    /// How often one has been polled again since, with no turn in between.
+    polls_in_vain: u32,
 }
 
 struct Thread {
     turns: Arc<Turns>,
     slice: Cell<Option<Slice>>,
+    /// The operation that is about to yield is the one that finds out whether a turn can come.
+    is_probing: Cell<bool>,
 }
+
+/// What the wakers of tokio's own tasks look like.
+static TASK_WAKER: OnceLock<&RawWakerVTable> = OnceLock::new();
 
 thread_local! {
     // Threads start from different numbers, because a task may resume on another.
-    static THREAD: Thread =
-        Thread { turns: Arc::new(Turns(fastrand::u64(..).into())), slice: Cell::new(None) };
+    static THREAD: Thread = Thread {
+        turns: Arc::new(Turns(fastrand::u64(..).into())),
+        slice: Cell::new(None),
+        is_probing: Cell::new(false),
+    };
 }
 
 impl Thread {
@@ -63,17 +82,36 @@ impl Thread {
 
     fn begin(&self, now: Instant, length: Duration, is_watched: bool) -> Slice {
         let turn = if is_watched { self.watch() } else { self.turn() };
-        Slice { turn, due: now + length, is_watched, reading: (now, 0) }
+        Slice {
+            turn,
+            due: now + length,
+            is_watched,
+            reading: (now, 0),
+            is_over: false,
+            polls_in_vain: 0,
+        }
     }
 
     #[inline]
     fn is_over(&self, now: Instant, writers: u32, yielded: &mut Option<Turn>) -> bool {
         let turn = self.turn();
-        let has_resumed = yielded.take().is_some_and(|then| then != turn);
+        let has_resumed = yielded.take().map(|then| then != turn);
         let slice = match self.slice.get().filter(|slice| slice.turn == turn) {
             // A slice of its own, or the first of several loops in one task would take them all.
-            _ if has_resumed => self.begin(now, TIME_SLICE, true),
+            _ if has_resumed == Some(true) => self.begin(now, TIME_SLICE, true),
             None => self.begin(now, TIME_SLICE / 2, false),
+            Some(slice) if slice.polls_in_vain >= MOST_POLLS_IN_VAIN => {
+                self.begin(now, TIME_SLICE, true)
+            }
+            Some(slice) if slice.is_over => {
+                let is_in_vain = has_resumed == Some(false);
+                if is_in_vain && slice.polls_in_vain == 0 {
+                    spend_tokios_budget();
+                }
+                *yielded = Some(turn);
+                self.is_probing.set(is_in_vain);
+                Slice { polls_in_vain: slice.polls_in_vain + u32::from(is_in_vain), ..slice }
+            }
             Some(slice) => {
                 let repeats = if now == slice.reading.0 { slice.reading.1 + 1 } else { 0 };
                 let is_paused = repeats >= RUNS_IN_A_PAUSED_SLICE;
@@ -86,9 +124,10 @@ impl Thread {
                     let length = WORTH_A_WRITE.saturating_mul(writers).min(LONGEST_TIME_SLICE);
                     if is_paused || now >= slice.due + length.saturating_sub(TIME_SLICE) {
                         *yielded = Some(turn);
+                        self.is_probing.set(true);
                         self.watch();
                     }
-                    slice
+                    Slice { is_over: yielded.is_some(), ..slice }
                 }
             }
         };
@@ -98,10 +137,47 @@ impl Thread {
 }
 
 /// Whether this thread has been kept from its runtime for long enough, given how many `writers`
-/// its next turn will run. If so, the operation that owns `yielded` must [`yield_to_runtime`].
+/// its next turn will run. If so, the operation that owns `yielded` must [`end_slice`].
 #[inline]
 pub(super) fn is_over(now: Instant, writers: u32, yielded: &mut Option<Turn>) -> bool {
     THREAD.try_with(|thread| thread.is_over(now, writers, yielded)) == Ok(true)
+}
+
+/// Yields. Unless the waker is a tokio task's, a turn may never come, so it is woken at once too.
+pub(super) fn end_slice(waker: &Waker) {
+    yield_to_runtime(waker);
+    let is_task = TASK_WAKER.get().is_some_and(|&task| ptr::eq(task, waker.vtable()));
+    if THREAD.try_with(|thread| thread.is_probing.take()) == Ok(true) && !is_task {
+        waker.wake_by_ref();
+    }
+}
+
+/// Call from a task that tokio polls directly.
+pub(super) fn recognise_task_waker(waker: &Waker) {
+    TASK_WAKER.get_or_init(|| waker.vtable());
+}
+
+/// An operation that was told to yield in this `turn` has been dropped. If it is still that turn,
+/// its caller went on instead: the next operation goes through, and the next `select!` yields.
+pub(super) fn note_cancelled(turn: Turn) {
+    let _thread_is_ending = THREAD.try_with(|thread| {
+        if let Some(slice) = thread.slice.get().filter(|_| thread.turn() == turn) {
+            thread.slice.set(Some(Slice { polls_in_vain: MOST_POLLS_IN_VAIN, ..slice }));
+            spend_tokios_budget();
+        }
+    });
+}
+
+/// Not for every yield, since that would starve the other futures of a task that joins a busy loop.
+#[cold]
+fn spend_tokios_budget() {
+    // It has 128 units, or no end.
+    for _ in 0..u8::MAX {
+        match coop::poll_proceed(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(unit) => unit.made_progress(),
+            Poll::Pending => break,
+        }
+    }
 }
 
 /// Has the task polled again after the runtime has looked at its I/O and timers.

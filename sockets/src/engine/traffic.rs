@@ -3,10 +3,10 @@
 use std::task::Waker;
 
 use super::State;
-use crate::PeerId;
 use crate::load::Load;
 use crate::pipes::Flushed;
 use crate::queue::Queue;
+use crate::{DiscardReason, PeerId};
 
 /// What a connection should do now.
 #[derive(Clone, Copy)]
@@ -53,11 +53,13 @@ impl State {
     /// Hands over messages that arrived. Returns whether the inbox has room for more.
     pub fn deliver(&mut self, id: PeerId, arrivals: &mut Queue) -> bool {
         let count = arrivals.len();
-        if self.pipes[id].is_connected() {
+        if !self.pipes[id].is_connected() {
+            self.pipes.discard_arrivals(id, arrivals, DiscardReason::Closed);
+        } else if self.listens {
             self.pipes.arrive(id, arrivals);
             self.pattern.readable(&mut self.pipes, id, count);
         } else {
-            self.pipes.discard_arrivals(id, arrivals);
+            self.pipes.discard_arrivals(id, arrivals, DiscardReason::Unwanted);
         }
         self.pipes[id].wants_input()
     }

@@ -6,8 +6,8 @@ use std::task::{Poll, Waker};
 
 use tokio::time::Instant;
 
-use super::timeslice::Turn;
-use super::{Core, State, yield_to_runtime};
+use super::timeslice::{self, Turn};
+use super::{Core, State};
 use crate::pipes::{Ticket, WakeReason};
 
 /// What one operation remembers between polls. Whoever holds it must [cancel](Core::cancel) it, or
@@ -25,6 +25,10 @@ pub(crate) struct Waiter {
 impl Waiter {
     pub fn for_stream() -> Self {
         Self { is_stream: true, ..Self::default() }
+    }
+
+    pub fn is_in_line(&self) -> bool {
+        self.ticket.is_some()
     }
 }
 
@@ -78,9 +82,12 @@ impl Core {
     pub fn cancel(&self, waiter: &mut Waiter) {
         #[inline(never)]
         fn cancel(core: &Core, waiter: &mut Waiter) {
-            core.with(|state| state.cancel(waiter));
+            waiter.yielded.take().into_iter().for_each(timeslice::note_cancelled);
+            if waiter.ticket.is_some() {
+                core.with(|state| state.cancel(waiter));
+            }
         }
-        if waiter.ticket.is_some() {
+        if waiter.ticket.is_some() || waiter.yielded.is_some() {
             cancel(self, waiter);
         }
     }
@@ -113,10 +120,11 @@ impl Core {
         poll: impl FnOnce(&mut State, &mut Waiter) -> Poll<T>,
     ) -> Poll<T> {
         let polled = self.with(|state| {
+            state.pace.end_run();
             (!state.is_slice_over(Instant::now(), waiter)).then(|| poll(state, waiter))
         });
         polled.unwrap_or_else(|| {
-            yield_to_runtime(waker);
+            timeslice::end_slice(waker);
             Poll::Pending
         })
     }

@@ -18,8 +18,8 @@ use crate::tuning::{CIPHER_BYTES_PER_HEADER_BYTE, CIPHER_TURN, WRITE_TURN};
 const MOST_SLICES: usize = 1024;
 
 /// Makes one write that cannot block.
-pub(super) trait Sink: FnMut(&[IoSlice<'_>]) -> io::Result<usize> {}
-impl<F: FnMut(&[IoSlice<'_>]) -> io::Result<usize>> Sink for F {}
+pub(super) trait TryWrite: FnMut(&[IoSlice<'_>]) -> io::Result<usize> {}
+impl<F: FnMut(&[IoSlice<'_>]) -> io::Result<usize>> TryWrite for F {}
 
 #[derive(Default)]
 pub(super) struct Output {
@@ -104,7 +104,11 @@ impl Output {
     }
 
     /// Encodes and writes for one turn, and adds the messages that it completes to `written`.
-    pub fn write(&mut self, mut sink: impl Sink, written: &mut Load) -> io::Result<Flushed> {
+    pub fn write(
+        &mut self,
+        mut try_write: impl TryWrite,
+        written: &mut Load,
+    ) -> io::Result<Flushed> {
         if self.encoder.is_none() || self.needs_job() {
             return Ok(Flushed::Stalled);
         } else if self.encoded.is_empty() && self.torn.is_none() && !self.can_write_batch() {
@@ -113,9 +117,9 @@ impl Output {
         let mut length = 0;
         while length < WRITE_TURN {
             length += if !self.encoded.is_empty() {
-                self.write_encoded(&mut sink, written)?
+                self.write_encoded(&mut try_write, written)?
             } else if self.torn.is_some() || (self.can_write_batch() && !self.batch.is_empty()) {
-                self.write_batch(&mut sink, written)?
+                self.write_batch(&mut try_write, written)?
             } else {
                 break;
             };
@@ -154,17 +158,21 @@ impl Output {
         (self.encoder, self.encoded) = (Some(job.encoder), job.encoded);
     }
 
-    fn write_batch(&mut self, sink: &mut impl Sink, written: &mut Load) -> io::Result<usize> {
+    fn write_batch(
+        &mut self,
+        try_write: &mut impl TryWrite,
+        written: &mut Load,
+    ) -> io::Result<usize> {
         let length = match self.batch.contiguous() {
-            Some(all) if self.torn.is_none() => sink(&[IoSlice::new(all)])?,
-            _ => self.write_pieces(sink)?,
+            Some(all) if self.torn.is_none() => try_write(&[IoSlice::new(all)])?,
+            _ => self.write_pieces(try_write)?,
         };
         self.consume(length, written);
         Ok(length)
     }
 
     #[inline(never)]
-    fn write_pieces(&self, sink: &mut impl Sink) -> io::Result<usize> {
+    fn write_pieces(&self, try_write: &mut impl TryWrite) -> io::Result<usize> {
         // Commands wait only for the end of the message under way.
         let torn = self.torn.filter(|_| self.has_commands());
         let mut room = torn.map_or(usize::MAX, |(_, left)| left);
@@ -177,7 +185,7 @@ impl Output {
                 break;
             }
         }
-        sink(&slices)
+        try_write(&slices)
     }
 
     /// Removes `length` written bytes from the batch, and adds the messages that they complete.
@@ -202,9 +210,13 @@ impl Output {
         }
     }
 
-    fn write_encoded(&mut self, sink: &mut impl Sink, written: &mut Load) -> io::Result<usize> {
+    fn write_encoded(
+        &mut self,
+        try_write: &mut impl TryWrite,
+        written: &mut Load,
+    ) -> io::Result<usize> {
         let encoded = &mut self.encoded;
-        let length = sink(&[IoSlice::new(&encoded.bytes[encoded.written..])])?;
+        let length = try_write(&[IoSlice::new(&encoded.bytes[encoded.written..])])?;
         encoded.written += length;
         let count = encoded.spans.partition_point(|&(_, end)| end <= encoded.written);
         if count > 0 {

@@ -1,4 +1,4 @@
-//! DEALER: sends to its peers in turn, and receives from them in turn.
+//! DEALER and PUSH: each message goes to one peer, in turn.
 
 use super::Pattern;
 use crate::pipes::{Body, Pipes, Refusal, Route};

@@ -5,7 +5,6 @@ mod dealer;
 mod pair;
 mod publisher;
 mod pull;
-mod push;
 mod rep;
 mod req;
 mod router;
@@ -19,7 +18,6 @@ pub(crate) use pair::Pair;
 pub(crate) use publisher::Publisher;
 pub use publisher::{Approval, Verbosity};
 pub(crate) use pull::Pull;
-pub(crate) use push::Push;
 pub(crate) use rep::Rep;
 pub(crate) use req::Req;
 pub(crate) use router::Router;
@@ -70,7 +68,7 @@ pub(crate) trait Pattern: Any + Send {
 
     /// The pipe's inbox has messages, of which `arrived` are new.
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId, arrived: usize) {
-        pipes.offer(id, arrived);
+        pipes.make_readable(id, arrived);
     }
 
     /// The pipe may have opened, or gained room.
@@ -167,6 +165,6 @@ pub(crate) trait Pattern: Any + Send {
         pipes.write_now(id);
         pipes.wake_link(id);
         pipes.wake_owner(id);
-        pipes.wake_everyone();
+        pipes.wake_for_change();
     }
 }

@@ -55,7 +55,7 @@ impl Req {
             }
         }
         self.reset(pipes, Unwanted);
-        pipes.wake(WakeReason::Writable);
+        Self::announce_idle(pipes);
         // An untagged reply cannot be told from the next one, so its connection must go.
         while let Some(peer) = self.superseded.pop_first() {
             if pipes.get(peer).is_some_and(|pipe| !pipe.is_closed()) {
@@ -64,6 +64,13 @@ impl Req {
                 self.offer_room(pipes, peer);
             }
         }
+    }
+
+    /// A send may go on now, and a receive that still waits is out of turn.
+    #[inline]
+    fn announce_idle(pipes: &mut Pipes) {
+        pipes.wake(WakeReason::Writable);
+        pipes.wake_receivers(usize::MAX);
     }
 
     fn next_tag(&self) -> Option<[u8; 4]> {
@@ -124,7 +131,7 @@ impl Pattern for Req {
         match mem::take(&mut self.exchange) {
             Exchange::Answered(reply) => {
                 pipes.account(reply.peer()).unread.remove(reply.count());
-                pipes.wake(WakeReason::Writable);
+                Self::announce_idle(pipes);
                 Some(reply)
             }
             unanswered => {

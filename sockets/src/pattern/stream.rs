@@ -23,7 +23,7 @@ impl Stream {
         let mut notice = Queue::default();
         notice.push_frame(&[], false);
         pipes.arrive(id, &mut notice);
-        pipes.offer(id, 1);
+        pipes.make_readable(id, 1);
     }
 }
 

@@ -43,6 +43,14 @@ impl Leftovers {
     }
 }
 
+impl Pipe {
+    /// A paused reader goes on once the inbox is down to half of its HWM.
+    #[inline]
+    fn may_resume(&self, hwm: Mark) -> bool {
+        self.paused && !hwm.half().is_exceeded_by(self.inbox.load())
+    }
+}
+
 impl Pipes {
     /// Appends messages that arrived on the pipe's connection.
     pub fn arrive(&mut self, id: PeerId, arrivals: &mut Queue) {
@@ -52,11 +60,11 @@ impl Pipes {
         self.reconsider_pause(id);
     }
 
-    /// Counts messages that arrived on a connection that the pattern no longer knows.
-    pub fn discard_arrivals(&mut self, id: PeerId, arrivals: &mut Queue) {
+    /// Counts messages that arrived, and that the pattern is not to see.
+    pub fn discard_arrivals(&mut self, id: PeerId, arrivals: &mut Queue, reason: DiscardReason) {
         let stats = &mut self.slots[id].stats;
         stats.received += arrivals.load().into();
-        stats.discarded[DiscardReason::Closed as usize] += arrivals.load().into();
+        stats.discarded[reason as usize] += arrivals.load().into();
         self.effects.dispose_queue(mem::take(arrivals));
     }
 
@@ -104,7 +112,7 @@ impl Pipes {
     }
 
     /// Lets the application have this pipe's messages, in turn with the others'.
-    pub fn offer(&mut self, id: PeerId, arrived: usize) {
+    pub fn make_readable(&mut self, id: PeerId, arrived: usize) {
         self.wake_receivers(arrived);
         let pipe = &mut self.slots[id];
         if !pipe.in_recv_rotation && !pipe.inbox.is_empty() {
@@ -171,8 +179,7 @@ impl Pipes {
             content.profile = pipe.next_sender().cloned();
         }
         then(pipe, &mut self.unread);
-        let may_resume = pipe.paused && self.recv_mark.is_at_least_twice(pipe.inbox.load());
-        if may_resume || pipe.has_leftovers() {
+        if pipe.may_resume(self.recv_mark) || pipe.has_leftovers() {
             self.note_removal(id, 1);
         }
         Some(Message::with_content(content))
@@ -207,7 +214,7 @@ impl Pipes {
         let pipe = &mut self.slots[id];
         pipe.leftovers.iter_mut().for_each(|leftovers| leftovers.remove(count));
         let all_read = pipe.leftovers.take_if(|leftovers| leftovers.messages == 0);
-        if pipe.paused && self.recv_mark.is_at_least_twice(pipe.inbox.load()) {
+        if pipe.may_resume(self.recv_mark) {
             pipe.paused = false;
             self.wake_link(id);
         }

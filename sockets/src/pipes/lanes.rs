@@ -180,7 +180,7 @@ impl Pipes {
 
     /// How many messages a lane must leave: taking the last one, or ending a pause, is more work.
     fn left_to_pattern(&self, pipe: &Pipe) -> usize {
-        if pipe.paused { self.recv_mark.messages / 2 + 1 } else { 1 }
+        if pipe.paused { self.recv_mark.half().messages + 1 } else { 1 }
     }
 
     /// Has a batch of requests answered in two writes. With one, the two ends would take turns to

@@ -206,7 +206,7 @@ impl Pipes {
         if !pipe.keeps_queue {
             self.drop_outbound(id, DropReason::Disconnect);
         }
-        self.wake_everyone();
+        self.wake_for_change();
     }
 
     /// A pipe that has ended stays for as long as it has unread messages or pending work.

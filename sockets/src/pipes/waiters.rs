@@ -151,7 +151,7 @@ impl Pipes {
     }
 
     /// For a change of peers or settings. Neither makes a message, so receivers sleep on.
-    pub fn wake_everyone(&mut self) {
+    pub fn wake_for_change(&mut self) {
         self.wake_senders();
         self.wake(WakeReason::Readable);
         self.wake(WakeReason::Changed);

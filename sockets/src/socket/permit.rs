@@ -10,7 +10,8 @@ use crate::{Closed, IntoMessage, SendError};
 
 impl<K: Deals> Socket<K> {
     /// Waits until a peer has room for one message, and keeps that room for the [`Permit`]. It
-    /// waits in the same line as [`send`](Self::send). A REQ also waits for its turn to send.
+    /// waits in the same line as [`send`](Self::send). A REQ also waits for its turn to send,
+    /// but the permit does not keep that turn from other tasks.
     ///
     /// ```
     /// # async fn feed(push: zestmq::Push, pull: zestmq::Pull, mut jobs: Vec<String>)
@@ -50,6 +51,9 @@ impl<K: Routes> Socket<K> {
 
 /// Room for one message, from [`Socket::reserve`] or [`Socket::reserve_for`]. Dropping it gives the
 /// room to the next sender in line.
+///
+/// It counts against [`send_hwm`](crate::Options::send_hwm) only: its message may be of any size,
+/// whatever bytes have been queued since.
 #[must_use = "the room is given up when the permit is dropped"]
 pub struct Permit<'a, K>(Waiting<'a>, PhantomData<K>);
 

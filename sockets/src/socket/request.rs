@@ -1,5 +1,7 @@
 //! What only REQ can do.
 
+use tokio::task::coop::unconstrained;
+
 use super::Socket;
 use crate::engine::Core;
 use crate::pattern::Req;
@@ -18,7 +20,8 @@ impl Socket<kind::Req> {
     /// so with one of those the guarantee needs correlation.
     pub async fn request(&self, message: impl IntoMessage) -> Result<Message, RequestError> {
         let message = message.into();
-        let _turn = self.core.request_turn.lock().await;
+        // The send and the receive decide when to yield.
+        let _turn = unconstrained(self.core.request_turn.lock()).await;
         let exchange = Exchange::begin(&self.core);
         let sent = self.core.send(Body::Message(&message)).await;
         sent.map_err(|refusal| RequestError::Send(Box::new(self.core.explain(refusal, message))))?;

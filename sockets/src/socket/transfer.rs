@@ -74,9 +74,10 @@ impl<K: Sends> Socket<K> {
     /// it for the full peer and [count](Self::stats) that, unless [nodrop](Self::set_nodrop) or
     /// [mandatory](Self::set_mandatory) makes them wait too.
     ///
-    /// Senders that wait are served in the order in which they came. A task that has kept its
-    /// thread for half a millisecond yields first, and one that has computed since its last send
-    /// writes the message itself.
+    /// Senders that wait for a peer are served in the order in which they came, and room is kept
+    /// for each until its future is polled or dropped. A task that has kept its thread for half a
+    /// millisecond yields first, and one that has computed since its last send writes the message
+    /// itself. In a quick loop, that is checked only every 64 calls.
     ///
     /// # Cancel safety
     ///
@@ -120,8 +121,9 @@ impl<K: Sends> Socket<K> {
 impl<K: Receives> Socket<K> {
     /// Waits for the next message. Peers with messages take turns.
     ///
-    /// A message wakes the task that has waited longest, and no other. A task that has kept its
-    /// thread for half a millisecond yields first.
+    /// A message wakes the task that has waited longest, and no other, so a future that waits must
+    /// be polled or dropped. A task that has kept its thread for half a millisecond yields first;
+    /// in a quick loop, that is checked only every 64 calls.
     ///
     /// # Cancel safety
     ///

@@ -48,9 +48,9 @@ impl Socket {
         let has_more = flags & ZMQ_SNDMORE != 0;
         let is_lone_address = !has_more && matches!(self.socket_type(), ZMQ_ROUTER | ZMQ_STREAM);
         if is_first && !is_lone_address {
-            let reserve = |socket: &mut Self| socket.judge(socket.engine.reserve(frame.as_ref()));
-            match reserve(self) {
-                Err(libc::EAGAIN) => self.wait_and_retry(OUT, flags, reserve),
+            let check = |socket: &mut Self| socket.judge(socket.engine.check_send(frame.as_ref()));
+            match check(self) {
+                Err(libc::EAGAIN) => self.wait_and_retry(OUT, flags, check),
                 outcome => outcome,
             }?;
         }
