@@ -39,7 +39,9 @@ fuzz_target!(|steps: Vec<(Operation, Key)>| {
             Operation::Remove => assert_eq!(trie.remove(&key), model.remove(&key)),
             Operation::Match => {
                 let matching = model.iter().filter(|(topic, _)| key.starts_with(topic));
-                assert!(trie.prefixes_of(&key).eq(matching.map(|(topic, value)| (&topic[..], value))));
+                assert!(
+                    trie.prefixes_of(&key).eq(matching.map(|(topic, value)| (&topic[..], value)))
+                );
             }
         }
         assert_eq!(trie.len(), model.len());
