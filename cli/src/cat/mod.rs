@@ -6,6 +6,7 @@ mod script;
 
 use std::cell::Cell;
 use std::future::pending;
+use std::pin::pin;
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
@@ -72,17 +73,24 @@ impl Cat {
             AnySocket::Pull(_) | AnySocket::Sub(_) => self.print_all(output).await,
             AnySocket::Req(socket) => self.ask(socket, script, output).await,
             AnySocket::Rep(_) => self.answer(script, output).await,
-            _ => tokio::select! {
-                biased;
-                Err(error) = self.send_all(script, false) => Err(error),
-                outcome = self.print_all(output) => outcome,
-            },
+            _ => self.send_and_print(script, output).await,
         }
+    }
+
+    async fn send_and_print(&self, script: &mut Script, output: &mut LineWriter) -> Result<()> {
+        let mut sending = pin!(self.send_all(script, false));
+        tokio::select! {
+            biased;
+            Err(error) = &mut sending => return Err(error),
+            outcome = self.print_all(output) => outcome?,
+        }
+        // Reaching `--count` must not lose the message in hand.
+        if self.is_owing.get() { sending.await } else { Ok(()) }
     }
 
     async fn send_all(&self, script: &mut Script, counts: bool) -> Result<()> {
         let mut is_first = true;
-        while (!counts || self.wants_more())
+        while self.wants_more()
             && let Some(message) = script.next().await?
         {
             if std::mem::take(&mut is_first) {
