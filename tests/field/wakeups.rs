@@ -126,10 +126,14 @@ async fn dropped_in_burst(place: Place, count: usize, size: usize) -> u64 {
     publisher.wait_for_subscribers("", 1).await.unwrap();
     let reader = sub.clone();
     tokio::spawn(async move { while reader.recv().await.is_ok() {} });
+    // A send waits for a full peer by the clock, which a loaded machine would run down.
+    let can_pause = Flavour::current() == Flavour::CurrentThread;
+    can_pause.then(tokio::time::pause);
     let message = payload(size);
     for _ in 0..count {
         publisher.send(&message).await.unwrap();
     }
+    can_pause.then(tokio::time::resume);
     let dropped = publisher.stats().dropped().messages();
     until(|| sub.stats().received().messages() + dropped == count as u64).await;
     sub.close().await;

@@ -170,3 +170,27 @@ async fn naming_a_runtime_that_has_gone_fails_only_that_call() {
     push.send("job").await.unwrap();
     assert_eq!(zestmq_tests::recv(&pull).await, frames(["job"]));
 }
+
+#[test]
+fn a_runtimes_own_tasks_are_cancelled_rather_than_failed() {
+    within_deadline(|| {
+        let dealer = Dealer::new();
+        let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
+        let (started, has_started) = std::sync::mpsc::channel();
+        let task = runtime.spawn(async move {
+            dealer.bind(Place::inproc()).await.unwrap();
+            tokio::task::yield_now().await;
+            // This poll goes on while the other worker shuts the runtime down.
+            started.send(()).unwrap();
+            while dealer.try_recv() != Err(RecvError::NoRuntime) {}
+            tokio::select! {
+                _ = dealer.recv() => {}
+                _ = dealer.send("late") => {}
+                _ = dealer.flush() => {}
+            }
+        });
+        has_started.recv().unwrap();
+        drop(runtime);
+        assert!(block_on(task).unwrap_err().is_cancelled());
+    });
+}

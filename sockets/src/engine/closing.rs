@@ -2,11 +2,13 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
+use tokio::runtime::{self, Handle};
 use tokio::time::Instant;
 
-use super::{Core, State};
+use super::{Core, State, timeslice};
 use crate::pipes::{Refusal, Role, Stage, WakeReason};
 use crate::{CloseReport, DetachError, DiscardReason, Endpoint, PeerId};
 
@@ -49,6 +51,14 @@ impl State {
     /// Whether it has stopped working, and all its connections have ended.
     pub(super) fn has_ended(&self) -> bool {
         self.failure.is_some() && self.pipes.have_all_ended()
+    }
+
+    /// Whether the caller is a task of the runtime that was lost. It is about to be dropped, and an
+    /// error would only make it panic as the program ends.
+    #[cold]
+    pub(super) fn is_being_cancelled(&self, waker: &Waker) -> bool {
+        let is_current = |lost| Handle::try_current().is_ok_and(|current| current.id() == lost);
+        self.lost_runtime.is_some_and(is_current) && timeslice::is_task(waker)
     }
 
     fn check_detach(&self) -> Result<(), DetachError> {
@@ -113,8 +123,12 @@ impl Core {
     }
 
     /// One of the socket's runtimes has shut down, so nothing can be written any more.
-    pub(super) fn lose_runtime(&self) {
+    pub(super) fn lose_runtime(&self, runtime: runtime::Id) {
         self.with(|state| {
+            if state.failure.is_none() {
+                state.lost_runtime = Some(runtime);
+            }
+
             let ids = state.fail(state.failure.unwrap_or(Refusal::NoRuntime));
             state.limit_linger(&ids, Some(Duration::ZERO));
         });

@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use tokio::runtime::Handle;
+use tokio::runtime::{self, Handle};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::{Core, State, Waiter, timeslice, yield_to_runtime};
@@ -15,6 +15,7 @@ use crate::pipes::WakeReason;
 
 struct Housekeeping {
     core: Arc<Core>,
+    runtime: runtime::Id,
     waiter: Waiter,
     timer: Option<Pin<Box<Sleep>>>,
 }
@@ -44,7 +45,12 @@ impl Core {
         if self.with(|state| is_new(state).then(|| state.runtimes.push(runtime.clone()))).is_some()
         {
             let core = Arc::clone(self);
-            runtime.spawn(Housekeeping { core, waiter: Waiter::default(), timer: None });
+            runtime.spawn(Housekeeping {
+                core,
+                runtime: runtime.id(),
+                waiter: Waiter::default(),
+                timer: None,
+            });
         }
         Ok(())
     }
@@ -61,7 +67,7 @@ impl Future for Housekeeping {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { core, waiter, timer } = self.get_mut();
+        let Self { core, waiter, timer, .. } = self.get_mut();
         timeslice::recognise_task_waker(cx.waker());
         let next = core.with(|state| {
             // Being woken by its own work would keep the runtime from its timers.
@@ -95,6 +101,6 @@ impl Future for Housekeeping {
 impl Drop for Housekeeping {
     fn drop(&mut self) {
         self.core.cancel(&mut self.waiter);
-        self.core.lose_runtime();
+        self.core.lose_runtime(self.runtime);
     }
 }

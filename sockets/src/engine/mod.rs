@@ -59,6 +59,8 @@ pub(crate) struct State {
     runtimes: Vec<tokio::runtime::Handle>,
     /// Why it has stopped working, if it has: `Closed` or `NoRuntime`.
     failure: Option<Refusal>,
+    /// The runtime whose end was that failure.
+    lost_runtime: Option<tokio::runtime::Id>,
     /// How many messages had been dropped when closing began.
     dropped_before_close: u64,
 }
@@ -80,6 +82,7 @@ impl Core {
             default_runtime: runtime,
             runtimes: Vec::new(),
             failure: None,
+            lost_runtime: None,
             dropped_before_close: 0,
         };
         state.pipes.replace_options(options);

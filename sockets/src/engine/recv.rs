@@ -49,6 +49,9 @@ impl Core {
                 state.pipes.wait_for_message(&mut waiter.ticket, waker);
                 state.pace.end_run();
             }
+            (Err(RecvError::NoRuntime), Some(waker)) if state.is_being_cancelled(waker) => {
+                outcome = Err(&RecvError::Empty);
+            }
             (Ok(_), _) => {
                 state.leave(waiter);
                 if state.pace.wants_lanes(true) {

@@ -99,6 +99,11 @@ impl Core {
         if let (Err(Refusal::Full), Some(waker)) = (outcome, waker) {
             state.pipes.wait_for_room(&mut waiter.ticket, body.bytes(), waker);
         }
+        if outcome == Err(Refusal::NoRuntime)
+            && waker.is_some_and(|it| state.is_being_cancelled(it))
+        {
+            outcome = Err(Refusal::Full);
+        }
         let is_computing = outcome.is_ok() && state.pace.has_computed();
         if unlock(state) && is_computing {
             timeslice::release_woken_task();

@@ -146,10 +146,15 @@ pub(super) fn is_over(now: Instant, writers: u32, yielded: &mut Option<Turn>) ->
 /// Yields. Unless the waker is a tokio task's, a turn may never come, so it is woken at once too.
 pub(super) fn end_slice(waker: &Waker) {
     yield_to_runtime(waker);
-    let is_task = TASK_WAKER.get().is_some_and(|&task| ptr::eq(task, waker.vtable()));
-    if THREAD.try_with(|thread| thread.is_probing.take()) == Ok(true) && !is_task {
+
+    if THREAD.try_with(|thread| thread.is_probing.take()) == Ok(true) && !is_task(waker) {
         waker.wake_by_ref();
     }
+}
+
+/// Whether tokio polls its owner directly.
+pub(super) fn is_task(waker: &Waker) -> bool {
+    TASK_WAKER.get().is_some_and(|&task| ptr::eq(task, waker.vtable()))
 }
 
 /// Call from a task that tokio polls directly.

@@ -120,6 +120,9 @@ impl Core {
         poll: impl FnOnce(&mut State, &mut Waiter) -> Poll<T>,
     ) -> Poll<T> {
         let polled = self.with(|state| {
+            if state.lost_runtime.is_some() && state.is_being_cancelled(waker) {
+                return Some(Poll::Pending);
+            }
             state.pace.end_run();
             (!state.is_slice_over(Instant::now(), waiter)).then(|| poll(state, waiter))
         });
