@@ -3,14 +3,18 @@
 use std::any::Any;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
+
+use once_cell::race::OnceBox;
+
+use crate::process::PerProcess;
 
 /// A scope for `inproc://` names: sockets meet only if their
 /// [options](crate::Options::context) have the same context. Clones are the same context.
 #[derive(Clone)]
 pub struct Context(
     // Untyped, because the directory holds sockets, and sockets hold their context.
-    Arc<OnceLock<Box<dyn Any + Send + Sync>>>,
+    Arc<PerProcess<OnceLock<Box<dyn Any + Send + Sync>>>>,
 );
 
 impl Context {
@@ -21,13 +25,13 @@ impl Context {
     }
 
     pub(crate) fn global() -> Self {
-        static GLOBAL: LazyLock<Context> = LazyLock::new(Context::new);
-        GLOBAL.clone()
+        static GLOBAL: OnceBox<Context> = OnceBox::new();
+        GLOBAL.get_or_init(|| Box::new(Self::new())).clone()
     }
 
     /// The inproc carrier's directory of names.
     pub(crate) fn directory<T: Any + Default + Send + Sync>(&self) -> &T {
-        let directory = self.0.get_or_init(|| Box::<T>::default());
+        let directory = self.0.get().get_or_init(|| Box::<T>::default());
         directory.downcast_ref().expect("there is one type of directory")
     }
 }

@@ -1,15 +1,15 @@
-//! One small error type per operation.
+//! One small error type per operation. Each converts to an `io::Error` that wraps it.
 
-use std::io;
+use std::io::{self, ErrorKind};
 
 use thiserror::Error;
 
-use crate::{Endpoint, EndpointError, Limit, Message};
+use crate::{Endpoint, EndpointError, Limit, Message, security};
 
 /// The socket has been closed, through this handle or a clone, or the
 /// [runtime](crate::IoRuntime) of its connections has shut down.
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
-#[error("the socket is closed, or its runtime has shut down")]
+#[error("the socket is closed, or its runtime has shut down or stayed behind at a fork")]
 pub struct Closed;
 
 /// Why a message was not accepted. Nothing of it was sent, and it is handed back.
@@ -38,7 +38,7 @@ pub enum SendError {
     #[error("the socket is closed")]
     Closed(Message),
     /// The [runtime](crate::IoRuntime) of the socket's connections has shut down.
-    #[error("the socket's runtime has shut down")]
+    #[error("the socket's runtime has shut down, or stayed behind at a fork")]
     NoRuntime(Message),
 }
 
@@ -76,7 +76,7 @@ pub enum RecvError {
     Closed,
     /// The [runtime](crate::IoRuntime) of the socket's connections has shut down, and every
     /// message that had arrived is read.
-    #[error("the socket's runtime has shut down")]
+    #[error("the socket's runtime has shut down, or stayed behind at a fork")]
     NoRuntime,
 }
 
@@ -98,7 +98,7 @@ pub enum RequestError {
     Closed,
     /// The [runtime](crate::IoRuntime) of the socket's connections has shut down while it
     /// awaited the reply.
-    #[error("the socket's runtime has shut down")]
+    #[error("the socket's runtime has shut down, or stayed behind at a fork")]
     NoRuntime,
 }
 
@@ -115,8 +115,12 @@ pub enum AttachError {
         /// The endpoint as given.
         endpoint: Endpoint,
         /// The system's reason.
+        #[source]
         cause: io::Error,
     },
+    /// The socket given to [`adopt`](crate::Socket::adopt) cannot be used.
+    #[error("cannot adopt the socket: {0}")]
+    Adopt(#[source] io::Error),
     /// The routing id for [`connect_as`](crate::Socket::connect_as) is malformed.
     #[error(transparent)]
     InvalidRoutingId(#[from] InvalidRoutingId),
@@ -125,8 +129,8 @@ pub enum AttachError {
     RoutingIdInUse(Endpoint),
     /// No tokio runtime is current, or the socket's runtime has shut down.
     #[error(
-        "no tokio runtime is running, or the socket's runtime has shut down: use the socket \
-         inside a live one, or use zestmq::blocking"
+        "no tokio runtime is running, or the socket's runtime has shut down or stayed behind at a \
+         fork: use the socket inside a live one, or use zestmq::blocking"
     )]
     NoRuntime,
     /// The socket has been closed.
@@ -148,7 +152,7 @@ pub enum DetachError {
     #[error("not connected to {0}")]
     NotConnected(Endpoint),
     /// The [runtime](crate::IoRuntime) of the socket's connections has shut down.
-    #[error("the socket's runtime has shut down")]
+    #[error("the socket's runtime has shut down, or stayed behind at a fork")]
     NoRuntime,
 }
 
@@ -171,4 +175,74 @@ pub enum ApprovalError {
     /// The peer has as many subscriptions as it may.
     #[error("too many subscriptions: {0}")]
     Limit(Limit),
+}
+
+/// Lets `?` turn each error into an `io::Error` of the nearest kind.
+macro_rules! into_io_errors {
+    ($($type:ty: |$error:pat_param| $kind:expr;)*) => {$(
+        impl From<$type> for std::io::Error {
+            fn from(error: $type) -> Self {
+                let $error = &error;
+                Self::new($kind, error)
+            }
+        }
+    )*};
+}
+pub(crate) use into_io_errors;
+
+impl SendError {
+    fn io_kind(&self) -> ErrorKind {
+        match self {
+            Self::Full(_) => ErrorKind::WouldBlock,
+            Self::TimedOut(_) => ErrorKind::TimedOut,
+            Self::Unroutable(_) => ErrorKind::HostUnreachable,
+            Self::OutOfTurn(_) | Self::TooLarge(..) | Self::Empty(_) => ErrorKind::InvalidInput,
+            Self::Closed(_) | Self::NoRuntime(_) => ErrorKind::NotConnected,
+        }
+    }
+}
+
+into_io_errors! {
+    Closed: |_| ErrorKind::NotConnected;
+    SendError: |error| error.io_kind();
+    RecvError: |error| match error {
+        RecvError::Empty => ErrorKind::WouldBlock,
+        RecvError::TimedOut => ErrorKind::TimedOut,
+        RecvError::OutOfTurn => ErrorKind::InvalidInput,
+        RecvError::Closed | RecvError::NoRuntime => ErrorKind::NotConnected,
+    };
+    RequestError: |error| match error {
+        RequestError::Send(error) => error.io_kind(),
+        RequestError::Disconnected => ErrorKind::ConnectionReset,
+        RequestError::TimedOut => ErrorKind::TimedOut,
+        RequestError::Closed | RequestError::NoRuntime => ErrorKind::NotConnected,
+    };
+    AttachError: |error| match error {
+        AttachError::Bind { cause, .. } | AttachError::Adopt(cause) => cause.kind(),
+        AttachError::Endpoint(_) | AttachError::InvalidRoutingId(_) => ErrorKind::InvalidInput,
+        AttachError::RoutingIdInUse(_) => ErrorKind::AlreadyExists,
+        AttachError::NoRuntime | AttachError::Closed => ErrorKind::NotConnected,
+    };
+    DetachError: |error| match error {
+        DetachError::Endpoint(_) => ErrorKind::InvalidInput,
+        DetachError::NotBound(_) | DetachError::NotConnected(_) => ErrorKind::NotFound,
+        DetachError::NoRuntime => ErrorKind::NotConnected,
+    };
+    InvalidRoutingId: |_| ErrorKind::InvalidInput;
+    ApprovalError: |error| match error {
+        ApprovalError::NotManual => ErrorKind::InvalidInput,
+        ApprovalError::UnknownPeer => ErrorKind::NotFound,
+        ApprovalError::Limit(_) => ErrorKind::QuotaExceeded,
+    };
+    security::AddressRangeError: |_| ErrorKind::InvalidInput;
+}
+
+#[cfg(feature = "curve")]
+into_io_errors! {
+    security::InvalidCertificate: |_| ErrorKind::InvalidData;
+    security::CertificateError: |error| match error {
+        security::CertificateError::Read { source, .. }
+        | security::CertificateError::Write { source, .. } => source.kind(),
+        _ => ErrorKind::InvalidData,
+    };
 }

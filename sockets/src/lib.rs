@@ -27,6 +27,14 @@
 //! Each type is a [`Socket`], whose page lists every method. [`Socket::stats`] counts every drop,
 //! and [`Socket::events`] explains every connection. The runtime needs its I/O and time drivers;
 //! programs with no runtime use [`blocking`].
+//!
+//! Sends only queue, so [`close`](Socket::close) a socket before the program ends.
+//!
+//! # After `fork`
+//!
+//! In a child, every inherited socket fails as if its runtime had shut down, and dropping it leaves
+//! the parent's connections alone. New sockets work, but tokio's runtimes do not survive a `fork`:
+//! use [`blocking`], [`IoRuntime::Background`], or a runtime that the child builds.
 
 #![forbid(unsafe_code)]
 
@@ -52,6 +60,7 @@ mod options;
 mod pattern;
 mod peer;
 mod pipes;
+mod process;
 mod proxy;
 mod queue;
 mod quirks;

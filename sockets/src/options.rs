@@ -6,8 +6,8 @@ use zestmq_transport::Settings;
 use zestmq_zmtp::Limits;
 
 use crate::quirks::Quirks;
-use crate::security::Security;
-use crate::{Context, IoRuntime, Metadata};
+use crate::security::{AcceptFilter, Security};
+use crate::{Address, Context, IoRuntime, Metadata};
 
 const MIB: usize = 1 << 20;
 
@@ -18,7 +18,7 @@ macro_rules! options {
         /// [`Socket`](crate::Socket).
         ///
         /// A limit of 0 means no limit. Queue sizes, `linger`, `max_peers`, `max_backlog` and the
-        /// subscription limits can [change](crate::Socket::set_options) at any time; each `bind`
+        /// subscription limits can [change](crate::Socket::update_options) at any time; each `bind`
         /// and `connect` keeps the other settings as they were when it was called. Security,
         /// heartbeats and limits on received messages guard TCP and IPC: inproc peers are trusted.
         ///
@@ -84,7 +84,8 @@ options! {
     connect_timeout, get_connect_timeout: Time [impl Into<Time>] = None;
     /// How long a handshake may take, authentication included. Default: 30 s.
     handshake_timeout, get_handshake_timeout: Time [impl Into<Time>] = Some(Duration::from_secs(30));
-    /// How often to ping ZMTP 3.1 peers. Their pings are always answered. Default: never.
+    /// How often to ping peers. One that speaks ZMTP 3.0 is pinged only once it has pinged. Pings are
+    /// always answered. Default: never.
     heartbeat_interval, get_heartbeat_interval: Time [impl Into<Time>] = None;
     /// How long after a ping a silent peer is dropped. Default: the interval.
     heartbeat_timeout, get_heartbeat_timeout: Time [impl Into<Time>] = None;
@@ -134,9 +135,15 @@ options! {
     listen_backlog, get_listen_backlog: u32 [u32] = 1024;
     /// The IP type of service, or traffic class. Default: the system's.
     tos, get_tos: Option<u8> [impl Into<Option<u8>>] = None;
+    /// The only network interface or VRF that TCP uses, such as `"eth1"`. Linux only. Default:
+    /// empty, for any.
+    device, get_device: String [impl Into<String>] = String::new();
 
     /// The mechanism, credentials and authenticator. Default: none, and anyone may connect.
     security, get_security: Security [Security] = Security::default();
+    /// Decides by its address whether to keep an accepted connection, before a byte is exchanged. It
+    /// runs on the listener's task, and must not block. Default: all are kept.
+    accept_filter, get_accept_filter: AcceptFilter [impl Fn(&Address) -> bool + Send + Sync + 'static] = AcceptFilter::default();
     /// Properties to announce to peers. Names for applications start with `X-`. Default: none.
     metadata, get_metadata: Metadata [Metadata] = Metadata::default();
     /// The scope of `inproc://` names. Default: the whole process.
@@ -162,7 +169,7 @@ impl Options {
             tos: self.tos,
             connect_timeout: self.connect_timeout,
             retransmit_timeout: quirks.retransmit_timeout,
-            device: quirks.device.clone(),
+            device: Some(self.device.clone()).filter(|name| !name.is_empty()),
             replace_ipc_file: quirks.replace_ipc_file,
         }
     }

@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use crate::engine::{Core, State, Waiter};
 use crate::kind::{Ability, Kind, Sends};
 use crate::pipes::{Body, Refusal, WakeReason};
+use crate::process::PerProcess;
 use crate::socket::Closer;
 use crate::{Count, Message, Socket, lock};
 
@@ -37,14 +38,14 @@ struct Shared {
     directions: [Direction; 2],
     capture: Option<Arc<Closer>>,
     is_paused: AtomicBool,
-    resumed: Notify,
+    resumed: PerProcess<Notify>,
 }
 
 struct Direction {
     from: Arc<Closer>,
     /// The message in transit. It waits here for the next run if this one is cancelled.
     transit: tokio::sync::Mutex<Option<Transit>>,
-    counts: Mutex<Counts>,
+    counts: PerProcess<Mutex<Counts>>,
 }
 
 struct Transit {
@@ -79,13 +80,13 @@ impl Proxy {
         let directions = sockets.map(|from| Direction {
             from: Arc::clone(from),
             transit: Default::default(),
-            counts: Mutex::default(),
+            counts: PerProcess::default(),
         });
         Self(Arc::new(Shared {
             directions,
             capture,
             is_paused: false.into(),
-            resumed: Notify::new(),
+            resumed: PerProcess::default(),
         }))
     }
 
@@ -116,12 +117,12 @@ impl Proxy {
     /// Goes on after a [`pause`](Self::pause).
     pub fn resume(&self) {
         self.0.is_paused.store(false, Ordering::SeqCst);
-        self.0.resumed.notify_waiters();
+        self.0.resumed.get().notify_waiters();
     }
 
     /// What it has moved so far.
     pub fn stats(&self) -> ProxyStats {
-        ProxyStats(self.0.directions.each_ref().map(|direction| *lock(&direction.counts)))
+        ProxyStats(self.0.directions.each_ref().map(|direction| *lock(direction.counts.get())))
     }
 }
 
@@ -138,12 +139,12 @@ impl Shared {
                 Some(transit) => transit,
                 None => {
                     let Ok(message) = from.recv(Waiter::for_stream()).await else { return };
-                    lock(&direction.counts).taken += message.count();
+                    lock(direction.counts.get()).taken += message.count();
                     held.insert(Transit { message, is_captured: false })
                 }
             };
             while self.is_paused.load(Ordering::SeqCst) {
-                let resumed = self.resumed.notified();
+                let resumed = self.resumed.get().notified();
                 if self.is_paused.load(Ordering::SeqCst) {
                     resumed.await;
                 }
@@ -155,7 +156,7 @@ impl Shared {
             }
             let count = transit.message.count();
             match to.send(Body::Message(&transit.message)).await {
-                Ok(_) => lock(&direction.counts).forwarded += count,
+                Ok(_) => lock(direction.counts.get()).forwarded += count,
                 Err(Refusal::Closed | Refusal::NoRuntime) => return,
                 Err(Refusal::OutOfTurn) => {
                     let is_turn =
@@ -163,7 +164,7 @@ impl Shared {
                     to.until(WakeReason::Writable, |state| is_turn(state).then_some(())).await;
                     continue;
                 }
-                Err(_) => lock(&direction.counts).refused += count,
+                Err(_) => lock(direction.counts.get()).refused += count,
             }
             *held = None;
         }

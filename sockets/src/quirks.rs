@@ -1,10 +1,6 @@
 //! Settings for the drop-in layers alone.
 
-use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
-
-use crate::Address;
 
 /// Behaviour of other libraries that their drop-ins need and only the engine can give.
 #[derive(Clone, Debug, Default)]
@@ -27,18 +23,21 @@ pub struct Quirks {
     pub max_frame_size: Option<u64>,
     /// How long TCP retransmits before it gives up.
     pub retransmit_timeout: Option<Duration>,
-    /// The network device to use.
-    pub device: Option<String>,
-    /// Who may connect, checked before a byte is exchanged.
-    pub accept_filter: Option<AcceptFilter>,
-}
-
-/// Says whether to keep a connection from this address.
-#[derive(Clone)]
-pub struct AcceptFilter(pub Arc<dyn Fn(&Address) -> bool + Send + Sync>);
-
-impl fmt::Debug for AcceptFilter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("AcceptFilter")
-    }
+    /// The pipes of this bind or connect conflate, whatever the socket's others do.
+    pub conflate: bool,
+    /// Over inproc, reading makes room only in steps of half the receive HWM.
+    pub make_room_in_halves: bool,
+    /// A caller that fills a pipe writes it only if it holds this many messages. So under a tiny HWM
+    /// a quick sender finds it full, before the kernel's buffers are.
+    pub shortest_filled_batch: usize,
+    /// The greeting's version waits for the peer's signature. A mismatch of mechanisms with libzmq may
+    /// then show as a mere disconnection.
+    pub send_signature_alone: bool,
+    /// Ping ZMTP 3.0 peers without waiting for them to ping first.
+    pub ping_zmtp_3_0: bool,
+    /// Discard what the kernel holds of a lost connection, if the inbox is still full since an earlier one.
+    pub salvage_once: bool,
+    /// Whether the peer's kernel has all that was written to a descriptor. A close then stops
+    /// waiting for the peer to hang up.
+    pub is_delivered: Option<fn(i64) -> bool>,
 }

@@ -11,7 +11,8 @@ use bytes::Bytes;
 use tokio::runtime::Handle;
 
 pub use crate::pipes::Refusal;
-pub use crate::quirks::{AcceptFilter, Quirks};
+pub use crate::process::{PerProcess, Process};
+pub use crate::quirks::Quirks;
 pub use crate::routing::Trie;
 
 use crate::engine::{Core, State, Waiter};
@@ -74,7 +75,7 @@ impl Socket {
 
     /// See [`crate::Socket::set_options`].
     pub fn set_options(&self, options: Options) {
-        self.core.set_options(options);
+        self.core.update_options(|_| options);
     }
 
     /// Applies to later binds and connects.
@@ -114,7 +115,7 @@ impl Socket {
     /// Accepts from a socket that already listens on `endpoint`.
     #[cfg(unix)]
     pub fn adopt(&self, endpoint: &str, fd: std::os::fd::OwnedFd) -> Result<Endpoint, AttachError> {
-        link::adopt(&self.core, parse_endpoint(endpoint)?, fd)
+        link::adopt(&self.core, Some(parse_endpoint(endpoint)?), fd)
     }
 
     /// Connects, and on a ROUTER or STREAM names the peer.
@@ -299,10 +300,6 @@ impl Sender {
 
     pub fn descriptor(&self) -> Option<i64> {
         self.0.descriptor
-    }
-
-    pub fn user_id(&self) -> Option<&str> {
-        self.0.user_id.as_deref()
     }
 
     pub fn granted(&self) -> &Metadata {

@@ -1,12 +1,13 @@
 //! Where a socket's connections run.
 
 use std::future::pending;
-use std::sync::Mutex;
+use std::sync::{Mutex, mpsc};
 use std::thread;
 
 use tokio::runtime::{Builder, Handle};
 
 use crate::lock;
+use crate::process::{Global, claim};
 
 /// Where a socket [dials, accepts, reads, writes and answers pings](crate::Options::io_runtime).
 ///
@@ -35,6 +36,7 @@ pub enum IoRuntime {
 
 impl From<Handle> for IoRuntime {
     fn from(handle: Handle) -> Self {
+        claim(&handle);
         Self::Named(handle)
     }
 }
@@ -42,21 +44,27 @@ impl From<Handle> for IoRuntime {
 impl IoRuntime {
     pub(crate) fn handle(&self) -> Option<Handle> {
         match self {
-            Self::Current => Handle::try_current().ok(),
+            Self::Current => Handle::try_current().ok().filter(claim),
             Self::Background => background(),
-            Self::Named(handle) => Some(handle.clone()),
+            Self::Named(handle) => Some(handle.clone()).filter(claim),
         }
     }
 }
 
 fn background() -> Option<Handle> {
-    static RUNTIME: Mutex<Option<Handle>> = Mutex::new(None);
-    let mut shared = lock(&RUNTIME);
+    static RUNTIME: Global<Mutex<Option<Handle>>> = Global::new();
+    let mut shared = lock(RUNTIME.get());
     if shared.is_none() {
         let started = Builder::new_current_thread().enable_all().build().and_then(|runtime| {
-            let handle = runtime.handle().clone();
-            let thread = thread::Builder::new().name("zestmq".into());
-            thread.spawn(move || runtime.block_on(pending::<()>())).map(|_| handle)
+            let (handle, (starting, has_started)) =
+                (runtime.handle().clone(), mpsc::channel::<()>());
+            thread::Builder::new().name("zestmq".into()).spawn(move || {
+                drop(starting);
+                runtime.block_on(pending::<()>());
+            })?;
+            // A thread holds a lock of the standard library's while it starts, which a `fork` would copy.
+            let _ = has_started.recv();
+            Ok(handle)
         });
         *shared = started.inspect_err(|error| tracing::error!("cannot start: {error}")).ok();
     }

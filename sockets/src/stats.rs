@@ -161,7 +161,7 @@ impl Stats {
     }
 }
 
-/// What became of one published message.
+/// What became of one message that was published, or [sent with a report](crate::Socket::send_reporting).
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Delivery(
     // Two counts in one word, so that a send's result travels in registers.
@@ -177,12 +177,12 @@ impl Delivery {
         Self(taken as u64 | (missed as u64) << 32)
     }
 
-    /// How many subscribers' queues took it.
+    /// How many peers' queues took it.
     pub fn taken(self) -> usize {
         self.0 as u32 as usize
     }
 
-    /// How many matching subscribers missed it because they were full.
+    /// How many peers missed it because they were full or, for a ROUTER or a REP, gone.
     pub fn missed(self) -> usize {
         (self.0 >> 32) as usize
     }

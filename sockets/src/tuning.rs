@@ -64,9 +64,15 @@ pub const SHORTEST_HALVED_BATCH: usize = 64;
 pub const CHUNK: usize = 256 * KIB;
 /// From this size, an extra piece in a vectored write costs less than a copy.
 pub const SHARE_FROM: usize = 4 * KIB;
+/// From this size, a message for several peers may be queued to them by reference, which takes 32 bytes.
+pub const SHARE_FAN_OUT_FROM: usize = 128;
+/// About how much a socket holds in copies of such messages before it shares them instead.
+pub const COPIED_FAN_OUT: usize = 4 * MIB;
 /// From this size a received frame shares its buffer. Anything smaller is copied, so that keeping
 /// it does not pin a large buffer.
 pub const SLICE_FROM: usize = 8 * KIB;
+/// What the address of such a frame is a multiple of, as with `malloc`.
+pub const ALIGNMENT: usize = 16;
 /// How far a queue of small messages is brought into cache at a time, and what counts as small.
 pub const PREFETCHED: usize = KIB;
 pub const LONGEST_PREFETCHING_PUSH: usize = 192;
@@ -83,6 +89,12 @@ pub const QUIET_READ: usize = 256;
 /// A frame this large is read up to its end and no further, so that the next one starts in a
 /// buffer of its own and need not be moved there.
 pub const LARGE_FRAME: usize = 64 * KIB;
+/// For this many bytes after such a frame reads are short, to find the next before its body comes.
+pub const AFTER_LARGE_FRAME: usize = 16 * KIB;
+/// The most that is set aside for a frame because the peer has sent one as large before.
+pub const MOST_TRUSTED: usize = 4 * MIB;
+/// What a message larger than this must leave for the allocations that cannot fail softly.
+pub const HEADROOM: usize = 32 * MIB;
 /// Under busy polling: how many reads, of what size, come between two turns of the runtime.
 pub const SPINS: usize = 32;
 pub const SPIN_READ: usize = KIB;
@@ -101,6 +113,8 @@ pub const STREAMING_GAP: Duration = Duration::from_millis(1);
 /// The bytes that are sealed or opened in one turn: about a millisecond. A message that is larger
 /// goes to the runtime's blocking threads, since a box cannot be made in parts.
 pub const CIPHER_TURN: usize = 256 * KIB;
+/// About how much a socket's connections hold sealed, together: boxes cannot be shared.
+pub const SEALED_FAN_OUT: usize = 8 * MIB;
 /// A read of this size may hold nothing but empty boxes, and still be opened in about a turn.
 pub const SEALED_READ: usize = 64 * KIB;
 /// Setting up a box costs as much as 400 bytes in it, and its frame has a header of two.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: &str = "tuning context runtime quirks stats load security peer message error options \
+const LAYERS: &str = "tuning process context runtime quirks stats load security peer message error options \
     event queue pipes routing pattern kind engine link socket proxy blocking raw";
 
 fn source_folder() -> PathBuf {

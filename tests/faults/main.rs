@@ -5,7 +5,9 @@
 mod backlog;
 mod busy_peers;
 mod dead_links;
+mod fork;
 mod limits;
+mod memory;
 mod resources;
 mod strange_peers;
 mod tcp_options;

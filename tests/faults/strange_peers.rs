@@ -256,7 +256,8 @@ async fn zmtp_3_0_and_later_versions_work() {
 }
 
 async fn older_versions_are_named() {
-    let (_pull, endpoint, mut events): (Pull, _, _) = bound(Options::default()).await;
+    let options = Options::default().security(Security::null(AllowAny));
+    let (_pull, endpoint, mut events): (Pull, _, _) = bound(options).await;
     let openings: [(u8, &[u8]); 3] = [
         (1, b"\x01\x00"),
         (1, b"\xFF\0\0\0\0\0\0\x01\x00\x00"),

@@ -1,10 +1,13 @@
 //! The ways in which ZeroMQ libraries are known to fail their users, each as a test that zestmq
 //! does not.
 
+mod alignment;
 mod cancellation;
 mod closing;
+mod destructors;
 mod endpoints;
 mod identities;
+mod names;
 mod reconnecting;
 mod requests;
 mod wakeups;

@@ -17,6 +17,8 @@ use crate::error::no_stream;
 use crate::ipc;
 use crate::resolve::{End, resolve, resolve_blocking};
 use crate::settings::Settings;
+#[cfg(unix)]
+use crate::settings::bind_device;
 use crate::stream::{Stream, descriptor};
 use crate::{Address, tcp};
 
@@ -104,6 +106,9 @@ impl Listener {
         socket.set_cloexec(true)?;
         let local = socket.local_addr()?;
         let (acceptor, endpoint) = if let Some(address) = local.as_socket() {
+            if let Some(device) = &settings.device {
+                bind_device(&socket, device)?;
+            }
             (Acceptor::Tcp(TcpListener::from_std(socket.into())?), Endpoint::tcp(address))
         } else {
             let endpoint = Endpoint::new(Form::Ipc(ipc::name_of(&local).ok_or_else(unfit)?));

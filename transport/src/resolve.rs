@@ -1,7 +1,9 @@
 //! From hosts to socket addresses.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
+
+use dns_lookup::{AddrFamily, AddrInfoHints, SockType, getaddrinfo};
 
 use crate::endpoint::{Host, HostPort};
 
@@ -34,7 +36,7 @@ pub(crate) fn resolve_blocking(
         }
         Host::Ip(ip) => vec![(ip.to_canonical(), port).into()],
         Host::Zoned(ip, zone) => vec![SocketAddrV6::new(*ip, port, 0, zone_index(zone)?).into()],
-        Host::Name(name) => look_up(name, port, end)?,
+        Host::Name(name) => look_up(name, port, end, ipv6)?,
     };
     let mut usable = Vec::new();
     for address in found {
@@ -48,7 +50,7 @@ pub(crate) fn resolve_blocking(
     Ok(usable)
 }
 
-fn look_up(name: &str, port: u16, end: End) -> io::Result<Vec<SocketAddr>> {
+fn look_up(name: &str, port: u16, end: End, ipv6: bool) -> io::Result<Vec<SocketAddr>> {
     if end == End::Local {
         // Sandboxes may forbid listing interfaces, which must not keep host names from working.
         let addresses = interface_addresses(name, port).unwrap_or_default();
@@ -57,10 +59,17 @@ fn look_up(name: &str, port: u16, end: End) -> io::Result<Vec<SocketAddr>> {
         }
     }
     let sought = if end == End::Local { "interface or host" } else { "host" };
-    match (name, port).to_socket_addrs() {
-        Ok(addresses) => Ok(addresses.collect()),
+    // Some resolvers drop queries for IPv6 addresses, so none is made needlessly.
+    let family = if ipv6 { 0 } else { AddrFamily::Inet.into() };
+    let hints =
+        AddrInfoHints { address: family, socktype: SockType::Stream.into(), ..Default::default() };
+    match getaddrinfo(Some(name), Some(&port.to_string()), Some(hints)).map_err(io::Error::from) {
+        Ok(found) => found.map(|found| Ok(found?.sockaddr)).collect(),
         Err(error) if error.raw_os_error().is_some() => Err(error),
-        Err(error) => Err(not_found(format!("no {sought} named {name}: {error}"))),
+        Err(error) if ipv6 => Err(not_found(format!("no {sought} named {name}: {error}"))),
+        Err(error) => Err(not_found(format!(
+            "no IPv4 {sought} named {name}, and IPv6 is turned off: {error}"
+        ))),
     }
 }
 

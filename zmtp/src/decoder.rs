@@ -71,6 +71,20 @@ impl Decoder {
         self.partial = after;
         Ok((single(header, Cow::Borrowed(body)), end))
     }
+
+    /// After [`Item::Incomplete`], gives up the frame at the front of `input`: the caller must
+    /// then discard the bytes that were needed, and the rest of its message comes frame by frame.
+    ///
+    /// Returns the frame's header, or `None` and changes nothing if that is incomplete or sealed.
+    pub fn skip(&mut self, input: &[u8]) -> Result<Option<Header>, Error> {
+        #[cfg(feature = "curve")]
+        if self.sealed.is_some() {
+            return Ok(None);
+        }
+        let Some((header, _)) = Header::parse(input) else { return Ok(None) };
+        self.partial = self.partial.after(header, &self.limits)?;
+        Ok(Some(header))
+    }
 }
 
 /// How much of one message has been seen.
@@ -166,6 +180,10 @@ fn sealed_frame<'a>(
         return Ok((Item::Incomplete { needed: end }, 0));
     };
     let (header, body) = sequence.open(sealed)?;
+    // Such a peer means one message, and going by the box would split it.
+    if outer.more && !header.more {
+        return Err(Error::Malformed("MESSAGE, with MORE set only outside its box"));
+    }
     *partial = partial.after(header, limits)?;
     Ok((single(header, Cow::Owned(body)), end))
 }

@@ -11,7 +11,7 @@ const MAX_TTL_TENTHS: u128 = 655;
 /// Under CURVE every frame is numbered, so all the output must be sent, in order.
 #[derive(Debug)]
 pub struct Encoder {
-    pub(crate) peer_is_3_1: bool,
+    pub(crate) peer_version: (u8, u8),
     #[cfg(feature = "curve")]
     pub(crate) sealed: Option<Box<Sequence>>,
 }
@@ -27,6 +27,11 @@ impl Encoder {
         true
     }
 
+    /// The peer's major and minor version of ZMTP. Before 3.0 there are no pings.
+    pub fn peer_version(&self) -> (u8, u8) {
+        self.peer_version
+    }
+
     /// Appends one frame of a message.
     #[inline]
     pub fn frame(&mut self, body: &[u8], more: bool, out: &mut Vec<u8>) {
@@ -35,12 +40,16 @@ impl Encoder {
 
     /// Appends a command; [`Command::Other`] appends nothing.
     ///
-    /// A ZMTP 3.0 peer gets subscriptions as messages, so these must not interrupt another
+    /// A peer before ZMTP 3.1 gets subscriptions as messages, so these must not interrupt another
     /// message. A TTL is rounded down to tenths of a second and capped at 65.5 s.
     pub fn command(&mut self, command: Command<'_>, out: &mut Vec<u8>) {
         let (is_command, parts): (bool, &[&[u8]]) = match command {
-            Command::Subscribe(topic) if self.peer_is_3_1 => (true, &[b"\x09SUBSCRIBE", topic]),
-            Command::Cancel(topic) if self.peer_is_3_1 => (true, &[b"\x06CANCEL", topic]),
+            Command::Subscribe(topic) if self.peer_version >= (3, 1) => {
+                (true, &[b"\x09SUBSCRIBE", topic])
+            }
+            Command::Cancel(topic) if self.peer_version >= (3, 1) => {
+                (true, &[b"\x06CANCEL", topic])
+            }
             Command::Subscribe(topic) => (false, &[&[1], topic]),
             Command::Cancel(topic) => (false, &[&[0], topic]),
             Command::Ping { ttl, context } => {

@@ -9,8 +9,8 @@ pub enum Error {
     /// The peer's first bytes are no ZMTP greeting.
     #[error("the peer does not speak ZMTP")]
     NotZmtp,
-    /// The peer speaks this major version, which is older than 3.
-    #[error("the peer speaks ZMTP {0}.0, and 3.0 or later is needed")]
+    /// The peer speaks this major version: 1, or 2 where that is not allowed.
+    #[error("the peer speaks ZMTP {0}.0, and {needed}", needed = needed_version(*.0))]
     OldVersion(u8),
     /// The two ends use different security mechanisms.
     #[error("the peer uses the {theirs} security mechanism, and this socket uses {ours}")]
@@ -52,6 +52,14 @@ pub enum Error {
 impl From<Limit> for Error {
     fn from(limit: Limit) -> Self {
         Self::Limit(limit)
+    }
+}
+
+fn needed_version(major: u8) -> &'static str {
+    if major == 2 {
+        "that is served only without security or an authenticator, and if it greets within 0.5 s"
+    } else {
+        "2.0 or later is needed"
     }
 }
 

@@ -6,19 +6,21 @@ use crate::Error;
 use crate::error::printable;
 
 pub(crate) const LENGTH: usize = 64;
+/// The part that ends with the major version, and that all versions since 2.0 share.
+pub(crate) const OPENING: usize = MAJOR + 1;
 const SIGNATURE_END: usize = 9;
 const MAJOR: usize = 10;
 const MINOR: usize = 11;
 const MECHANISM: Range<usize> = 12..32;
 const AS_SERVER: usize = 32;
 
-pub(crate) fn write(mechanism: &str, as_server: bool, out: &mut Vec<u8>) {
+pub(crate) fn compose(mechanism: &str, as_server: bool) -> [u8; LENGTH] {
     let mut greeting = [0; LENGTH];
     // With a length of 1 in the padding, a ZMTP 1.0 peer reads an empty identity and answers.
     greeting[..MECHANISM.start].copy_from_slice(b"\xff\0\0\0\0\0\0\0\x01\x7f\x03\x01");
     greeting[MECHANISM][..mechanism.len()].copy_from_slice(mechanism.as_bytes());
     greeting[AS_SERVER] = as_server.into();
-    out.extend_from_slice(&greeting);
+    greeting
 }
 
 /// Checks as much of the peer's greeting as has arrived, because an old or foreign peer never

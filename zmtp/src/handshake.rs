@@ -1,3 +1,4 @@
+use std::time::Duration;
 use std::{fmt, mem};
 
 use zeroize::Zeroize;
@@ -9,11 +10,15 @@ use crate::error::printable;
 use crate::exchange::{Exchange, Step};
 use crate::{
     Credentials, Decoder, Encoder, Error, Header, Limit, Limits, Mechanism, Metadata, SocketType,
-    greeting, null, plain,
+    greeting, null, plain, zmtp2,
 };
 
 const SOCKET_TYPE: &str = "Socket-Type";
 const IDENTITY: &str = "Identity";
+/// How long the rest of a staged greeting waits for the peer's opening.
+const OPENING_PATIENCE: Duration = Duration::from_millis(500);
+/// How long READY waits for the peer's.
+const READY_PATIENCE: Duration = Duration::from_millis(20);
 
 /// What one end brings to a handshake.
 #[derive(Clone, Debug)]
@@ -64,12 +69,19 @@ pub struct Handshake {
     limits: Limits,
     ours: Metadata,
     exchange: Box<dyn Exchange>,
-    peer_is_3_1: bool,
+    as_server: bool,
+    peer_version: (u8, u8),
     phase: Phase,
 }
 
 enum Phase {
+    /// Only the opening of our greeting is out.
+    Opening,
+    /// Our READY would arrive with the end of our greeting, before the peer has written its own. If
+    /// the types differ libzmq hangs up at once, and we could not name its type.
+    HoldingReady,
     Greeting,
+    Zmtp2,
     /// The mechanism has asked for this, and it is still to be acted on.
     Pending(Step),
     Judging,
@@ -77,10 +89,20 @@ enum Phase {
 }
 
 impl Handshake {
-    /// Starts a handshake, appending the whole greeting to `out`.
+    /// Starts a handshake with a peer of ZMTP 3.0 or later, appending the whole greeting to `out`.
     pub fn new(config: Config, out: &mut Vec<u8>) -> Self {
+        let mut handshake = Self::staged(config, out);
+        handshake.stop_waiting(out);
+        handshake
+    }
+
+    /// Starts a handshake whose greeting goes on once the peer has named its version. That serves ZMTP
+    /// 2.0 peers too, but only under NULL and with no authentication. It also lets libzmq name its
+    /// mechanism, before it hangs up on reading another. Heed [`patience`](Self::patience).
+    pub fn staged(config: Config, out: &mut Vec<u8>) -> Self {
         let Config { socket_type, routing_id, metadata, mechanism, authenticate, limits } = config;
-        greeting::write(mechanism.name(), mechanism.is_server(), out);
+        let as_server = mechanism.is_server();
+        out.extend_from_slice(&greeting::compose(mechanism.name(), as_server)[..greeting::OPENING]);
         let mut ours = metadata;
         ours.insert(SOCKET_TYPE, socket_type.name().as_bytes());
         if matches!(socket_type, SocketType::Req | SocketType::Dealer | SocketType::Router) {
@@ -93,8 +115,56 @@ impl Handshake {
             limits,
             ours,
             exchange: exchange_for(mechanism),
-            peer_is_3_1: false,
-            phase: Phase::Greeting,
+            as_server,
+            peer_version: (0, 0),
+            phase: Phase::Opening,
+        }
+    }
+
+    /// After [`Progress::NeedInput`], how long to wait before [`stop_waiting`](Self::stop_waiting), if
+    /// output is held back that the peer may be waiting for.
+    pub fn patience(&self) -> Option<Duration> {
+        match self.phase {
+            Phase::Opening => Some(OPENING_PATIENCE),
+            Phase::HoldingReady => Some(READY_PATIENCE),
+            _ => None,
+        }
+    }
+
+    /// Holds nothing back any longer; then call [`advance`](Self::advance).
+    pub fn stop_waiting(&mut self, out: &mut Vec<u8>) {
+        if let Phase::Opening = self.phase {
+            self.finish_greeting(out);
+        }
+        if self.patience().is_some() {
+            self.phase = Phase::Greeting;
+        }
+    }
+
+    fn finish_greeting(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(
+            &greeting::compose(self.mechanism, self.as_server)[greeting::OPENING..],
+        );
+    }
+
+    /// Answers the opening of the peer's greeting, if that is there.
+    fn open(&mut self, input: &[u8], out: &mut Vec<u8>) -> Result<Phase, Error> {
+        let is_open_to_all = self.mechanism == "NULL" && !self.authenticate;
+        match greeting::parse(input, self.mechanism) {
+            Err(Error::OldVersion(2)) if is_open_to_all => {
+                zmtp2::write(self.socket_type, self.ours.get(IDENTITY).unwrap_or_default(), out);
+                Ok(Phase::Zmtp2)
+            }
+            Err(error @ (Error::OldVersion(_) | Error::NotZmtp)) => Err(error),
+            _ if input.len() < greeting::OPENING => Ok(Phase::Opening),
+            _ => {
+                self.finish_greeting(out);
+                Ok(if is_open_to_all && input.len() == greeting::LENGTH {
+                    Phase::HoldingReady
+                } else {
+                    Phase::Greeting
+                })
+            }
         }
     }
 
@@ -105,12 +175,35 @@ impl Handshake {
     pub fn advance(&mut self, input: &mut Vec<u8>, out: &mut Vec<u8>) -> Result<Progress, Error> {
         loop {
             let step = match mem::replace(&mut self.phase, Phase::Over) {
-                Phase::Greeting => {
+                Phase::Opening => {
+                    self.phase = self.open(input, out)?;
+                    if let Phase::Opening = self.phase {
+                        return Ok(Progress::NeedInput);
+                    }
+                    continue;
+                }
+                Phase::HoldingReady
+                    if input.len() == greeting::LENGTH
+                        && greeting::parse(input, self.mechanism).is_ok() =>
+                {
+                    return self.pause(Phase::HoldingReady, Progress::NeedInput);
+                }
+                Phase::Zmtp2 => {
+                    let Some((socket_type, identity)) = zmtp2::take(input)? else {
+                        return self.pause(Phase::Zmtp2, Progress::NeedInput);
+                    };
+                    let mut theirs = Metadata::default();
+                    theirs.insert(SOCKET_TYPE, socket_type.name().as_bytes());
+                    theirs.insert(IDENTITY, &identity);
+                    self.peer_version = (2, 0);
+                    Step::Finished(theirs)
+                }
+                Phase::Greeting | Phase::HoldingReady => {
                     let Some(version) = greeting::parse(input, self.mechanism)? else {
                         return self.pause(Phase::Greeting, Progress::NeedInput);
                     };
                     input.drain(..greeting::LENGTH);
-                    self.peer_is_3_1 = version >= (3, 1);
+                    self.peer_version = version;
                     self.exchange.start(out)?
                 }
                 Phase::Pending(Step::Continue) => match self.next_command(input, out)? {
@@ -199,7 +292,7 @@ impl Handshake {
         let (outgoing, incoming) = self.exchange.ciphers().unzip();
         Ok(Progress::Done(Box::new(Session {
             encoder: Encoder {
-                peer_is_3_1: self.peer_is_3_1,
+                peer_version: self.peer_version,
                 #[cfg(feature = "curve")]
                 sealed: outgoing.map(Box::new),
             },
@@ -210,7 +303,7 @@ impl Handshake {
                 sealed: incoming.map(Box::new),
             },
             metadata: theirs,
-            heartbeats: self.peer_is_3_1,
+            heartbeats: self.peer_version >= (3, 1),
         })))
     }
 }

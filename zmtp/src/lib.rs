@@ -1,4 +1,4 @@
-//! ZMTP 3.1 and 3.0, the ZeroMQ wire protocol, with no I/O and no clock.
+//! ZMTP 3.1, 3.0 and 2.0, the ZeroMQ wire protocol, with no I/O and no clock.
 //!
 //! A connection starts as a [`Handshake`], which ends in a [`Session`]: an [`Encoder`] for what
 //! goes out and a [`Decoder`] for what comes in. [`Heartbeat`] says when to ping and when to give
@@ -22,6 +22,7 @@ mod metadata;
 mod null;
 mod plain;
 mod socket_type;
+mod zmtp2;
 
 pub use command::Command;
 #[cfg(feature = "curve")]

@@ -8,11 +8,15 @@
 #define __ZMQ_H_INCLUDED__
 
 #include <errno.h>
+#include <signal.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 
 #define ZMQ_DEFINED_STDINT 1
+
+/* Unused here; programs put it on their own declarations. */
+#define ZMQ_EXPORT __attribute__((visibility("default")))
 
 #ifdef __cplusplus
 extern "C" {
@@ -83,7 +87,8 @@ typedef struct zmq_msg_t {
     unsigned char _[64] __attribute__((aligned(sizeof(void *))));
 } zmq_msg_t;
 
-/* Releases a buffer lent with zmq_msg_init_data. It may be called on any thread. */
+/* Releases a buffer lent with zmq_msg_init_data. It may be called on any thread. Once the frame has
+ * been sent on a socket with TCP or IPC endpoints, that is a background thread. */
 typedef void(zmq_free_fn)(void *data, void *hint);
 
 #define ZMQ_MORE 1

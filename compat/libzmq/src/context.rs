@@ -1,11 +1,13 @@
 //! Contexts: a scope for inproc names, the background threads, and orderly termination.
 
 use std::ffi::{c_int, c_void};
+use std::mem;
 use std::sync::{Arc, Mutex};
-use std::{mem, process};
 
+use arc_swap::ArcSwap;
 use slab::Slab;
 use tokio::sync::SetOnce;
+use zestmq::raw::{PerProcess, Process};
 
 use crate::constants::*;
 use crate::errno::{ETERM, Result, boundary, ensure, status};
@@ -20,14 +22,19 @@ const SOCKET_LIMIT: c_int = 65535;
 pub struct Context {
     pub names: zestmq::Context,
     pub shutdown: SetOnce<()>,
-    /// Raised when the last socket has gone.
-    emptied: Arc<Signal>,
-    process: u32,
+    process: Process,
+    /// Apart from the state, so that a child made by `fork` can read them whatever that was doing.
+    options: ArcSwap<ContextOptions>,
     state: Mutex<State>,
 }
 
+/// What C holds. In a child made by `fork` it leads to a new context with the same options.
+type ContextHandle = PerProcess<Arc<Context>>;
+
+#[derive(Default)]
 struct State {
-    options: ContextOptions,
+    /// Raised when the last socket has gone. Made with the first.
+    emptied: Option<Arc<Signal>>,
     /// Started with the first socket, so that options can be set until then.
     threads: Option<(IoThreads, bool)>,
     /// Those of the open and the lingering sockets.
@@ -54,51 +61,53 @@ pub struct Membership {
     key: usize,
 }
 
-impl Handle for Arc<Context> {
+impl Handle for ContextHandle {
     const TAG: u32 = u32::from_be_bytes(*b"\xE5zcx");
     const IMPOSTOR: c_int = libc::EFAULT;
 }
 
 impl Context {
-    fn new(io_threads: c_int) -> Result<Arc<Self>> {
-        let options = ContextOptions {
-            io_threads,
-            max_sockets: ZMQ_MAX_SOCKETS_DFLT,
-            max_message_size: c_int::MAX,
-            threads: ThreadOptions::default(),
-            ipv6: false,
-            blocky: true,
-        };
-        Ok(Arc::new(Self {
+    fn new(options: ContextOptions, is_shutting_down: bool) -> Arc<Self> {
+        Arc::new(Self {
             names: zestmq::Context::new(),
-            shutdown: SetOnce::new(),
-            emptied: Signal::new()?,
-            process: process::id(),
-            state: Mutex::new(State { options, threads: None, signals: Slab::new(), open: 0 }),
-        }))
+            shutdown: SetOnce::new_with(is_shutting_down.then_some(())),
+            process: Process::default(),
+            options: ArcSwap::from_pointee(options),
+            state: Mutex::default(),
+        })
     }
 
     /// # Safety
     ///
     /// As for [`Handle::find`]. Unlike a socket, a context may be used by many threads at once.
     pub unsafe fn share(handle: *mut c_void) -> Result<Arc<Self>> {
-        unsafe { Arc::<Self>::find(handle).map(|context| Arc::clone(&*context)) }
+        let handle = unsafe { &*ContextHandle::find(handle)? };
+        Ok(Arc::clone(
+            handle.get_or(|parent| Self::new(parent.options(), parent.is_shutting_down())),
+        ))
     }
 
     pub fn options(&self) -> ContextOptions {
-        lock(&self.state).options.clone()
+        ContextOptions::clone(&self.options.load())
+    }
+
+    fn set_option(&self, option: c_int, value: c_int) -> Result<()> {
+        let (_turn, mut options) = (lock(&self.state), self.options());
+        options.set(option, value).map(|()| self.options.store(options.into()))
     }
 
     /// Admits a socket, whose `signal` is raised at shutdown.
     pub fn join(self: &Arc<Self>, signal: &Arc<Signal>) -> Result<Membership> {
-        ensure(!self.is_inherited(), ETERM)?;
-        let state = &mut *lock(&self.state);
+        let (options, state) = (self.options(), &mut *lock(&self.state));
         ensure(!self.is_shutting_down(), ETERM)?;
-        ensure(state.open < state.options.max_sockets as usize, libc::EMFILE)?;
-        let count = state.options.io_threads as usize;
+        ensure(state.open < options.max_sockets as usize, libc::EMFILE)?;
+        if state.emptied.is_none() {
+            state.emptied = Some(Signal::new()?);
+        }
+        let count = options.io_threads as usize;
         let (threads, may_use_network) = match &mut state.threads {
             Some(started) => started,
-            none => none.insert((IoThreads::start(count, &state.options.threads)?, count > 0)),
+            none => none.insert((IoThreads::start(count, &options.threads)?, count > 0)),
         };
         state.open += 1;
         Ok(Membership {
@@ -121,28 +130,28 @@ impl Context {
 
     /// Whether this is a copy made by `fork`. Its threads are gone, its locks may be held for ever
     /// and its descriptors are the parent's, so the child can only abandon it.
+    #[inline]
     pub fn is_inherited(&self) -> bool {
-        self.process != process::id()
+        !self.process.is_current()
     }
 
     fn shut_down(&self) {
-        if !self.is_inherited() {
-            let state = lock(&self.state);
-            let _already = self.shutdown.set(());
-            state.signals.iter().for_each(|(_, signal)| signal.raise());
-        }
+        let state = lock(&self.state);
+        let _already = self.shutdown.set(());
+        state.signals.iter().for_each(|(_, signal)| signal.raise());
     }
 
     fn terminate(&self) -> Result<()> {
         self.shut_down();
+        let Some(emptied) = lock(&self.state).emptied.clone() else { return Ok(()) };
         loop {
-            self.emptied.clear();
+            emptied.clear();
             if lock(&self.state).signals.is_empty() {
                 let threads = lock(&self.state).threads.take();
                 drop(threads);
                 return Ok(());
             }
-            Deadline::sleep(&mut Deadline::Never, &mut [self.emptied.pollfd()])?;
+            Deadline::sleep(&mut Deadline::Never, &mut [emptied.pollfd()])?;
         }
     }
 }
@@ -151,13 +160,24 @@ impl Drop for Membership {
     fn drop(&mut self) {
         let mut state = lock(&self.context.state);
         state.signals.remove(self.key);
-        if state.signals.is_empty() {
-            self.context.emptied.raise();
+        if let Some(emptied) = state.emptied.as_ref().filter(|_| state.signals.is_empty()) {
+            emptied.raise();
         }
     }
 }
 
 impl ContextOptions {
+    fn new(io_threads: c_int) -> Self {
+        Self {
+            io_threads,
+            max_sockets: ZMQ_MAX_SOCKETS_DFLT,
+            max_message_size: c_int::MAX,
+            threads: ThreadOptions::default(),
+            ipv6: false,
+            blocky: true,
+        }
+    }
+
     fn set(&mut self, option: c_int, value: c_int) -> Result<()> {
         match (option, value) {
             (ZMQ_IO_THREADS, 0..) => self.io_threads = value,
@@ -204,14 +224,14 @@ pub extern "C" fn zmq_ctx_new() -> *mut c_void {
 pub extern "C" fn zmq_init(io_threads: c_int) -> *mut c_void {
     boundary(|| {
         ensure(io_threads >= 0, libc::EINVAL)?;
-        Context::new(io_threads).map(Handle::into_handle)
+        Ok(ContextHandle::new(Context::new(ContextOptions::new(io_threads), false)).into_handle())
     })
 }
 
 /// Sets an option of the context.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zmq_ctx_set(context: *mut c_void, option: c_int, value: c_int) -> c_int {
-    status(|| lock(&unsafe { Context::share(context) }?.state).options.set(option, value))
+    status(|| unsafe { Context::share(context) }?.set_option(option, value))
 }
 
 /// Reads an option of the context.
@@ -230,12 +250,12 @@ pub unsafe extern "C" fn zmq_ctx_shutdown(context: *mut c_void) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zmq_ctx_term(context: *mut c_void) -> c_int {
     status(|| unsafe {
-        let shared = Context::share(context)?;
-        if shared.is_inherited() {
-            return Arc::<Context>::take(context).map(mem::forget);
+        Context::share(context)?.terminate()?;
+        let handle = ContextHandle::take(context)?;
+        if handle.is_inherited() {
+            mem::forget(handle);
         }
-        shared.terminate()?;
-        Arc::<Context>::take(context).map(drop)
+        Ok(())
     })
 }
 

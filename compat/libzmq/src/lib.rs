@@ -14,6 +14,7 @@
 mod context;
 mod errno;
 mod foreign;
+mod kernel;
 mod keys;
 mod message;
 mod monitor;

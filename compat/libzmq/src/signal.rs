@@ -9,6 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Wake;
 use std::time::{Duration, Instant};
 
+use zestmq::raw::Process;
+
 use crate::errno::{Result, checked};
 
 /// A descriptor that is readable from when it is raised until it is cleared.
@@ -18,6 +20,8 @@ pub struct Signal {
     eventfd: File,
     /// Saves the system calls that would change nothing.
     raised: AtomicBool,
+    /// A child made by `fork` shares the descriptor, and must leave it alone.
+    maker: Process,
 }
 
 impl Signal {
@@ -26,11 +30,11 @@ impl Signal {
         let eventfd = unsafe {
             File::from_raw_fd(checked(libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK))?)
         };
-        Ok(Arc::new(Self { eventfd, raised: AtomicBool::new(false) }))
+        Ok(Arc::new(Self { eventfd, raised: AtomicBool::new(false), maker: Process::default() }))
     }
 
     pub fn raise(&self) {
-        if !self.raised.swap(true, Ordering::AcqRel) {
+        if self.maker.is_current() && !self.raised.swap(true, Ordering::AcqRel) {
             // The counter never passes 1, so this cannot fail.
             let _ = (&self.eventfd).write(&1_u64.to_ne_bytes());
         }
@@ -38,7 +42,10 @@ impl Signal {
 
     pub fn clear(&self) {
         // The read fails if the raiser has yet to write. The signal then stays raised.
-        if self.raised.load(Ordering::Acquire) && (&self.eventfd).read(&mut [0; 8]).is_ok() {
+        if self.raised.load(Ordering::Acquire)
+            && self.maker.is_current()
+            && (&self.eventfd).read(&mut [0; 8]).is_ok()
+        {
             self.raised.swap(false, Ordering::AcqRel);
         }
     }

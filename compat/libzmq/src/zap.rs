@@ -86,7 +86,8 @@ impl Zap {
         Ok(request)
     }
 
-    /// Gives `None` if there is no handler, or if it closes without replying.
+    /// Gives `None` if there is no handler. One that closes without replying leaves the peer waiting
+    /// for the handshake timeout: if refused, it would come straight back and find nobody to ask.
     async fn ask(&self, request: &Message) -> Option<Message> {
         let options = zestmq::Options::default().context(self.names.clone());
         let options = options.linger(Duration::ZERO).redial_interval(None).immediate(true);
@@ -96,11 +97,8 @@ impl Zap {
         socket.try_send(request).ok()?;
         let mut watch = Watch::default();
         poll_fn(|cx| {
-            match socket.watch(&mut watch, Readiness { readable: true, writable: true }, cx.waker())
-            {
-                Readiness { readable: false, writable: true } => Poll::Pending,
-                _ => Poll::Ready(socket.try_recv().ok()),
-            }
+            socket.watch(&mut watch, Readiness { readable: true, writable: false }, cx.waker());
+            socket.try_recv().map_or(Poll::Pending, |reply| Poll::Ready(Some(reply)))
         })
         .await
     }
@@ -122,8 +120,9 @@ fn read_reply(reply: &Message) -> Result<Verdict, c_int> {
         Metadata::parse(properties).map_err(|_| ZMQ_PROTOCOL_ERROR_ZAP_INVALID_METADATA)?;
     Ok(match status {
         b"200" => {
-            let user = Admission::user(String::from_utf8_lossy(user_id));
-            Ok(properties.iter().fold(user, |user, (name, value)| user.property(name, value)))
+            // As a property, since the id need not be text. It comes last, so that it stands.
+            let all = properties.iter().chain([("User-Id", user_id)]);
+            Ok(all.fold(Admission::default(), |it, (name, value)| it.property(name, value)))
         }
         b"300" => Err(Refusal::Temporary),
         b"400" => Err(Refusal::Denied),

@@ -15,13 +15,16 @@
 //! ```
 
 mod park;
+mod poll;
 
 use std::fmt::{self, Display};
+use std::io::ErrorKind;
 use std::ops::Deref;
 use std::time::Duration;
 
 use thiserror::Error;
 
+use crate::error::into_io_errors;
 use crate::kind::{self, Kind, Publishes, Receives, Sends};
 use crate::pipes::Refusal;
 use crate::socket::{Outgoing, parse_endpoint};
@@ -30,6 +33,7 @@ use crate::{
     Message, Options, Proxy, Record, RecvError, RequestError, SendError, link,
 };
 use park::{block_for, block_on};
+pub use poll::{Interest, poll};
 
 kind::aliases!();
 
@@ -50,6 +54,13 @@ pub enum WaitError {
     /// The socket has been closed, or its [runtime](IoRuntime) has shut down.
     #[error("the socket is closed, or its runtime has shut down")]
     Closed,
+}
+
+into_io_errors! {
+    WaitError: |error| match error {
+        WaitError::TimedOut => ErrorKind::TimedOut,
+        WaitError::Closed => ErrorKind::NotConnected,
+    };
 }
 
 fn wait_for(
@@ -80,6 +91,16 @@ impl<K: Kind> Socket<K> {
         block_on(self.0.close())
     }
 
+    /// Blocks until [enough peers](crate::Socket::wait_for_peers) are connected.
+    pub fn wait_for_peers(&self, count: usize) -> Result<(), Closed> {
+        block_on(self.0.wait_for_peers(count))
+    }
+
+    /// Like [`wait_for_peers`](Self::wait_for_peers), for at most `limit`.
+    pub fn wait_for_peers_timeout(&self, count: usize, limit: Duration) -> Result<(), WaitError> {
+        wait_for(limit, self.0.wait_for_peers(count))
+    }
+
     /// The [connection events](crate::Socket::events) from now on.
     pub fn events(&self) -> Events {
         Events(self.0.events())
@@ -100,6 +121,21 @@ impl<K: Sends> Socket<K> {
         message: impl IntoMessage,
         limit: Duration,
     ) -> Result<K::Sent, SendError> {
+        self.send_within(message, limit).map(K::Sent::from)
+    }
+
+    /// Like [`send`](Self::send), but [says](crate::Socket::send_reporting) whether the message was queued.
+    #[inline]
+    pub fn send_reporting(&self, message: impl IntoMessage) -> Result<Delivery, SendError> {
+        self.send_within(message, Duration::MAX)
+    }
+
+    #[inline]
+    fn send_within(
+        &self,
+        message: impl IntoMessage,
+        limit: Duration,
+    ) -> Result<Delivery, SendError> {
         let (core, mut outgoing) = (&self.0.core, Outgoing::new(message));
         let outcome = match core.try_send(outgoing.body()) {
             Err(Refusal::Full) => block_for(limit, core.send(outgoing.body())),

@@ -12,6 +12,7 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use super::{Core, State, Waiter, timeslice, yield_to_runtime};
 use crate::AttachError;
 use crate::pipes::WakeReason;
+use crate::process::spawn;
 
 struct Housekeeping {
     core: Arc<Core>,
@@ -45,12 +46,15 @@ impl Core {
         if self.with(|state| is_new(state).then(|| state.runtimes.push(runtime.clone()))).is_some()
         {
             let core = Arc::clone(self);
-            runtime.spawn(Housekeeping {
-                core,
-                runtime: runtime.id(),
-                waiter: Waiter::default(),
-                timer: None,
-            });
+            spawn(
+                runtime,
+                Housekeeping {
+                    core,
+                    runtime: runtime.id(),
+                    waiter: Waiter::default(),
+                    timer: None,
+                },
+            );
         }
         Ok(())
     }

@@ -47,7 +47,6 @@ impl Core {
                 routing_id: state.routing_id.clone(),
                 peer_name: None,
                 is_bound: false.into(),
-                greeting_cut_short: false.into(),
             })
         })
     }

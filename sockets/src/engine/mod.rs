@@ -17,6 +17,7 @@ use std::any::Any;
 use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use arc_swap::ArcSwap;
 use bytes::Bytes;
 
 pub(crate) use lifecycle::Binding;
@@ -28,17 +29,23 @@ pub(crate) use wait::{Waiter, Waiting};
 use crate::event::Hub;
 use crate::kind::{Ability, Definition};
 use crate::pattern::{Pattern, Subscriber};
-use crate::pipes::{Effects, Pipes, Refusal};
+use crate::pipes::{Effects, Origin, Pipes, Refusal, Role};
+use crate::process::PerProcess;
 use crate::quirks::Quirks;
 use crate::{Closed, IoRuntime, Options, Subscription, lock};
 
 /// What the handles of one socket and its background tasks share.
 pub(crate) struct Core {
-    state: Mutex<State>,
+    /// A child made by `fork` sees one that is empty, and has failed.
+    state: PerProcess<Mutex<State>>,
+    /// The same as the state's. Here a child can read them, whatever its parent's threads were doing.
+    options: ArcSwap<Options>,
+    /// Held while a caller's code changes them.
+    options_turn: PerProcess<Mutex<()>>,
     pub kind: &'static Definition,
     pub events: Hub,
     /// Concurrent requests take turns.
-    pub request_turn: tokio::sync::Mutex<()>,
+    pub request_turn: PerProcess<tokio::sync::Mutex<()>>,
 }
 
 pub(crate) struct State {
@@ -69,31 +76,29 @@ impl Core {
     /// `runtime` is the default. Any other than the current one is for front ends whose callers
     /// have threads to themselves, and so never yield.
     pub fn new(kind: &'static Definition, options: Options, runtime: IoRuntime) -> Arc<Self> {
-        let mut state = State {
-            pattern: (kind.new_pattern)(),
-            pipes: Pipes::default(),
-            routing_id: Bytes::new(),
-            probes: false,
-            quirks: Quirks::default(),
-            listens: kind.listens(),
-            bindings: Vec::new(),
-            size_limits: SizeLimits::new(kind, &options),
-            pace: Pace::new(matches!(runtime, IoRuntime::Current)),
-            default_runtime: runtime,
-            runtimes: Vec::new(),
-            failure: None,
-            lost_runtime: None,
-            dropped_before_close: 0,
-        };
-        state.pipes.replace_options(options);
-        let (events, request_turn) = Default::default();
-        Arc::new(Self { state: Mutex::new(state), kind, events, request_turn })
+        let state = PerProcess::new(Mutex::new(State::new(kind, options.clone(), runtime)));
+        let (options_turn, events, request_turn) = Default::default();
+        let options = ArcSwap::from_pointee(options);
+        Arc::new(Self { state, options, options_turn, kind, events, request_turn })
+    }
+
+    #[inline(always)]
+    fn lock(&self) -> MutexGuard<'_, State> {
+        lock(self.state.get_or(|_| {
+            let state = State::new(self.kind, Options::default(), IoRuntime::Current);
+            Mutex::new(State { failure: Some(Refusal::NoRuntime), ..state })
+        }))
+    }
+
+    /// Whether this is a child's copy of its parent's socket.
+    pub fn is_inherited(&self) -> bool {
+        self.state.is_inherited()
     }
 
     /// Runs `action` under the lock, and then its effects.
     #[inline]
     pub fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = lock(&self.state);
+        let mut state = self.lock();
         state.pipes.close_lanes();
         let result = action(&mut state);
         unlock(state);
@@ -122,21 +127,31 @@ impl Core {
         self.try_with_pattern(action).expect("a socket's kind decides its pattern")
     }
 
-    pub fn set_options(&self, options: Options) {
-        // The old ones may hold the last reference to an authenticator.
-        let _replaced = self.with(|state| {
-            state.size_limits = SizeLimits::new(self.kind, &options);
-            let replaced = state.pipes.replace_options(options);
+    pub fn options(&self) -> Options {
+        Options::clone(&self.options.load())
+    }
+
+    /// Returns the old options and the new.
+    pub fn update_options(&self, change: impl FnOnce(Options) -> Options) -> [Options; 2] {
+        let mut effects = Effects::default();
+        let turn = lock(self.options_turn.get());
+        // The old ones may hold the last reference to an authenticator, so they outlive the locks.
+        let old = self.options();
+        let new = change(old.clone());
+        self.with_deferred(&mut effects, |state| {
+            state.size_limits = SizeLimits::new(self.kind, &new);
+            state.pipes.set_options(new.clone());
             state.reconsider();
-            replaced
         });
+        self.options.store(new.clone().into());
+        drop(turn);
+        effects.run();
+        [old, new]
     }
 
     pub fn set_conflate(&self, conflate: bool) {
         self.with(|state| {
-            state.pipes.conflate_outbound = conflate;
-            // A publisher receives subscriptions, and none of those replaces another.
-            state.pipes.conflate_inbound = conflate && !self.kind.has(Ability::Publishes);
+            state.pipes.set_conflate(conflate);
             state.reconsider();
         });
     }
@@ -178,6 +193,33 @@ fn unlock(state: MutexGuard<'_, State>) -> bool {
 }
 
 impl State {
+    fn new(kind: &Definition, options: Options, runtime: IoRuntime) -> Self {
+        Self {
+            pattern: (kind.new_pattern)(),
+            routing_id: Bytes::new(),
+            probes: false,
+            quirks: Quirks::default(),
+            listens: kind.listens(),
+            bindings: Vec::new(),
+            size_limits: SizeLimits::new(kind, &options),
+            // A publisher receives subscriptions, and none of those replaces another.
+            pipes: Pipes::new(options, !kind.has(Ability::Publishes)),
+            pace: Pace::new(matches!(runtime, IoRuntime::Current)),
+            default_runtime: runtime,
+            runtimes: Vec::new(),
+            failure: None,
+            lost_runtime: None,
+            dropped_before_close: 0,
+        }
+    }
+
+    /// The binds and connects that are in force.
+    pub fn origins(&self) -> impl Iterator<Item = &Arc<Origin>> {
+        let dialled =
+            self.pipes.iter().filter(|it| it.origin.role == Role::Connect && !it.is_closed());
+        self.bindings.iter().map(|binding| &binding.origin).chain(dialled.map(|pipe| &pipe.origin))
+    }
+
     pub fn pattern_as<P: Pattern>(&mut self) -> Option<(&mut P, &mut Pipes)> {
         let pattern: &mut dyn Any = &mut *self.pattern;
         Some((pattern.downcast_mut()?, &mut self.pipes))

@@ -114,6 +114,7 @@ impl State {
             // A lane would leave the next message for the connection's task.
             self.pipes.close_lanes();
         }
+        self.pipes.has_timed_drop = false;
         let run = (pace.streak / RUN_DIVISOR).clamp(1, LONGEST_RUN);
         pace.streak = pace.streak.saturating_add(run);
         let must_yield = is_async && self.is_slice_over(now, waiter);

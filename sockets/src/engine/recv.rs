@@ -7,7 +7,7 @@ use std::task::{Poll, Waker};
 use super::{Core, State, Waiter, Waiting, timeslice, unlock};
 use crate::pipes::{Refusal, WakeReason};
 use crate::queue::Queue;
-use crate::{Message, RecvError, lock};
+use crate::{Message, RecvError};
 
 /// The error is as wide as a message, so that either is returned in registers.
 type Taken = Result<Message, &'static RecvError>;
@@ -16,7 +16,7 @@ impl Core {
     /// With a waker, `Empty` means that it will be woken to try again.
     #[inline(never)]
     fn take<'w>(&self, waiter: &mut Waiter, waker: impl Into<Option<&'w Waker>>) -> Taken {
-        let (waker, mut state) = (waker.into(), lock(&self.state));
+        let (waker, mut state) = (waker.into(), self.lock());
         if state.must_yield(waiter, waker.is_some()) {
             drop(state);
             waker.into_iter().for_each(timeslice::end_slice);
@@ -36,7 +36,8 @@ impl Core {
         waker: Option<&Waker>,
     ) -> Taken {
         if let Some(message) = state.pipes.lanes.inbound.take(Queue::pop_any) {
-            return Ok(message);
+            drop(state);
+            return Ok(message.aligned());
         }
         state.pipes.leave_inbound_lane();
         let mut outcome = state.recv();
@@ -62,7 +63,7 @@ impl Core {
             _ => {}
         }
         unlock(state);
-        outcome
+        outcome.map(Message::aligned)
     }
 
     #[inline]

@@ -7,8 +7,8 @@ use std::task::{Poll, Waker};
 use super::{Core, State, Waiter, Waiting, timeslice, unlock, yield_to_runtime};
 use crate::kind::{Ability, Definition};
 use crate::options::or_unlimited;
-use crate::pipes::{Body, Occasion, Refusal, Reservation, WakeReason, WhenFull};
-use crate::{Closed, Delivery, Limit, Message, Options, SendError, lock};
+use crate::pipes::{Body, Occasion, Pipe, Refusal, Reservation, WakeReason, WhenFull};
+use crate::{Closed, Delivery, Limit, Message, Options, SendError};
 
 pub(super) struct SizeLimits {
     least_frames: usize,
@@ -59,7 +59,7 @@ impl Core {
         waiter: &mut Waiter,
         waker: impl Into<Option<&'w Waker>>,
     ) -> Result<Delivery, Refusal> {
-        let (waker, mut state) = (waker.into(), lock(&self.state));
+        let (waker, mut state) = (waker.into(), self.lock());
         if state.must_yield(waiter, waker.is_some()) {
             drop(state);
             waker.into_iter().for_each(timeslice::end_slice);
@@ -90,7 +90,7 @@ impl Core {
     ) -> Result<Delivery, Refusal> {
         while outcome == Err(Refusal::Writing) {
             unlock(state);
-            state = lock(&self.state);
+            state = self.lock();
             outcome = state.send_in_line(body, waiter, waker.is_some());
         }
         if let Err(Refusal::Full | Refusal::Stalled) = outcome {
@@ -161,15 +161,15 @@ impl Core {
         Ok(waiting)
     }
 
-    /// Waits until what was queued at the call has been written or dropped.
-    pub async fn flush(&self) -> Result<(), Closed> {
+    /// Waits until what was queued at the call has been written or dropped, in the `awaited` pipes.
+    pub async fn flush(&self, awaited: fn(&Pipe) -> bool) -> Result<(), Closed> {
         let mut targets: Vec<_> = self.with(|state| {
             let busy = state.pipes.iter().filter(|pipe| pipe.is_behind(pipe.enqueued()));
             busy.map(|pipe| (pipe.id, pipe.enqueued())).collect()
         });
         self.until(WakeReason::Changed, |state| {
             while let Some(&(id, target)) = targets.last().filter(|_| state.failure.is_none()) {
-                if state.pipes.get(id).is_some_and(|pipe| pipe.is_behind(target)) {
+                if state.pipes.get(id).is_some_and(|pipe| awaited(pipe) && pipe.is_behind(target)) {
                     return None;
                 }
                 targets.pop();
@@ -213,7 +213,7 @@ impl State {
         let delivery = self.pattern.send(&mut self.pipes, &body.into(), occasion)?;
         self.pace.note_sent();
         if self.pace.wants_lanes(false) {
-            self.pattern.open_lanes(&mut self.pipes, body.into());
+            self.pattern.open_lanes(&mut self.pipes, body.into(), delivery);
         }
         Ok(delivery)
     }

@@ -10,15 +10,17 @@
 use std::cell::Cell;
 use std::pin::pin;
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, RawWakerVTable, Wake, Waker};
 use std::time::Duration;
 
+use once_cell::race::OnceRef;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::task::coop;
 use tokio::time::Instant;
 
+use crate::process::random;
 use crate::tuning::{
     LONGEST_TIME_SLICE, MOST_POLLS_IN_VAIN, RUNS_IN_A_PAUSED_SLICE, TIME_SLICE, WORTH_A_WRITE,
 };
@@ -58,12 +60,12 @@ struct Thread {
 }
 
 /// What the wakers of tokio's own tasks look like.
-static TASK_WAKER: OnceLock<&RawWakerVTable> = OnceLock::new();
+static TASK_WAKER: OnceRef<RawWakerVTable> = OnceRef::new();
 
 thread_local! {
     // Threads start from different numbers, because a task may resume on another.
     static THREAD: Thread = Thread {
-        turns: Arc::new(Turns(fastrand::u64(..).into())),
+        turns: Arc::new(Turns(random().into())),
         slice: Cell::new(None),
         is_probing: Cell::new(false),
     };
@@ -154,7 +156,7 @@ pub(super) fn end_slice(waker: &Waker) {
 
 /// Whether tokio polls its owner directly.
 pub(super) fn is_task(waker: &Waker) -> bool {
-    TASK_WAKER.get().is_some_and(|&task| ptr::eq(task, waker.vtable()))
+    TASK_WAKER.get().is_some_and(|task| ptr::eq(task, waker.vtable()))
 }
 
 /// Call from a task that tokio polls directly.

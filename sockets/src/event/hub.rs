@@ -3,24 +3,25 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::{Context, Poll, Waker};
 
 use futures::Stream;
 
 use super::{Event, EventKind, Subject};
 use crate::lock;
+use crate::process::PerProcess;
 
 const CAPACITY: usize = 4096;
 
 pub(crate) type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
 
 #[derive(Default)]
-pub(crate) struct Hub(Mutex<Readers>);
+pub(crate) struct Hub(PerProcess<Mutex<Readers>>);
 
 #[derive(Default)]
 struct Readers {
-    mailboxes: Vec<Weak<Mutex<Mailbox>>>,
+    mailboxes: Vec<Weak<SharedMailbox>>,
     observer: Option<Observer>,
     ended: bool,
 }
@@ -33,17 +34,31 @@ struct Mailbox {
     waker: Option<Waker>,
 }
 
+#[derive(Debug, Default)]
+struct SharedMailbox(PerProcess<Mutex<Mailbox>>);
+
+impl SharedMailbox {
+    fn lock(&self) -> MutexGuard<'_, Mailbox> {
+        lock(self.0.get_or(|_| Mutex::new(Mailbox { ended: true, ..Mailbox::default() })))
+    }
+}
+
 impl Hub {
+    fn readers(&self) -> MutexGuard<'_, Readers> {
+        lock(self.0.get_or(|_| Mutex::new(Readers { ended: true, ..Readers::default() })))
+    }
+
     pub fn subscribe(&self) -> Events {
-        let mut readers = lock(&self.0);
-        let mailbox = Arc::new(Mutex::new(Mailbox { ended: readers.ended, ..Mailbox::default() }));
+        let mut readers = self.readers();
+        let mailbox = Arc::new(SharedMailbox::default());
+        mailbox.lock().ended = readers.ended;
         readers.mailboxes.retain(|mailbox| mailbox.strong_count() > 0);
         readers.mailboxes.push(Arc::downgrade(&mailbox));
         Events(mailbox)
     }
 
     pub fn observe(&self, observer: Option<Observer>) {
-        let replaced = std::mem::replace(&mut lock(&self.0).observer, observer);
+        let replaced = std::mem::replace(&mut self.readers().observer, observer);
         drop(replaced);
     }
 
@@ -54,7 +69,7 @@ impl Hub {
             EventKind::HandshakeFailed(_) => tracing::info!("{event}"),
             _ => tracing::debug!("{event}"),
         }
-        let observer = lock(&self.0).observer.clone();
+        let observer = self.readers().observer.clone();
         if let Some(observer) = observer {
             observer(&event);
         }
@@ -68,14 +83,14 @@ impl Hub {
     }
 
     pub fn end(&self) {
-        lock(&self.0).ended = true;
+        self.readers().ended = true;
         self.update_mailboxes(|mailbox| mailbox.ended = true);
     }
 
     fn update_mailboxes(&self, update: impl Fn(&mut Mailbox)) {
         let mut wakers = Vec::new();
-        for mailbox in lock(&self.0).mailboxes.iter().filter_map(Weak::upgrade) {
-            let mut mailbox = lock(&mailbox);
+        for mailbox in self.readers().mailboxes.iter().filter_map(Weak::upgrade) {
+            let mut mailbox = mailbox.lock();
             update(&mut mailbox);
             wakers.extend(mailbox.waker.take());
         }
@@ -89,7 +104,7 @@ impl Hub {
 /// The socket never waits for this reader. Beyond 4,096 unread events the oldest are dropped, and
 /// [`missed`](Self::missed) counts them.
 #[derive(Debug)]
-pub struct Events(Arc<Mutex<Mailbox>>);
+pub struct Events(Arc<SharedMailbox>);
 
 impl Events {
     /// Waits for the next event, or returns `None` after the last. Cancel safe.
@@ -99,12 +114,12 @@ impl Events {
 
     /// The next event, if one is waiting.
     pub fn try_recv(&mut self) -> Option<Event> {
-        lock(&self.0).events.pop_front()
+        self.0.lock().events.pop_front()
     }
 
     /// How many events were dropped because this reader fell behind.
     pub fn missed(&self) -> u64 {
-        lock(&self.0).missed
+        self.0.lock().missed
     }
 }
 
@@ -112,7 +127,7 @@ impl Stream for Events {
     type Item = Event;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        let mut mailbox = lock(&self.0);
+        let mut mailbox = self.0.lock();
         if mailbox.events.is_empty() && !mailbox.ended {
             mailbox.waker = Some(cx.waker().clone());
             return Poll::Pending;

@@ -11,6 +11,7 @@ use thiserror::Error;
 pub use hub::Events;
 pub(crate) use hub::{Hub, Observer};
 
+use crate::error::into_io_errors;
 use crate::security::Refusal;
 use crate::{Address, Endpoint, Limit, PeerId, ProtocolError};
 
@@ -156,7 +157,7 @@ pub enum Cause {
     Limit(Limit),
     /// This socket's authenticator did not admit the peer.
     #[error("not admitted: {0}")]
-    NotAdmitted(Refusal),
+    NotAdmitted(#[source] Refusal),
     /// The handshake took too long.
     #[error("the handshake timed out")]
     HandshakeTimeout,
@@ -187,6 +188,18 @@ impl From<io::Error> for Cause {
     fn from(error: io::Error) -> Self {
         Self::Io(Arc::new(error))
     }
+}
+
+into_io_errors! {
+    Cause: |cause| match cause {
+        Cause::Io(error) => error.kind(),
+        Cause::ClosedByPeer => io::ErrorKind::ConnectionReset,
+        Cause::Protocol(_) | Cause::MalformedReply => io::ErrorKind::InvalidData,
+        Cause::Limit(_) => io::ErrorKind::QuotaExceeded,
+        Cause::NotAdmitted(_) => io::ErrorKind::PermissionDenied,
+        Cause::HandshakeTimeout | Cause::HeartbeatTimeout => io::ErrorKind::TimedOut,
+        _ => io::ErrorKind::ConnectionAborted,
+    };
 }
 
 impl From<ProtocolError> for Cause {

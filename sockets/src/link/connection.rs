@@ -1,25 +1,29 @@
 //! The task of one TCP or IPC connection. Reading and writing never wait for each other.
 
 use std::future::poll_fn;
-use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
+use std::{io, mem};
 
-use zestmq_transport::{ReadHalf, Stream};
+use zestmq_transport::Stream;
 use zestmq_zmtp::Beat;
 
+use super::handshake::{self, Pings};
+use super::hang_up::hang_up;
 use super::output::Output;
 use super::pulse::{Pulse, now};
 use super::reader::{Input, Reader};
+use super::sorter::Sorter;
 use super::writer::{Lease, Writer};
-use super::{Outcome, Owner, handshake};
-use crate::engine::yield_to_runtime;
+use super::{Outcome, Owner};
+use crate::engine::{State, yield_to_runtime};
 use crate::kind::Ability;
+use crate::options::or_unlimited;
 use crate::pipes::{Effects, Flushed};
-use crate::tuning::{BACKGROUND_DRAIN, CHUNK, QUIET_GRACE, SPIN_READ, SPINS, TALKATIVE_GRACE};
-use crate::{Cause, EventKind};
+use crate::tuning::{CHUNK, SPIN_READ, SPINS};
+use crate::{Cause, DiscardReason, EventKind, Limit};
 
 /// More than the kernel can hold of a peer that is gone.
 const MOST_SALVAGED: usize = 32 << 20;
@@ -42,6 +46,8 @@ struct Connection<'a> {
     reader: Reader,
     writer: Lease,
     pulse: Option<Box<Pulse>>,
+    pings: Pings,
+    descriptor: i64,
     /// A ping or pong waits in the writer.
     has_command: bool,
     /// The peer has sent messages or pings, so it may send more at any time.
@@ -85,14 +91,15 @@ impl<'a> Connection<'a> {
         let writer = Writer::new(core, *id, stream.writer, output);
         core.with(|state| state.attach(*id, agreement.profile, writer.clone()))?;
 
-        let publishes = core.kind.has(Ability::Publishes);
-        let input = Input::new(agreement.decoder, agreement.input, publishes);
-        let interval = origin.options.heartbeat_interval.filter(|_| agreement.takes_pings);
+        let sorter = Sorter::new(core.kind);
+        let input = Input::new(agreement.decoder, agreement.is_sealed, agreement.input, sorter);
         Ok(Box::new(Self {
             owner,
-            reader: Reader::new(stream.reader, input, agreement.is_sealed),
+            reader: Reader::new(stream.reader, input),
             writer: Lease::new(writer),
-            pulse: interval.map(|_| Pulse::new(interval, origin.options.heartbeat_timeout)),
+            pulse: Pulse::pinging(&origin.options).filter(|_| agreement.pings == Pings::Taken),
+            pings: agreement.pings,
+            descriptor: stream.descriptor,
             has_command: false,
             is_talkative: false,
             busy_until: None,
@@ -203,21 +210,34 @@ impl<'a> Connection<'a> {
     /// Acts on what has been read. Returns whether the inbox has room for more.
     fn poll_absorb(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool, Cause>> {
         let sorting = ready!(self.reader.poll_sort(cx));
-        let sorted = &mut self.reader.input.sorted;
-        if let Some(ttl) = sorted.ttl.take() {
+        let (Owner { core, id, origin }, sorter) = (self.owner, &mut self.reader.input.sorter);
+        if let Some(ttl) = sorter.ttl.take() {
+            if self.pings == Pings::Unknown {
+                (self.pings, self.pulse) = (Pings::Taken, Pulse::pinging(&origin.options));
+            }
             if self.pulse.is_some() || !ttl.is_zero() {
                 let pulse = self.pulse.get_or_insert_with(|| Pulse::new(None, None));
                 pulse.heartbeat.received_ping(ttl, now());
             }
-            self.writer.queue_pongs(sorted.take_pings());
+            self.writer.queue_pongs(mem::take(&mut sorter.pings));
             (self.has_command, self.is_talkative) = (true, true);
         }
         let mut has_room = true;
-        if !sorted.messages.is_empty() {
-            let Owner { core, id, .. } = self.owner;
-            has_room = core.with(|state| state.deliver(*id, &mut sorted.messages));
+        if !sorter.messages.is_empty() {
+            has_room = core.with(|state| state.deliver(*id, &mut sorter.messages));
             self.is_talkative |=
                 core.kind.has(Ability::Receives) || !core.kind.has(Ability::Publishes);
+        }
+        if sorter.unwanted.messages > 0 {
+            let unwanted = mem::take(&mut sorter.unwanted);
+            core.with(|state| state.pipes.count_skipped(*id, unwanted, DiscardReason::Unwanted));
+            self.is_talkative = true;
+        }
+        if let Some(length) = sorter.long_topic.take() {
+            let most = core.with(|state| state.pipes.options().max_subscription_bytes);
+            if length > or_unlimited(most) {
+                return Poll::Ready(Err(Cause::Limit(Limit::SubscriptionBytes(most))));
+            }
         }
         Poll::Ready(sorting.map(|()| has_room))
     }
@@ -267,46 +287,31 @@ impl<'a> Connection<'a> {
     async fn close(mut self: Box<Self>, end: End) -> Cause {
         let cause = match end {
             End::Now(cause) => cause,
-            End::AfterSalvage(cause) => self.salvage().await.unwrap_or(cause),
+            End::AfterSalvage(cause) => {
+                let Owner { core, id, origin } = self.owner;
+                core.with(|State { pattern, pipes, .. }| {
+                    let pipe = &pipes[*id];
+                    if origin.quirks.salvage_once && pipe.has_leftovers() && !pipe.wants_input() {
+                        // What is read from now on is discarded, and counted.
+                        pattern.disconnect(pipes, *id, cause.clone());
+                    }
+                });
+                self.salvage().await.unwrap_or(cause)
+            }
         };
-        let Self { owner: Owner { core, id, origin }, reader, writer, is_talkative, .. } = *self;
+        let Self { owner, reader, writer, is_talkative, descriptor, .. } = *self;
         if matches!(cause, Cause::HeartbeatTimeout) {
             // If the link came back, the kernel's old bytes would race those of a new connection.
             writer.half.reset_on_close();
         }
-        let has_tail = core.with(|state| {
-            let pipe = &state.pipes[*id];
+        let has_tail = owner.core.with(|state| {
+            let pipe = &state.pipes[owner.id];
             pipe.is_closed() && pipe.stats.sent.messages > 0
         });
-        if !(has_tail && matches!(cause, Cause::Closed)) {
-            return writer.detach(cause);
-        }
-        // Closing with unread input resets the connection, and loses what the kernel has yet to
-        // deliver. So the write side is shut down, and the rest is read until the peer hangs up.
-        writer.half.shutdown();
-        let mut draining = Box::pin(drain(reader.half));
-        let hung_up = poll_fn(|cx| {
-            let has_lost_pipe = core.with(|state| state.orders(*id, cx.waker()).is_none());
-            match draining.as_mut().poll(cx) {
-                Poll::Pending if has_lost_pipe => Poll::Ready(false),
-                ended => ended.map(|()| true),
-            }
-        });
-        let grace = if is_talkative { TALKATIVE_GRACE } else { QUIET_GRACE };
-        if tokio::time::timeout(grace, hung_up).await != Ok(true) {
-            origin
-                .runtime
-                .spawn(async { drop(tokio::time::timeout(BACKGROUND_DRAIN, draining).await) });
+        if has_tail && matches!(cause, Cause::Closed) {
+            writer.half.shutdown();
+            hang_up(owner, reader.half, descriptor, is_talkative).await;
         }
         writer.detach(cause)
-    }
-}
-
-/// Reads and discards to the end of the stream.
-async fn drain(mut half: ReadHalf) {
-    const SIZE: usize = 16 * 1024;
-    let mut scrap = Vec::with_capacity(SIZE);
-    while let Ok(1..) = poll_fn(|cx| half.poll_read(cx, &mut scrap, SIZE)).await {
-        scrap.clear();
     }
 }

@@ -9,7 +9,8 @@ use futures::future::BoxFuture;
 use super::{Outcome, Owner, carrier};
 use crate::engine::Core;
 use crate::pipes::{Origin, Role};
-use crate::{AttachError, Cause, Endpoint, EventKind};
+use crate::process::{random, spawn};
+use crate::{AttachError, Cause, Endpoint, EventKind, ProtocolError};
 
 pub(crate) fn connect(
     core: &Arc<Core>,
@@ -22,7 +23,7 @@ pub(crate) fn connect(
         let owner = Arc::new(Owner { core: Arc::clone(core), id, origin: Arc::clone(&origin) });
         // Begun here, because callers expect an inproc connection to exist when `connect` returns.
         let first_attempt = dial(&owner);
-        origin.runtime.spawn(redial(owner, first_attempt));
+        spawn(&origin.runtime, redial(owner, first_attempt));
     }
     Ok(())
 }
@@ -47,7 +48,8 @@ async fn redial(owner: Arc<Owner>, first_attempt: BoxFuture<'static, Outcome>) {
         if matches!(outcome.cause, Cause::RequestAbandoned) && owner.origin.routing_id.is_empty() {
             continue;
         }
-        let jitter = interval.min(Duration::from_secs(3600)).mul_f64(fastrand::f64());
+        let jitter =
+            interval.min(Duration::from_secs(3600)).mul_f64(random() as f64 / u64::MAX as f64);
         let delay = backoff.saturating_add(jitter);
         owner.core.events.emit(&owner.subject(), EventKind::Retrying(delay));
         if owner.while_wanted(tokio::time::sleep(delay)).await.is_none() {
@@ -57,7 +59,11 @@ async fn redial(owner: Arc<Owner>, first_attempt: BoxFuture<'static, Outcome>) {
 }
 
 fn is_final(owner: &Owner, cause: &Cause) -> bool {
-    let is_refusal = matches!(cause, Cause::Protocol(_) | Cause::Limit(_));
+    let is_refusal = match cause {
+        // Something else has the port for now, such as a load balancer that has no server.
+        Cause::Protocol(ProtocolError::NotZmtp | ProtocolError::OldVersion(_)) => false,
+        cause => matches!(cause, Cause::Protocol(_) | Cause::Limit(_)),
+    };
     (is_refusal && owner.origin.quirks.stop_after_refusal)
         || owner.core.with(|state| state.pipes[owner.id].is_done())
 }

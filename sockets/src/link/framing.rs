@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use zestmq_zmtp::{Command, Decoder, Encoder, Item};
+use zestmq_zmtp::{Command, Decoder, Encoder, Header, Item};
 
 use crate::ProtocolError;
 
@@ -16,6 +16,11 @@ pub(super) trait Encode: Send {
 pub(super) trait Decode: Send {
     /// Returns the item at the front of `input`, and how many bytes it used.
     fn decode<'a>(&mut self, input: &'a [u8]) -> Result<(Item<'a>, usize), ProtocolError>;
+
+    /// Passes over the frame that starts `input`, unless it has to be decoded. Returns its header.
+    fn skip(&mut self, _input: &[u8]) -> Result<Option<Header>, ProtocolError> {
+        Ok(None)
+    }
 
     /// Whether it matters where one read ends and the next begins.
     fn splits_at_reads(&self) -> bool {
@@ -40,6 +45,10 @@ impl Encode for Encoder {
 impl Decode for Decoder {
     fn decode<'a>(&mut self, input: &'a [u8]) -> Result<(Item<'a>, usize), ProtocolError> {
         self.decode(input)
+    }
+
+    fn skip(&mut self, input: &[u8]) -> Result<Option<Header>, ProtocolError> {
+        self.skip(input)
     }
 }
 

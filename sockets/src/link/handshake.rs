@@ -2,9 +2,10 @@
 
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
-use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::pin::pin;
 
+use futures::future::{Either, select};
+use tokio::time::timeout;
 use zestmq_transport::{Stream, WriteHalf};
 use zestmq_zmtp::{Config, Handshake, Progress};
 
@@ -15,11 +16,16 @@ use crate::pipes::Origin;
 use crate::{Cause, Metadata, SocketType};
 
 const READ_SIZE: usize = 512;
-const GREETING: usize = 64;
-/// The part of a greeting that ends with the major version.
-const OPENING: usize = 11;
-/// How long the rest of the greeting waits for the peer's opening.
-const OPENING_GRACE: Duration = Duration::from_millis(500);
+const SIGNATURE_LENGTH: usize = 10;
+
+/// Whether the peer understands PING.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pings {
+    Taken,
+    /// Most ZMTP 3.0 peers do, but some take one for a message. One that pings us does.
+    Unknown,
+    Never,
+}
 
 /// What a handshake leaves to the connection.
 pub(super) struct Agreement {
@@ -28,7 +34,7 @@ pub(super) struct Agreement {
     pub decoder: Box<dyn Decode>,
     /// Decoding takes far longer than reading.
     pub is_sealed: bool,
-    pub takes_pings: bool,
+    pub pings: Pings,
     /// What was read beyond the handshake.
     pub input: Vec<u8>,
 }
@@ -46,15 +52,13 @@ pub(super) async fn agree(
                 encoder: Box::new(Raw),
                 decoder: Box::new(Raw),
                 is_sealed: false,
-                takes_pings: false,
+                pings: Pings::Never,
                 input: Vec::new(),
             });
         }
     };
     match origin.options.handshake_timeout {
-        Some(limit) => {
-            tokio::time::timeout(limit, exchange).await.map_err(|_| Cause::HandshakeTimeout)?
-        }
+        Some(limit) => timeout(limit, exchange).await.map_err(|_| Cause::HandshakeTimeout)?,
         None => exchange.await,
     }
 }
@@ -73,34 +77,43 @@ async fn exchange(
         socket_type,
         routing_id: origin.routing_id.to_vec(),
         metadata: origin.options.metadata.clone(),
-        mechanism: security.mechanism(),
+        mechanism: security.mechanism().clone(),
         authenticate: security.authenticates(),
         limits: origin.options.wire_limits(&origin.quirks),
     };
     let (mut input, mut output) = (Vec::new(), Vec::new());
-    let mut handshake = Handshake::new(config, &mut output);
-    // Under NULL, only once it has proved necessary: it keeps libzmq from naming its socket type.
-    if origin.greeting_cut_short.swap(false, Ordering::Relaxed)
-        || security.mechanism_name() != "NULL"
-    {
-        trade_openings(stream, &mut input, &mut output).await;
+    let mut handshake = Handshake::staged(config, &mut output);
+    if let Some(limit) = handshake.patience().filter(|_| origin.quirks.send_signature_alone) {
+        let _ = send(&stream.writer, &mut output.drain(..SIGNATURE_LENGTH).collect()).await;
+        // What follows meets an error or the end of the stream again.
+        let _ = timeout(limit, receive(stream, &mut input)).await;
     }
-    let mut heard = input.len();
     let (mut user_id, mut granted) = (None, Metadata::default());
     loop {
         let progress = handshake.advance(&mut input, &mut output);
         // A peer that has hung up may have said why, so reading gets the last word.
         let _ = send(&stream.writer, &mut output).await;
         match progress? {
-            Progress::NeedInput => match receive(stream, &mut input).await {
-                Ok(length @ 1..) => heard += length,
-                end => {
-                    origin.greeting_cut_short.store(heard < GREETING, Ordering::Relaxed);
-                    return Err(end.map_or_else(Cause::from, |_| Cause::ClosedByPeer));
+            Progress::NeedInput => {
+                let received = match handshake.patience() {
+                    Some(limit) => timeout(limit, receive(stream, &mut input)).await.ok(),
+                    None => Some(receive(stream, &mut input).await),
+                };
+                match received.transpose()? {
+                    Some(0) => return Err(Cause::ClosedByPeer),
+                    Some(_) => {}
+                    None => handshake.stop_waiting(&mut output),
                 }
-            },
+            }
             Progress::Authenticate(credentials) => {
-                match security.authenticate(credentials, &stream.address).await {
+                let verdict = pin!(security.authenticate(credentials, &stream.address));
+                // An authenticator may take long, or never answer, and the descriptor is held meanwhile.
+                let Either::Left((verdict, _)) =
+                    select(verdict, pin!(stream.writer.hung_up())).await
+                else {
+                    return Err(Cause::ClosedByPeer);
+                };
+                match verdict {
                     Ok(admission) => (user_id, granted) = admission.into_parts(),
                     Err(refusal) => {
                         handshake.refuse(refusal.status(), &mut output);
@@ -111,12 +124,17 @@ async fn exchange(
                 handshake.admit(&mut output);
             }
             Progress::Done(session) => {
+                let pings = match session.encoder.peer_version() {
+                    (..3, _) => Pings::Never,
+                    _ if session.heartbeats || origin.quirks.ping_zmtp_3_0 => Pings::Taken,
+                    _ => Pings::Unknown,
+                };
                 return Ok(Agreement {
                     profile: Profile { user_id, granted, ..profile(stream, session.metadata) },
                     is_sealed: !session.encoder.is_transparent(),
                     encoder: Box::new(session.encoder),
                     decoder: Box::new(session.decoder),
-                    takes_pings: session.heartbeats,
+                    pings,
                     input,
                 });
             }
@@ -124,18 +142,8 @@ async fn exchange(
     }
 }
 
-/// Holds back the name of our mechanism until the peer has spoken. libzmq hangs up as soon as it
-/// reads one that it does not use, and would never get to name its own.
-async fn trade_openings(stream: &mut Stream, input: &mut Vec<u8>, greeting: &mut Vec<u8>) {
-    // The handshake meets any failure again.
-    let _ = send(&stream.writer, &mut greeting.drain(..OPENING).collect()).await;
-    let opening =
-        async { while input.len() < OPENING && matches!(receive(stream, input).await, Ok(1..)) {} };
-    let _ = tokio::time::timeout(OPENING_GRACE, opening).await;
-}
-
 async fn receive(stream: &mut Stream, input: &mut Vec<u8>) -> io::Result<usize> {
-    input.reserve(READ_SIZE);
+    input.try_reserve(READ_SIZE)?;
     let room = input.capacity() - input.len();
     poll_fn(|cx| stream.reader.poll_read(cx, input, room)).await
 }

@@ -12,6 +12,7 @@ use super::{Bound, Owner, await_backlog, connection};
 use crate::engine::{Binding, Core};
 use crate::event::Subject;
 use crate::pipes::Origin;
+use crate::process::spawn;
 use crate::{AttachError, EventKind, lock};
 
 /// The pause after a failed accept, which would otherwise fail again at once.
@@ -45,7 +46,7 @@ pub(super) fn listen(
     core.events.emit(&subject, EventKind::Listening);
     core.with(|state| state.add_binding(Binding { origin: Arc::clone(&origin), requested, stop }))?;
     let accepting = Box::pin(accept_all(Arc::clone(core), Arc::clone(&origin), slot));
-    origin.runtime.spawn(async move { drop(futures::future::select(stopped, accepting).await) });
+    spawn(&origin.runtime, async move { drop(futures::future::select(stopped, accepting).await) });
     Ok(subject.endpoint)
 }
 
@@ -66,7 +67,7 @@ async fn accept_all(core: Arc<Core>, origin: Arc<Origin>, slot: Slot) {
 }
 
 fn welcome(core: &Arc<Core>, origin: &Arc<Origin>, stream: Stream) {
-    if origin.quirks.accept_filter.as_ref().is_some_and(|filter| !filter.0(&stream.address)) {
+    if !origin.options.accept_filter.admits(&stream.address) {
         let refusal = io::Error::from(io::ErrorKind::PermissionDenied).into();
         let subject = Subject::new(&origin.endpoint, None).over(&stream);
         return core.events.emit(&subject, EventKind::AcceptFailed(refusal));
@@ -77,7 +78,7 @@ fn welcome(core: &Arc<Core>, origin: &Arc<Origin>, stream: Stream) {
     match added {
         Ok(id) => {
             let owner = Owner { core: Arc::clone(core), id, origin: Arc::clone(origin) };
-            origin.runtime.spawn(async move { drop(connection::serve(&owner, stream).await) });
+            spawn(&origin.runtime, async move { drop(connection::serve(&owner, stream).await) });
         }
         Err(cause) => core.events.emit(&subject, EventKind::HandshakeFailed(cause)),
     }

@@ -7,11 +7,13 @@ mod connection;
 mod dialler;
 mod framing;
 mod handshake;
+mod hang_up;
 mod inproc;
 mod listener;
 mod output;
 mod pulse;
 mod reader;
+mod sorter;
 mod streams;
 mod writer;
 
@@ -62,11 +64,14 @@ pub(crate) fn bind_blocking(core: &Arc<Core>, endpoint: Endpoint) -> Bound {
     carrier(&endpoint).bind_blocking(core, bind_origin(core, endpoint)?)
 }
 
-/// Accepts from a socket that already listens on `endpoint`.
+/// Accepts from a socket that already listens. `unbind` also knows it by its `alias`.
 #[cfg(unix)]
-pub(crate) fn adopt(core: &Arc<Core>, endpoint: Endpoint, fd: std::os::fd::OwnedFd) -> Bound {
-    let adopt = |_: &_, settings: &_| zestmq_transport::Listener::adopt(fd, settings);
-    streams::bind_with(core, bind_origin(core, endpoint)?, adopt)
+pub(crate) fn adopt(core: &Arc<Core>, alias: Option<Endpoint>, fd: std::os::fd::OwnedFd) -> Bound {
+    let mut origin = bind_origin(core, alias.clone().map_or_else(|| "ipc://*".parse(), Ok)?)?;
+    let adopt = |settings: &_| zestmq_transport::Listener::adopt(fd, settings);
+    let listener = streams::open_now(&origin, adopt).map_err(AttachError::Adopt)?;
+    origin.endpoint = alias.unwrap_or_else(|| listener.endpoint().clone());
+    listener::listen(core, origin, Ok(listener))
 }
 
 /// How one attempt to connect ended.

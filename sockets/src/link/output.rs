@@ -5,6 +5,7 @@ use std::io::{self, IoSlice};
 use std::mem;
 use std::time::Duration;
 
+use bytes::Bytes;
 use smallvec::SmallVec;
 use zestmq_zmtp::Command;
 
@@ -13,7 +14,7 @@ use crate::Subscription;
 use crate::load::Load;
 use crate::pipes::Flushed;
 use crate::queue::{Buffer, Queue};
-use crate::tuning::{CIPHER_BYTES_PER_HEADER_BYTE, CIPHER_TURN, WRITE_TURN};
+use crate::tuning::{CIPHER_BYTES_PER_HEADER_BYTE, CIPHER_TURN, SEALED_FAN_OUT, WRITE_TURN};
 
 const MOST_SLICES: usize = 1024;
 
@@ -37,6 +38,9 @@ pub(super) struct Output {
     pub control: Queue,
     pub ping: Option<Duration>,
     pub pongs: Vec<Vec<u8>>,
+
+    /// The written frames that were held by reference, to be dropped under no lock.
+    pub spent: Vec<Bytes>,
 
     /// This is written first.
     encoded: Encoded,
@@ -70,9 +74,9 @@ fn fits_a_turn(load: Load) -> bool {
     load.payload.saturating_add(headers) <= CIPHER_TURN
 }
 
-/// As many of the first messages as can be encoded in a turn, or one.
-fn one_turn_of(queue: &Queue) -> Load {
-    queue.measure(|load| load.messages == 1 || fits_a_turn(load))
+/// As many of the first messages as can be encoded in a turn and fit in `most` bytes, or one.
+fn one_turn_of(queue: &Queue, most: usize) -> Load {
+    queue.measure(|load| load.messages == 1 || (fits_a_turn(load) && load.wire <= most))
 }
 
 impl Encoded {
@@ -98,9 +102,12 @@ impl Output {
         Self { encoder: Some(encoder), is_transparent, sends_subscriptions, ..Self::default() }
     }
 
-    /// How to choose a batch from an outbox.
-    pub fn batch_size(&self) -> fn(&Queue) -> Load {
-        if self.is_transparent { Queue::load } else { one_turn_of }
+    /// How to choose a batch from an outbox, given how many peers the socket has.
+    pub fn batch_size(&self) -> fn(&Queue, usize) -> Load {
+        if self.is_transparent {
+            return |outbox, _| outbox.load();
+        }
+        |outbox, peers| one_turn_of(outbox, SEALED_FAN_OUT / peers.max(1))
     }
 
     /// Encodes and writes for one turn, and adds the messages that it completes to `written`.
@@ -193,20 +200,20 @@ impl Output {
         if let Some((message, left)) = self.torn.take() {
             if length < left {
                 self.torn = Some((message, left - length));
-                return self.batch.skip(length, Load::default());
+                return self.batch.skip(length, Load::default(), &mut self.spent);
             }
-            self.batch.skip(left, message);
+            self.batch.skip(left, message, &mut self.spent);
             *written += message;
             length -= left;
         }
         let whole = self.batch.measure(|load| load.wire <= length);
-        self.batch.skip(whole.wire, whole);
+        self.batch.skip(whole.wire, whole, &mut self.spent);
         *written += whole;
         length -= whole.wire;
         if length > 0 {
             let message = self.batch.measure_first(1);
             self.torn = Some((message, message.wire - length));
-            self.batch.skip(length, Load::default());
+            self.batch.skip(length, Load::default(), &mut self.spent);
         }
     }
 
@@ -222,7 +229,7 @@ impl Output {
         if count > 0 {
             encoded.spans.drain(..count);
             let whole = self.batch.measure_first(count);
-            self.batch.skip(whole.wire, whole);
+            self.batch.skip(whole.wire, whole, &mut self.spent);
             *written += whole;
         }
         if encoded.written == encoded.bytes.len() {
@@ -241,7 +248,7 @@ impl Output {
         for context in mem::take(&mut self.pongs) {
             encoder.command(Command::Pong(&context), out);
         }
-        for _ in 0..one_turn_of(&self.control).messages {
+        for _ in 0..one_turn_of(&self.control, usize::MAX).messages {
             let Some(message) = self.control.pop() else { break };
             let is_command = self.sends_subscriptions && message.len() == 1;
             match Subscription::parse(&message).filter(|_| is_command) {
@@ -250,6 +257,7 @@ impl Output {
                 None => (message.frames().enumerate())
                     .for_each(|(i, frame)| encoder.frame(frame, i + 1 < message.len(), out)),
             }
+            self.spent.extend(message.shared().iter().cloned());
         }
         if !self.is_transparent && self.control.is_empty() && fits_a_turn(self.batch.load()) {
             self.encoded.append(&mut **encoder, &self.batch);
@@ -259,10 +267,10 @@ impl Output {
     /// The messages of which nothing was written.
     pub fn into_unwritten(mut self) -> Queue {
         if let Some((message, left)) = self.torn.take() {
-            self.batch.skip(left, message);
+            self.batch.skip(left, message, &mut self.spent);
         } else if self.encoded.spans.front().is_some_and(|&(at, _)| at < self.encoded.written) {
             let message = self.batch.measure_first(1);
-            self.batch.skip(message.wire, message);
+            self.batch.skip(message.wire, message, &mut self.spent);
         }
         self.batch
     }

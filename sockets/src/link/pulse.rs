@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use tokio::time::Sleep;
 use zestmq_zmtp::{Beat, Heartbeat};
 
+use crate::Options;
+
 pub(super) struct Pulse {
     pub heartbeat: Heartbeat,
     timer: Pin<Box<Sleep>>,
@@ -20,6 +22,12 @@ impl Pulse {
     pub fn new(interval: Option<Duration>, timeout: Option<Duration>) -> Box<Self> {
         let heartbeat = Heartbeat::new(interval.filter(|time| !time.is_zero()), timeout, now());
         Box::new(Self { heartbeat, timer: Box::pin(tokio::time::sleep(Duration::MAX)) })
+    }
+
+    /// One that pings, if the options ask for that.
+    pub fn pinging(options: &Options) -> Option<Box<Self>> {
+        let interval = options.heartbeat_interval;
+        interval.map(|_| Self::new(interval, options.heartbeat_timeout))
     }
 
     /// Returns what is due, or arranges for a wake-up when something will be.

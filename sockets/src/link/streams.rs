@@ -1,29 +1,33 @@
 //! The carrier of `tcp://` and `ipc://`: byte streams, each with a task.
 
-use std::io;
 use std::sync::Arc;
+use std::{io, thread};
 
 use futures::future::BoxFuture;
+use tokio::runtime::Handle;
 use zestmq_transport::{Listener, Settings};
 
 use super::listener::listen;
 use super::{Bound, Carrier, Outcome, Owner, await_backlog, connection};
 use crate::engine::Core;
 use crate::pipes::Origin;
-use crate::{AttachError, Cause, Endpoint, EventKind};
+use crate::process::spawn;
+use crate::{AttachError, Cause, EventKind};
 
 pub(super) struct Streams;
 
 impl Carrier for Streams {
     fn bind_blocking(&self, core: &Arc<Core>, origin: Origin) -> Bound {
-        bind_with(core, origin, Listener::bind_blocking)
+        let listener =
+            open_now(&origin, |settings| Listener::bind_blocking(&origin.endpoint, settings));
+        listen(core, origin, listener)
     }
 
     fn bind<'a>(&'a self, core: &'a Arc<Core>, origin: Origin) -> BoxFuture<'a, Bound> {
         let (endpoint, settings) = (origin.endpoint.clone(), settings(&origin));
         // A listener belongs to the runtime that made it, which need not be the caller's.
         let opening =
-            origin.runtime.spawn(async move { Listener::bind(&endpoint, &settings).await });
+            spawn(&origin.runtime, async move { Listener::bind(&endpoint, &settings).await });
         Box::pin(async { listen(core, origin, opening.await.map_err(|_| AttachError::NoRuntime)?) })
     }
 
@@ -32,16 +36,23 @@ impl Carrier for Streams {
     }
 }
 
-/// Binds on the caller's thread, with the listener that `open` makes.
-pub(super) fn bind_with(
-    core: &Arc<Core>,
-    origin: Origin,
-    open: impl FnOnce(&Endpoint, &Settings) -> io::Result<Listener>,
-) -> Bound {
-    let entered = origin.runtime.enter();
-    let listener = open(&origin.endpoint, &settings(&origin));
-    drop(entered);
-    listen(core, origin, listener)
+/// Makes a listener for the origin's runtime, without waiting for that runtime.
+pub(super) fn open_now(
+    origin: &Origin,
+    open: impl FnOnce(&Settings) -> io::Result<Listener> + Send,
+) -> io::Result<Listener> {
+    let open = || {
+        let _entered = origin.runtime.enter();
+        open(&settings(origin))
+    };
+    if !Handle::try_current().is_err_and(|error| error.is_thread_local_destroyed()) {
+        return open();
+    }
+    // In an exit handler, this thread can no longer enter a runtime.
+    thread::scope(|scope| {
+        let opened = thread::Builder::new().spawn_scoped(scope, open)?.join();
+        opened.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 fn settings(origin: &Origin) -> Settings {

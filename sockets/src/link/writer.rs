@@ -2,19 +2,19 @@
 //!
 //! Its lock is taken before the socket's, and is held only for writes that cannot block.
 
-use std::io;
 use std::ops::Deref;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
+use std::{io, mem};
 
 use tokio::task::{JoinHandle, spawn_blocking};
 use zestmq_transport::WriteHalf;
 
 use super::output::{Job, Output};
-use super::reader::MOST_PINGS;
-use crate::engine::Core;
+use super::sorter::MOST_PINGS;
+use crate::engine::{Core, State};
 use crate::load::Load;
 use crate::pipes::{Effects, Flush, Flushed};
 use crate::tuning::CALLER_TURNS;
@@ -56,12 +56,19 @@ impl Writer {
 
     fn write(&self, output: &mut Output, effects: &mut Effects) -> io::Result<Flushed> {
         let (size, Output { batch, control, .. }) = (output.batch_size(), &mut *output);
-        if !self.core.with(|state| state.pipes.take_output(self.id, batch, control, size)) {
+        let has_pipe = self.core.with(|State { pipes, .. }| {
+            let peers = pipes.len();
+            pipes.take_output(self.id, batch, control, |outbox| size(outbox, peers))
+        });
+        if !has_pipe {
             return Ok(Flushed::Everything);
         }
         let mut written = Load::default();
         let result =
             output.write(|slices: &[io::IoSlice<'_>]| self.half.try_write(slices), &mut written);
+        if !output.spent.is_empty() {
+            effects.dispose(mem::take(&mut output.spent));
+        }
         let flushed = self.core.with_deferred(effects, |state| {
             state.note_write();
             state.wrote(self.id, written, *result.as_ref().unwrap_or(&Flushed::Stalled))

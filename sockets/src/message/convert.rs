@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Content, Inline, Message, Subscription};
+use super::{Content, Frames, Inline, Message, Subscription};
 
 /// Something that can be one frame of a [`Message`].
 ///
@@ -40,8 +40,8 @@ impl IntoFrame for &Bytes {
     }
 }
 
-/// Something that can be sent: a [`Message`], one [frame](IntoFrame), or an array, vector or pair
-/// of frames.
+/// Something that can be sent: a [`Message`], one [frame](IntoFrame), or an array, slice, vector
+/// or tuple of frames. A borrowed message is cloned, which shares its large frames.
 pub trait IntoMessage: Into<Message> {
     /// The frame, if this is just one. A send can then queue it without making a message first.
     #[doc(hidden)]
@@ -61,7 +61,9 @@ impl IntoMessage for Message {}
 impl IntoMessage for Subscription<'_> {}
 impl<F: IntoFrame, const N: usize> IntoMessage for [F; N] {}
 impl<F: IntoFrame> IntoMessage for Vec<F> {}
-impl<A: IntoFrame, B: IntoFrame> IntoMessage for (A, B) {}
+impl IntoMessage for &Message {}
+// Not for `&[F; N]` or `&Vec<F>`, with which the type of `&[]` could no longer be inferred.
+impl<F: IntoFrame + Clone> IntoMessage for &[F] {}
 
 impl Message {
     #[inline(never)]
@@ -102,12 +104,50 @@ impl<F: IntoFrame> From<Vec<F>> for Message {
     }
 }
 
-impl<A: IntoFrame, B: IntoFrame> From<(A, B)> for Message {
+impl From<&Message> for Message {
+    fn from(message: &Message) -> Self {
+        message.clone()
+    }
+}
+
+impl<F: IntoFrame + Clone> From<&[F]> for Message {
+    fn from(frames: &[F]) -> Self {
+        frames.iter().cloned().collect()
+    }
+}
+
+macro_rules! tuples {
+    ($(($($later:ident $index:tt),*))*) => {$(
+        impl<A: IntoFrame, $($later: IntoFrame),*> IntoMessage for (A, $($later),*) {}
+
+        impl<A: IntoFrame, $($later: IntoFrame),*> From<(A, $($later),*)> for Message {
+            #[inline]
+            fn from(frames: (A, $($later),*)) -> Self {
+                let mut message = Self::from(frames.0);
+                $(message.push(frames.$index);)*
+                message
+            }
+        }
+    )*};
+}
+tuples!((B 1) (B 1, C 2) (B 1, C 2, D 3) (B 1, C 2, D 3, E 4) (B 1, C 2, D 3, E 4, F 5));
+
+impl<'a> IntoIterator for &'a Message {
+    type Item = &'a [u8];
+    type IntoIter = Frames<'a>;
+
     #[inline]
-    fn from((first, second): (A, B)) -> Self {
-        let mut message = Self::from(first);
-        message.push(second);
-        message
+    fn into_iter(self) -> Frames<'a> {
+        self.frames()
+    }
+}
+
+impl IntoIterator for Message {
+    type Item = Bytes;
+    type IntoIter = std::vec::IntoIter<Bytes>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.into_frames().into_iter()
     }
 }
 

@@ -18,11 +18,15 @@ pub use subscription::Subscription;
 
 use crate::peer::{PeerId, Profile};
 use crate::stats::Count;
+use crate::tuning::{ALIGNMENT, SLICE_FROM};
 
 /// A sequence of frames, delivered whole or not at all.
 ///
 /// Messages of up to about 90 bytes reuse each other's memory rather than allocate, and cloning a
 /// larger one shares its frames. Equality compares only the frames.
+///
+/// A received frame of 8 KiB or more starts at a multiple of 16, so arrays and serialized structures
+/// can be read in place. That needs an allocator which aligns as `malloc` does.
 ///
 /// ```
 /// let message = zestmq::Message::from(["orders.eu", "42"]);
@@ -161,6 +165,23 @@ impl Message {
         } else {
             content.shared.drain(..count);
         }
+    }
+
+    /// Moves any large frame that is not aligned. Its old memory may be anybody's, so hold no lock.
+    #[inline]
+    pub(crate) fn aligned(mut self) -> Self {
+        #[inline(never)]
+        fn align(frames: &mut VecDeque<Bytes>) {
+            for frame in frames {
+                if frame.len() >= SLICE_FROM && !frame.as_ptr().addr().is_multiple_of(ALIGNMENT) {
+                    *frame = Bytes::copy_from_slice(frame);
+                }
+            }
+        }
+        if !self.shared().is_empty() {
+            align(&mut self.content_mut().shared);
+        }
+        self
     }
 
     /// The frames, unless they are inline.

@@ -127,11 +127,11 @@ pub(crate) trait Pattern: Any + Send {
     }
 
     /// Opens whichever lanes can be, after `body` has been sent.
-    fn open_lanes(&mut self, pipes: &mut Pipes, body: Body<'_>) {
+    fn open_lanes(&mut self, pipes: &mut Pipes, body: Body<'_>, delivery: Delivery) {
         if self.repeats(pipes, body)
             && let Ok(route) = self.route(pipes, Some(body))
         {
-            pipes.open_outbound_lane(&route, body);
+            pipes.open_outbound_lane(&route, body, delivery.missed());
         }
         self.open_inbound_lane(pipes);
     }

@@ -1,5 +1,7 @@
 //! REP: keeps each request's envelope, and sends it back with the reply.
 
+use std::mem;
+
 use super::Pattern;
 use crate::pipes::{
     Body, Destination, Envelope, Origin, Pipes, Refusal, Route, WakeReason, WhenFull,
@@ -26,6 +28,14 @@ fn has_envelope(inbox: &Queue) -> bool {
         || inbox.frames().take_while(|frame| frame.more).any(|frame| frame.body.is_empty())
 }
 
+impl Rep {
+    fn owe(&mut self, pipes: &mut Pipes, reply: Option<Reply>) {
+        if let Some(previous) = mem::replace(&mut self.owed, reply) {
+            pipes.effects.dispose_message(previous.hops);
+        }
+    }
+}
+
 impl Pattern for Rep {
     fn route(&mut self, _: &mut Pipes, _: Option<Body<'_>>) -> Result<Route<'_>, Refusal> {
         let Reply { peer, is_awaited, hops } = self.owed.as_ref().ok_or(Refusal::OutOfTurn)?;
@@ -37,7 +47,7 @@ impl Pattern for Rep {
     }
 
     fn sent(&mut self, pipes: &mut Pipes, _: Body<'_>, delivery: Delivery) -> Delivery {
-        self.owed = None;
+        self.owe(pipes, None);
         if self.can_recv(pipes) {
             pipes.wake_receivers(1);
         }
@@ -51,9 +61,15 @@ impl Pattern for Rep {
         let peer = pipes.next_unread(has_envelope)?;
         let is_awaited = pipes[peer].is_connected() && !pipes[peer].has_leftovers();
         let mut request = pipes.take(peer)?;
-        let hops: Message = request.frames().take_while(|frame| !frame.is_empty()).collect();
+        // The peer chooses their size, so they are not copied.
+        let hops: Message = match request.shared() {
+            shared if shared.is_empty() => {
+                request.frames().take_while(|it| !it.is_empty()).collect()
+            }
+            shared => shared.iter().take_while(|frame| !frame.is_empty()).collect(),
+        };
         pipes.effects.strip(&mut request, hops.len() + 1);
-        self.owed = Some(Reply { peer, is_awaited, hops });
+        self.owe(pipes, Some(Reply { peer, is_awaited, hops }));
         pipes.wake(WakeReason::Writable);
         Some(request)
     }

@@ -6,6 +6,7 @@ use std::mem;
 use super::Pattern;
 use crate::DiscardReason::{self, Unwanted};
 use crate::pipes::{Body, Envelope, Pipes, Refusal, Route, WakeReason};
+use crate::process::random;
 use crate::routing::LoadBalancer;
 use crate::{Cause, Delivery, DropReason, Message, PeerId};
 
@@ -14,12 +15,22 @@ pub(crate) struct Req {
     pub relaxed: bool,
     pub correlate: bool,
     outgoing: LoadBalancer,
-    sequence: u32,
+    sequence: Sequence,
     /// The frames before the delimiter of the request that is being sent.
     hops: Message,
     exchange: Exchange,
     /// Peers that may still answer an uncorrelated request that a relaxed send replaced.
     superseded: BTreeSet<PeerId>,
+}
+
+/// Numbers requests. It starts at random, since a socket that reopens under the same routing id
+/// gets the replies to its predecessor.
+struct Sequence(u32);
+
+impl Default for Sequence {
+    fn default() -> Self {
+        Self(random() as u32)
+    }
 }
 
 #[derive(Default)]
@@ -74,7 +85,7 @@ impl Req {
     }
 
     fn next_tag(&self) -> Option<[u8; 4]> {
-        self.correlate.then(|| self.sequence.wrapping_add(1).to_be_bytes())
+        self.correlate.then(|| self.sequence.0.to_be_bytes())
     }
 
     fn reset(&mut self, pipes: &mut Pipes, reason: DiscardReason) {
@@ -123,7 +134,7 @@ impl Pattern for Req {
         if let Some(peer) = self.outgoing.end_turn() {
             self.exchange = Exchange::Asked { peer, tag: self.next_tag(), is_lost: false };
         }
-        self.sequence = self.sequence.wrapping_add(1);
+        self.sequence.0 = self.sequence.0.wrapping_add(1);
         delivery
     }
 

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::Pattern;
 use crate::peer::Profile;
 use crate::pipes::{Body, Destination, Envelope, Origin, Pipes, Refusal, Route, WhenFull};
+use crate::process::random;
 use crate::{AttachError, Cause, DropReason, Message, PeerId};
 
 #[derive(Default)]
@@ -39,7 +40,7 @@ impl Router {
     fn unused_routing_id(&self) -> Bytes {
         loop {
             let mut id = [0; 5];
-            fastrand::fill(&mut id[1..]);
+            id[1..].copy_from_slice(&(random() as u32).to_be_bytes());
             if !self.routes.contains_key(&id[..]) {
                 return Bytes::copy_from_slice(&id);
             }

@@ -5,7 +5,8 @@ use std::mem;
 use std::sync::Arc;
 
 use super::{Pipe, Pipes, Rotation, WakeReason};
-use crate::load::Mark;
+use crate::load::{Load, Mark};
+use crate::options::or_unlimited;
 use crate::peer::Profile;
 use crate::queue::Queue;
 use crate::tuning::{CHUNK, READ_PER_MESSAGE, SMALLEST_READ};
@@ -20,8 +21,10 @@ pub(super) struct Leftovers {
     /// How many came from each connection, oldest first.
     senders: VecDeque<(usize, Arc<Profile>)>,
     messages: usize,
-    /// What they add to the socket's backlog until the last is read: themselves, and their senders.
+    /// Their size on the wire, and that of the messages which have arrived behind them.
     wire: usize,
+    later_wire: usize,
+    /// What their senders cost.
     overhead: usize,
 }
 
@@ -30,13 +33,21 @@ impl Leftovers {
         self.senders.front().map(|(_, profile)| profile)
     }
 
-    fn remove(&mut self, mut count: usize) {
+    /// What they add to the socket's backlog.
+    fn size(&self) -> usize {
+        self.wire + self.overhead
+    }
+
+    /// Notes that `count` messages have left `inbox`.
+    fn remove(&mut self, mut count: usize, inbox: &Queue) {
+        self.wire = inbox.load().wire.saturating_sub(self.later_wire);
         while count > 0
-            && let Some((left, _)) = self.senders.front_mut()
+            && let Some((left, sender)) = self.senders.front_mut()
         {
             let step = count.min(*left);
             (count, *left, self.messages) = (count - step, *left - step, self.messages - step);
             if *left == 0 {
+                self.overhead -= sender.size + PIPE_OVERHEAD;
                 self.senders.pop_front();
             }
         }
@@ -44,6 +55,17 @@ impl Leftovers {
 }
 
 impl Pipe {
+    /// What counts against the receive HWM.
+    fn held(&self, hwm: Mark) -> Load {
+        let mut held = self.inbox.load();
+        if self.is_in_process && self.origin.quirks.make_room_in_halves && hwm.messages < usize::MAX
+        {
+            let read = self.stats.received.messages as usize - held.messages;
+            held.messages += read.checked_rem(hwm.messages.div_ceil(2)).unwrap_or(0);
+        }
+        held
+    }
+
     /// A paused reader goes on once the inbox is down to half of its HWM.
     #[inline]
     fn may_resume(&self, hwm: Mark) -> bool {
@@ -56,26 +78,37 @@ impl Pipes {
     pub fn arrive(&mut self, id: PeerId, arrivals: &mut Queue) {
         let pipe = &mut self.slots[id];
         pipe.stats.received += arrivals.load().into();
+        pipe.leftovers.iter_mut().for_each(|it| it.later_wire += arrivals.load().wire);
         pipe.inbox.append(arrivals);
         self.reconsider_pause(id);
     }
 
     /// Counts messages that arrived, and that the pattern is not to see.
     pub fn discard_arrivals(&mut self, id: PeerId, arrivals: &mut Queue, reason: DiscardReason) {
-        let stats = &mut self.slots[id].stats;
-        stats.received += arrivals.load().into();
-        stats.discarded[reason as usize] += arrivals.load().into();
+        self.count_skipped(id, arrivals.load(), reason);
         self.effects.dispose_queue(mem::take(arrivals));
+    }
+
+    /// Counts messages that were skipped as they arrived.
+    pub fn count_skipped(&mut self, id: PeerId, load: Load, reason: DiscardReason) {
+        let stats = &mut self.slots[id].stats;
+        stats.received += load.into();
+        stats.discarded[reason as usize] += load.into();
+    }
+
+    fn conflates_inbound(&self, pipe: &Pipe) -> bool {
+        pipe.conflates && self.can_conflate_inbound
     }
 
     /// Applies the receive HWM, or conflation in its place.
     pub fn reconsider_pause(&mut self, id: PeerId) {
         let Some(pipe) = self.get(id) else { return };
-        if self.conflate_inbound {
+        let conflates = self.conflates_inbound(pipe);
+        if conflates {
             self.discard(id, pipe.inbox.len().saturating_sub(1), DiscardReason::Conflated);
         }
         let pipe = &mut self.slots[id];
-        let is_full = !self.conflate_inbound && self.recv_mark.is_reached_by(pipe.inbox.load());
+        let is_full = !conflates && self.recv_mark.is_reached_by(pipe.held(self.recv_mark));
         if mem::replace(&mut pipe.paused, is_full) && !is_full {
             self.wake_link(id);
         }
@@ -92,8 +125,8 @@ impl Pipes {
     pub fn inbox_room(&self, id: PeerId) -> Mark {
         match &self.slots[id] {
             pipe if pipe.paused => Mark::default(),
-            _ if self.conflate_inbound => Mark::UNLIMITED,
-            pipe => self.recv_mark.less(pipe.inbox.load()),
+            pipe if self.conflates_inbound(pipe) => Mark::UNLIMITED,
+            pipe => self.recv_mark.less(pipe.held(self.recv_mark)),
         }
     }
 
@@ -106,7 +139,8 @@ impl Pipes {
             let overhead = sender.size + PIPE_OVERHEAD;
             self.backlog = self.backlog + overhead + unread.wire - leftovers.wire;
             leftovers.senders.push_back((unread.messages - leftovers.messages, sender));
-            (leftovers.messages, leftovers.wire) = (unread.messages, unread.wire);
+            (leftovers.messages, leftovers.wire, leftovers.later_wire) =
+                (unread.messages, unread.wire, 0);
             leftovers.overhead += overhead;
         }
     }
@@ -212,14 +246,18 @@ impl Pipes {
     #[inline(never)]
     fn note_removal(&mut self, id: PeerId, count: usize) {
         let pipe = &mut self.slots[id];
-        pipe.leftovers.iter_mut().for_each(|leftovers| leftovers.remove(count));
-        let all_read = pipe.leftovers.take_if(|leftovers| leftovers.messages == 0);
+        let was_over = self.backlog > or_unlimited(self.options.max_backlog);
+        if let Some(leftovers) = &mut pipe.leftovers {
+            self.backlog -= leftovers.size();
+            leftovers.remove(count, &pipe.inbox);
+            self.backlog += leftovers.size();
+        }
+        let are_all_read = pipe.leftovers.take_if(|leftovers| leftovers.messages == 0).is_some();
         if pipe.may_resume(self.recv_mark) {
             pipe.paused = false;
             self.wake_link(id);
         }
-        if let Some(leftovers) = all_read {
-            self.backlog -= leftovers.wire + leftovers.overhead;
+        if are_all_read || (was_over && self.backlog <= self.options.max_backlog) {
             self.wake(WakeReason::Changed);
         }
         self.remove_if_spent(id);

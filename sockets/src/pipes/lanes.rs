@@ -15,10 +15,10 @@ use crate::message::Content;
 use crate::peer::Profile;
 use crate::queue::{MAX_HEADER, Queue};
 use crate::tuning::{
-    LANE_BYTES, LANE_MESSAGES, MOST_LANE_SOURCES, SHORTEST_HALVED_BATCH, SHORTEST_INBOUND_LANE,
-    TRIM_BEHIND,
+    LANE_BYTES, LANE_MESSAGES, MOST_LANE_SOURCES, SHARE_FAN_OUT_FROM, SHORTEST_HALVED_BATCH,
+    SHORTEST_INBOUND_LANE, TRIM_BEHIND,
 };
-use crate::{Delivery, Message, PeerId};
+use crate::{Delivery, DropReason, Message, PeerId};
 
 #[derive(Default)]
 pub(crate) struct Lanes {
@@ -38,6 +38,8 @@ pub(crate) struct Outbound {
     /// What every destination has room for. Nothing, while the lane is closed.
     room: Mark,
     destinations: Vec<PeerId>,
+    /// The full pipes that miss them.
+    stalled: Vec<PeerId>,
     /// Unless empty: the first frame that each message must have, and that is not sent.
     routing_id: Vec<u8>,
 }
@@ -56,7 +58,7 @@ impl Outbound {
             let Body::Message(message) = body else { return None };
             self.push_addressed(message)?;
         }
-        Some(Delivery::new(self.destinations.len(), 0))
+        Some(Delivery::new(self.destinations.len(), self.stalled.len()))
     }
 
     #[inline(never)]
@@ -119,28 +121,38 @@ impl Inbound {
 
 impl Pipes {
     /// Has sends follow the route that `body` has just taken, for as long as its pipes have room.
-    pub fn open_outbound_lane(&mut self, route: &Route<'_>, body: Body<'_>) {
-        let mut room = Mark { messages: LANE_MESSAGES, wire: LANE_BYTES };
-        for &id in route.peers() {
-            let pipe = &self.slots[id];
-            let left = self.send_mark.less(pipe.occupied());
-            room.messages = room.messages.min(left.messages);
-            room.wire = room.wire.min(left.wire);
+    /// The `missed` ones that were given up on go on missing.
+    pub fn open_outbound_lane(&mut self, route: &Route<'_>, body: Body<'_>, missed: usize) {
+        let (mut room, mut full) = (Mark { messages: LANE_MESSAGES, wire: LANE_BYTES }, 0);
+        for pipe in route.peers().iter().map(|&id| &self.slots[id]) {
             // An idle writer would not come for the messages.
-            if pipe.outbox.is_empty() || self.conflate_outbound {
+            if pipe.outbox.is_empty() && self.has_room(pipe) || pipe.conflates {
                 return;
+            } else if self.has_room(pipe) {
+                let left = self.send_mark.less(pipe.occupied());
+                room.messages = room.messages.min(left.messages);
+                room.wire = room.wire.min(left.wire);
+            } else {
+                full += 1;
             }
         }
-        let lane = &mut self.lanes.outbound;
+        // A message for nobody has to be counted.
+        if full != missed || full == route.peers().len() {
+            return;
+        }
         match route.envelope {
-            // A message for nobody has to be counted.
-            _ if route.peers().is_empty() => return,
             Envelope::None => {}
-            Envelope::RoutingId => lane.routing_id.extend_from_slice(body.first_frame()),
+            Envelope::RoutingId => {
+                self.lanes.outbound.routing_id.extend_from_slice(body.first_frame())
+            }
             Envelope::Delimited(_) => return,
         }
-        lane.room = room;
-        lane.destinations.extend_from_slice(route.peers());
+        for &id in route.peers() {
+            let has_room = self.has_room(&self.slots[id]);
+            let Outbound { destinations, stalled, .. } = &mut self.lanes.outbound;
+            if has_room { destinations } else { stalled }.push(id);
+        }
+        self.lanes.outbound.room = room;
         self.lanes.is_open = true;
     }
 
@@ -222,12 +234,24 @@ impl Pipes {
     /// Gives the pipes what the lanes hold.
     #[inline(never)]
     fn empty_lanes(&mut self) {
+        let sent = self.lanes.outbound.run.load();
+        while let Some(id) = self.lanes.outbound.stalled.pop() {
+            if sent.messages > 0 {
+                self.drop_new(Some(id), sent.into(), DropReason::Hwm);
+            }
+        }
+        let destinations = &self.lanes.outbound.destinations;
+        let must_share = destinations.len() > 1
+            && sent.payload >= SHARE_FAN_OUT_FROM
+            && destinations.iter().any(|&id| self.should_share(&self.slots[id]));
         let Lanes { outbound, inbound, is_open, ends_halfway, carried } = &mut self.lanes;
         (*is_open, *ends_halfway) = (false, false);
-        let sent = outbound.run.load();
         carried.0 += sent.messages as u64;
         if outbound.destinations.iter().any(|&id| self.slots[id].queued().wire > TRIM_BEHIND) {
             outbound.run.trim();
+        }
+        if must_share {
+            outbound.run.seal();
         }
         while let Some(id) = outbound.destinations.pop() {
             let pipe = &mut self.slots[id];

@@ -1,6 +1,7 @@
 //! A socket's pipes, and all that a pattern may do with them.
 
 mod effects;
+mod fan_out;
 mod inbound;
 mod lanes;
 mod origin;
@@ -91,8 +92,9 @@ pub(crate) struct Pipes {
     options: Options,
     send_mark: Mark,
     recv_mark: Mark,
-    pub conflate_outbound: bool,
-    pub conflate_inbound: bool,
+    /// What the application chose. Each pipe has the last word.
+    conflate: bool,
+    can_conflate_inbound: bool,
 
     /// How many pipes are `Connected`.
     connected: usize,
@@ -107,20 +109,39 @@ pub(crate) struct Pipes {
     totals: Stats,
     unreported_drops: u64,
     last_warning: Option<std::time::Instant>,
+    /// The clock has been read for a dropped send, in this run of operations.
+    pub has_timed_drop: bool,
 }
 
 impl Pipes {
+    pub fn new(options: Options, can_conflate_inbound: bool) -> Self {
+        let mut pipes = Self { can_conflate_inbound, ..Self::default() };
+        pipes.set_options(options);
+        pipes
+    }
+
     #[inline]
     pub fn options(&self) -> &Options {
         &self.options
     }
 
-    pub fn replace_options(&mut self, options: Options) -> Options {
+    pub fn set_options(&mut self, options: Options) {
         let mark =
             |messages, wire| Mark { messages: or_unlimited(messages), wire: or_unlimited(wire) };
         self.send_mark = mark(options.send_hwm, options.send_hwm_bytes);
         self.recv_mark = mark(options.recv_hwm, options.recv_hwm_bytes);
-        mem::replace(&mut self.options, options)
+        self.options = options;
+    }
+
+    pub fn conflate(&self) -> bool {
+        self.conflate
+    }
+
+    pub fn set_conflate(&mut self, conflate: bool) {
+        self.conflate = conflate;
+        for (_, pipe) in &mut self.slots.0 {
+            pipe.conflates = conflate || pipe.origin.quirks.conflate;
+        }
     }
 
     #[inline]
@@ -167,7 +188,7 @@ impl Pipes {
         let slot = self.slots.0.vacant_entry();
         let id = PeerId::new(slot.key());
         self.by_endpoint.entry((origin.role, origin.endpoint.clone())).or_default().insert(id);
-        slot.insert(Box::new(Pipe::new(id, origin)));
+        slot.insert(Box::new(Pipe::new(id, origin))).conflates |= self.conflate;
         self.owned += 1;
         id
     }

@@ -28,6 +28,4 @@ pub(crate) struct Origin {
     pub peer_name: Option<Bytes>,
     /// It is one of the socket's binds. Changed only under the socket's lock.
     pub is_bound: AtomicBool,
-    /// The last peer hung up before the end of its greeting.
-    pub greeting_cut_short: AtomicBool,
 }

@@ -3,7 +3,7 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
-use super::{Body, Envelope, Flushed, Pipe, Pipes, WakeReason};
+use super::{Flushed, Pipe, Pipes, WakeReason};
 use crate::load::Load;
 use crate::queue::Queue;
 use crate::{Count, DropReason, Message, PeerId};
@@ -18,7 +18,7 @@ impl Pipes {
 
     #[inline]
     pub fn is_below_hwm(&self, pipe: &Pipe) -> bool {
-        !self.send_mark.is_reached_by(pipe.occupied()) || self.conflate_outbound
+        !self.send_mark.is_reached_by(pipe.occupied()) || pipe.conflates
     }
 
     /// A reservation holds whatever was queued since, and last values must not crowd out the live
@@ -37,12 +37,11 @@ impl Pipes {
     pub(super) fn enqueue(
         &mut self,
         id: PeerId,
-        envelope: Envelope<'_>,
-        body: Body<'_>,
         is_urgent: bool,
+        write: impl FnOnce(&mut Queue) -> Load,
     ) {
         let pipe = &mut self.slots[id];
-        let load = envelope.write(body, &mut pipe.outbox);
+        let load = write(&mut pipe.outbox);
         pipe.outbox.prefetch(load);
         pipe.note_enqueued(load);
         let was_idle = pipe.queued().messages == 1;
@@ -52,8 +51,8 @@ impl Pipes {
     }
 
     /// Drops what the next message replaces, if anything.
-    pub(super) fn conflate(&mut self, id: PeerId) {
-        if self.conflate_outbound {
+    pub(super) fn drop_replaced(&mut self, id: PeerId) {
+        if self.slots[id].conflates {
             self.drop_outbox(id, DropReason::Conflated);
         }
     }
@@ -65,7 +64,8 @@ impl Pipes {
     fn choose_writer(&mut self, id: PeerId, was_idle: bool, is_urgent: bool) {
         let pipe = &mut self.slots[id];
         let is_awaited = was_idle && mem::take(&mut pipe.answer_due) && pipe.inbox.is_empty();
-        let is_full = !self.is_below_hwm(&self.slots[id]);
+        let is_batch = pipe.queued().messages >= pipe.origin.quirks.shortest_filled_batch;
+        let is_full = is_batch && !self.is_below_hwm(&self.slots[id]);
         if (is_urgent || is_awaited || is_full) && self.write_now(id) {
             if is_full {
                 self.note_streaming_caller();
@@ -95,7 +95,7 @@ impl Pipes {
     pub fn enqueue_last_values(&mut self, id: PeerId, messages: &[&Message]) {
         let before = self.slots[id].outbox.load().wire;
         for message in messages {
-            self.conflate(id);
+            self.drop_replaced(id);
             let pipe = &mut self.slots[id];
             let load = pipe.outbox.push(message);
             pipe.note_enqueued(load);
@@ -162,10 +162,17 @@ impl Pipes {
         self.count_drop(Some(id), lost.into(), reason.unwrap_or(DropReason::Disconnect));
     }
 
-    /// Counts a message that a send accepted and did not queue.
+    /// Counts messages that sends accepted and did not queue.
+    #[inline]
     pub(super) fn drop_new(&mut self, id: Option<PeerId>, count: Count, reason: DropReason) {
-        self.account(id).accepted += count;
-        self.count_drop(id, count, reason);
+        let stats = self.account(id);
+        stats.accepted += count;
+        stats.dropped[reason as usize] += count;
+        if mem::replace(&mut self.has_timed_drop, true) {
+            self.unreported_drops += count.messages;
+        } else {
+            self.warn_of_drop(id, count, reason);
+        }
     }
 
     /// Drops the outbox, and whatever the writer hands back.
@@ -203,6 +210,7 @@ impl Pipes {
         }
     }
 
+    #[inline(never)]
     fn warn_of_drop(&mut self, id: Option<PeerId>, count: Count, reason: DropReason) {
         self.unreported_drops += count.messages;
         let now = Instant::now();

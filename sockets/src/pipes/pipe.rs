@@ -88,6 +88,10 @@ pub(crate) struct Pipe {
     pub(super) reserved: Load,
     /// How many messages have ever entered the outbox.
     pub(super) enqueued: u64,
+    /// Each queue keeps only its newest message.
+    pub(super) conflates: bool,
+    /// What is written to it is not copied, but moves to an inbox.
+    pub(super) is_in_process: bool,
     pub outbox: Queue,
     pub stats: Stats,
 
@@ -132,6 +136,8 @@ impl Pipe {
         Self {
             id,
             describes: origin.quirks.describe_every_message,
+            conflates: origin.quirks.conflate,
+            is_in_process: origin.endpoint.inproc_name().is_some(),
             origin,
             stage: Stage::Connecting,
             link: None,
@@ -238,6 +244,11 @@ impl Pipe {
     /// Whether it has yet to write subscriptions, or any of its first `count` messages.
     pub fn is_behind(&self, count: u64) -> bool {
         self.dequeued() < count || !self.control.is_empty() || self.has_pending_work()
+    }
+
+    /// Whether it has a connection that takes what is written.
+    pub fn is_flowing(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| link.flushed != Flushed::Stalled)
     }
 
     /// Who sent the next message in the inbox.

@@ -5,7 +5,7 @@ use std::slice;
 use super::Pipes;
 use crate::load::Load;
 use crate::queue::Queue;
-use crate::tuning::SHARE_FROM;
+use crate::tuning::{SHARE_FAN_OUT_FROM, SHARE_FROM};
 use crate::{Count, Delivery, DropReason, Message, PeerId};
 
 /// Why a send did not go through.
@@ -101,7 +101,11 @@ impl Envelope<'_> {
     pub(super) fn write(self, body: Body<'_>, queue: &mut Queue) -> Load {
         let mut load = Load::default();
         if let Self::Delimited(hops) = self {
-            hops.frames().for_each(|frame| load += queue.push_frame(frame, true));
+            if hops.shared().is_empty() {
+                hops.frames().for_each(|frame| load += queue.push_frame(frame, true));
+            } else {
+                load += queue.push_frames(hops, 0, true);
+            }
             load += queue.push_frame(&[], true);
         }
         load + match (self, body) {
@@ -157,6 +161,11 @@ impl<'a> Route<'a> {
         Self { to, envelope: Envelope::None, when_full, is_urgent: false }
     }
 
+    #[inline(always)]
+    fn may_share(&self, body: Body<'_>) -> bool {
+        self.peers().len() > 1 && body.bytes() >= SHARE_FAN_OUT_FROM
+    }
+
     #[inline]
     pub fn peers(&self) -> &[PeerId] {
         match &self.to {
@@ -187,18 +196,20 @@ impl Pipes {
     ) -> Result<Delivery, Refusal> {
         let peers = route.peers();
         let is_urgent = route.is_urgent || occasion.affordable_writes as usize >= peers.len();
-        let is_full = |&id: &PeerId| self.send_mark.is_reached_by(self.slots[id].occupied());
-        if peers.is_empty() || self.conflate_outbound || peers.iter().any(is_full) {
+        let needs_care = |&id: &PeerId| {
+            let pipe = &self.slots[id];
+            pipe.conflates || self.send_mark.is_reached_by(pipe.occupied())
+        };
+        if peers.is_empty() || route.may_share(body) || peers.iter().any(needs_care) {
             return self.send_with_care(Route { is_urgent, ..route }, body, occasion);
         }
         for &id in peers {
-            self.enqueue(id, route.envelope, body, is_urgent);
+            self.enqueue(id, is_urgent, |outbox| route.envelope.write(body, outbox));
         }
         Ok(Delivery::new(peers.len(), 0))
     }
 
-    /// The rest of [`send`](Self::send), for a message that may have to wait or be dropped.
-    #[cold]
+    /// The rest of [`send`](Self::send), for a message that may have to wait, or be dropped or shared.
     #[inline(never)]
     fn send_with_care(
         &mut self,
@@ -215,16 +226,22 @@ impl Pipes {
             Destination::Peers([]) => self.totals.unmatched += count,
             _ => {}
         }
-        self.check_room(&route)?;
-        self.check_drop(peers, occasion.can_yield)?;
-        let mut missed = 0;
+        match route.when_full {
+            WhenFull::Wait => self.check_room(&route)?,
+            WhenFull::Drop => self.check_drop(peers, occasion.can_yield)?,
+        }
+        let (mut missed, mut encoded, may_share) = (0, None, route.may_share(body));
         for &id in peers {
-            if self.has_room(&self.slots[id]) {
-                self.conflate(id);
-                self.enqueue(id, route.envelope, body, route.is_urgent);
-            } else {
+            if !self.has_room(&self.slots[id]) {
                 self.drop_new(Some(id), count, DropReason::Hwm);
                 missed += 1;
+                continue;
+            }
+            self.drop_replaced(id);
+            if may_share {
+                self.enqueue_one_of_many(id, body, route.is_urgent, &mut encoded);
+            } else {
+                self.enqueue(id, route.is_urgent, |outbox| route.envelope.write(body, outbox));
             }
         }
         Ok(Delivery::new(peers.len() - missed, missed))

@@ -2,7 +2,7 @@
 //!
 //! The pool is shared and bounded, so an idle connection holds none of its memory.
 
-use std::collections::VecDeque;
+use std::collections::{TryReserveError, VecDeque};
 use std::mem;
 use std::ops::{Deref, DerefMut, RangeInclusive};
 use std::sync::Mutex;
@@ -10,12 +10,14 @@ use std::sync::Mutex;
 use bytes::Bytes;
 
 use crate::lock;
+use crate::process::Global;
 use crate::tuning::POOL_BYTES;
 
 const POOLED: RangeInclusive<usize> = 8 * 1024..=POOL_BYTES / 2;
 
-static POOL: Mutex<Pool> = Mutex::new(Pool { spare: VecDeque::new(), bytes: 0 });
+static POOL: Global<Mutex<Pool>> = Global::new();
 
+#[derive(Default)]
 struct Pool {
     spare: VecDeque<Vec<u8>>,
     bytes: usize,
@@ -27,7 +29,7 @@ impl Pool {
         if !POOLED.contains(&capacity) {
             return None;
         }
-        let mut pool = lock(&POOL);
+        let mut pool = lock(POOL.get());
         let fits = |spare: &Vec<u8>| (capacity..=2 * capacity).contains(&spare.capacity());
         let index = pool.spare.iter().rposition(fits)?;
         let buffer = pool.spare.remove(index)?;
@@ -38,7 +40,7 @@ impl Pool {
     fn give(mut buffer: Vec<u8>) {
         buffer.clear();
         let mut evicted = Vec::new();
-        let mut pool = lock(&POOL);
+        let mut pool = lock(POOL.get());
         pool.bytes += buffer.capacity();
         pool.spare.push_back(buffer);
         while pool.bytes > POOL_BYTES
@@ -70,13 +72,24 @@ impl Buffer {
     }
 
     fn grow(&mut self, capacity: usize) {
-        match Pool::take(capacity) {
-            Some(mut larger) => {
-                larger.extend_from_slice(self);
-                *self = Self(larger);
-            }
-            None => self.0.reserve_exact(capacity - self.0.len()),
+        if !self.grow_from_pool(capacity) {
+            self.0.reserve_exact(capacity - self.0.len());
         }
+    }
+
+    /// Like [`grow_to`](Self::grow_to), for a size that a peer chose.
+    pub fn try_grow_to(&mut self, capacity: usize) -> Result<(), TryReserveError> {
+        if self.capacity() >= capacity || self.grow_from_pool(capacity) {
+            return Ok(());
+        }
+        self.0.try_reserve_exact(capacity - self.0.len())
+    }
+
+    fn grow_from_pool(&mut self, capacity: usize) -> bool {
+        let Some(mut larger) = Pool::take(capacity) else { return false };
+        larger.extend_from_slice(self);
+        *self = Self(larger);
+        true
     }
 
     /// Whether sharing it would pin no more than four times the memory that it uses.

@@ -76,7 +76,7 @@ impl Queue {
     #[inline(always)]
     pub fn push(&mut self, message: &Message) -> Load {
         if !message.shared().is_empty() {
-            return self.push_frames(message, 0);
+            return self.push_frames(message, 0, false);
         }
         let inline = &message.content().inline;
         let load = inline.load();
@@ -96,15 +96,16 @@ impl Queue {
             self.push_run(wire, load);
             return load;
         }
-        self.push_frames(message, skip)
+        self.push_frames(message, skip, false)
     }
 
+    /// Appends the frames of a message that is not inline. `more` may follow the last.
     #[inline(never)]
-    fn push_frames(&mut self, message: &Message, skip: usize) -> Load {
+    pub fn push_frames(&mut self, message: &Message, skip: usize, more: bool) -> Load {
         let share_from = if message.content().is_pinned { 1 } else { SHARE_FROM };
         let mut load = Load::default();
         for (index, frame) in message.shared().iter().enumerate().skip(skip) {
-            let more = index + 1 < message.len();
+            let more = more || index + 1 < message.len();
             load += match frame.len() >= share_from {
                 true => self.push_shared(frame.clone(), more),
                 false => self.push_frame(frame, more),
@@ -287,6 +288,11 @@ impl Queue {
         self.bytes.trim();
     }
 
+    /// Has [`append_shared`](Self::append_shared) copy none of what it holds.
+    pub fn seal(&mut self) {
+        self.bytes.seal();
+    }
+
     /// Like [`append`](Self::append), and `other` keeps its messages too.
     pub fn append_shared(&mut self, other: &mut Self) {
         self.bytes.append_shared(&mut other.bytes);
@@ -305,9 +311,10 @@ impl Queue {
     }
 
     /// Drops `wire` bytes, which complete the messages in `completed`. If they end inside a
-    /// message, only further skipping is meaningful until that one is complete too.
-    pub fn skip(&mut self, wire: usize, completed: Load) {
-        self.bytes.skip(wire);
+    /// message, only further skipping is meaningful until that one is complete too. Shared parts go
+    /// to `spent`, since dropping them may run anybody's code.
+    pub fn skip(&mut self, wire: usize, completed: Load, spent: &mut Vec<Bytes>) {
+        self.bytes.skip(wire, spent);
         self.load -= completed;
     }
 }

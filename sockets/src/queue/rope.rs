@@ -114,7 +114,7 @@ impl Rope {
     }
 
     /// Turns the tail into a part, so that something can follow it.
-    fn seal(&mut self) {
+    pub fn seal(&mut self) {
         if self.tail.is_worth_sharing() {
             self.last_burst = self.tail.len();
             let part = self.tail.share();
@@ -168,12 +168,16 @@ impl Rope {
         part
     }
 
-    /// Consumes `len` bytes, across pieces.
-    pub fn skip(&mut self, mut len: usize) {
+    /// Consumes `len` bytes, across pieces, and adds the parts that it finishes to `spent`.
+    pub fn skip(&mut self, mut len: usize, spent: &mut Vec<Bytes>) {
         while len > 0 {
-            let step = self.front().len().min(len);
-            self.advance(step);
-            len -= step;
+            let left = self.front().len();
+            if left <= len && self.has_shared_parts() {
+                spent.push(self.next_piece());
+            } else {
+                self.advance(left.min(len));
+            }
+            len = len.saturating_sub(left);
         }
     }
 

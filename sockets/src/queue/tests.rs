@@ -66,7 +66,7 @@ proptest! {
                     let size = index.index(rope.front().len() + 1);
                     prop_assert!(rope.take(size) == model.drain(..size).as_slice());
                 }
-                Step::Skip(index) => rope.skip(model.drain(..index.index(model.len() + 1)).len()),
+                Step::Skip(index) => rope.skip(model.drain(..index.index(model.len() + 1)).len(), &mut Vec::new()),
                 Step::MoveToOther(index) => {
                     let size = index.index(model.len() + 1);
                     rope.move_to(other, size);
@@ -105,7 +105,7 @@ proptest! {
                 }
                 Step::Skip(index) => {
                     let load = queue.measure_first(index.index(model.len() + 1));
-                    queue.skip(load.wire, load);
+                    queue.skip(load.wire, load, &mut Vec::new());
                     model.drain(..index.index(model.len() + 1));
                 }
                 Step::MoveToOther(index) => {

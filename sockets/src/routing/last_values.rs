@@ -5,6 +5,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use crate::Message;
+use crate::tuning::SHARE_FAN_OUT_FROM;
 
 /// What an entry costs beyond its bytes, roughly, so that tiny messages are bounded too.
 const ENTRY_OVERHEAD: usize = 128;
@@ -41,7 +42,10 @@ impl LastValues {
             return;
         }
         // A copy, because a shared frame may pin far more memory than its length.
-        let message: Message = message.frames().collect();
+        let mut message: Message = message.frames().collect();
+        // Every new subscriber may get it. A frame by reference takes a piece for its header too.
+        message.content_mut().is_pinned =
+            message.byte_len() >= 2 * SHARE_FAN_OUT_FROM * message.len();
         if cost(&message) > self.capacity {
             return;
         }

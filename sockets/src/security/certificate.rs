@@ -195,6 +195,7 @@ pub enum CertificateError {
         /// The file.
         path: PathBuf,
         /// What is wrong with it.
+        #[source]
         reason: InvalidCertificate,
     },
     /// A secret key was wanted, and the file is a public certificate.

@@ -21,6 +21,7 @@ mod allow;
 mod authenticator;
 #[cfg(feature = "curve")]
 mod certificate;
+mod filter;
 
 use std::fmt;
 use std::panic::AssertUnwindSafe;
@@ -40,13 +41,15 @@ pub use self::allow::{AddressRangeError, AllowAddresses, AllowAny, AllowPassword
 pub use self::authenticator::{Admission, Applicant, Authenticator, Refusal};
 #[cfg(feature = "curve")]
 pub use self::certificate::{Certificate, CertificateError, InvalidCertificate};
+pub use self::filter::AcceptFilter;
 
 /// A socket's security mechanism, its role in it, and its authenticator.
 ///
 /// The default is NULL, open to everyone. Secrets are zeroed on drop and hidden from `Debug`.
 #[derive(Clone, Default)]
 pub struct Security {
-    mechanism: Mechanism,
+    /// `None` for the default.
+    mechanism: Option<Arc<Mechanism>>,
     authenticator: Option<Arc<dyn BoxedAuthenticator>>,
 }
 
@@ -64,7 +67,7 @@ impl Security {
         password: impl AsRef<[u8]>,
     ) -> Result<Self, LoginError> {
         let login = Login::new(username, password)?;
-        Ok(Self { mechanism: Mechanism::PlainClient { login }, authenticator: None })
+        Ok(Self { mechanism: Some(Mechanism::PlainClient { login }.into()), authenticator: None })
     }
 
     /// Asks each peer for a user name and password, which `authenticator` judges.
@@ -75,7 +78,8 @@ impl Security {
     /// Encrypts, and talks only to a server that holds the secret half of `server_key`.
     #[cfg(feature = "curve")]
     pub fn curve_client(server_key: PublicKey, secret_key: SecretKey) -> Self {
-        Self { mechanism: Mechanism::CurveClient { server_key, secret_key }, authenticator: None }
+        let mechanism = Mechanism::CurveClient { server_key, secret_key };
+        Self { mechanism: Some(mechanism.into()), authenticator: None }
     }
 
     /// Encrypts, and has `authenticator` judge each client's key. With [`AllowAny`], everyone who
@@ -87,20 +91,29 @@ impl Security {
 
     /// `"NULL"`, `"PLAIN"` or `"CURVE"`.
     pub fn mechanism_name(&self) -> &'static str {
-        self.mechanism.name()
+        self.mechanism().name()
     }
 
     /// Whether this is the server of PLAIN or CURVE.
     pub fn is_server(&self) -> bool {
-        self.mechanism.is_server()
+        self.mechanism().is_server()
     }
 
     fn guarded(mechanism: Mechanism, authenticator: impl Authenticator) -> Self {
-        Self { mechanism, authenticator: Some(Arc::new(authenticator)) }
+        Self { mechanism: Some(mechanism.into()), authenticator: Some(Arc::new(authenticator)) }
     }
 
-    pub(crate) fn mechanism(&self) -> Mechanism {
-        self.mechanism.clone()
+    pub(crate) fn mechanism(&self) -> &Mechanism {
+        self.mechanism.as_deref().unwrap_or(&Mechanism::Null)
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        self.mechanism.is_some()
+    }
+
+    /// Whether one is a clone of the other.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.mechanism.as_ref().map(Arc::as_ptr) == other.mechanism.as_ref().map(Arc::as_ptr)
     }
 
     pub(crate) fn authenticates(&self) -> bool {
@@ -123,7 +136,7 @@ impl Security {
 impl fmt::Debug for Security {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Security")
-            .field("mechanism", &self.mechanism)
+            .field("mechanism", self.mechanism())
             .field("authenticates", &self.authenticates())
             .finish()
     }

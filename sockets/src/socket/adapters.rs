@@ -1,17 +1,21 @@
 //! Sockets as `Stream` and `Sink`.
 
+use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use futures::{FutureExt, Sink, Stream};
 use tokio::task::JoinHandle;
 use tokio::task::coop::unconstrained;
+use tokio::time::timeout;
 
 use super::Socket;
 use crate::engine::{Core, Waiter};
-use crate::kind::{Receives, Sends};
-use crate::pipes::{Body, Refusal, WakeReason};
+use crate::kind::{Ability, Receives, Sends};
+use crate::pipes::{Body, Pipe, Refusal, WakeReason};
+use crate::process::spawn;
 use crate::{Delivery, Message, SendError};
 
 /// What one handle remembers between polls.
@@ -23,12 +27,26 @@ pub(super) struct Adapters {
     /// Waits in line with a copy of that message. A sink may be left unpolled at any time, and
     /// would then keep the room that it was given.
     in_line: Option<JoinHandle<Result<Delivery, Refusal>>>,
+    /// How many messages the sink has been given since it was last flushed.
+    fed: usize,
+    /// Waits for the kernel, where there is a timer.
+    flushing: Option<JoinHandle<bool>>,
+    /// That wait is the second of this flush. The first may have been left by a cancelled one.
+    is_second_wait: bool,
 }
 
 impl Default for Adapters {
     fn default() -> Self {
         let (receiving, sending) = (Waiter::for_stream(), Waiter::default());
-        Self { receiving, sending, unsent: None, in_line: None }
+        Self {
+            receiving,
+            sending,
+            unsent: None,
+            in_line: None,
+            fed: 0,
+            flushing: None,
+            is_second_wait: false,
+        }
     }
 }
 
@@ -36,10 +54,44 @@ impl Adapters {
     pub fn cancel(&mut self, core: &Core) {
         core.cancel(&mut self.receiving);
         core.cancel(&mut self.sending);
+        self.forget_inherited_tasks(core);
         self.in_line.take().inspect(JoinHandle::abort);
+        self.flushing.take().inspect(JoinHandle::abort);
+    }
+
+    fn forget_inherited_tasks(&mut self, core: &Core) {
+        if core.is_inherited() {
+            mem::forget((self.in_line.take(), self.flushing.take()));
+        }
+    }
+
+    /// Waits until the `awaited` pipes have handed the kernel what they hold, for at most the linger time.
+    fn poll_written(
+        &mut self,
+        core: &Arc<Core>,
+        awaited: fn(&Pipe) -> bool,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        let task = match &mut self.flushing {
+            Some(task) => task,
+            idle => {
+                let is_behind = |pipe: &Pipe| awaited(pipe) && pipe.is_behind(pipe.enqueued());
+                let runtime =
+                    core.with(|it| it.runtime().filter(|_| it.pipes.iter().any(is_behind)));
+                let Some(runtime) = runtime else {
+                    self.is_second_wait = false;
+                    return Poll::Ready(());
+                };
+                idle.insert(spawn(&runtime, flush_within_linger(Arc::clone(core), awaited)))
+            }
+        };
+        let is_written = ready!(unconstrained(task).poll_unpin(cx)).unwrap_or(false);
+        (self.flushing, self.is_second_wait) = (None, is_written && !self.is_second_wait);
+        if self.is_second_wait { self.poll_written(core, awaited, cx) } else { Poll::Ready(()) }
     }
 
     fn poll_queued(&mut self, core: &Arc<Core>, cx: &mut Context<'_>) -> Poll<Result<(), Refusal>> {
+        self.forget_inherited_tasks(core);
         let Some(message) = &self.unsent else { return Poll::Ready(Ok(())) };
         if let Some(task) = &mut self.in_line {
             let outcome =
@@ -61,8 +113,33 @@ impl Adapters {
         });
         let Some(runtime) = runtime else { return Poll::Pending };
         let (shared, copy) = (Arc::clone(core), message.clone());
-        self.in_line = Some(runtime.spawn(async move { shared.send(Body::Message(&copy)).await }));
+        self.in_line =
+            Some(spawn(&runtime, async move { shared.send(Body::Message(&copy)).await }));
         self.poll_queued(core, cx)
+    }
+}
+
+async fn flush_within_linger(core: Arc<Core>, awaited: fn(&Pipe) -> bool) -> bool {
+    let linger = core.options().linger.unwrap_or(Duration::MAX);
+    let outcome = timeout(linger, core.flush(awaited)).await;
+    if outcome.is_err() {
+        tracing::warn!("a sink has waited for the linger time, and its messages are still queued");
+    }
+    outcome == Ok(Ok(()))
+}
+
+impl<K: Sends> Socket<K> {
+    fn poll_sink_written(
+        mut self: Pin<&mut Self>,
+        awaited: fn(&Pipe) -> bool,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), SendError>> {
+        let (outcome, this) = (ready!(self.as_mut().poll_ready(cx)), self.get_mut());
+        if outcome.is_ok() {
+            ready!(this.adapters.poll_written(&this.core, awaited, cx));
+        }
+        this.adapters.fed = 0;
+        Poll::Ready(outcome)
     }
 }
 
@@ -80,8 +157,17 @@ impl<K: Receives> Stream for Socket<K> {
     }
 }
 
-/// Sends as [`Socket::send`] does. Flushing or closing the sink waits until its last message is
-/// queued, and leaves the socket open: call [`Socket::close`] to wait for the peers.
+/// Sends as [`Socket::send`] does.
+///
+/// Flushing or closing the sink waits until what the socket has queued reaches the kernel. After the
+/// [linger](crate::Options::linger) time it logs a warning and returns, and the messages stay queued.
+/// Closing the sink leaves the socket open for its other handles; [`Socket::close`] closes it, and
+/// reports what was not sent. Two flushes wait for less:
+///
+/// - One after just one message, which is what `SinkExt::send` does, waits only until that is
+///   queued, so that a stream of them shares its writes.
+/// - On the types that can drop, such as PUB and ROUTER, it waits for no peer that is absent or takes
+///   no more.
 ///
 /// A message that has begun to wait for room goes on waiting until this handle is dropped, even if
 /// the sink is not polled again.
@@ -96,18 +182,31 @@ impl<K: Sends> Sink<Message> for Socket<K> {
     }
 
     fn start_send(self: Pin<&mut Self>, message: Message) -> Result<(), SendError> {
-        match &mut self.get_mut().adapters.unsent {
+        let adapters = &mut self.get_mut().adapters;
+        match &mut adapters.unsent {
             Some(_) => return Err(SendError::Full(message)),
             unsent => *unsent = Some(message),
         }
+        adapters.fed = match adapters.flushing.take().inspect(JoinHandle::abort) {
+            // The flush that was under way is given up, so this message is the first since.
+            Some(_) => 1,
+            None => adapters.fed.saturating_add(1),
+        };
+        adapters.is_second_wait = false;
         Ok(())
     }
 
-    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), SendError>> {
-        self.poll_ready(cx)
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), SendError>> {
+        if self.adapters.fed != 1 {
+            let is_lossy = !self.core.kind.has(Ability::Deals);
+            return self.poll_sink_written(if is_lossy { Pipe::is_flowing } else { |_| true }, cx);
+        }
+        let outcome = ready!(self.as_mut().poll_ready(cx));
+        self.adapters.fed = 0;
+        Poll::Ready(outcome)
     }
 
     fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), SendError>> {
-        self.poll_ready(cx)
+        self.poll_sink_written(|_| true, cx)
     }
 }

@@ -1,6 +1,7 @@
 //! The typed asynchronous socket: thin methods over the engine.
 
 mod adapters;
+mod options;
 mod permit;
 mod publish;
 mod request;
@@ -16,11 +17,12 @@ pub use permit::Permit;
 pub use publish::Record;
 pub(crate) use transfer::Outgoing;
 
-use crate::engine::Core;
+use crate::engine::{Core, State};
 use crate::kind::{Conflates, Definition, Kind};
+use crate::pipes::WakeReason;
 use crate::{
-    AttachError, Cause, CloseReport, DetachError, Endpoint, EndpointError, Events, IoRuntime,
-    Options, Peer, PeerId, Stats, link,
+    AttachError, Cause, CloseReport, Closed, DetachError, Endpoint, EndpointError, Events,
+    IoRuntime, Options, Peer, PeerId, Stats, link,
 };
 
 /// A socket of kind `K`, usually named by an alias such as [`Push`](crate::Push).
@@ -81,6 +83,17 @@ impl<K: Kind> Socket<K> {
         link::bind(&self.core, parse_endpoint(endpoint)?).await
     }
 
+    /// Accepts connections from a TCP or Unix socket that already listens, such as one from a service
+    /// manager. Returns its endpoint, for [`unbind`](Self::unbind). Never waits, and never removes
+    /// the socket's file.
+    #[cfg(unix)]
+    pub fn adopt(
+        &self,
+        listener: impl Into<std::os::fd::OwnedFd>,
+    ) -> Result<Endpoint, AttachError> {
+        link::adopt(&self.core, None, listener.into())
+    }
+
     /// Starts to connect, and returns at once. The peer need not exist yet: the socket dials in
     /// the background, and again whenever the connection ends.
     ///
@@ -126,17 +139,6 @@ impl<K: Kind> Socket<K> {
         self.core.closed().await
     }
 
-    /// The current options.
-    pub fn options(&self) -> Options {
-        self.core.with(|state| state.pipes.options().clone())
-    }
-
-    /// Replaces the options. Queue sizes apply at once to every peer, and lowering them drops
-    /// nothing; see [`Options`] for the rest.
-    pub fn set_options(&self, options: Options) {
-        self.core.set_options(options);
-    }
-
     /// The traffic so far, including that of peers who have left.
     pub fn stats(&self) -> Stats {
         self.core.with(|state| state.pipes.stats())
@@ -150,6 +152,20 @@ impl<K: Kind> Socket<K> {
     /// One of the [`peers`](Self::peers), unless it has left.
     pub fn peer(&self, id: PeerId) -> Option<Peer> {
         self.core.with(|state| state.pipes.get(id)?.describe())
+    }
+
+    /// Waits until at least `count` peers are connected. A publisher should
+    /// [wait for subscribers](Self::wait_for_subscribers) instead, since topics arrive later.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
+    pub async fn wait_for_peers(&self, count: usize) -> Result<(), Closed> {
+        let outcome = |state: &mut State| match state.check_open() {
+            Ok(()) if state.pipes.connected() < count => None,
+            outcome => Some(outcome),
+        };
+        self.core.until(WakeReason::Changed, outcome).await
     }
 
     /// The connection events from now on. Each call gets its own copy of them.
@@ -167,7 +183,7 @@ impl<K: Conflates> Socket<K> {
 
     /// Whether [conflation](Self::set_conflate) is on.
     pub fn conflate(&self) -> bool {
-        self.core.with(|state| state.pipes.conflate_outbound || state.pipes.conflate_inbound)
+        self.core.with(|state| state.pipes.conflate())
     }
 }
 

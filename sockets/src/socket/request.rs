@@ -21,7 +21,7 @@ impl Socket<kind::Req> {
     pub async fn request(&self, message: impl IntoMessage) -> Result<Message, RequestError> {
         let message = message.into();
         // The send and the receive decide when to yield.
-        let _turn = unconstrained(self.core.request_turn.lock()).await;
+        let _turn = unconstrained(self.core.request_turn.get().lock()).await;
         let exchange = Exchange::begin(&self.core);
         let sent = self.core.send(Body::Message(&message)).await;
         sent.map_err(|refusal| RequestError::Send(Box::new(self.core.explain(refusal, message))))?;
@@ -62,7 +62,7 @@ impl Core {
                 req.is_reply_lost().then_some(Err(RequestError::Disconnected))
             }
         });
-        reply.await
+        reply.await.map(Message::aligned)
     }
 }
 

@@ -88,6 +88,37 @@ impl<K: Sends> Socket<K> {
         &self,
         message: impl IntoMessage,
     ) -> impl Future<Output = Result<K::Sent, SendError>> {
+        self.send_as(message)
+    }
+
+    /// Like [`send`](Self::send), but says whether the message was queued. With it a ROUTER or a REP
+    /// learns that its peer was unknown, was full or had been seen to leave. A peer may also have left
+    /// unnoticed, above all while this task kept the runtime's thread.
+    ///
+    /// ```
+    /// # async fn answer(router: zestmq::Router, reply: zestmq::Message) -> Result<(), zestmq::SendError> {
+    /// if router.send_reporting(reply).await?.missed() > 0 {
+    ///     eprintln!("the client has gone, or does not read");
+    /// }
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// As for `send`.
+    #[inline]
+    pub fn send_reporting(
+        &self,
+        message: impl IntoMessage,
+    ) -> impl Future<Output = Result<Delivery, SendError>> {
+        self.send_as(message)
+    }
+
+    #[inline(always)]
+    fn send_as<T: From<Delivery>>(
+        &self,
+        message: impl IntoMessage,
+    ) -> impl Future<Output = Result<T, SendError>> {
         let (mut outgoing, mut waiting) = (Outgoing::new(message), self.core.waiting());
         poll_fn(move |cx| {
             let Waiting { core, waiter } = &mut waiting;
@@ -100,6 +131,12 @@ impl<K: Sends> Socket<K> {
     /// wait.
     #[inline]
     pub fn try_send(&self, message: impl IntoMessage) -> Result<K::Sent, SendError> {
+        self.try_send_reporting(message).map(K::Sent::from)
+    }
+
+    /// Like [`try_send`](Self::try_send), but [says](Self::send_reporting) whether the message was queued.
+    #[inline]
+    pub fn try_send_reporting(&self, message: impl IntoMessage) -> Result<Delivery, SendError> {
         let mut outgoing = Outgoing::new(message);
         let outcome = self.core.try_send(outgoing.body());
         outgoing.conclude(&self.core, outcome)
@@ -114,7 +151,7 @@ impl<K: Sends> Socket<K> {
     ///
     /// Cancelling changes nothing.
     pub async fn flush(&self) -> Result<(), Closed> {
-        self.core.flush().await
+        self.core.flush(|_| true).await
     }
 }
 

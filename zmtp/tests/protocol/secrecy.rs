@@ -132,9 +132,17 @@ fn altering_any_byte_of_a_box_delivers_nothing() {
 }
 
 #[test]
-fn the_unauthenticated_outer_flags_change_nothing() {
+fn more_outside_the_box_alone_is_refused() {
     let (_, mut server, [mut sealed, ..]) = three_boxes();
-    sealed[0] |= 0x05;
+    sealed[0] |= 0x01;
+    server.feed(&sealed);
+    assert!(server.error.unwrap().to_string().contains("MORE") && server.delivered.is_empty());
+}
+
+#[test]
+fn the_unauthenticated_command_flag_changes_nothing() {
+    let (_, mut server, [mut sealed, ..]) = three_boxes();
+    sealed[0] |= 0x04;
     server.feed(&sealed);
     assert_eq!(server.delivered, [Delivery::Message(vec![vec![0]])]);
 }

@@ -2,8 +2,8 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
-use super::block::Loan;
-pub use super::block::zmq_free_fn;
+pub use super::loan::zmq_free_fn;
+use super::loan::{LentBuffer, Loan};
 use super::{Body, Frame};
 use crate::constants::{ZMQ_MORE, ZMQ_SHARED, ZMQ_SRCFD};
 use crate::errno::{Result, boundary, ensure, status};
@@ -59,7 +59,9 @@ pub unsafe extern "C" fn zmq_msg_init_data(
         initialise(message, || {
             let bytes = foreign::bytes(data, size)?;
             Ok(match release {
-                Some(_) => Frame::lent(Loan { data, len: size, release, hint }),
+                Some(_) => {
+                    Frame::new(Body::Lent(Loan::new(LentBuffer { data, len: size, release, hint })))
+                }
                 None => Frame::constant(bytes),
             })
         })

@@ -86,38 +86,3 @@ impl Drop for Block {
         }
     }
 }
-
-/// Gives a lent buffer back to its owner.
-#[allow(non_camel_case_types)]
-pub type zmq_free_fn = Option<unsafe extern "C" fn(data: *mut c_void, hint: *mut c_void)>;
-
-/// A caller's buffer, given back when dropped.
-pub struct Loan {
-    pub data: *mut c_void,
-    pub len: usize,
-    pub release: zmq_free_fn,
-    pub hint: *mut c_void,
-}
-
-// SAFETY: zmq.h tells callers that the buffer is read and released on any thread.
-unsafe impl Send for Loan {}
-
-impl AsRef<[u8]> for Loan {
-    #[inline]
-    fn as_ref(&self) -> &[u8] {
-        if self.data.is_null() {
-            return &[];
-        }
-        // SAFETY: the caller keeps the buffer valid until it is released.
-        unsafe { slice::from_raw_parts(self.data.cast(), self.len) }
-    }
-}
-
-impl Drop for Loan {
-    fn drop(&mut self) {
-        if let Some(release) = self.release {
-            // SAFETY: this is the call that the lender asked for, made once.
-            unsafe { release(self.data, self.hint) };
-        }
-    }
-}

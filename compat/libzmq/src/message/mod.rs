@@ -2,6 +2,7 @@
 
 pub mod api;
 mod block;
+mod loan;
 mod properties;
 
 use std::mem;
@@ -12,7 +13,8 @@ use zestmq::raw::Sender;
 
 use crate::errno::{Result, ensure};
 use api::zmq_msg_t;
-use block::{Block, Loan};
+use block::Block;
+use loan::Loan;
 pub use properties::address_text;
 
 /// As in libzmq, where programs can tell: copies of anything larger share their memory.
@@ -44,7 +46,7 @@ enum Body {
     /// As the engine delivered it.
     Received(Bytes),
     /// The caller's memory, with a function to release it.
-    Lent(Bytes),
+    Lent(Loan),
     /// The caller's memory, valid for ever.
     Constant(&'static [u8]),
 }
@@ -83,8 +85,9 @@ impl Frame {
         Self::new(Body::EMPTY)
     }
 
-    fn lent(loan: Loan) -> Self {
-        Self::new(Body::Lent(Bytes::from_owner(loan)))
+    #[inline]
+    pub fn loan(&self) -> Option<&Loan> {
+        if let Body::Lent(loan) = &self.body { Some(loan) } else { None }
     }
 
     pub fn constant(bytes: &'static [u8]) -> Self {
@@ -116,7 +119,8 @@ impl Frame {
         match &self.body {
             Body::Inline(inline) => &inline.bytes[..inline.len.into()],
             Body::Block(block) => block.as_ref(),
-            Body::Received(bytes) | Body::Lent(bytes) => bytes,
+            Body::Received(bytes) => bytes,
+            Body::Lent(loan) => loan.as_ref(),
             Body::Constant(bytes) => bytes,
         }
     }
@@ -189,7 +193,7 @@ impl Outgoing for &[u8] {}
 impl Outgoing for &Frame {
     #[inline]
     fn is_lent(self) -> bool {
-        matches!(self.body, Body::Lent(_))
+        self.loan().is_some()
     }
 }
 
@@ -205,7 +209,8 @@ impl IntoFrame for &Frame {
         match &self.body {
             Body::Inline(_) => Bytes::copy_from_slice(self.bytes()),
             Body::Block(block) => Bytes::from_owner(block.clone()),
-            Body::Received(bytes) | Body::Lent(bytes) => bytes.clone(),
+            Body::Received(bytes) => bytes.clone(),
+            Body::Lent(loan) => Bytes::from_owner(loan.clone()),
             Body::Constant(bytes) => Bytes::from_static(bytes),
         }
     }

@@ -30,7 +30,6 @@ impl Properties {
         let address = address_text(sender.address(), maps_ipv4);
         let announced = sender.announced().iter().filter(|&(name, _)| name != "User-Id");
         let all = ([("Peer-Address", address.as_bytes())].into_iter())
-            .chain(sender.user_id().map(|user| ("User-Id", user.as_bytes())))
             .chain(sender.granted().iter())
             .chain(announced);
         let terminated = |value: &[u8]| {

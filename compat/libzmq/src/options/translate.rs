@@ -4,14 +4,14 @@ use std::ffi::c_int;
 use std::sync::Arc;
 use std::time::Duration;
 
-use zestmq::raw::{AcceptFilter, Quirks, Switches};
-use zestmq::security::Security;
+use zestmq::raw::{Quirks, Switches};
 use zestmq::{Approval, SocketType, Verbosity};
 
 use super::Options;
 use crate::constants::*;
 use crate::context::Membership;
 use crate::errno::Result;
+use crate::kernel::is_delivered;
 use crate::monitor::Monitor;
 use crate::zap::Zap;
 
@@ -40,7 +40,7 @@ impl Options {
         self.milliseconds(option).filter(|time| !time.is_zero())
     }
 
-    /// Everything but security, which is dear to work out and matters only to binds and connects.
+    /// Everything but the access rules, which are dear to work out and matter only to binds and connects.
     pub fn for_engine(&self, names: &zestmq::Context) -> zestmq::Options {
         let options = zestmq::Options::default();
         let handshake_size = match usize::try_from(self.max_frame_size) {
@@ -54,7 +54,7 @@ impl Options {
             .recv_hwm(self[ZMQ_RCVHWM] as usize)
             .linger(self.milliseconds(ZMQ_LINGER))
             .immediate(self.is_on(ZMQ_IMMEDIATE))
-            .redial_interval(self.milliseconds(ZMQ_RECONNECT_IVL))
+            .redial_interval(self.period(ZMQ_RECONNECT_IVL))
             .redial_max(self.period(ZMQ_RECONNECT_IVL_MAX).unwrap_or_default())
             .connect_timeout(self.period(ZMQ_CONNECT_TIMEOUT))
             .handshake_timeout(self.period(ZMQ_HANDSHAKE_IVL))
@@ -83,8 +83,14 @@ impl Options {
             .max_backlog(0)
     }
 
-    pub fn security(&self, membership: &Membership, monitor: &Arc<Monitor>) -> Result<Security> {
-        self.credentials.security(Zap {
+    /// Adds what says who may connect, and over which device.
+    pub fn with_access_rules(
+        &self,
+        options: zestmq::Options,
+        membership: &Membership,
+        monitor: &Arc<Monitor>,
+    ) -> Result<zestmq::Options> {
+        let security = self.credentials.security(Zap {
             names: membership.context.names.clone(),
             runtime: membership.runtime.clone(),
             monitor: Arc::clone(monitor),
@@ -92,13 +98,19 @@ impl Options {
             routing_id: self.routing_id.clone(),
             enforces_domain: self.is_on(ZMQ_ZAP_ENFORCE_DOMAIN),
             maps_ipv4: self.is_on(ZMQ_IPV6),
-        })
+        })?;
+        let filters = self.filters.clone();
+        let device = String::from_utf8_lossy(&self.device).trim_end_matches('\0').to_owned();
+        Ok(options
+            .security(security)
+            .device(device)
+            .accept_filter(move |peer: &_| filters.admit(peer)))
     }
 
     #[allow(clippy::needless_update, reason = "other drop-ins add quirks of their own")]
     pub fn quirks(&self, is_inproc: bool) -> Quirks {
-        let filters = self.filters.clone();
-        let device = String::from_utf8_lossy(&self.device).trim_end_matches('\0').to_owned();
+        let can_conflate =
+            matches!(self.socket_type, ZMQ_PUSH | ZMQ_PULL | ZMQ_PUB | ZMQ_SUB | ZMQ_DEALER);
         Quirks {
             stop_after_refusal: true,
             deal_to_lost_peers: true,
@@ -109,20 +121,23 @@ impl Options {
             replace_ipc_file: true,
             max_frame_size: self.max_frame_size.try_into().ok(),
             retransmit_timeout: self.period(ZMQ_TCP_MAXRT),
-            device: Some(device).filter(|name| !name.is_empty()),
-            accept_filter: (!filters.is_empty())
-                .then(|| AcceptFilter(Arc::new(move |peer| filters.admit(peer)))),
+            conflate: can_conflate && self.is_on(ZMQ_CONFLATE),
+            make_room_in_halves: true,
+            shortest_filled_batch: 4,
+            send_signature_alone: true,
+            ping_zmtp_3_0: true,
+            salvage_once: true,
+            is_delivered: Some(is_delivered),
             ..Quirks::default()
         }
     }
 
     pub fn switches(&self) -> Switches {
-        let conflates =
-            matches!(self.socket_type, ZMQ_PUSH | ZMQ_PULL | ZMQ_PUB | ZMQ_SUB | ZMQ_DEALER);
         Switches {
             routing_id: self.routing_id.clone(),
             probe: self.is_on(ZMQ_PROBE_ROUTER),
-            conflate: conflates && self.is_on(ZMQ_CONFLATE),
+            // Unlike the others, libzmq leaves this to later binds and connects.
+            conflate: false,
             nodrop: self.is_on(ZMQ_XPUB_NODROP),
             invert: self.is_on(ZMQ_INVERT_MATCHING),
             verbosity: match (self.is_on(ZMQ_XPUB_VERBOSER), self.is_on(ZMQ_XPUB_VERBOSE)) {

@@ -41,7 +41,7 @@ pub unsafe extern "C" fn zmq_setsockopt(
     })
 }
 
-/// Reads an option, and sets `size` to the size of its value.
+/// Reads an option, zeroes the rest of the buffer, and sets `size` to the size of the value.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zmq_getsockopt(
     socket: *mut c_void,
@@ -51,9 +51,15 @@ pub unsafe extern "C" fn zmq_getsockopt(
 ) -> c_int {
     status(|| unsafe {
         let (socket, size) = (Socket::borrow(socket)?, size.as_mut().ok_or(libc::EINVAL)?);
-        socket
-            .option(option)?
-            .render(*size, |bytes| foreign::write(value, bytes).map(|()| *size = bytes.len()))
+        socket.option(option)?.render(*size, |bytes| {
+            foreign::write(value, bytes)?;
+            // Programs read a larger buffer whole, such as `ZMQ_RCVMORE` as an `int64_t`.
+            if !value.is_null() {
+                value.byte_add(bytes.len()).cast::<u8>().write_bytes(0, *size - bytes.len());
+            }
+            *size = bytes.len();
+            Ok(())
+        })
     })
 }
 
@@ -140,6 +146,9 @@ pub unsafe extern "C" fn zmq_msg_send(
     boundary(|| {
         let (socket, frame) = unsafe { (Socket::borrow(socket)?, Frame::borrow(message)?) };
         socket.send(&*frame, flags)?;
+        if let Some(loan) = frame.loan().filter(|_| socket.uses_network) {
+            loan.release_on(&socket.membership.runtime);
+        }
         let size = frame.bytes().len();
         frame.clear();
         Ok(reported(size))

@@ -18,10 +18,11 @@ impl Socket {
         self.check_alive()?;
         let is_inproc = parse(endpoint)?.inproc_name().is_some();
         ensure(is_inproc || self.membership.may_use_network, EMTHREAD)?;
+        self.uses_network |= !is_inproc;
         let options = self.options.for_engine(&self.membership.context.names);
         self.engine.set_options(match is_inproc {
             true => options.redial_interval(None).immediate(false),
-            false => options.security(self.options.security(&self.membership, &self.monitor)?),
+            false => self.options.with_access_rules(options, &self.membership, &self.monitor)?,
         });
         self.engine.set_quirks(self.options.quirks(is_inproc));
         Ok(is_inproc)
@@ -87,7 +88,7 @@ impl Socket {
     }
 
     pub(super) fn set_monitor(&mut self, endpoint: Option<&str>, events: c_int) -> Result<()> {
-        ensure(!self.saw_shutdown, ETERM)?;
+        ensure(!self.saw_shutdown && !self.membership.context.is_inherited(), ETERM)?;
         ensure((0..=ZMQ_EVENT_ALL).contains(&events), libc::EINVAL)?;
         let Some(endpoint) = endpoint else {
             self.monitor.stop();
@@ -119,7 +120,7 @@ fn endpoint_code(error: &EndpointError) -> c_int {
 fn attach_code(error: AttachError) -> c_int {
     match error {
         AttachError::Endpoint(error) => endpoint_code(&error),
-        AttachError::Bind { cause, .. } => code_of(&cause),
+        AttachError::Bind { cause, .. } | AttachError::Adopt(cause) => code_of(&cause),
         _ => libc::EINVAL,
     }
 }

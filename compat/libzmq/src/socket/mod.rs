@@ -46,6 +46,8 @@ pub struct Socket {
     /// A call has failed with `ETERM`. Until then options still work, so linger can be cut.
     saw_shutdown: bool,
 
+    /// It has had an endpoint other than inproc.
+    uses_network: bool,
     last_endpoint: String,
     dialled_names: BTreeSet<String>,
     /// The descriptors from `ZMQ_USE_FD`, by the endpoint that they listen on.
@@ -77,6 +79,7 @@ impl Socket {
             wanted: Readiness::default(),
             is_exposed: false,
             saw_shutdown: false,
+            uses_network: false,
             last_endpoint: String::new(),
             dialled_names: BTreeSet::new(),
             adopted: Vec::new(),
@@ -95,7 +98,7 @@ impl Socket {
             self.saw_shutdown = true;
             return Err(ETERM);
         }
-        Ok(())
+        ensure(!self.membership.context.is_inherited(), ETERM)
     }
 
     fn set_option(&mut self, option: c_int, value: Option<&[u8]>) -> Result<()> {

@@ -90,7 +90,9 @@ impl Socket {
             flags,
             #[inline(always)]
             |message, index, more| {
-                match raw::take_shared_frame(message, index) {
+                // Programs cast the data to their own structures.
+                let is_aligned = message[index].as_ptr().addr() % 8 == 0;
+                match is_aligned.then(|| raw::take_shared_frame(message, index)).flatten() {
                     Some(bytes) => frame.adopt(bytes),
                     None => frame.fill(&message[index])?,
                 }

@@ -76,7 +76,7 @@ impl Connection {
     /// Takes a turn in which the kernel has `room` for so many bytes.
     fn take_turn(&mut self, mut room: usize) -> Option<Flushed> {
         if self.output.batch.is_empty() {
-            let load = self.output.batch_size()(&self.outbox);
+            let load = self.output.batch_size()(&self.outbox, 1);
             self.outbox.move_to(&mut self.output.batch, load);
         }
         if let Some(job) = self.output.take_job() {

@@ -1,0 +1,22 @@
+//! What only the kernel knows about a connection.
+
+use std::ffi::c_int;
+
+/// Whether the peer's kernel has all that was written, so that a reset can lose none of it.
+pub fn is_delivered(descriptor: i64) -> bool {
+    let (descriptor, mut domain, mut unacknowledged) = (descriptor as c_int, 0, c_int::MAX);
+    let mut size = size_of::<c_int>() as libc::socklen_t;
+    // SAFETY: each call writes at most one `int`, and nothing if it fails.
+    unsafe {
+        libc::getsockopt(
+            descriptor,
+            libc::SOL_SOCKET,
+            libc::SO_DOMAIN,
+            (&raw mut domain).cast(),
+            &mut size,
+        );
+        libc::ioctl(descriptor, libc::TIOCOUTQ, &mut unacknowledged);
+    }
+    // A Unix socket writes straight into its peer's queue. TCP counts its FIN as a byte.
+    domain == libc::AF_UNIX || unacknowledged <= 1
+}

@@ -1,0 +1,182 @@
+//! Sorts what a connection reads into whole messages, pings, and what nobody wants.
+
+use std::borrow::Cow;
+use std::mem;
+use std::time::Duration;
+
+use bytes::Bytes;
+use zestmq_zmtp::{Command, Header, Item};
+
+use super::framing::Decode;
+use crate::kind::{Ability, Definition};
+use crate::load::Load;
+use crate::queue::{Buffer, MAX_HEADER, Queue};
+use crate::tuning::{LARGE_FRAME, SLICE_FROM};
+use crate::{ProtocolError, Subscription};
+
+/// A peer that pings faster than it reads gets no more answers than this at a time.
+pub(super) const MOST_PINGS: usize = 64;
+/// Enough of a frame to tell whether it is a subscription.
+const PREVIEW: usize = MAX_HEADER + b"\x09SUBSCRIBE".len();
+
+#[derive(Default)]
+pub(super) struct Sorter {
+    takes_messages: bool,
+    takes_subscriptions: bool,
+    /// The frames of a message that has not ended yet.
+    unfinished: Queue,
+    /// The rest of the message under way is of no use.
+    is_discarding: bool,
+    /// The size so far of that message, unless it began with a subscription.
+    discarded_bytes: Option<usize>,
+    /// How much is still to come of a frame that is being skipped, and its header.
+    skipping: Option<(usize, Header)>,
+
+    pub messages: Queue,
+    /// The whole messages that were not kept.
+    pub unwanted: Load,
+    /// The length of a long topic that has begun to arrive.
+    pub long_topic: Option<usize>,
+    /// The contexts to echo.
+    pub pings: Vec<Vec<u8>>,
+    /// From the latest ping.
+    pub ttl: Option<Duration>,
+}
+
+impl Sorter {
+    pub fn new(kind: &Definition) -> Self {
+        let takes_subscriptions = kind.has(Ability::Publishes);
+        Self { takes_messages: kind.has(Ability::Receives), takes_subscriptions, ..Self::default() }
+    }
+
+    /// What it holds of a message that has not ended.
+    pub fn unfinished(&self) -> Load {
+        self.unfinished.load()
+    }
+
+    pub fn takes_subscriptions(&self) -> bool {
+        self.takes_subscriptions
+    }
+
+    /// Returns the start of the frame that is not all there, and how much of it to wait for.
+    /// `shared` holds the `input`, if that may be kept by reference.
+    pub fn sort<'a>(
+        &mut self,
+        decoder: &mut dyn Decode,
+        mut input: &'a [u8],
+        shared: Option<&Bytes>,
+    ) -> Result<(&'a [u8], usize), ProtocolError> {
+        // Only what is a fair part of the buffer may pin it, whatever else the peer filled it with.
+        let own = |part: &[u8]| match shared {
+            Some(shared) if part.len() >= shared.len() / 4 => shared.slice_ref(part),
+            _ => Buffer::copy_of(part).share(),
+        };
+        while !input.is_empty() {
+            if let Some((left, header)) = self.skipping.take() {
+                let step = left.min(input.len());
+                if step < left {
+                    self.skipping = Some((left - step, header));
+                } else if !header.command {
+                    self.discard(header.size as usize, header.more);
+                }
+                input = &input[step..];
+                continue;
+            }
+            let (item, used) = decoder.decode(input)?;
+            match item {
+                Item::Messages { wire, count, payload } => {
+                    let load = Load { messages: count, payload, wire: wire.len() };
+                    if wire.len() < SLICE_FROM {
+                        self.messages.push_run(wire, load);
+                    } else {
+                        self.messages.push_shared_run(own(wire), load);
+                    }
+                }
+                Item::Frame { body, more } if self.takes_messages => self.keep(body, more, own),
+                Item::Frame { body, more } if self.topic_in(false, &body).is_some() => {
+                    self.keep(body, false, own);
+                    self.is_discarding = more;
+                }
+                Item::Frame { body, more } => self.discard(body.len(), more),
+                Item::Command(body) => self.obey(Command::parse(&body)?),
+                Item::Incomplete { needed } if needed < LARGE_FRAME => return Ok((input, needed)),
+                Item::Incomplete { .. } if input.len() < PREVIEW => return Ok((input, PREVIEW)),
+                Item::Incomplete { needed } => {
+                    self.skipping = self.judge(decoder, input)?.map(|header| (needed, header));
+                    if self.skipping.is_none() {
+                        return Ok((input, needed));
+                    }
+                }
+            }
+            input = &input[used..];
+        }
+        Ok((input, 0))
+    }
+
+    fn keep(&mut self, body: Cow<'_, [u8]>, more: bool, own: impl Fn(&[u8]) -> Bytes) {
+        let is_alone = !more && self.unfinished.is_empty();
+        let queue = if is_alone { &mut self.messages } else { &mut self.unfinished };
+        match body {
+            body if body.len() < SLICE_FROM => queue.push_frame(&body, more),
+            Cow::Borrowed(body) => queue.push_shared(own(body), more),
+            Cow::Owned(body) => queue.push_shared(body.into(), more),
+        };
+        if !more {
+            self.messages.append(&mut self.unfinished);
+        }
+    }
+
+    fn discard(&mut self, size: usize, more: bool) {
+        if !mem::replace(&mut self.is_discarding, more) {
+            self.discarded_bytes = Some(0);
+        }
+        self.discarded_bytes = self.discarded_bytes.map(|bytes| bytes.saturating_add(size));
+        if let Some(payload) = self.discarded_bytes.take_if(|_| !more) {
+            self.unwanted += Load { messages: 1, payload, wire: 0 };
+        }
+    }
+
+    /// The topic in a frame, or in the start of one, if it is a subscription that the socket takes.
+    fn topic_in<'a>(&self, is_command: bool, body: &'a [u8]) -> Option<&'a [u8]> {
+        let is_first_frame = !self.is_discarding && self.unfinished.is_empty();
+        match is_command.then(|| Command::parse(body)) {
+            _ if !self.takes_subscriptions => None,
+            Some(Ok(Command::Subscribe(topic) | Command::Cancel(topic))) => Some(topic),
+            None if is_first_frame => Subscription::from_frame(body).map(Subscription::topic),
+            _ => None,
+        }
+    }
+
+    /// Looks at the start of a large frame. Returns its header if it is to be skipped.
+    fn judge(
+        &mut self,
+        decoder: &mut dyn Decode,
+        start: &[u8],
+    ) -> Result<Option<Header>, ProtocolError> {
+        let Some((header, at)) = Header::parse(start) else { return Ok(None) };
+        if let Some(topic) = self.topic_in(header.command, &start[at..]) {
+            let name = start.len() - at - topic.len();
+            self.long_topic = Some((header.size as usize).saturating_sub(name));
+        } else if !self.takes_messages {
+            return decoder.skip(start);
+        }
+        Ok(None)
+    }
+
+    fn obey(&mut self, command: Command<'_>) {
+        // Patterns know subscriptions in one form only: as messages.
+        let subscription = match command {
+            Command::Subscribe(topic) if self.takes_subscriptions => Subscription::Subscribe(topic),
+            Command::Cancel(topic) if self.takes_subscriptions => Subscription::Cancel(topic),
+            Command::Ping { ttl, context } => {
+                self.ttl = Some(ttl);
+                if self.pings.len() < MOST_PINGS {
+                    self.pings.push(context.to_vec());
+                }
+                return;
+            }
+            _ => return,
+        };
+        self.messages.push(&subscription.into());
+    }
+}

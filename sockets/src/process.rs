@@ -1,0 +1,135 @@
+//! Keeps a child made by `fork` from what belongs to its parent.
+//!
+//! The child has copies of the parent's connections, ciphers and locks, and none of its threads.
+//! Using a copy would repeat messages and nonces, and a lock may be held for ever.
+
+use std::hash::{BuildHasher, RandomState};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Instant;
+use std::{iter, mem};
+
+use arc_swap::ArcSwap;
+use once_cell::race::OnceBox;
+use tokio::runtime::{self, Handle};
+use tokio::task::JoinHandle;
+
+/// The process in which this value was made.
+#[derive(Clone, Debug, Default)]
+pub struct Process(forkguard::Guard);
+
+impl Process {
+    /// False in its children. It makes no system call.
+    #[inline(always)]
+    pub fn is_current(&self) -> bool {
+        !self.0.clone().detected_fork()
+    }
+}
+
+/// A value of which a child gets a new one.
+#[derive(Debug, Default)]
+pub struct PerProcess<T> {
+    maker: Process,
+    value: T,
+    in_child: OnceBox<Self>,
+}
+
+impl<T> PerProcess<T> {
+    /// For this process.
+    pub fn new(value: T) -> Self {
+        Self { maker: Process::default(), value, in_child: OnceBox::new() }
+    }
+
+    /// This process's value. A child makes its own with `renew`, which is shown the parent's.
+    #[inline(always)]
+    pub fn get_or(&self, renew: impl Fn(&T) -> T) -> &T {
+        if self.maker.is_current() { &self.value } else { self.get_in_child(renew) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn get_in_child(&self, renew: impl Fn(&T) -> T) -> &T {
+        self.in_child.get_or_init(|| Box::new(Self::new(renew(&self.value)))).get_or(renew)
+    }
+
+    /// Whether another process made it.
+    pub fn is_inherited(&self) -> bool {
+        !self.maker.is_current()
+    }
+}
+
+impl<T: Default> PerProcess<T> {
+    /// This process's value. A child's starts as the default.
+    #[inline]
+    pub fn get(&self) -> &T {
+        self.get_or(|_| T::default())
+    }
+}
+
+/// A static of which each process has its own. Unlike `LazyLock`, it never waits for another thread.
+pub(crate) struct Global<T>(OnceBox<PerProcess<T>>);
+
+impl<T: Default> Global<T> {
+    pub const fn new() -> Self {
+        Self(OnceBox::new())
+    }
+
+    #[inline]
+    pub fn get(&self) -> &T {
+        self.0.get_or_init(Box::default).get()
+    }
+}
+
+/// A task that a child neither polls nor drops, even if it drives or drops its copy of the runtime.
+struct Confined<F> {
+    maker: Process,
+    task: Option<Pin<Box<F>>>,
+}
+
+impl<F: Future> Future for Confined<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        match self.get_mut() {
+            Self { maker, task: Some(task) } if maker.is_current() => task.as_mut().poll(cx),
+            _ => Poll::Pending,
+        }
+    }
+}
+
+impl<F> Drop for Confined<F> {
+    fn drop(&mut self) {
+        if !self.maker.is_current() {
+            mem::forget(self.task.take());
+        }
+    }
+}
+
+/// Every task of a socket starts here.
+pub(crate) fn spawn<F>(runtime: &Handle, task: F) -> JoinHandle<F::Output>
+where
+    F: Future<Output: Send> + Send + 'static,
+{
+    runtime.spawn(Confined { maker: Process::default(), task: Some(Box::pin(task)) })
+}
+
+/// Notes that this process uses `runtime`. Returns false if an ancestor did: registering with its
+/// copy would put our addresses into the ancestor's epoll.
+pub(crate) fn claim(runtime: &Handle) -> bool {
+    const REMEMBERED: usize = 256;
+    static OWNERS: OnceBox<ArcSwap<Vec<(runtime::Id, Process)>>> = OnceBox::new();
+    let owners = OWNERS.get_or_init(Box::default);
+    if let Some((_, owner)) = owners.load().iter().find(|(id, _)| *id == runtime.id()) {
+        return owner.is_current();
+    }
+    owners.rcu(|older| {
+        let newest = iter::once((runtime.id(), Process::default()));
+        Vec::from_iter(newest.chain(older.iter().cloned()).take(REMEMBERED))
+    });
+    true
+}
+
+/// Not for secrets. Children draw different numbers, which a generator that they copied would not.
+pub(crate) fn random() -> u64 {
+    RandomState::new().hash_one((std::process::id(), Instant::now()))
+}

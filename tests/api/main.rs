@@ -1,0 +1,8 @@
+//! Calls that users reach for, and mistakes that they make.
+
+mod conversions;
+mod options;
+mod outcomes;
+mod waiting;
+
+const ANY_PORT: &str = "tcp://127.0.0.1:0";
