@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fmt};
 
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 const ERASE_LINE: &str = "\x1b[K";
@@ -83,19 +83,42 @@ pub fn counted(count: u64, noun: &str) -> impl Display {
     fmt::from_fn(move |f| write!(f, "{count} {noun}{}", if count == 1 { "" } else { "s" }))
 }
 
-/// Prints the library's log as `RUST_LOG` asks. Without it, no subscriber is installed.
+/// An error and its causes on one line. The library's errors quote theirs already.
+pub fn with_causes(error: &anyhow::Error) -> String {
+    error.chain().skip(1).fold(error.to_string(), |text, cause| match cause.to_string() {
+        cause if text.ends_with(&cause) => text,
+        cause => format!("{text}: {cause}"),
+    })
+}
+
+/// Prints the library's warnings about key files, and the rest of its log as `RUST_LOG` asks.
 pub fn start_logging() {
-    let Some(directives) = env::var("RUST_LOG").ok().filter(|text| !text.is_empty()) else {
-        return;
-    };
-    match directives.parse::<Targets>() {
-        Ok(filter) => {
-            let printer = tracing_subscriber::fmt::layer().with_writer(io::stderr);
-            tracing_subscriber::registry()
-                .with(printer.log_internal_errors(false))
-                .with(filter)
-                .init();
-        }
-        Err(error) => warn(format_args!("RUST_LOG is ignored: {error}")),
+    const KEYS: &str = "zestmq::keys";
+    let asked = env::var("RUST_LOG").ok().filter(|text| !text.is_empty()).and_then(|directives| {
+        let filter = directives.parse::<Targets>();
+        filter.inspect_err(|error| warn(format_args!("RUST_LOG is ignored: {error}"))).ok()
+    });
+    let log = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+    let bare = tracing_subscriber::fmt::layer().without_time().with_level(false).with_target(false);
+    tracing_subscriber::registry()
+        .with(log.with_filter(asked.unwrap_or_default().with_target(KEYS, LevelFilter::OFF)))
+        .with(
+            bare.with_writer(|| Warnings)
+                .with_filter(Targets::new().with_target(KEYS, LevelFilter::WARN)),
+        )
+        .init();
+}
+
+/// Prints each write as a warning.
+struct Warnings;
+
+impl Write for Warnings {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        warn(String::from_utf8_lossy(line).trim());
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 
 use crate::console;
+use crate::encoding::{Transcoder, is_utf_16, without_mark};
 
-pub const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// The default limit, so that a stream without line ends cannot take all memory.
 pub const LONGEST_LINE: usize = 1 << 30;
 const READ_SIZE: usize = 128 << 10;
@@ -49,6 +49,9 @@ pub struct LineReader {
     name: String,
     is_file: bool,
     longest: usize,
+    transcoder: Transcoder,
+    /// What is wrong with the text after `buffer`, to be said once its whole lines are returned.
+    fault: Option<Error>,
     buffer: Vec<u8>,
     /// Where the next line starts in `buffer`.
     start: usize,
@@ -76,6 +79,8 @@ impl LineReader {
             name,
             is_file,
             longest,
+            transcoder: Transcoder::default(),
+            fault: None,
             buffer: Vec::new(),
             start: 0,
             searched: 0,
@@ -103,28 +108,31 @@ impl LineReader {
         self.searched = self.start;
         self.number += 1;
         if self.number == 1 {
-            if matches!(line, [0xff, 0xfe, _, 0, ..] | [0xfe, 0xff, 0, ..]) {
-                bail!("{} is UTF-16 or UTF-32 text: save it as UTF-8", self.name);
-            }
-            line = line.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(line);
+            line = without_mark(line);
         }
         Ok(Some(line))
     }
 
     /// Waits for more of the stream, and returns false if no line can follow. Cancel safe.
     pub async fn fill(&mut self) -> Result<bool> {
-        if self.has_ended {
+        if let Some(fault) = self.fault.take() {
+            return Err(fault.context(format!("{}, line {}", self.name, self.line_ends + 1)));
+        } else if self.has_ended {
             return Ok(false);
         }
         self.buffer.drain(..self.start);
         self.searched -= self.start;
         self.start = 0;
         self.buffer.reserve(READ_SIZE);
-        let read = self.file.read_buf(&mut self.buffer).await;
-        let length = read.with_context(|| format!("cannot read {}", self.name))?;
-        let new = &self.buffer[self.buffer.len() - length..];
-        self.line_ends += memchr::memchr_iter(b'\n', new).count();
-        self.has_ended = length == 0;
+        let (start, cannot_read) = (self.buffer.len(), || format!("cannot read {}", self.name));
+        self.has_ended = self.file.read_buf(&mut self.buffer).await.with_context(cannot_read)? == 0;
+        let converted = self.transcoder.convert(&mut self.buffer, start, self.has_ended);
+        let start = converted.unwrap_or_else(|fault| {
+            (self.fault, self.has_ended) = (Some(fault), false);
+            start.min(self.buffer.len())
+        });
+        self.searched = self.searched.min(start);
+        self.line_ends += memchr::memchr_iter(b'\n', &self.buffer[start..]).count();
         Ok(true)
     }
 
@@ -231,17 +239,25 @@ fn open_for_appending(path: &Path) -> io::Result<File> {
         fs::create_dir_all(directory)?;
     }
     let mut file = File::options().append(true).create(true).open(path)?;
-    if file.metadata()?.is_file() && last_byte(path).is_ok_and(|byte| byte != b'\n') {
-        file.write_all(b"\n")?;
+    if file.metadata()?.is_file()
+        && let Ok((start, last)) = ends_of(path)
+    {
+        if is_utf_16(&start) {
+            return Err(io::Error::other("it is UTF-16 text, to which UTF-8 cannot be appended"));
+        } else if last != b'\n' {
+            file.write_all(b"\n")?;
+        }
     }
     Ok(file)
 }
 
-fn last_byte(path: &Path) -> io::Result<u8> {
-    let (mut file, mut byte) = (File::open(path)?, [0]);
+/// The first bytes of a file, and its last.
+fn ends_of(path: &Path) -> io::Result<(Vec<u8>, u8)> {
+    let (mut file, mut start, mut last) = (File::open(path)?, Vec::new(), [0]);
+    (&file).take(2).read_to_end(&mut start)?;
     file.seek(SeekFrom::End(-1))?;
-    file.read_exact(&mut byte)?;
-    Ok(byte[0])
+    file.read_exact(&mut last)?;
+    Ok((start, last[0]))
 }
 
 /// Takes back the last `length` bytes written, unless another process has appended since.

@@ -6,6 +6,7 @@ mod bench;
 mod cat;
 mod console;
 mod copy;
+mod encoding;
 mod keygen;
 mod lines;
 mod perf;
@@ -73,7 +74,7 @@ fn main() -> ExitCode {
     };
     match outcome {
         Err(error) if !lines::is_closed_pipe(&error) => {
-            console::say(format_args!("error: {error:#}"));
+            console::say(format_args!("error: {}", console::with_causes(&error)));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,

@@ -143,8 +143,7 @@ impl AnySocket {
     }
 
     pub async fn wait_for_peer(&self) {
-        let mut events = self.events();
-        while !self.has_peer() && events.recv().await.is_some() {}
+        each!(self, socket => _ = socket.wait_for_peers(1).await);
     }
 
     pub fn has_peer(&self) -> bool {
@@ -173,7 +172,7 @@ impl AnySocket {
 
     /// Makes a later close drop what is still queued rather than wait for it.
     pub fn abandon_queue(&self) {
-        each!(self, socket => socket.set_options(socket.options().linger(Duration::ZERO)));
+        each!(self, socket => socket.update_options(|it| it.linger(Duration::ZERO)));
     }
 
     pub async fn close(&self) {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use zestmq::Options;
 use zestmq::security::{AllowAny, AllowKeys, Certificate, SecretKey, Security};
 
@@ -48,8 +48,7 @@ impl Tuning {
             .heartbeat_interval(heartbeat)
             .heartbeat_timeout(heartbeat.map(|interval| interval * MISSED_HEARTBEATS))
             .linger(linger)
-            // A certificate error's own text includes its cause.
-            .security(self.security().map_err(|error| anyhow!("{error}"))?))
+            .security(self.security()?))
     }
 
     fn security(&self) -> Result<Security> {

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use zestmq::Message;
 
 use crate::console;
-use crate::lines::{BYTE_ORDER_MARK, parse_json};
+use crate::encoding::{BYTE_ORDER_MARK, without_mark};
+use crate::lines::parse_json;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Notation {
@@ -43,7 +44,7 @@ impl Notation {
                 '\t' => Some(r"\t"),
                 '\n' => Some(r"\n"),
                 '\r' => Some(r"\r"),
-                // Readers skip one that starts a file.
+                // Readers skip one that starts a line.
                 _ => BYTE_ORDER_MARK.starts_with(character).then_some(r"\xef\xbb\xbf"),
             }),
             Self::Hex if frame.is_empty() => line.push(b'-'),
@@ -59,6 +60,7 @@ impl Notation {
 
     /// `None` for a blank line, in the notations where that is not an empty frame.
     pub fn read(self, line: &[u8]) -> Result<Option<Message>> {
+        let line = if matches!(self, Self::Raw) { line } else { without_mark(line) };
         let message: Result<Message> = match self {
             Self::Text => line.split(|&byte| byte == b'\t').map(unescape).collect(),
             Self::Raw => Ok(line.into()),

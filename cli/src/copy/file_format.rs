@@ -5,6 +5,7 @@ use anyhow::{Result, anyhow};
 use super::json::{self, Style};
 use super::record::{Batch, Record};
 use crate::console::warn_once;
+use crate::encoding::without_mark;
 
 #[derive(Clone, Copy)]
 pub enum FileFormat {
@@ -19,10 +20,12 @@ impl FileFormat {
         match self {
             Self::Raw if line.is_empty() => {}
             Self::Raw => batch.push_payload(line),
-            Self::Record(_) if line.trim_ascii().is_empty() => {}
-            Self::Record(style) => json::read_line(line, style, batch).map_err(|error| {
-                anyhow!("not a record: {error} (format=raw takes any line as a payload)")
-            })?,
+            Self::Record(_) if without_mark(line).trim_ascii().is_empty() => {}
+            Self::Record(style) => {
+                json::read_line(without_mark(line), style, batch).map_err(|error| {
+                    anyhow!("not a record: {error} (format=raw takes any line as a payload)")
+                })?
+            }
         }
         Ok(())
     }

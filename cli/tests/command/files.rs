@@ -1,5 +1,6 @@
 //! Files as people save them, and disks as they fail.
 
+use std::collections::HashSet;
 use std::fs;
 
 use crate::process::{Folder, Process, run, zestmq};
@@ -36,7 +37,7 @@ fn a_malformed_line_ends_the_copy_after_those_before_it() {
             (br#"{"message_id":1,"payload":"\ud800"}"#, "not a character"),
             (br#"{"message_id":1,"payload":"\q"}"#, "invalid escape"),
             (b"plain text", "expected value at column 1"),
-            (br#"{"name":"x"}"#, "missing field `message_id`"),
+            (br#"{"payload":"x","payload_base64":"eA=="}"#, "more than one payload"),
             (br#"{"message_id":1}"#, "missing field `payload`"),
             (br#"{"message_id":-1,"payload":""}"#, "message_id must be"),
             (br#"{"message_id":1,"payload_base64":"*"}"#, "not base64"),
@@ -62,8 +63,12 @@ fn unreadable_input_is_named_and_creates_no_output() {
         ended.said(&format!("cannot read {missing}: No such file"));
         assert!(!fs::exists(&out).unwrap());
 
-        let wide = folder.file("wide", b"\xff\xfea\0\n\0");
-        zestmq!("copy --from file://{wide}?format=raw --to -").fails().await.said("UTF-16");
+        for (bytes, cause) in
+            [(&b"\xff\xfe\0\0a\0\0\0"[..], "UTF-32"), (b"\xff\xfe\0\xd8a\0", "UTF-16")]
+        {
+            let wide = folder.file("wide", bytes);
+            zestmq!("copy --from file://{wide}?format=raw --to -").fails().await.said(cause);
+        }
         let endless = zestmq!("copy --from file:///dev/zero?max_message_size=1000 --to -");
         endless.fails().await.said("line 1: it is longer than max_message_size, 1000 bytes");
     });
@@ -153,5 +158,65 @@ fn embedded_json_stays_on_one_line_as_it_was_spelled() {
             written.ends_with("\"payload\":{ \"z\": 1.50, \"a\": \"\\n\"},\"metadata\":{}}\n"),
             "{written}"
         );
+    });
+}
+
+#[test]
+fn utf_16_is_read_in_any_language() {
+    run(async || {
+        let folder = Folder::new();
+        // U+040A has a line feed among its bytes, and the long line spans several reads.
+        let text = format!("Привет Њ\r\n{}\n🍋", "a🍋".repeat(100_000));
+        for order in [u16::to_le_bytes, u16::to_be_bytes] {
+            let bytes: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(order).collect();
+            let copy = zestmq!("copy --from file://{}?format=raw --to -", folder.file("in", bytes));
+            assert!(copy.succeeds().await.stdout == text.replace('\r', "") + "\n");
+        }
+    });
+}
+
+#[test]
+fn a_record_needs_only_its_payload() {
+    run(async || {
+        let lines = [
+            r#"{"payload":"a"}"#,
+            r#"{"message_id":null,"payload":"b","payload_base64":null,"metadata":null}"#,
+            r#"{"payload":null,"payload_base64":"Yw=="}"#,
+        ];
+        let copy =
+            zestmq!("copy --from -?format=normal --to -?format=normal").fed(lines.join("\n")).await;
+        let records = copy.succeeds().await.json_lines();
+        assert_eq!(Vec::from_iter(records.iter().map(|it| &it["payload"])), ["a", "b", "c"]);
+        let ids =
+            HashSet::<_>::from_iter(records.iter().map(|it| it["message_id"].as_str().unwrap()));
+        assert_eq!(ids.len(), 3);
+    });
+}
+
+#[test]
+fn joined_files_keep_no_mark_but_payloads_do() {
+    run(async || {
+        for (command, text, expected) in [
+            (
+                "copy --from -?format=normal --to -",
+                format!("\u{feff}{A}\n\u{feff}\n\u{feff}\u{feff}{B}\n"),
+                "a\nb\n",
+            ),
+            ("copy --from - --to -", "\u{feff}a\n\u{feff}b\n".into(), "a\n\u{feff}b\n"),
+        ] {
+            assert_eq!(zestmq!("{command}").fed(text).await.succeeds().await.stdout, expected);
+        }
+    });
+}
+
+#[test]
+fn utf_16_is_copied_up_to_a_fault_and_never_appended_to() {
+    run(async || {
+        let (folder, bytes) = (Folder::new(), b"\xff\xfea\0\n\0b\0\n\0\0\xd8c\0\n\0");
+        let wide = folder.file("wide", bytes);
+        let ended = zestmq!("copy --from file://{wide}?format=raw --to -").fails().await;
+        assert_eq!(ended.said("line 3: it starts as UTF-16").stdout, "a\nb\n");
+        zestmq!("copy --from - --to file://{wide}").fails().await.said("cannot be appended");
+        assert_eq!(fs::read(&wide).unwrap(), bytes);
     });
 }

@@ -2,7 +2,7 @@
 
 use zestmq_tests::Place;
 
-use crate::process::{Folder, connected, run, zestmq};
+use crate::process::{Folder, Process, connected, run, zestmq};
 
 fn route(place: &Place) -> String {
     let pull = format!("  zeromq:\n    url: {place}\n    socket_type: pull\n    bind: true\n");
@@ -106,6 +106,13 @@ fn a_wrong_route_file_is_explained() {
             ("  zeromq:", "  middlewares: [retry]\n  zeromq:", "`middlewares` is not supported"),
             ("'-'", "'-'\n    compression: gzip", "`compression` is not supported"),
             ("file", "kafka", "| kafka-console-producer.sh"),
+            ("output:", "routes: {}\noutput:", "`input` cannot stand beside `routes`"),
+            ("'-'", "out${A:-${B:-y}}", "with no $ between"),
+            ("'-'", "out${A:-$HOME}", "with no $ between"),
+            ("'-'", "out${A", "needs its }"),
+            (&right, "{input: {file: {path: x}}", "nor YAML: did not find expected"),
+            ("'-'", "${ZESTMQ_UNSET}", "`path` needs the environment variable ZESTMQ_UNSET"),
+            (&right, r#"{"description": "\ud83c\udf4b",}"#, "not valid JSON: trailing comma"),
             (&right, "", "expected `input:` and `output:`"),
         ] {
             let path = folder.file("route.yaml", right.replace(old, new));
@@ -145,5 +152,79 @@ fn a_wrong_url_is_explained() {
             let ended = zestmq!("copy {ends}").fails().await;
             assert!(!ended.said(message).stderr.contains("hunter2"));
         }
+    });
+}
+
+#[test]
+fn an_applications_settings_get_one_line() {
+    run(async || {
+        let folder = Folder::new();
+        let place = Place::ipc();
+        let routes = under("routes", &under("orders", &route(&place)));
+        let text = format!("log_level: ${{ZESTMQ_UNSET}}\nlogger: plain\n{routes}");
+        let copy = zestmq!("copy --config {} --count 0", folder.file("app.yaml", text));
+        copy.succeeds().await.said("log_level and logger have no effect");
+    });
+}
+
+#[test]
+fn variables_and_escapes_become_what_they_stand_for() {
+    run(async || {
+        let folder = Folder::new();
+        for (spelled, environment, name) in [
+            ("${OUT:-default}", "-u OUT", "default"),
+            ("${OUT:-empty}", "OUT=", "empty"),
+            ("${OUT:-default}.txt", "OUT=given", "given.txt"),
+            ("$$${OUT}", "OUT=5", "$5"),
+            ("$OUT$$", "OUT=unused", "$OUT$$"),
+            (r"\ud83c\udf4b", "", "🍋"),
+        ] {
+            let output =
+                format!(r#"{{"file": {{"path": "{}", "format": "raw"}}}}"#, folder.path(spelled));
+            let route = format!(
+                r#"{{"input": {{"file": {{"path": "-"}}}}, "output": {output}, "batch_size": "${{N:-2}}"}}"#
+            );
+            let path = folder.file("route.json", route);
+            Process::shell(&format!("echo hi | env {environment} $0 copy --config {path}"))
+                .succeeds()
+                .await;
+            assert_eq!(std::fs::read_to_string(folder.path(name)).unwrap(), "hi\n");
+        }
+    });
+}
+
+#[test]
+fn a_route_file_may_be_utf_16() {
+    run(async || {
+        let folder = Folder::new();
+        let place = Place::ipc();
+        let text = format!("\u{feff}# Заказы\r\n{}", route(&place));
+        let bytes: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        zestmq!("copy --config {} --count 0", folder.file("route.yaml", bytes)).succeeds().await;
+    });
+}
+
+#[test]
+fn certificates_that_admit_nobody_are_named() {
+    run(async || {
+        let (keys, allowed) = (Folder::new(), Folder::new());
+        zestmq!("keygen {}", keys.path("server")).succeeds().await;
+        zestmq!("keygen {}", keys.path("alice")).succeeds().await;
+        std::fs::copy(keys.path("alice.key"), allowed.path("alice.txt")).unwrap();
+        allowed.file("README", "One certificate for each client.");
+        let place = Place::ipc();
+        let serve = || {
+            zestmq!(
+                "cat pull -b {place} -n 0 --curve-secret-file {} --curve-allow {}",
+                keys.path("server.key_secret"),
+                allowed.path("")
+            )
+        };
+        let ended = serve().succeeds().await;
+        ended.said(&format!("warning: the certificate {} is skipped", allowed.path("alice.txt")));
+        assert!(!ended.said("no client is admitted").stderr.contains("README"));
+
+        std::fs::rename(allowed.path("alice.txt"), allowed.path("alice.key")).unwrap();
+        assert_eq!(serve().succeeds().await.stderr, "");
     });
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::LazyLock;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use base64::prelude::*;
 use memchr::memmem::Finder;
 use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
@@ -40,6 +40,8 @@ pub fn read_array_or_record(frame: &[u8], batch: &mut Batch) -> Result<()> {
         [b'[', ..] => parse_json(frame)?,
         _ => vec![parse_json(frame)?],
     };
+    // As in mq-bridge: without an id, it is some other program's JSON, and must stay whole.
+    ensure!(envelopes.iter().all(|envelope| envelope.id.is_some()), "a record has no message_id");
     let before = batch.len();
     if envelopes.iter().try_for_each(|envelope| envelope.add(batch)).is_none() {
         batch.truncate(before);
@@ -49,7 +51,7 @@ pub fn read_array_or_record(frame: &[u8], batch: &mut Batch) -> Result<()> {
 }
 
 struct Envelope<'a> {
-    id: u128,
+    id: Option<u128>,
     payload: Spelling<'a>,
     metadata: Metadata<'a>,
     unknown_field: Option<Text<'a>>,
@@ -87,7 +89,7 @@ impl Envelope<'_> {
         if let Some(Text(name)) = &self.unknown_field {
             warn_once!("a record's field {name:.40?} is discarded, as are all unknown fields");
         }
-        batch.push(Some(self.id), payload, |out| self.metadata.write(out));
+        batch.push(self.id, payload, |out| self.metadata.write(out));
     }
 }
 
@@ -103,29 +105,19 @@ impl<'de> Visitor<'de> for EnvelopeVisitor {
     type Value = Envelope<'de>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object with message_id and payload")
+        f.write_str("an object with a payload")
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Envelope<'de>, A::Error> {
         use de::Error;
-        let (mut id, mut payload, mut metadata, mut unknown_field) = (None, None, None, None);
+        let (mut id, mut json, mut base64, mut metadata) = (None, None, None, None);
+        let mut unknown_field = None;
         while let Some(name) = map.next_key::<Text<'de>>()? {
             let is_repeated = match &*name.0 {
-                "message_id" => {
-                    let parsed = parse_id(map.next_value()?);
-                    let malformed =
-                        || Error::custom("message_id must be a string or a whole number");
-                    id.replace(parsed.ok_or_else(malformed)?).is_some()
-                }
-                "payload" => {
-                    payload.replace(Spelling::Json(map.next_value::<&RawValue>()?.get())).is_some()
-                }
-                "payload_base64" => {
-                    let bytes = BASE64_STANDARD.decode(&*map.next_value::<Text<'_>>()?.0);
-                    let bytes = bytes.map_err(|_| Error::custom("payload_base64 is not base64"))?;
-                    payload.replace(Spelling::Base64(bytes)).is_some()
-                }
-                "metadata" => metadata.replace(map.next_value()?).is_some(),
+                "message_id" => id.replace(map.next_value::<Option<&RawValue>>()?).is_some(),
+                "payload" => json.replace(map.next_value::<&RawValue>()?.get()).is_some(),
+                "payload_base64" => base64.replace(map.next_value::<Option<Text<'_>>>()?).is_some(),
+                "metadata" => metadata.replace(map.next_value::<Option<_>>()?).is_some(),
                 _ => {
                     map.next_value::<IgnoredAny>()?;
                     unknown_field.get_or_insert(name);
@@ -133,16 +125,26 @@ impl<'de> Visitor<'de> for EnvelopeVisitor {
                 }
             };
             if is_repeated {
-                return Err(Error::custom(format_args!(
-                    "more than one {}",
-                    name.0.trim_end_matches("_base64")
-                )));
+                return Err(Error::custom(format_args!("more than one {}", name.0)));
             }
         }
+        // Many serializers write null for a field that is not set.
+        let payload = match (json, base64.flatten()) {
+            (None, None) => return Err(Error::missing_field("payload")),
+            (Some(json), None) => Spelling::Json(json),
+            (None | Some("null"), Some(Text(text))) => Spelling::Base64(
+                BASE64_STANDARD
+                    .decode(&*text)
+                    .map_err(|_| Error::custom("payload_base64 is not base64"))?,
+            ),
+            _ => return Err(Error::custom("more than one payload")),
+        };
+        let malformed = || Error::custom("message_id must be a string or a whole number");
+        let id = id.flatten().map(|id| parse_id(id).ok_or_else(malformed)).transpose()?;
         Ok(Envelope {
-            id: id.ok_or_else(|| Error::missing_field("message_id"))?,
-            payload: payload.ok_or_else(|| Error::missing_field("payload"))?,
-            metadata: metadata.unwrap_or_default(),
+            id,
+            payload,
+            metadata: metadata.flatten().unwrap_or_default(),
             unknown_field,
         })
     }

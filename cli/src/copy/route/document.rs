@@ -1,4 +1,4 @@
-//! Finding the route in a YAML file.
+//! Finding the route in a YAML or JSON file.
 
 use std::fs::File;
 use std::io::Read;
@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_yaml_ng::Value;
 
 use super::fields::{Fields, suggestion};
-use crate::lines::BYTE_ORDER_MARK;
+use super::note_no_effect;
+use crate::encoding::{Transcoder, without_mark};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -21,9 +22,18 @@ pub fn read_route(path: &Path, name: Option<&str>) -> Result<Fields> {
         if let Some(inner) = fields.remove(wrapper) {
             // Publishers are for programs that embed mq-bridge; no route runs them.
             fields.remove("publishers");
-            if let Some(other) = fields.names().next() {
-                bail!("`{other}` cannot stand beside `{wrapper}`");
+            let is_route = |value: &Value| value.get("input").or(value.get("output")).is_some();
+            let mut settings = Vec::new();
+            for (name, value) in fields.entries() {
+                let is_end =
+                    ["input", "output", "routes"].iter().any(|end| name.eq_ignore_ascii_case(end));
+                ensure!(
+                    !is_end && !is_route(value),
+                    "`{name}` cannot stand beside `{wrapper}`: indent it"
+                );
+                settings.push(Some(name));
             }
+            note_no_effect("file", &settings, "only its routes are read");
             fields = Fields::of_section(inner).context(wrapper)?;
         }
     }
@@ -49,14 +59,21 @@ fn parse(path: &Path) -> Result<Value> {
     let mut bytes = Vec::new();
     File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= LARGEST_FILE, "a route file may hold at most 1 MiB");
-    let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
+    Transcoder::default().convert(&mut bytes, 0, true)?;
+    let text = str::from_utf8(without_mark(&bytes)).ok().filter(|text| !text.contains('\0'));
     let text = text.context("it is not UTF-8 text: save it as UTF-8")?;
-    let mut document: Value = serde_yaml_ng::from_str(text.trim_start_matches(BYTE_ORDER_MARK))
-        .context(if text.contains(['\t', '\u{a0}']) {
-            "not valid YAML, which takes no tab or no-break space in place of a space"
-        } else {
-            "not valid YAML"
-        })?;
+    // YAML takes nearly all of JSON, but not its escapes for characters beyond 16 bits.
+    let mut document: Value =
+        match serde_json::from_str(text).map_err(|json| (json, serde_yaml_ng::from_str(text))) {
+            Ok(document) | Err((_, Ok(document))) => document,
+            Err((json, Err(yaml))) if text.trim_start().starts_with('{') => {
+                bail!("not valid JSON: {json}; nor YAML: {yaml}")
+            }
+            Err((_, Err(yaml))) if text.contains(['\t', '\u{a0}']) => bail!(
+                "not valid YAML, which takes no tab or no-break space in place of a space: {yaml}"
+            ),
+            Err((_, Err(yaml))) => bail!("not valid YAML: {yaml}"),
+        };
     document.apply_merge()?;
     Ok(document)
 }

@@ -1,5 +1,6 @@
 //! Named settings, whether they came from a URL's query or from a route file.
 
+use std::env;
 use std::fmt::Display;
 use std::str::FromStr;
 
@@ -44,6 +45,31 @@ impl Fields {
     /// The fields that have not been taken.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.given.iter().map(|(name, _)| name.as_str())
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.given.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
+    /// Replaces `${NAME}` and `${NAME:-default}`. A value with neither keeps its dollar signs.
+    pub fn expand_variables(&mut self) -> Result<()> {
+        let look_up =
+            |name: &str| env::var(name).ok().filter(|it| !it.is_empty()).map(Some).ok_or(());
+        for (name, value) in &mut self.given {
+            if let Value::String(text) = value
+                && text.contains("${")
+            {
+                check_variables(text).with_context(|| format!("`{name}`"))?;
+                let expanded = shellexpand::env_with_context(text, look_up).map_err(|error| {
+                    anyhow!(
+                        "`{name}` needs the environment variable {}, which is not set",
+                        error.var_name
+                    )
+                })?;
+                *text = expanded.into_owned();
+            }
+        }
+        Ok(())
     }
 
     /// Takes a field that is not offered as a correction. A null counts as absent.
@@ -119,6 +145,18 @@ impl Fields {
     fn scalar(&mut self, name: &'static str) -> Result<Option<String>> {
         self.value(name).map(scalar).transpose().with_context(|| format!("`{name}`"))
     }
+}
+
+/// Refuses what expansion would leave as it is, or take for an unset variable.
+fn check_variables(text: &str) -> Result<()> {
+    for rest in text.split("$$").flat_map(|part| part.split("${").skip(1)) {
+        let inside = rest.split_once('}').map(|(inside, _)| inside).filter(|it| !it.contains('$'));
+        let inside = inside.context("each ${ needs its }, with no $ between them")?;
+        let name = inside.split_once(":-").map_or(inside, |(name, _)| name);
+        let is_text = !matches!(env::var(name), Err(env::VarError::NotUnicode(_)));
+        ensure!(is_text, "the environment variable {name} is not UTF-8 text");
+    }
+    Ok(())
 }
 
 fn scalar(value: Value) -> Result<String> {

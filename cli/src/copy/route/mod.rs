@@ -72,10 +72,12 @@ impl Route {
 
     fn from_fields(mut fields: Fields, linger: Duration) -> Result<Self> {
         let (input, output) = (fields.value("input"), fields.value("output"));
-        let batch_size = fields.number("batch_size")?.unwrap_or(DEFAULT_BATCH_SIZE);
-        let exit_on_empty = fields.flag("exit_on_empty")?;
         let scheduling = SCHEDULING.map(|name| fields.remove(name).and(Some(name)));
         fields.value("description");
+        fields.expand_variables()?;
+        let batch_size = fields.number("batch_size")?.unwrap_or(DEFAULT_BATCH_SIZE);
+        let exit_on_empty = fields.flag("exit_on_empty")?;
+
         fields.refuse(&["allow_fault_injection", "required_delivery"])?;
         fields.finish()?;
 
@@ -125,7 +127,9 @@ impl End {
             ),
         };
         let fields = Fields::of_section(section.remove(&kind).unwrap_or_default());
-        Self::new(&kind, fields.with_context(|| kind.clone())?, side, linger)
+        let mut fields = fields.with_context(|| kind.clone())?;
+        fields.expand_variables()?;
+        Self::new(&kind, fields, side, linger)
     }
 
     fn new(kind: &str, fields: Fields, side: Side, linger: Duration) -> Result<Self> {
