@@ -167,3 +167,47 @@ SCENARIO(vectors) {
     SEE(zmq_recviov(receiver, in, &count, ZMQ_DONTWAIT));
     SEE(count);
 }
+
+SCENARIO(frames_are_aligned) {
+    static const size_t sizes[] = {0, 1, 33, 35, 301, 4097, 8192, 8193, 20001, 65537, 300003, 7};
+    static char bytes[300004];
+    for (int over_tcp = 0; over_tcp < 2; over_tcp++) {
+        void *push = open_socket(ZMQ_PUSH), *pull = open_socket(ZMQ_PULL);
+        (over_tcp ? link_tcp : link_inproc)(pull, push);
+        for (int more = 0; more < 2; more++)
+            for (size_t i = 0; i < COUNT(sizes); i++)
+                zmq_send_const(push, bytes + 1, sizes[i], more && i + 1 < COUNT(sizes) ? ZMQ_SNDMORE : 0);
+        uintptr_t addresses = 0;
+        zmq_msg_t frame;
+        zmq_msg_init(&frame);
+        for (size_t i = 0; i < 2 * COUNT(sizes); i++) {
+            MUST(zmq_msg_recv(&frame, pull, 0) >= 0);
+            addresses |= (uintptr_t)zmq_msg_data(&frame);
+        }
+        note(over_tcp ? "tcp" : "inproc", addresses % 8 ? "not all" : "all");
+    }
+}
+
+static pthread_mutex_t pool = PTHREAD_MUTEX_INITIALIZER;
+static int returned;
+
+static void return_to_pool(void *data, void *hint) {
+    (void)hint, pthread_mutex_lock(&pool);
+    free(data), returned++;
+    pthread_mutex_unlock(&pool);
+}
+
+SCENARIO(a_sender_may_hold_the_lock_of_its_pool) {
+    void *push = open_socket(ZMQ_PUSH), *pull = open_socket(ZMQ_PULL);
+    link_tcp(pull, push);
+    for (int i = 0; i < 50; i++) {
+        zmq_msg_t frame;
+        pthread_mutex_lock(&pool);
+        zmq_msg_init_data(&frame, calloc(i * 1000 + 1, 1), i * 1000 + 1, return_to_pool, NULL);
+        MUST(zmq_msg_send(&frame, push, 0) > 0);
+        pthread_mutex_unlock(&pool);
+        MUST(zmq_recv(pull, NULL, 0, 0) > 0), usleep(2000);
+    }
+    end_context();
+    SEE(returned);
+}

@@ -287,3 +287,24 @@ SCENARIO(z85_and_keys) {
     SEE(strcmp(encoded, public));
     SEE(strlen(secret));
 }
+
+SCENARIO(zap_handler_that_dies_in_mid_request) {
+    void *handler = open_handler(ZMQ_REP), *server = open_server(ZMQ_NULL), *client = open_client(ZMQ_NULL);
+    set(client, ZMQ_RECONNECT_IVL, 10);
+    zmq_connect(client, bind_tcp(server)), put(client, "unchecked");
+    take(handler), close_socket(handler);
+    for (int i = 0; i < 4; i++) SHOW(take_none(server));
+}
+
+SCENARIO(zap_user_ids_need_not_be_text) {
+    void *handler = open_handler(ZMQ_REP), *server = open_server(ZMQ_NULL);
+    const char *endpoint = bind_tcp(server);
+    for (int id = 0xFE; id <= 0xFF; id++) {
+        void *client = open_client(ZMQ_NULL);
+        zmq_connect(client, endpoint), put(client, "hello");
+        take(handler), put(handler, text("1.0|1|200|OK|%%%X|%%07User-Id%%00%%00%%00%%01x", id));
+        zmq_msg_t frame;
+        zmq_msg_init(&frame), zmq_msg_recv(&frame, server, 0);
+        SHOW(escaped(zmq_msg_gets(&frame, "User-Id"), 2));
+    }
+}

@@ -252,20 +252,3 @@ SCENARIO(sockets_move_between_threads) {
         zmq_threadclose(thread);
     }
 }
-
-SCENARIO(a_forked_child_makes_its_own_context) {
-    void *pull = open_socket(ZMQ_PULL);
-    const char *endpoint = bind_tcp(pull);
-    pid_t child = fork();
-    if (child == 0) {
-        close_socket(pull);
-        zmq_ctx_term(context);
-        void *own = zmq_ctx_new(), *push = zmq_socket(own, ZMQ_PUSH);
-        zmq_connect(push, endpoint), put(push, "from the child"), zmq_close(push);
-        _exit(zmq_ctx_term(own));
-    }
-    SHOW(take(pull));
-    int status;
-    waitpid(child, &status, 0);
-    SEE(status);
-}

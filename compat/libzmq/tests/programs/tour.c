@@ -4,6 +4,9 @@
 #include <string.h>
 #include <zmq.h>
 
+/* Programs count on zmq.h for these. */
+ZMQ_EXPORT const int interrupt = SIGINT;
+
 static void release(void *data, void *hint) { (void)hint, free(data); }
 
 static void admit_one(void *handler) {
