@@ -77,7 +77,7 @@ impl AnySocket {
         if let Some(local) =
             binds.iter().chain(connects).find(|it| it.to_string().starts_with("inproc:"))
         {
-            bail!("{local} cannot reach another process: use tcp:// or ipc://");
+            bail!("{local} cannot reach another process: use tcp://, ipc:// or shm://");
         }
         for endpoint in binds {
             let bound = each!(self, socket => socket.bind(endpoint).await)?;

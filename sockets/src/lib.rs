@@ -66,6 +66,7 @@ mod queue;
 mod quirks;
 mod routing;
 mod runtime;
+mod shared_pool;
 mod socket;
 mod stats;
 #[cfg(test)]
@@ -88,7 +89,7 @@ pub use pattern::{Approval, Verbosity};
 pub use peer::{Peer, PeerId};
 pub use proxy::{Proxy, ProxyStats};
 pub use runtime::IoRuntime;
-pub use socket::{Permit, Record, Socket};
+pub use socket::{Loan, Permit, Record, Socket};
 pub use stats::{CloseReport, Count, Delivery, DiscardReason, DropReason, Stats};
 
 kind::aliases!();

@@ -17,9 +17,9 @@ macro_rules! options {
         /// Settings that every socket type shares. Those of one pattern are methods of its
         /// [`Socket`](crate::Socket).
         ///
-        /// A limit of 0 means no limit. Queue sizes, `linger`, `max_peers`, `max_backlog` and the
-        /// subscription limits can [change](crate::Socket::update_options) at any time; each `bind`
-        /// and `connect` keeps the other settings as they were when it was called. Security,
+        /// A limit of 0 means no limit. Queue sizes, `linger`, `max_peers`, `max_backlog`,
+        /// `max_shared_memory` and the subscription limits can [change](crate::Socket::update_options) at any
+        /// time; each `bind` and `connect` keeps the other settings as they were when it was called. Security,
         /// heartbeats and limits on received messages guard TCP and IPC: inproc peers are trusted.
         ///
         /// ```
@@ -116,6 +116,10 @@ options! {
     /// Past it, accepting, dialling or reading pauses until the application catches up.
     /// Default: 64 MiB.
     max_backlog, get_max_backlog: usize [usize] = 64 * MIB;
+
+    /// The most shared memory for the large frames that are on their way to `shm://` peers, or that
+    /// those still hold. Past it, frames go through the socket. Default: 256 MiB.
+    max_shared_memory, get_max_shared_memory: usize [usize] = 256 * MIB;
 
     /// Use IPv6 as well as IPv4. Default: on.
     ipv6, get_ipv6: bool [bool] = true;

@@ -10,6 +10,9 @@ use bytes::Bytes;
 
 use crate::{Address, Endpoint, Metadata, Stats};
 
+/// Announced by an end that would share memory.
+pub(crate) const SHM_PROPERTY: &str = "X-Zestmq-Shm";
+
 /// Names one peer of a socket.
 ///
 /// An accepted connection gets a new id. A `connect` keeps its id through every redial.
@@ -70,7 +73,9 @@ impl Profile {
 
     /// Whether the protocol itself, rather than an application, defines this property.
     pub fn is_standard(name: &str) -> bool {
-        ["Socket-Type", "Identity"].iter().any(|standard| standard.eq_ignore_ascii_case(name))
+        ["Socket-Type", "Identity", SHM_PROPERTY]
+            .iter()
+            .any(|standard| standard.eq_ignore_ascii_case(name))
     }
 
     /// Whether messages have anything to gain from carrying it.

@@ -3,16 +3,19 @@
 //! The child has copies of the parent's connections, ciphers and locks, and none of its threads.
 //! Using a copy would repeat messages and nonces, and a lock may be held for ever.
 
+use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
+use std::mem;
 use std::pin::Pin;
+use std::sync::Mutex;
 use std::task::{Context, Poll};
 use std::time::Instant;
-use std::{iter, mem};
 
-use arc_swap::ArcSwap;
 use once_cell::race::OnceBox;
 use tokio::runtime::{self, Handle};
 use tokio::task::JoinHandle;
+
+use crate::lock;
 
 /// The process in which this value was made.
 #[derive(Clone, Debug, Default)]
@@ -116,16 +119,17 @@ where
 /// Notes that this process uses `runtime`. Returns false if an ancestor did: registering with its
 /// copy would put our addresses into the ancestor's epoll.
 pub(crate) fn claim(runtime: &Handle) -> bool {
+    type Owners = Mutex<VecDeque<(runtime::Id, Process)>>;
     const REMEMBERED: usize = 256;
-    static OWNERS: OnceBox<ArcSwap<Vec<(runtime::Id, Process)>>> = OnceBox::new();
-    let owners = OWNERS.get_or_init(Box::default);
-    if let Some((_, owner)) = owners.load().iter().find(|(id, _)| *id == runtime.id()) {
+    static OWNERS: OnceBox<PerProcess<Owners>> = OnceBox::new();
+    let inherit =
+        |parents: &Owners| parents.try_lock().map(|it| it.clone()).unwrap_or_default().into();
+    let mut owners = lock(OWNERS.get_or_init(Box::default).get_or(inherit));
+    if let Some((_, owner)) = owners.iter().find(|(id, _)| *id == runtime.id()) {
         return owner.is_current();
     }
-    owners.rcu(|older| {
-        let newest = iter::once((runtime.id(), Process::default()));
-        Vec::from_iter(newest.chain(older.iter().cloned()).take(REMEMBERED))
-    });
+    owners.push_front((runtime.id(), Process::default()));
+    owners.truncate(REMEMBERED);
     true
 }
 

@@ -138,7 +138,8 @@ impl Shared {
             let transit = match &mut *held {
                 Some(transit) => transit,
                 None => {
-                    let Ok(message) = from.recv(Waiter::for_stream()).await else { return };
+                    let Ok(mut message) = from.recv(Waiter::for_stream()).await else { return };
+                    to.pool.take_in(&mut message);
                     lock(direction.counts.get()).taken += message.count();
                     held.insert(Transit { message, is_captured: false })
                 }

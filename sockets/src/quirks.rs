@@ -17,6 +17,9 @@ pub struct Quirks {
     pub any_type_over_inproc: bool,
     /// Every received message carries its sender's address and metadata.
     pub describe_every_message: bool,
+    /// Frames in shared memory may be written to, which changes only the receiver's copy.
+    #[allow(dead_code, reason = "only shm:// reads it")]
+    pub writable_frames: bool,
     /// An IPC bind deletes whatever is at its path.
     pub replace_ipc_file: bool,
     /// The largest frame to receive.

@@ -145,6 +145,18 @@ impl Socket {
         self.core.try_send(Body::small_frame(frame)?).ok()
     }
 
+    /// A copy of a large frame in shared memory, if that is where it should be sent from.
+    #[inline]
+    pub fn shared_copy(&self, frame: &[u8]) -> Option<Bytes> {
+        self.core.pool.copy_of(frame)
+    }
+
+    /// Moves a message's large frames there.
+    #[inline]
+    pub fn share_frames(&self, message: &mut Message) {
+        self.core.pool.take_in(message);
+    }
+
     /// Whether a message that starts with this frame would be accepted. Room only grows until the
     /// caller sends, so that stays true unless a peer leaves.
     pub fn check_send(&self, first_frame: &[u8]) -> Result<(), Refusal> {
@@ -173,13 +185,13 @@ impl Socket {
 
     /// Consumes nothing.
     pub fn readiness(&self) -> Readiness {
-        self.core.with(readiness)
+        self.core.look(readiness)
     }
 
     /// Returns the readiness, and has `waker` woken once when a `wanted` direction may have gained:
     /// by a message or by room, but not by the mere progress of a write.
     pub fn watch(&self, watch: &mut Watch, wanted: Readiness, waker: &Waker) -> Readiness {
-        self.core.with(|state| {
+        self.core.look(|state| {
             let now = readiness(state);
             let reasons =
                 [(wanted.readable, WakeReason::Readable), (wanted.writable, WakeReason::Writable)];
@@ -218,7 +230,7 @@ impl Socket {
 
     /// See [`crate::Socket::stats`].
     pub fn stats(&self) -> Stats {
-        self.core.with(|state| state.pipes.stats())
+        self.core.stats()
     }
 
     /// How many messages have gone out, and come in, through lanes.
@@ -264,13 +276,10 @@ pub fn is_bound(context: &Context, name: &str) -> bool {
 
 /// A message whose frames are queued by reference, however small they are.
 pub fn by_reference(frames: Vec<Bytes>) -> Message {
-    let mut message = Message::new();
-    let content = message.content_mut();
-    (content.shared, content.is_pinned) = (frames.into(), true);
-    message
+    Message::by_reference(frames)
 }
 
-/// Takes the frame at `index`, leaving an empty one, unless the message holds its frames inline.
+/// Takes the frame at `index`, leaving an empty one, if the message holds it by reference.
 #[inline]
 pub fn take_shared_frame(message: &mut Message, index: usize) -> Option<Bytes> {
     message.content_mut().shared.get_mut(index).map(mem::take)

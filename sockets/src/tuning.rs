@@ -31,6 +31,16 @@ pub const TOPICS_IN_A_SLICE: usize = 4096;
 /// A long topic counts as one more for each so many bytes.
 pub const BYTES_PER_TOPIC: usize = 256;
 
+/// The most that a batch call moves in one hold of the lock: about 50 µs.
+pub const BATCH_MESSAGES: usize = 1024;
+pub const BATCH_BYTES: usize = 512 * KIB;
+
+/// How long a blocking receive stays awake for an inproc peer's answer. It must outlast the
+/// waking of that peer, or the two would never be awake together.
+pub const LONGEST_SPIN: Duration = Duration::from_micros(100);
+/// While answers take longer, it tries that only this seldom.
+pub const MOST_WAITS_BETWEEN_SPINS: u32 = 128;
+
 // Waiting before a drop
 
 /// The longest that lossy sends yield to one full peer. A reader on the same thread needs a few
@@ -73,6 +83,11 @@ pub const COPIED_FAN_OUT: usize = 4 * MIB;
 pub const SLICE_FROM: usize = 8 * KIB;
 /// What the address of such a frame is a multiple of, as with `malloc`.
 pub const ALIGNMENT: usize = 16;
+/// The sizes of the buffers in which small messages hold their frames. Past the last, an allocation
+/// costs little beside the copy. The first has room for a routing id and 64 bytes of body.
+pub const PACKED_SIZES: [usize; 4] = [96, 384, KIB, 2 * KIB];
+/// How many of each a thread keeps for reuse: at most 200 KiB in all.
+pub const PACKED_SPARES: [u8; 4] = [128, 128, 32, 32];
 /// How far a queue of small messages is brought into cache at a time, and what counts as small.
 pub const PREFETCHED: usize = KIB;
 pub const LONGEST_PREFETCHING_PUSH: usize = 192;
@@ -101,6 +116,9 @@ pub const SPIN_READ: usize = KIB;
 
 // Writing
 
+/// A caller writes an outbox that has grown to this, while it is still in cache. Smaller writes are
+/// slower, since each may have to wake the peer.
+pub const WRITE_FROM: usize = 512 * KIB;
 /// One turn of a writer ends after about this much, so that room is reported and other work goes on.
 pub const WRITE_TURN: usize = MIB;
 /// After this many turns, a caller leaves the rest to the connection's task.
@@ -127,3 +145,8 @@ pub const QUIET_GRACE: Duration = Duration::from_millis(100);
 pub const TALKATIVE_GRACE: Duration = Duration::from_secs(5);
 /// How long the stream is then read in the background.
 pub const BACKGROUND_DRAIN: Duration = Duration::from_secs(60);
+
+// Shared memory
+
+/// From this size, a reference to a frame costs less than the kernel's two copies of it.
+pub const SHM_FROM: usize = 64 * KIB;

@@ -8,6 +8,7 @@ use zestmq::{AttachError, Bytes, Message, RecvError};
 use zestmq_tests::{Place, frames};
 
 #[test]
+#[expect(clippy::needless_borrows_for_generic_args, reason = "these forms must compile")]
 fn frames_are_sent_in_any_container() -> io::Result<()> {
     let (push, pull) = (Push::new(), Pull::new());
     push.connect(pull.bind(Place::inproc())?)?;

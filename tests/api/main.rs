@@ -1,5 +1,6 @@
 //! Calls that users reach for, and mistakes that they make.
 
+mod batches;
 mod conversions;
 mod options;
 mod outcomes;

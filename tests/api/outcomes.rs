@@ -72,7 +72,8 @@ async fn a_stalled_subscriber_does_not_hold_up_a_sinks_flush() {
     let mut publisher = Pub::with_options(Options::default().linger(None));
     let stalled = Sub::with_options(Options::default().recv_hwm(1));
     stalled.subscribe("").unwrap();
-    stalled.connect(publisher.bind(Place::ipc()).await.unwrap()).unwrap();
+    let place = Place::ipc();
+    stalled.connect(publisher.bind(&place).await.unwrap()).unwrap();
     publisher.wait_for_subscribers("", 1).await.unwrap();
     let messages = (0..100).map(|_| Ok(Message::from(payload(100_000))));
     publisher.send_all(&mut futures::stream::iter(messages)).await.unwrap();

@@ -191,3 +191,25 @@ fn a_send_that_waits_is_not_polled_again() {
         assert_eq!(polls, 1, "{size} bytes");
     }
 }
+
+#[test]
+fn messages_of_up_to_2_kib_allocate_nothing_either() {
+    let (runtime, push, pull) = (runtime(), Push::new(), Pull::new());
+    join(&runtime, &pull, &push);
+    let work = async || {
+        let sizes = || (0..STREAMED as usize / 10).map(|number| number * 37 % 2000);
+        let send = async {
+            for size in sizes() {
+                push.send(["head".as_bytes(), &[7; 2000][..size]]).await.unwrap();
+            }
+        };
+        let receive = async {
+            for size in sizes() {
+                assert_eq!(pull.recv().await.unwrap()[1].len(), size);
+            }
+        };
+        join!(send, receive);
+    };
+    let allocations = steady_allocations(&runtime, work);
+    assert!(allocations < STREAMED / 100, "{allocations} allocations");
+}

@@ -3,6 +3,7 @@
 mod accounting;
 mod common;
 mod fairness;
+mod inproc;
 mod last_values;
 mod memory;
 mod model;

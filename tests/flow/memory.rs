@@ -89,7 +89,8 @@ fn the_last_value_cache_keeps_to_its_size() {
             assert_grown_less_than(MIB * 3 / 2, baseline);
         }
         publisher.set_last_value_cache(0);
-        assert_grown_less_than(64 * KIB, baseline);
+        // The thread keeps some of the messages for reuse.
+        assert_grown_less_than(192 * KIB, baseline);
     });
 }
 

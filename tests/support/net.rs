@@ -36,6 +36,12 @@ impl Place {
         Self { endpoint, _port: None, _directory: Some(directory) }
     }
 
+    /// The same, for `shm://`.
+    pub fn shm() -> Self {
+        let place = Self::ipc();
+        Self { endpoint: place.endpoint.replace("ipc://", "shm://"), ..place }
+    }
+
     /// A new inproc name.
     pub fn inproc() -> Self {
         static NEXT: AtomicUsize = AtomicUsize::new(0);

@@ -28,7 +28,7 @@ pub async fn dial(endpoint: &Endpoint, settings: &Settings) -> io::Result<Stream
         // Boxed, so that a connection's task does not carry this state for all its life.
         Form::Tcp { source, target } => Box::pin(dial_tcp(source.as_ref(), target, settings)).await,
         #[cfg(unix)]
-        Form::Ipc(name) => Ok(Stream::ipc(crate::ipc::connect(name, settings)?)),
+        Form::Ipc(name) | Form::Shm(name) => Ok(Stream::ipc(crate::ipc::connect(name, settings)?)),
         _ => Err(no_stream()),
     }
 }

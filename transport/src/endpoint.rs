@@ -25,6 +25,7 @@ const MAX_HOST_NAME: usize = 254;
 /// | `tcp://eth0:0;example.org:5555` | Connect from the first address to the second |
 /// | `ipc:///run/feed`, `ipc://@feed` | A Unix socket: a file, or an abstract name on Linux |
 /// | `ipc://*` | Bind a file in a new private temporary directory |
+/// | `shm:///run/feed` | The same forms as `ipc://`, with large frames in shared memory. Needs Linux, and the `shm` feature |
 /// | `inproc://feed` | A socket in this process |
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Endpoint(Arc<Form>);
@@ -33,6 +34,7 @@ pub struct Endpoint(Arc<Form>);
 pub(crate) enum Form {
     Tcp { source: Option<HostPort>, target: HostPort },
     Ipc(IpcName),
+    Shm(IpcName),
     Inproc(String),
 }
 
@@ -64,7 +66,7 @@ impl Endpoint {
     pub fn port(&self) -> Option<u16> {
         match self.form() {
             Form::Tcp { target, .. } => target.port.filter(|&port| port != 0),
-            Form::Ipc(_) | Form::Inproc(_) => None,
+            Form::Ipc(_) | Form::Shm(_) | Form::Inproc(_) => None,
         }
     }
 
@@ -73,8 +75,14 @@ impl Endpoint {
     pub fn inproc_name(&self) -> Option<&str> {
         match self.form() {
             Form::Inproc(name) => Some(name),
-            Form::Tcp { .. } | Form::Ipc(_) => None,
+            _ => None,
         }
+    }
+
+    /// Whether it is a `shm://` endpoint.
+    #[doc(hidden)]
+    pub fn shares_memory(&self) -> bool {
+        matches!(self.form(), Form::Shm(_))
     }
 
     /// Refuses the forms that can only be connected to.
@@ -91,7 +99,7 @@ impl Endpoint {
     pub fn check_connect(&self) -> Result<(), EndpointError> {
         let wildcard = match self.form() {
             Form::Tcp { target, .. } => target.host == Host::Any || self.port().is_none(),
-            Form::Ipc(name) => *name == IpcName::Temporary,
+            Form::Ipc(name) | Form::Shm(name) => *name == IpcName::Temporary,
             Form::Inproc(_) => false,
         };
         if wildcard { Err(EndpointError::new(self, Fault::WildcardOnConnect)) } else { Ok(()) }
@@ -128,7 +136,8 @@ impl Form {
     fn parse(text: &str) -> Result<Self, Fault> {
         match text.split_once("://").ok_or(Fault::NoScheme)? {
             ("", _) => Err(Fault::NoScheme),
-            ("tcp" | "ipc" | "inproc", "") => Err(Fault::Empty),
+            ("shm", _) if !cfg!(all(feature = "shm", target_os = "linux")) => Err(Fault::NoShm),
+            ("tcp" | "ipc" | "shm" | "inproc", "") => Err(Fault::Empty),
             ("tcp", address) => {
                 let (source, target) = match address.split_once(';') {
                     Some((source, target)) => (Some(HostPort::parse(source)?), target),
@@ -137,6 +146,7 @@ impl Form {
                 Ok(Self::Tcp { source, target: HostPort::parse(target)? })
             }
             ("ipc", path) => IpcName::parse(path).map(Self::Ipc),
+            ("shm", path) => IpcName::parse(path).map(Self::Shm),
             ("inproc", name) => Ok(Self::Inproc(name.to_owned())),
             _ => Err(Fault::UnknownScheme),
         }
@@ -198,10 +208,19 @@ impl fmt::Display for Endpoint {
         match self.form() {
             Form::Tcp { source: Some(source), target } => write!(f, "tcp://{source};{target}"),
             Form::Tcp { source: None, target } => write!(f, "tcp://{target}"),
-            Form::Ipc(IpcName::Temporary) => f.write_str("ipc://*"),
-            Form::Ipc(IpcName::Abstract(name)) => write!(f, "ipc://@{name}"),
-            Form::Ipc(IpcName::File(path)) => write!(f, "ipc://{path}"),
+            Form::Ipc(name) => write!(f, "ipc://{name}"),
+            Form::Shm(name) => write!(f, "shm://{name}"),
             Form::Inproc(name) => write!(f, "inproc://{name}"),
+        }
+    }
+}
+
+impl fmt::Display for IpcName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Temporary => f.write_str("*"),
+            Self::Abstract(name) => write!(f, "@{name}"),
+            Self::File(path) => f.write_str(path),
         }
     }
 }

@@ -15,7 +15,7 @@ pub struct EndpointError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum EndpointErrorKind {
-    /// The scheme is not `tcp`, `ipc` or `inproc`.
+    /// The scheme is not `tcp`, `ipc`, `inproc`, or `shm` in a build that has it.
     UnknownScheme,
     /// The path of an `ipc://` endpoint does not fit in the system's socket address.
     PathTooLong,
@@ -31,6 +31,7 @@ pub enum EndpointErrorKind {
 pub(crate) enum Fault {
     NoScheme,
     UnknownScheme,
+    NoShm,
     Empty,
     ZeroByte,
     PathTooLong(usize),
@@ -49,7 +50,7 @@ impl EndpointError {
     /// The class of this error.
     pub fn kind(&self) -> EndpointErrorKind {
         match self.fault {
-            Fault::UnknownScheme => EndpointErrorKind::UnknownScheme,
+            Fault::UnknownScheme | Fault::NoShm => EndpointErrorKind::UnknownScheme,
             Fault::PathTooLong(_) => EndpointErrorKind::PathTooLong,
             Fault::SourceOnBind => EndpointErrorKind::NotBindable,
             Fault::WildcardOnConnect => EndpointErrorKind::NotConnectable,
@@ -67,8 +68,9 @@ impl fmt::Display for EndpointError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "invalid endpoint {:?}: ", self.endpoint)?;
         f.write_str(match self.fault {
-            Fault::NoScheme => "it must start with tcp://, ipc:// or inproc://",
-            Fault::UnknownScheme => "the scheme is not tcp, ipc or inproc",
+            Fault::NoScheme => "it must start with tcp://, ipc://, shm:// or inproc://",
+            Fault::UnknownScheme => "the scheme is not tcp, ipc, shm or inproc",
+            Fault::NoShm => "shm:// needs Linux, and zestmq's `shm` feature",
             Fault::Empty => "the address is missing",
             Fault::ZeroByte => "the path contains a zero byte",
             Fault::PathTooLong(length) => {

@@ -9,6 +9,8 @@
 #![forbid(unsafe_code)]
 
 mod address;
+#[cfg(all(feature = "shm", target_os = "linux"))]
+mod descriptors;
 mod dial;
 mod endpoint;
 mod error;
@@ -21,6 +23,8 @@ mod stream;
 mod tcp;
 
 pub use address::Address;
+#[cfg(all(feature = "shm", target_os = "linux"))]
+pub use descriptors::Descriptors;
 pub use dial::dial;
 pub use endpoint::Endpoint;
 pub use error::{EndpointError, EndpointErrorKind};

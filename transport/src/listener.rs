@@ -76,10 +76,11 @@ impl Listener {
                 Self::on_addresses(resolve_blocking(target, End::Local, settings.ipv6)?, settings)
             }
             #[cfg(unix)]
-            Form::Ipc(name) => {
+            Form::Ipc(name) | Form::Shm(name) => {
                 let mut files = ipc::Files::default();
                 let (socket, name) = ipc::listen(name, settings, &mut files)?;
-                let endpoint = Endpoint::new(Form::Ipc(name));
+                let form = if endpoint.shares_memory() { Form::Shm } else { Form::Ipc };
+                let endpoint = Endpoint::new(form(name));
                 let mut listener = Self::new(vec![Acceptor::Ipc(socket)], endpoint, settings);
                 listener._files = files;
                 Ok(listener)

@@ -3,6 +3,8 @@
 use std::io::{self, IoSlice, Read};
 use std::net::Shutdown;
 use std::pin::pin;
+#[cfg(all(feature = "shm", target_os = "linux"))]
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -14,6 +16,8 @@ use tokio::net::{TcpStream, tcp};
 use tokio::net::{UnixStream, unix};
 
 use crate::Address;
+#[cfg(all(feature = "shm", target_os = "linux"))]
+use crate::Descriptors;
 
 /// A write to a closed connection must not raise SIGPIPE, which would end a C host program.
 #[cfg(unix)]
@@ -39,11 +43,19 @@ pub struct Stream {
 
 /// The receiving half of a [`Stream`].
 #[derive(Debug)]
-pub struct ReadHalf(Reader);
+pub struct ReadHalf {
+    reader: Reader,
+    #[cfg(all(feature = "shm", target_os = "linux"))]
+    descriptors: Weak<Descriptors>,
+}
 
 /// The sending half of a [`Stream`]. Dropping it does not shut the stream down.
 #[derive(Debug)]
-pub struct WriteHalf(Option<Writer>);
+pub struct WriteHalf {
+    writer: Option<Writer>,
+    #[cfg(all(feature = "shm", target_os = "linux"))]
+    descriptors: Weak<Descriptors>,
+}
 
 #[derive(Debug)]
 enum Reader {
@@ -92,7 +104,29 @@ impl Stream {
     }
 
     fn new(reader: Reader, writer: Writer, address: Address, descriptor: i64) -> Self {
-        Self { reader: ReadHalf(reader), writer: WriteHalf(Some(writer)), address, descriptor }
+        let reader = ReadHalf {
+            reader,
+            #[cfg(all(feature = "shm", target_os = "linux"))]
+            descriptors: Weak::new(),
+        };
+        let writer = WriteHalf {
+            writer: Some(writer),
+            #[cfg(all(feature = "shm", target_os = "linux"))]
+            descriptors: Weak::new(),
+        };
+        Self { reader, writer, address, descriptor }
+    }
+
+    /// Has reads and writes pass descriptors, for as long as the result is kept. `None` unless the peer
+    /// is a local process of the same user.
+    #[cfg(all(feature = "shm", target_os = "linux"))]
+    pub fn pass_descriptors(&mut self) -> Option<Arc<Descriptors>> {
+        let user = Some(rustix::process::geteuid().as_raw());
+        let is_trusted = matches!(self.address, Address::Ipc { uid, .. } if uid == user);
+        let descriptors = is_trusted.then(Arc::default)?;
+        self.reader.descriptors = Arc::downgrade(&descriptors);
+        self.writer.descriptors = Arc::downgrade(&descriptors);
+        Some(descriptors)
     }
 }
 
@@ -114,13 +148,21 @@ impl ReadHalf {
                 "no room to read",
             )));
         }
+        #[cfg(all(feature = "shm", target_os = "linux"))]
+        if let (Reader::Ipc(half), Some(descriptors)) = (&self.reader, self.descriptors.upgrade()) {
+            return descriptors.poll_read(cx, half.as_ref(), buffer, room);
+        }
         let mut spare = buffer.limit(room);
-        on_either!(Reader, &mut self.0, half => pin!(half.read_buf(&mut spare)).poll(cx))
+        on_either!(Reader, &mut self.reader, half => pin!(half.read_buf(&mut spare)).poll(cx))
     }
 
     /// Makes one non-blocking read, whatever the runtime believes about readiness.
     pub fn read_now(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        on_either!(Reader, &self.0, half => (&*SockRef::from(half.as_ref())).read(buffer))
+        #[cfg(all(feature = "shm", target_os = "linux"))]
+        if let (Reader::Ipc(half), Some(descriptors)) = (&self.reader, self.descriptors.upgrade()) {
+            return descriptors.read(half.as_ref(), buffer);
+        }
+        on_either!(Reader, &self.reader, half => (&*SockRef::from(half.as_ref())).read(buffer))
     }
 }
 
@@ -128,11 +170,15 @@ impl WriteHalf {
     /// Makes one non-blocking write, from any thread, and says how many bytes the system took.
     /// After [`io::ErrorKind::WouldBlock`], wait with [`poll_writable`](Self::poll_writable).
     pub fn try_write(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        let slices = &slices[..slices.len().min(MAX_SLICES)];
+        #[cfg(all(feature = "shm", target_os = "linux"))]
+        if let (Writer::Ipc(half), Some(descriptors)) = (self.writer(), self.descriptors.upgrade())
+        {
+            return descriptors.write(half.as_ref(), slices);
+        }
         let send = |socket: SockRef<'_>| match slices {
             [only] => socket.send_with_flags(only, SEND_FLAGS),
-            _ => {
-                socket.send_vectored_with_flags(&slices[..slices.len().min(MAX_SLICES)], SEND_FLAGS)
-            }
+            _ => socket.send_vectored_with_flags(slices, SEND_FLAGS),
         };
         on_either!(Writer, self.writer(), half => {
             let stream = half.as_ref();
@@ -174,13 +220,13 @@ impl WriteHalf {
     }
 
     fn writer(&self) -> &Writer {
-        self.0.as_ref().expect("only drop takes the writer")
+        self.writer.as_ref().expect("only drop takes the writer")
     }
 }
 
 impl Drop for WriteHalf {
     fn drop(&mut self) {
-        if let Some(writer) = self.0.take() {
+        if let Some(writer) = self.writer.take() {
             on_either!(Writer, writer, half => half.forget());
         }
     }

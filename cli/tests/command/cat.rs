@@ -195,3 +195,15 @@ fn bad_lines_and_unfit_options_are_explained() {
         }
     });
 }
+
+#[test]
+fn large_messages_pass_over_shm() {
+    run(async || {
+        let (place, line) = (Place::shm(), "x".repeat(1 << 20) + "\n");
+        let pull = zestmq!("cat pull --bind {place} --count 3");
+        let push = async {
+            zestmq!("cat push --connect {place}").fed(line.repeat(3)).await.succeeds().await
+        };
+        assert!(tokio::join!(pull.succeeds(), push).0.stdout == line.repeat(3));
+    });
+}

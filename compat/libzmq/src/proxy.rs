@@ -78,8 +78,8 @@ impl Proxy {
     fn forward(&mut self, source: usize) -> Result<bool> {
         let (from, to) = (self.ends[source], self.ends[1 - source]);
         for count in 0..BURST {
-            let Some(message) = from.next_message()? else { return Ok(count > 0) };
-            match to.with(|socket| socket.check_turn().and_then(|()| socket.try_send(&message))) {
+            let Some(mut message) = from.next_message()? else { return Ok(count > 0) };
+            match to.with(|socket| socket.try_forward(&mut message)) {
                 Err(libc::EAGAIN | libc::ENOTSUP | EFSM) => {
                     from.with(|socket| socket.put_back(message));
                     return Ok(count > 0);

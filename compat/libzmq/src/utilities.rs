@@ -20,7 +20,7 @@ pub unsafe extern "C" fn zmq_version(major: *mut c_int, minor: *mut c_int, patch
 /// Whether a transport or mechanism is present. `"zestmq"` tells this library from libzmq.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zmq_has(capability: *const c_char) -> c_int {
-    matches!(unsafe { foreign::text(capability) }, Ok("ipc" | "curve" | "zestmq")).into()
+    matches!(unsafe { foreign::text(capability) }, Ok("ipc" | "shm" | "curve" | "zestmq")).into()
 }
 
 fn boxed<T>(value: T) -> *mut c_void {

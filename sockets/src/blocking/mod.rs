@@ -18,12 +18,15 @@ mod park;
 mod poll;
 
 use std::fmt::{self, Display};
+use std::future::poll_fn;
 use std::io::ErrorKind;
+use std::mem;
 use std::ops::Deref;
 use std::time::Duration;
 
 use thiserror::Error;
 
+use crate::engine::Waiter;
 use crate::error::into_io_errors;
 use crate::kind::{self, Kind, Publishes, Receives, Sends};
 use crate::pipes::Refusal;
@@ -32,7 +35,7 @@ use crate::{
     AttachError, CloseReport, Closed, Delivery, Endpoint, Event, IntoFrame, IntoMessage, IoRuntime,
     Message, Options, Proxy, Record, RecvError, RequestError, SendError, link,
 };
-use park::{block_for, block_on};
+use park::{block, block_for, block_on};
 pub use poll::{Interest, poll};
 
 kind::aliases!();
@@ -79,6 +82,11 @@ impl<K: Kind> Socket<K> {
     /// A socket with these options and no endpoint yet.
     pub fn with_options(options: Options) -> Self {
         Self(crate::Socket::with_runtime(options, IoRuntime::Background))
+    }
+
+    /// Whether it has written to an inproc peer since it last waited, and so may be answered at once.
+    fn awaits_a_thread(&self) -> bool {
+        self.0.core.with(|state| mem::take(&mut state.pipes.has_written_in_process))
     }
 
     /// [Binds](crate::Socket::bind), blocking only while a host name resolves.
@@ -136,15 +144,23 @@ impl<K: Sends> Socket<K> {
         message: impl IntoMessage,
         limit: Duration,
     ) -> Result<Delivery, SendError> {
-        let (core, mut outgoing) = (&self.0.core, Outgoing::new(message));
-        let outcome = match core.try_send(outgoing.body()) {
-            Err(Refusal::Full) => block_for(limit, core.send(outgoing.body())),
+        let (core, mut outgoing) = (&self.0.core, Outgoing::new(&self.0.core, message));
+        let outcome = match outgoing.offer(core, &mut Waiter::default(), None) {
+            Err(Refusal::Full) => {
+                let mut waiting = core.waiting();
+                block_for(limit, poll_fn(|cx| outgoing.poll(core, &mut waiting.waiter, cx.waker())))
+            }
             outcome => Some(outcome),
         };
         match outcome {
             Some(outcome) => outgoing.conclude(core, outcome),
             None => Err(SendError::TimedOut(outgoing.take_message())),
         }
+    }
+
+    /// [Sends many](crate::Socket::send_many), blocking where that would wait.
+    pub fn send_many(&self, messages: &mut Vec<impl IntoMessage + Clone>) -> Result<(), SendError> {
+        block_on(self.0.send_many(messages))
     }
 
     /// Blocks until all that is queued has been [flushed](crate::Socket::flush).
@@ -159,19 +175,24 @@ impl<K: Sends> Socket<K> {
 }
 
 impl<K: Receives> Socket<K> {
-    /// Blocks until a message is [received](crate::Socket::recv).
+    /// Blocks until a message is [received](crate::Socket::recv). After a send to an inproc peer it
+    /// first spins for up to 100 µs, unless answers have lately taken longer.
     #[inline]
     pub fn recv(&self) -> Result<Message, RecvError> {
         self.recv_timeout(Duration::MAX)
+    }
+
+    /// Blocks until there is a message, and [receives many](crate::Socket::recv_many).
+    pub fn recv_many(&self, messages: &mut Vec<Message>, limit: usize) -> Result<usize, RecvError> {
+        block_on(self.0.recv_many(messages, limit))
     }
 
     /// Like [`recv`](Self::recv), for at most `limit`.
     #[inline]
     pub fn recv_timeout(&self, limit: Duration) -> Result<Message, RecvError> {
         match self.0.try_recv() {
-            Err(RecvError::Empty) => {
-                block_for(limit, self.0.recv()).unwrap_or(Err(RecvError::TimedOut))
-            }
+            Err(RecvError::Empty) => block(limit, self.awaits_a_thread(), self.0.recv())
+                .unwrap_or(Err(RecvError::TimedOut)),
             outcome => outcome,
         }
     }
@@ -227,7 +248,7 @@ impl<K: Publishes> Record<'_, Socket<K>> {
 impl Socket<kind::Req> {
     /// Sends a [request](crate::Socket::request), and blocks until its reply.
     pub fn request(&self, message: impl IntoMessage) -> Result<Message, RequestError> {
-        block_on(self.0.request(message))
+        self.request_timeout(message, Duration::MAX)
     }
 
     /// Like [`request`](Self::request), for at most `limit`. After that, just ask again; the peer
@@ -237,7 +258,8 @@ impl Socket<kind::Req> {
         message: impl IntoMessage,
         limit: Duration,
     ) -> Result<Message, RequestError> {
-        block_for(limit, self.0.request(message)).unwrap_or(Err(RequestError::TimedOut))
+        block(limit, self.awaits_a_thread(), self.0.request(message))
+            .unwrap_or(Err(RequestError::TimedOut))
     }
 }
 

@@ -69,13 +69,14 @@ pub fn poll(interests: &[Interest<'_>], limit: Duration) -> Result<Vec<usize>, W
         for (index, (interest, Waiting { core, waiter })) in
             interests.iter().zip(&mut lines).enumerate()
         {
-            core.with(|state| {
-                if interest.is_ready(state) {
-                    ready.push(index);
-                } else if ready.is_empty() {
+            let is_ready = core.look(|state| {
+                let is_ready = interest.is_ready(state);
+                if !is_ready && ready.is_empty() {
                     state.watch(waiter, interest.reason, cx.waker());
                 }
+                is_ready
             });
+            ready.extend(is_ready.then_some(index));
         }
         if ready.is_empty() { Poll::Pending } else { Poll::Ready(ready) }
     });

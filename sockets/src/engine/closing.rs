@@ -9,7 +9,7 @@ use tokio::runtime::{self, Handle};
 use tokio::time::Instant;
 
 use super::{Core, State, timeslice};
-use crate::pipes::{Refusal, Role, Stage, WakeReason};
+use crate::pipes::{Pipes, Refusal, Role, Stage, WakeReason};
 use crate::{CloseReport, DetachError, DiscardReason, Endpoint, PeerId};
 
 impl State {
@@ -79,6 +79,7 @@ impl Core {
     }
 
     pub fn unbind(&self, endpoint: &Endpoint) -> Result<(), DetachError> {
+        self.settle(|pipes| pipes.of_endpoint(Role::Bind, endpoint).collect());
         self.close_and_linger(|state| {
             state.check_detach()?;
             let index = (state.bindings.iter())
@@ -97,6 +98,7 @@ impl Core {
     }
 
     pub fn disconnect(&self, endpoint: &Endpoint) -> Result<(), DetachError> {
+        self.settle(|pipes| pipes.of_endpoint(Role::Connect, endpoint).collect());
         self.close_and_linger(|state| {
             state.check_detach()?;
             let ids = Vec::from_iter(state.pipes.of_endpoint(Role::Connect, endpoint));
@@ -110,6 +112,7 @@ impl Core {
 
     /// Begins to close, unless that has begun already. Never waits.
     pub fn begin_close(&self) {
+        self.settle(Pipes::unsettled);
         let _already_closed = self.close_and_linger(|state| {
             if state.failure == Some(Refusal::Closed) {
                 return Err(());

@@ -32,7 +32,8 @@ use crate::pattern::{Pattern, Subscriber};
 use crate::pipes::{Effects, Origin, Pipes, Refusal, Role};
 use crate::process::PerProcess;
 use crate::quirks::Quirks;
-use crate::{Closed, IoRuntime, Options, Subscription, lock};
+use crate::shared_pool::SharedPool;
+use crate::{Closed, IoRuntime, Options, PeerId, Stats, Subscription, lock};
 
 /// What the handles of one socket and its background tasks share.
 pub(crate) struct Core {
@@ -44,6 +45,7 @@ pub(crate) struct Core {
     options_turn: PerProcess<Mutex<()>>,
     pub kind: &'static Definition,
     pub events: Hub,
+    pub pool: SharedPool,
     /// Concurrent requests take turns.
     pub request_turn: PerProcess<tokio::sync::Mutex<()>>,
 }
@@ -77,9 +79,10 @@ impl Core {
     /// have threads to themselves, and so never yield.
     pub fn new(kind: &'static Definition, options: Options, runtime: IoRuntime) -> Arc<Self> {
         let state = PerProcess::new(Mutex::new(State::new(kind, options.clone(), runtime)));
-        let (options_turn, events, request_turn) = Default::default();
+        let (options_turn, events, pool, request_turn): (_, _, SharedPool, _) = Default::default();
+        pool.set_limit(options.max_shared_memory);
         let options = ArcSwap::from_pointee(options);
-        Arc::new(Self { state, options, options_turn, kind, events, request_turn })
+        Arc::new(Self { state, options, options_turn, kind, events, pool, request_turn })
     }
 
     #[inline(always)]
@@ -114,6 +117,23 @@ impl Core {
         })
     }
 
+    /// Has the chosen inproc pipes move the messages that wait to be fetched.
+    pub fn settle(&self, choose: impl FnOnce(&Pipes) -> Vec<PeerId>) -> &Self {
+        self.with(|State { pipes, .. }| choose(pipes).into_iter().for_each(|id| pipes.settle(id)));
+        self
+    }
+
+    /// Like [`with`](Self::with), for a look at what can be received. It looks again if it may have
+    /// discarded its way to the end of an inbox, which an inproc peer then refills.
+    pub fn look<T>(&self, mut look: impl FnMut(&mut State) -> T) -> T {
+        let (seen, is_final) = self.with(|state| (look(state), state.pipes.effects.is_empty()));
+        if is_final { seen } else { self.with(look) }
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.settle(Pipes::unsettled).with(|state| state.pipes.stats())
+    }
+
     /// Runs `action` on the pattern, if it is a `P`.
     pub fn try_with_pattern<P: Pattern, T>(
         &self,
@@ -133,6 +153,7 @@ impl Core {
 
     /// Returns the old options and the new.
     pub fn update_options(&self, change: impl FnOnce(Options) -> Options) -> [Options; 2] {
+        self.settle(Pipes::unsettled);
         let mut effects = Effects::default();
         let turn = lock(self.options_turn.get());
         // The old ones may hold the last reference to an authenticator, so they outlive the locks.
@@ -143,6 +164,7 @@ impl Core {
             state.pipes.set_options(new.clone());
             state.reconsider();
         });
+        self.pool.set_limit(new.max_shared_memory);
         self.options.store(new.clone().into());
         drop(turn);
         effects.run();
@@ -150,7 +172,7 @@ impl Core {
     }
 
     pub fn set_conflate(&self, conflate: bool) {
-        self.with(|state| {
+        self.settle(Pipes::unsettled).with(|state| {
             state.pipes.set_conflate(conflate);
             state.reconsider();
         });

@@ -1,12 +1,13 @@
 //! The only way out of a pipe. A receive commits within one poll, which makes it cancel safe.
 
 use std::future::poll_fn;
+
 use std::sync::MutexGuard;
 use std::task::{Poll, Waker};
 
 use super::{Core, State, Waiter, Waiting, timeslice, unlock};
 use crate::pipes::{Refusal, WakeReason};
-use crate::queue::Queue;
+
 use crate::{Message, RecvError};
 
 /// The error is as wide as a message, so that either is returned in registers.
@@ -22,20 +23,21 @@ impl Core {
             waker.into_iter().for_each(timeslice::end_slice);
             return Err(&RecvError::Empty);
         }
-        match state.pipes.lanes.inbound.take(Queue::pop_small) {
+        match state.pipes.lanes.inbound.take_small() {
             Some(message) => Ok(message),
-            None => Self::take_any(state, waiter, waker),
+            None => self.take_any(state, waiter, waker),
         }
     }
 
     // Not inlined, to keep the stack frame of a small receive by lane small.
     #[inline(never)]
     fn take_any(
+        &self,
         mut state: MutexGuard<'_, State>,
         waiter: &mut Waiter,
         waker: Option<&Waker>,
     ) -> Taken {
-        if let Some(message) = state.pipes.lanes.inbound.take(Queue::pop_any) {
+        if let Some(message) = state.pipes.lanes.inbound.take_any() {
             drop(state);
             return Ok(message.aligned());
         }
@@ -50,15 +52,17 @@ impl Core {
                 state.pipes.wait_for_message(&mut waiter.ticket, waker);
                 state.pace.end_run();
             }
+            // It has discarded its way to the end of an inbox, and an inproc peer may have more.
+            (Err(RecvError::Empty), None) if !state.pipes.effects.is_empty() => {
+                unlock(state);
+                return self.with(State::recv).map(Message::aligned);
+            }
             (Err(RecvError::NoRuntime), Some(waker)) if state.is_being_cancelled(waker) => {
                 outcome = Err(&RecvError::Empty);
             }
             (Ok(_), _) => {
                 state.leave(waiter);
-                if state.pace.wants_lanes(true) {
-                    let State { pattern, pipes, .. } = &mut *state;
-                    pattern.open_inbound_lane(pipes);
-                }
+                state.consider_inbound_lane();
             }
             _ => {}
         }
@@ -69,6 +73,18 @@ impl Core {
     #[inline]
     pub fn try_recv(&self) -> Result<Message, RecvError> {
         self.take(&mut Waiter::default(), None).map_err(|error| *error)
+    }
+
+    /// Appends up to `limit` messages that are there now, under one hold of the lock.
+    pub fn try_recv_many(&self, messages: &mut Vec<Message>, limit: usize) {
+        let (start, mut state) = (messages.len(), self.lock());
+        for _ in 0..limit {
+            let by_lane = state.pipes.lanes.inbound.take_small();
+            let Some(message) = by_lane.or_else(|| state.recv_next()) else { break };
+            messages.push(message);
+        }
+        unlock(state);
+        messages[start..].iter_mut().for_each(Message::align);
     }
 
     #[inline]
@@ -91,6 +107,21 @@ impl Core {
 }
 
 impl State {
+    #[inline]
+    fn consider_inbound_lane(&mut self) {
+        if self.pace.wants_lanes(true) {
+            self.pattern.open_inbound_lane(&mut self.pipes);
+        }
+    }
+
+    #[inline(never)]
+    fn recv_next(&mut self) -> Option<Message> {
+        self.pipes.lanes.inbound.take_any().or_else(|| {
+            self.pipes.leave_inbound_lane();
+            self.pattern.recv(&mut self.pipes).inspect(|_| self.consider_inbound_lane())
+        })
+    }
+
     /// Closing discards what is unread. Losing the runtime does not, so that can still be read.
     #[inline]
     pub fn recv(&mut self) -> Taken {

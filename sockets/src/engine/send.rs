@@ -48,6 +48,7 @@ impl Core {
         // Compiled for each kind of body and of waker, which saves a fifth of a small send.
         match body {
             Body::Frame(frame) => self.send_or_wait(frame, waiter, waker),
+            Body::Frames(frames) => self.send_or_wait(frames, waiter, waker),
             Body::Message(message) => self.send_or_wait(message, waiter, waker),
         }
     }
@@ -120,6 +121,25 @@ impl Core {
         self.offer(body, &mut Waiter::default(), None)
     }
 
+    /// Sends the first messages under one hold of the lock, until one is refused. Returns how many.
+    /// The caller must [send](Self::send) that one, which may only need to yield first.
+    pub fn try_send_many<'b>(&self, bodies: impl Iterator<Item = Body<'b>>) -> usize {
+        let mut state = self.lock();
+        let mut count = 0;
+        for body in bodies {
+            let is_sent = match body {
+                Body::Frame(frame) => state.try_send(frame),
+                body => state.try_send(body),
+            };
+            if !is_sent {
+                break;
+            }
+            count += 1;
+        }
+        unlock(state);
+        count
+    }
+
     #[inline]
     pub fn poll_send(
         &self,
@@ -170,6 +190,7 @@ impl Core {
         self.until(WakeReason::Changed, |state| {
             while let Some(&(id, target)) = targets.last().filter(|_| state.failure.is_none()) {
                 if state.pipes.get(id).is_some_and(|pipe| awaited(pipe) && pipe.is_behind(target)) {
+                    state.pipes.settle(id);
                     return None;
                 }
                 targets.pop();
@@ -216,6 +237,13 @@ impl State {
             self.pattern.open_lanes(&mut self.pipes, body.into(), delivery);
         }
         Ok(delivery)
+    }
+
+    #[inline(always)]
+    fn try_send<'b>(&mut self, body: impl Into<Body<'b>> + Copy) -> bool {
+        self.size_limits.check(body.into()).is_ok()
+            && (self.pipes.lanes.outbound.push(body.into()).is_some()
+                || self.send(body, true).is_ok())
     }
 
     #[inline(always)]

@@ -84,7 +84,7 @@ pub(super) async fn serve(owner: &Owner, stream: Stream) -> Outcome {
 impl<'a> Connection<'a> {
     async fn open(owner: &'a Owner, mut stream: Stream) -> Result<Box<Self>, Cause> {
         let Owner { core, id, origin } = owner;
-        let agreement = handshake::agree(core.kind.framing, origin, &mut stream);
+        let agreement = handshake::agree(core, origin, &mut stream);
         let agreement = owner.while_wanted(agreement).await.ok_or(Cause::Closed)??;
 
         let output = Output::new(agreement.encoder, core.kind.has(Ability::Subscribes));
@@ -134,7 +134,7 @@ impl<'a> Connection<'a> {
         };
         self.reader.input.rest();
         self.beat(cx, !has_room)?;
-        if self.has_command {
+        if self.reader.input.decoder.needs_write(cx.waker()) || self.has_command {
             self.write(cx)?;
         }
         if self.is_busy() {

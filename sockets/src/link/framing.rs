@@ -1,16 +1,36 @@
 //! How messages are put on a byte stream. Queues hold ZMTP's plain frames whatever the framing.
 
 use std::borrow::Cow;
+use std::task::Waker;
 
+use bytes::Bytes;
 use zestmq_zmtp::{Command, Decoder, Encoder, Header, Item};
 
-use crate::ProtocolError;
+use crate::queue::Queue;
+use crate::{Cause, ProtocolError};
 
 pub(super) trait Encode: Send {
     /// Whether a queue's bytes may go to the wire as they are.
     fn is_transparent(&self) -> bool;
     fn frame(&mut self, body: &[u8], more: bool, out: &mut Vec<u8>);
     fn command(&mut self, command: Command<'_>, out: &mut Vec<u8>);
+
+    /// Whether it may put a reference in place of a frame.
+    fn shares_memory(&self) -> bool {
+        false
+    }
+
+    /// Whether it would for any of these messages, so that they must be encoded after all.
+    fn refers_to(&self, _messages: &Queue) -> bool {
+        false
+    }
+
+    /// Whether it has commands of its own, which `own_commands` appends.
+    fn has_own_commands(&self) -> bool {
+        false
+    }
+
+    fn own_commands(&mut self, _out: &mut Vec<u8>) {}
 }
 
 pub(super) trait Decode: Send {
@@ -20,6 +40,16 @@ pub(super) trait Decode: Send {
     /// Passes over the frame that starts `input`, unless it has to be decoded. Returns its header.
     fn skip(&mut self, _input: &[u8]) -> Result<Option<Header>, ProtocolError> {
         Ok(None)
+    }
+
+    /// Acts on a command of its own. Returns the frame that this stands for, and whether more follow.
+    fn obey(&mut self, _command: &[u8]) -> Result<Option<(Bytes, bool)>, Cause> {
+        Ok(None)
+    }
+
+    /// Whether the encoder has commands of its own. If not, `waker` fires when it does.
+    fn needs_write(&mut self, _waker: &Waker) -> bool {
+        false
     }
 
     /// Whether it matters where one read ends and the next begins.

@@ -3,13 +3,16 @@
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::pin::pin;
+use std::sync::Arc;
 
 use futures::future::{Either, select};
 use tokio::time::timeout;
 use zestmq_transport::{Stream, WriteHalf};
-use zestmq_zmtp::{Config, Handshake, Progress};
+use zestmq_zmtp::{Config, Handshake, Progress, Session};
 
 use super::framing::{Decode, Encode, Raw};
+use super::shm::Offer;
+use crate::engine::Core;
 use crate::kind::Framing;
 use crate::peer::Profile;
 use crate::pipes::Origin;
@@ -40,12 +43,12 @@ pub(super) struct Agreement {
 }
 
 pub(super) async fn agree(
-    framing: Framing,
+    core: &Arc<Core>,
     origin: &Origin,
     stream: &mut Stream,
 ) -> Result<Agreement, Cause> {
-    let exchange = match framing {
-        Framing::Zmtp(socket_type) => exchange(socket_type, origin, stream),
+    let exchange = match core.kind.framing {
+        Framing::Zmtp(socket_type) => exchange(core, socket_type, origin, stream),
         Framing::Raw => {
             return Ok(Agreement {
                 profile: profile(stream, Metadata::default()),
@@ -68,12 +71,13 @@ fn profile(stream: &Stream, metadata: Metadata) -> Profile {
 }
 
 async fn exchange(
+    core: &Arc<Core>,
     socket_type: SocketType,
     origin: &Origin,
     stream: &mut Stream,
 ) -> Result<Agreement, Cause> {
     let security = &origin.options.security;
-    let config = Config {
+    let mut config = Config {
         socket_type,
         routing_id: origin.routing_id.to_vec(),
         metadata: origin.options.metadata.clone(),
@@ -81,6 +85,7 @@ async fn exchange(
         authenticate: security.authenticates(),
         limits: origin.options.wire_limits(&origin.quirks),
     };
+    let offer = Offer::make(core, origin, stream, &mut config.metadata);
     let (mut input, mut output) = (Vec::new(), Vec::new());
     let mut handshake = Handshake::staged(config, &mut output);
     if let Some(limit) = handshake.patience().filter(|_| origin.quirks.send_signature_alone) {
@@ -129,11 +134,18 @@ async fn exchange(
                     _ if session.heartbeats || origin.quirks.ping_zmtp_3_0 => Pings::Taken,
                     _ => Pings::Unknown,
                 };
+                let Session { encoder, decoder, metadata, .. } = *session;
+                let is_sealed = !encoder.is_transparent();
+                let (encoder, decoder) =
+                    match offer.filter(|_| !is_sealed && Offer::is_in(&metadata)) {
+                        Some(offer) => offer.wrap(encoder, decoder),
+                        None => (Box::new(encoder) as _, Box::new(decoder) as _),
+                    };
                 return Ok(Agreement {
-                    profile: Profile { user_id, granted, ..profile(stream, session.metadata) },
-                    is_sealed: !session.encoder.is_transparent(),
-                    encoder: Box::new(session.encoder),
-                    decoder: Box::new(session.decoder),
+                    profile: Profile { user_id, granted, ..profile(stream, metadata) },
+                    is_sealed,
+                    encoder,
+                    decoder,
                     pings,
                     input,
                 });

@@ -13,6 +13,8 @@ mod listener;
 mod output;
 mod pulse;
 mod reader;
+#[cfg_attr(not(all(feature = "shm", target_os = "linux")), path = "shm/absent.rs")]
+mod shm;
 mod sorter;
 mod streams;
 mod writer;

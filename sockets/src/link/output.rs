@@ -27,6 +27,8 @@ pub(super) struct Output {
     /// Absent while a [`Job`] has it.
     encoder: Option<Box<dyn Encode>>,
     is_transparent: bool,
+    /// Some frames of the batch go as references to shared memory.
+    has_references: bool,
     sends_subscriptions: bool,
 
     /// Messages from the outbox. They stay as plain text until written, so that those which never
@@ -104,10 +106,19 @@ impl Output {
 
     /// How to choose a batch from an outbox, given how many peers the socket has.
     pub fn batch_size(&self) -> fn(&Queue, usize) -> Load {
-        if self.is_transparent {
+        if self.encoder.as_ref().is_some_and(|it| it.shares_memory()) {
+            return |outbox, _| {
+                outbox.measure(|load| load.messages == 1 || load.wire <= WRITE_TURN)
+            };
+        } else if self.is_transparent {
             return |outbox, _| outbox.load();
         }
         |outbox, peers| one_turn_of(outbox, SEALED_FAN_OUT / peers.max(1))
+    }
+
+    /// Call when the batch is a new one.
+    pub fn note_batch(&mut self) {
+        self.has_references = self.encoder.as_ref().is_some_and(|it| it.refers_to(&self.batch));
     }
 
     /// Encodes and writes for one turn, and adds the messages that it completes to `written`.
@@ -139,11 +150,14 @@ impl Output {
     }
 
     fn has_commands(&self) -> bool {
-        self.ping.is_some() || !self.pongs.is_empty() || !self.control.is_empty()
+        self.ping.is_some()
+            || !self.pongs.is_empty()
+            || !self.control.is_empty()
+            || self.encoder.as_ref().is_some_and(|it| it.has_own_commands())
     }
 
     fn can_write_batch(&self) -> bool {
-        self.is_transparent && !self.has_commands()
+        self.is_transparent && !self.has_references && !self.has_commands()
     }
 
     fn needs_job(&self) -> bool {
@@ -245,6 +259,7 @@ impl Output {
         if let Some(ttl) = self.ping.take() {
             encoder.command(Command::Ping { ttl, context: &[] }, out);
         }
+        encoder.own_commands(out);
         for context in mem::take(&mut self.pongs) {
             encoder.command(Command::Pong(&context), out);
         }
@@ -259,7 +274,9 @@ impl Output {
             }
             self.spent.extend(message.shared().iter().cloned());
         }
-        if !self.is_transparent && self.control.is_empty() && fits_a_turn(self.batch.load()) {
+        let is_due =
+            self.has_references || (!self.is_transparent && fits_a_turn(self.batch.load()));
+        if is_due && self.control.is_empty() {
             self.encoded.append(&mut **encoder, &self.batch);
         }
     }

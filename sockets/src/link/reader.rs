@@ -48,7 +48,7 @@ pub(super) struct Input {
     /// How much more is read in short pieces, because a large frame came lately.
     expecting_large: usize,
     is_sealed: bool,
-    decoder: Box<dyn Decode>,
+    pub decoder: Box<dyn Decode>,
     pub sorter: Sorter,
 }
 

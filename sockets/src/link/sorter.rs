@@ -12,7 +12,7 @@ use crate::kind::{Ability, Definition};
 use crate::load::Load;
 use crate::queue::{Buffer, MAX_HEADER, Queue};
 use crate::tuning::{LARGE_FRAME, SLICE_FROM};
-use crate::{ProtocolError, Subscription};
+use crate::{Cause, ProtocolError, Subscription};
 
 /// A peer that pings faster than it reads gets no more answers than this at a time.
 pub(super) const MOST_PINGS: usize = 64;
@@ -65,7 +65,7 @@ impl Sorter {
         decoder: &mut dyn Decode,
         mut input: &'a [u8],
         shared: Option<&Bytes>,
-    ) -> Result<(&'a [u8], usize), ProtocolError> {
+    ) -> Result<(&'a [u8], usize), Cause> {
         // Only what is a fair part of the buffer may pin it, whatever else the peer filled it with.
         let own = |part: &[u8]| match shared {
             Some(shared) if part.len() >= shared.len() / 4 => shared.slice_ref(part),
@@ -92,13 +92,13 @@ impl Sorter {
                         self.messages.push_shared_run(own(wire), load);
                     }
                 }
-                Item::Frame { body, more } if self.takes_messages => self.keep(body, more, own),
-                Item::Frame { body, more } if self.topic_in(false, &body).is_some() => {
-                    self.keep(body, false, own);
-                    self.is_discarding = more;
-                }
-                Item::Frame { body, more } => self.discard(body.len(), more),
-                Item::Command(body) => self.obey(Command::parse(&body)?),
+                Item::Frame { body, more } => self.sort_frame(body, more, own),
+                Item::Command(body) => match decoder.obey(&body)? {
+                    Some((frame, more)) => {
+                        self.sort_frame(frame[..].into(), more, |_| frame.clone())
+                    }
+                    None => self.obey(Command::parse(&body)?),
+                },
                 Item::Incomplete { needed } if needed < LARGE_FRAME => return Ok((input, needed)),
                 Item::Incomplete { .. } if input.len() < PREVIEW => return Ok((input, PREVIEW)),
                 Item::Incomplete { needed } => {
@@ -111,6 +111,18 @@ impl Sorter {
             input = &input[used..];
         }
         Ok((input, 0))
+    }
+
+    #[inline]
+    fn sort_frame(&mut self, body: Cow<'_, [u8]>, more: bool, own: impl Fn(&[u8]) -> Bytes) {
+        if self.takes_messages {
+            self.keep(body, more, own);
+        } else if self.topic_in(false, &body).is_some() {
+            self.keep(body, false, own);
+            self.is_discarding = more;
+        } else {
+            self.discard(body.len(), more);
+        }
     }
 
     fn keep(&mut self, body: Cow<'_, [u8]>, more: bool, own: impl Fn(&[u8]) -> Bytes) {

@@ -56,12 +56,15 @@ impl Writer {
 
     fn write(&self, output: &mut Output, effects: &mut Effects) -> io::Result<Flushed> {
         let (size, Output { batch, control, .. }) = (output.batch_size(), &mut *output);
+        let is_new_batch = batch.is_empty();
         let has_pipe = self.core.with(|State { pipes, .. }| {
             let peers = pipes.len();
             pipes.take_output(self.id, batch, control, |outbox| size(outbox, peers))
         });
         if !has_pipe {
             return Ok(Flushed::Everything);
+        } else if is_new_batch {
+            output.note_batch();
         }
         let mut written = Load::default();
         let result =

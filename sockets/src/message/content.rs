@@ -11,19 +11,22 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::Inline;
+use super::Packed;
 use crate::peer::{PeerId, Profile};
+use crate::tuning::PACKED_SPARES;
 
-const MOST_SPARES: u8 = 128;
+const CLASSES: usize = PACKED_SPARES.len();
 const MOST_KEPT_FRAMES: usize = 8;
 
 thread_local! {
     /// Has no destructor, which would cost each use a check. The janitor stands in for one.
-    static SPARES: ManuallyDrop<Spares> =
-        const { ManuallyDrop::new(Spares { first: Cell::new(None), room: Cell::new(0) }) };
+    static SPARES: ManuallyDrop<[Spares; CLASSES]> = const {
+        ManuallyDrop::new([const { Spares { first: Cell::new(None), room: Cell::new(0) } }; CLASSES])
+    };
     static JANITOR: Janitor = Janitor::begin();
 }
 
+/// Those of one size, so that a message which is kept pins little more than it uses.
 struct Spares {
     first: Cell<Option<Box<Content>>>,
     /// How many more may be kept: none before the janitor begins, or after it ends.
@@ -34,15 +37,19 @@ struct Janitor;
 
 impl Janitor {
     fn begin() -> Self {
-        with_spares(|spares| spares.room.set(MOST_SPARES));
+        for (class, most) in PACKED_SPARES.into_iter().enumerate() {
+            with_spares(class, |spares| spares.room.set(most));
+        }
         Self
     }
 }
 
 impl Drop for Janitor {
     fn drop(&mut self) {
-        while Content::reuse().is_some() {}
-        with_spares(|spares| spares.room.set(0));
+        for class in 0..CLASSES {
+            while Content::reuse(class).is_some() {}
+            with_spares(class, |spares| spares.room.set(0));
+        }
     }
 }
 
@@ -50,7 +57,7 @@ pub(crate) static EMPTY: Content = Content::new();
 
 pub(crate) struct Content {
     /// The frames, unless `shared` has them.
-    pub inline: Inline,
+    pub packed: Packed,
     pub shared: VecDeque<Bytes>,
     /// Its frames are queued by reference however small they are.
     pub is_pinned: bool,
@@ -63,7 +70,7 @@ pub(crate) struct Content {
 impl Content {
     const fn new() -> Self {
         Self {
-            inline: Inline::EMPTY,
+            packed: Packed::EMPTY,
             shared: VecDeque::new(),
             is_pinned: false,
             peer: None,
@@ -74,14 +81,14 @@ impl Content {
 
     /// One with no frames.
     #[inline(always)]
-    pub fn obtain() -> Box<Self> {
-        Self::reuse().unwrap_or_else(Self::allocate)
+    pub fn obtain(class: usize) -> Box<Self> {
+        Self::reuse(class).unwrap_or_else(|| Self::allocate(class))
     }
 
     /// One with no frames, if this thread has a spare.
     #[inline(always)]
-    pub fn reuse() -> Option<Box<Self>> {
-        with_spares(|spares| {
+    pub fn reuse(class: usize) -> Option<Box<Self>> {
+        with_spares(class, |spares| {
             let mut first = spares.first.take()?;
             forget_none(spares.first.replace(first.next_spare.take()));
             spares.room.set(spares.room.get() + 1);
@@ -90,8 +97,23 @@ impl Content {
     }
 
     #[cold]
-    fn allocate() -> Box<Self> {
-        Box::new(Self::new())
+    fn allocate(class: usize) -> Box<Self> {
+        Box::new(Self { packed: Packed::new(class), ..Self::new() })
+    }
+
+    /// Makes room to pack one more frame. Returns false if it has to be shared instead.
+    #[inline(always)]
+    pub fn make_room(&mut self, frame: &[u8]) -> bool {
+        self.shared.is_empty() && (self.packed.has_room_for(frame) || self.enlarge_for(frame))
+    }
+
+    #[inline(never)]
+    fn enlarge_for(&mut self, frame: &[u8]) -> bool {
+        let Some(mut other) = self.packed.class_with(frame).map(Self::obtain) else { return false };
+        other.packed.copy_from(&self.packed);
+        mem::swap(&mut self.packed, &mut other.packed);
+        other.recycle();
+        true
     }
 
     /// Sets the profile of one that has none.
@@ -102,7 +124,7 @@ impl Content {
 
     #[inline(always)]
     pub fn recycle(self: Box<Self>) {
-        if self.shared.is_empty() && self.profile.is_none() && has_room() {
+        if self.shared.is_empty() && self.profile.is_none() && self.has_room() {
             self.keep();
         } else {
             self.release_and_recycle();
@@ -114,16 +136,21 @@ impl Content {
         self.shared.clear();
         self.shared.shrink_to(MOST_KEPT_FRAMES);
         self.profile = None;
-        if has_room() || (JANITOR.try_with(|_| ()).is_ok() && has_room()) {
+        if self.has_room() || (JANITOR.try_with(|_| ()).is_ok() && self.has_room()) {
             self.keep();
         }
     }
 
     #[inline(always)]
+    fn has_room(&self) -> bool {
+        with_spares(self.packed.class(), |spares| spares.room.get() > 0) == Some(true)
+    }
+
+    #[inline(always)]
     fn keep(mut self: Box<Self>) {
-        self.inline.clear();
+        self.packed.clear();
         (self.is_pinned, self.peer) = (false, None);
-        with_spares(|spares| {
+        with_spares(self.packed.class(), |spares| {
             spares.room.set(spares.room.get() - 1);
             forget_none(mem::replace(&mut self.next_spare, spares.first.take()));
             forget_none(spares.first.replace(Some(self)));
@@ -133,13 +160,8 @@ impl Content {
 
 /// Fails only on systems where every thread-local ends with its thread's destructors.
 #[inline(always)]
-fn with_spares<T>(action: impl FnOnce(&Spares) -> T) -> Option<T> {
-    SPARES.try_with(|spares| action(spares)).ok()
-}
-
-#[inline(always)]
-fn has_room() -> bool {
-    with_spares(|spares| spares.room.get() > 0) == Some(true)
+fn with_spares<T>(class: usize, action: impl FnOnce(&Spares) -> T) -> Option<T> {
+    SPARES.try_with(|spares| action(&spares[class % CLASSES])).ok()
 }
 
 /// Spares the hot path a call to drop what is known to be nothing.

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Content, Frames, Inline, Message, Subscription};
+use super::{Content, Frames, Message, Packed, Subscription};
 
 /// Something that can be one frame of a [`Message`].
 ///
@@ -48,6 +48,18 @@ pub trait IntoMessage: Into<Message> {
     fn as_lone_frame(&self) -> Option<&[u8]> {
         None
     }
+
+    /// The same for a few frames, which it shows to `action`.
+    #[doc(hidden)]
+    fn with_frames<T>(&self, _action: impl FnOnce(&[&[u8]]) -> T) -> Option<T> {
+        None
+    }
+
+    /// The message, if this is one already.
+    #[doc(hidden)]
+    fn as_message(&self) -> Option<&Message> {
+        None
+    }
 }
 
 impl<F: IntoFrame> IntoMessage for F {
@@ -55,27 +67,69 @@ impl<F: IntoFrame> IntoMessage for F {
     fn as_lone_frame(&self) -> Option<&[u8]> {
         Some(self.as_ref())
     }
+
+    #[inline]
+    fn with_frames<T>(&self, action: impl FnOnce(&[&[u8]]) -> T) -> Option<T> {
+        Some(action(&[self.as_ref()]))
+    }
 }
 
-impl IntoMessage for Message {}
 impl IntoMessage for Subscription<'_> {}
-impl<F: IntoFrame, const N: usize> IntoMessage for [F; N] {}
-impl<F: IntoFrame> IntoMessage for Vec<F> {}
-impl IntoMessage for &Message {}
+
+macro_rules! messages {
+    ($($message:ty),*) => {$(
+        impl IntoMessage for $message {
+            #[inline]
+            fn as_message(&self) -> Option<&Message> {
+                Some(self)
+            }
+        }
+    )*};
+}
+
+messages!(Message, &Message);
+
+impl<F: IntoFrame, const N: usize> IntoMessage for [F; N] {
+    #[inline]
+    fn with_frames<T>(&self, action: impl FnOnce(&[&[u8]]) -> T) -> Option<T> {
+        Some(action(&self.each_ref().map(F::as_ref)))
+    }
+}
+
+impl<F: IntoFrame> IntoMessage for Vec<F> {
+    #[inline]
+    fn with_frames<T>(&self, action: impl FnOnce(&[&[u8]]) -> T) -> Option<T> {
+        with_few(self, action)
+    }
+}
+
 // Not for `&[F; N]` or `&Vec<F>`, with which the type of `&[]` could no longer be inferred.
-impl<F: IntoFrame + Clone> IntoMessage for &[F] {}
+impl<F: IntoFrame + Clone> IntoMessage for &[F] {
+    #[inline]
+    fn with_frames<T>(&self, action: impl FnOnce(&[&[u8]]) -> T) -> Option<T> {
+        with_few(self, action)
+    }
+}
+
+#[inline]
+fn with_few<T>(frames: &[impl IntoFrame], action: impl FnOnce(&[&[u8]]) -> T) -> Option<T> {
+    let mut room = [&[][..]; 8];
+    let bodies = room.get_mut(..frames.len())?;
+    bodies.iter_mut().zip(frames).for_each(|(body, frame)| *body = frame.as_ref());
+    Some(action(bodies))
+}
 
 impl Message {
     #[inline(never)]
-    fn small(frame: &[u8]) -> Self {
-        let mut content = Content::obtain();
-        content.inline.set_single(frame);
+    fn small(frame: &[u8], class: usize) -> Self {
+        let mut content = Content::obtain(class);
+        content.packed.set_lone(frame);
         Self(Some(content))
     }
 
     #[inline(never)]
     fn large(frame: Bytes) -> Self {
-        let mut content = Content::obtain();
+        let mut content = Content::obtain(0);
         content.shared.push_back(frame);
         Self(Some(content))
     }
@@ -84,10 +138,9 @@ impl Message {
 impl<F: IntoFrame> From<F> for Message {
     #[inline]
     fn from(frame: F) -> Self {
-        if Inline::holds(frame.as_ref()) {
-            Self::small(frame.as_ref())
-        } else {
-            Self::large(frame.into_frame())
+        match Packed::class_for(frame.as_ref().len()) {
+            Some(class) => Self::small(frame.as_ref(), class),
+            None => Self::large(frame.into_frame()),
         }
     }
 }
@@ -118,7 +171,12 @@ impl<F: IntoFrame + Clone> From<&[F]> for Message {
 
 macro_rules! tuples {
     ($(($($later:ident $index:tt),*))*) => {$(
-        impl<A: IntoFrame, $($later: IntoFrame),*> IntoMessage for (A, $($later),*) {}
+        impl<A: IntoFrame, $($later: IntoFrame),*> IntoMessage for (A, $($later),*) {
+            #[inline]
+            fn with_frames<T>(&self, action: impl FnOnce(&[&[u8]]) -> T) -> Option<T> {
+                Some(action(&[self.0.as_ref(), $(self.$index.as_ref()),*]))
+            }
+        }
 
         impl<A: IntoFrame, $($later: IntoFrame),*> From<(A, $($later),*)> for Message {
             #[inline]

@@ -2,18 +2,18 @@
 
 mod content;
 mod convert;
-mod inline;
+mod packed;
 mod subscription;
 
-use std::collections::{VecDeque, vec_deque};
-use std::ops::Index;
+use std::collections::VecDeque;
+use std::ops::{Index, Range};
 use std::{fmt, mem};
 
 use bytes::Bytes;
 
 pub(crate) use content::Content;
 pub use convert::{IntoFrame, IntoMessage};
-pub(crate) use inline::Inline;
+pub(crate) use packed::Packed;
 pub use subscription::Subscription;
 
 use crate::peer::{PeerId, Profile};
@@ -22,7 +22,7 @@ use crate::tuning::{ALIGNMENT, SLICE_FROM};
 
 /// A sequence of frames, delivered whole or not at all.
 ///
-/// Messages of up to about 90 bytes reuse each other's memory rather than allocate, and cloning a
+/// Messages of up to 2 KiB and 8 frames reuse each other's memory rather than allocate, and cloning a
 /// larger one shares its frames. Equality compares only the frames.
 ///
 /// A received frame of 8 KiB or more starts at a multiple of 16, so arrays and serialized structures
@@ -54,13 +54,13 @@ impl Message {
 
     #[inline(always)]
     pub(crate) fn content_mut(&mut self) -> &mut Content {
-        self.0.get_or_insert_with(Content::obtain)
+        self.0.get_or_insert_with(|| Content::obtain(0))
     }
 
     /// The number of frames.
     #[inline]
     pub fn len(&self) -> usize {
-        self.content().inline.frames() + self.shared().len()
+        self.content().packed.len() + self.shared().len()
     }
 
     /// Whether it has no frames. Such a message cannot be sent.
@@ -77,7 +77,7 @@ impl Message {
             frames.iter().map(Bytes::len).sum()
         }
         match self.shared() {
-            frames if frames.is_empty() => self.content().inline.load().payload,
+            frames if frames.is_empty() => self.content().packed.byte_len(),
             frames => total(frames),
         }
     }
@@ -86,7 +86,7 @@ impl Message {
     #[inline(always)]
     pub fn get(&self, index: usize) -> Option<&[u8]> {
         match self.shared() {
-            frames if frames.is_empty() => self.content().inline.get(index),
+            frames if frames.is_empty() => self.content().packed.get(index),
             frames => frames.get(index).map(|frame| &frame[..]),
         }
     }
@@ -99,11 +99,7 @@ impl Message {
     /// The frames in order.
     #[inline]
     pub fn frames(&self) -> Frames<'_> {
-        Frames {
-            inline: self.content().inline.wire(),
-            shared: self.shared().iter(),
-            left: self.len(),
-        }
+        Frames { message: self, indices: 0..self.len() }
     }
 
     /// The frames, shared if they are large and copied if they are small.
@@ -115,15 +111,20 @@ impl Message {
     #[inline(always)]
     pub fn push(&mut self, frame: impl IntoFrame) {
         let content = self.content_mut();
-        if !(content.shared.is_empty() && content.inline.push(frame.as_ref())) {
+        if content.make_room(frame.as_ref()) {
+            content.packed.push(frame.as_ref());
+        } else {
             self.spill().push_back(frame.into_frame());
         }
     }
 
     /// Adds a first frame.
+    #[inline]
     pub fn push_front(&mut self, frame: impl IntoFrame) {
         let content = self.content_mut();
-        if !(content.shared.is_empty() && content.inline.push_front(frame.as_ref())) {
+        if content.make_room(frame.as_ref()) {
+            content.packed.push_front(frame.as_ref());
+        } else {
             self.spill().push_front(frame.into_frame());
         }
     }
@@ -161,7 +162,7 @@ impl Message {
     pub(crate) fn remove_front(&mut self, count: usize) {
         let content = self.content_mut();
         if content.shared.is_empty() {
-            content.inline.remove_front(count);
+            content.packed.remove_front(count);
         } else {
             content.shared.drain(..count);
         }
@@ -169,22 +170,45 @@ impl Message {
 
     /// Moves any large frame that is not aligned. Its old memory may be anybody's, so hold no lock.
     #[inline]
+    pub(crate) fn align(&mut self) {
+        self.relocate(|frame| {
+            let is_misplaced =
+                frame.len() >= SLICE_FROM && !frame.as_ptr().addr().is_multiple_of(ALIGNMENT);
+            is_misplaced.then(|| Bytes::copy_from_slice(frame))
+        });
+    }
+
+    #[inline]
     pub(crate) fn aligned(mut self) -> Self {
+        self.align();
+        self
+    }
+
+    /// Puts an equal frame in place of each shared one for which `moved` gives one.
+    #[inline(always)]
+    pub(crate) fn relocate(&mut self, moved: impl Fn(&[u8]) -> Option<Bytes>) {
         #[inline(never)]
-        fn align(frames: &mut VecDeque<Bytes>) {
+        fn relocate(frames: &mut VecDeque<Bytes>, moved: impl Fn(&[u8]) -> Option<Bytes>) {
             for frame in frames {
-                if frame.len() >= SLICE_FROM && !frame.as_ptr().addr().is_multiple_of(ALIGNMENT) {
-                    *frame = Bytes::copy_from_slice(frame);
+                if let Some(equal) = moved(frame) {
+                    *frame = equal;
                 }
             }
         }
         if !self.shared().is_empty() {
-            align(&mut self.content_mut().shared);
+            relocate(&mut self.content_mut().shared, moved);
         }
-        self
     }
 
-    /// The frames, unless they are inline.
+    /// One whose frames are queued by reference, however small they are.
+    pub(crate) fn by_reference(frames: impl IntoIterator<Item = Bytes>) -> Self {
+        let mut content = Content::obtain(0);
+        content.shared.extend(frames);
+        content.is_pinned = true;
+        Self::with_content(content)
+    }
+
+    /// The frames, unless they are packed.
     #[inline(always)]
     pub(crate) fn shared(&self) -> &VecDeque<Bytes> {
         &self.content().shared
@@ -198,18 +222,16 @@ impl Message {
     pub(crate) fn footprint(&self) -> usize {
         let shared = self.shared().iter().map(|frame| size_of::<Bytes>() + frame.len());
         let profile = self.content().profile.as_ref().map_or(0, |profile| profile.size);
-        size_of::<Content>() + profile + shared.sum::<usize>()
+        size_of::<Content>() + self.content().packed.capacity() + profile + shared.sum::<usize>()
     }
 
     /// Changes to the form that can hold any frames.
     fn spill(&mut self) -> &mut VecDeque<Bytes> {
-        let Content { inline, shared, .. } = self.content_mut();
-        let mut wire = inline.wire();
-        while let Some((frame, rest)) = Inline::split_first(wire) {
-            shared.push_back(Bytes::copy_from_slice(frame));
-            wire = rest;
-        }
-        inline.clear();
+        let Content { packed, shared, .. } = self.content_mut();
+        shared.extend(
+            (0..packed.len()).filter_map(|index| packed.get(index)).map(Bytes::copy_from_slice),
+        );
+        packed.clear();
         shared
     }
 }
@@ -225,12 +247,13 @@ impl Drop for Message {
 
 impl Clone for Message {
     fn clone(&self) -> Self {
-        let mut clone = Self::new();
-        let (to, from) = (clone.content_mut(), self.content());
-        (to.inline, to.is_pinned, to.peer) = (from.inline, from.is_pinned, from.peer);
+        let from = self.content();
+        let mut to = Content::obtain(from.packed.class());
+        to.packed.copy_from(&from.packed);
+        (to.is_pinned, to.peer) = (from.is_pinned, from.peer);
         to.shared.clone_from(&from.shared);
         to.profile.clone_from(&from.profile);
-        clone
+        Self::with_content(to)
     }
 }
 
@@ -279,9 +302,8 @@ impl fmt::Debug for Message {
 /// The frames of a [`Message`].
 #[derive(Clone, Debug)]
 pub struct Frames<'a> {
-    inline: &'a [u8],
-    shared: vec_deque::Iter<'a, Bytes>,
-    left: usize,
+    message: &'a Message,
+    indices: Range<usize>,
 }
 
 impl<'a> Iterator for Frames<'a> {
@@ -289,17 +311,12 @@ impl<'a> Iterator for Frames<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<&'a [u8]> {
-        self.left = self.left.checked_sub(1)?;
-        let Some((frame, rest)) = Inline::split_first(self.inline) else {
-            return self.shared.next().map(|frame| &frame[..]);
-        };
-        self.inline = rest;
-        Some(frame)
+        self.message.get(self.indices.next()?)
     }
 
     #[inline]
     fn size_hint(&self) -> (usize, Option<usize>) {
-        (self.left, Some(self.left))
+        self.indices.size_hint()
     }
 }
 

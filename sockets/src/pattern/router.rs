@@ -78,13 +78,10 @@ impl Pattern for Router {
 
     fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
         let id = pipes.next_unread(|_| true)?;
-        let sender = pipes[id].next_sender()?;
-        // Copied first, since taking the message may be the end of its pipe.
-        let routing_id = smallvec::SmallVec::<[u8; 32]>::from_slice(&sender.routing_id);
-        let mut message = pipes.take(id)?;
-        message.push_front(&routing_id[..]);
         self.last_sender = Some(id);
-        Some(message)
+        pipes.take_with(id, |pipe, message| {
+            message.push_front(pipe.next_sender().map_or(&[][..], |sender| &sender.routing_id));
+        })
     }
 
     fn open_inbound_lane(&mut self, pipes: &mut Pipes) {

@@ -66,6 +66,11 @@ impl Pipe {
         held
     }
 
+    #[inline]
+    fn needs_refill(&self) -> bool {
+        self.awaits_refill && self.inbox.is_empty()
+    }
+
     /// A paused reader goes on once the inbox is down to half of its HWM.
     #[inline]
     fn may_resume(&self, hwm: Mark) -> bool {
@@ -184,19 +189,34 @@ impl Pipes {
     /// its turn.
     #[inline(always)]
     pub fn take(&mut self, id: PeerId) -> Option<Message> {
-        self.remove(id, |pipe, unread| {
-            if pipe.inbox.is_empty() {
-                (pipe.answer_due, pipe.in_recv_rotation) = (true, false);
-                unread.remove_current();
-            } else {
-                unread.advance();
-            }
-        })
+        self.take_with(id, |_, _| {})
+    }
+
+    /// The same, and lets `finish` see the message beside its pipe, which may not outlive it.
+    #[inline(always)]
+    pub fn take_with(
+        &mut self,
+        id: PeerId,
+        finish: impl FnOnce(&Pipe, &mut Message),
+    ) -> Option<Message> {
+        self.remove(
+            id,
+            #[inline(always)]
+            |pipe, message, unread| {
+                finish(pipe, message);
+                if pipe.inbox.is_empty() {
+                    (pipe.answer_due, pipe.in_recv_rotation) = (true, false);
+                    unread.remove_current();
+                } else {
+                    unread.advance();
+                }
+            },
+        )
     }
 
     /// Takes the next message from an inbox, out of turn.
     pub fn pop(&mut self, id: PeerId) -> Option<Message> {
-        self.remove(id, |_, _| {})
+        self.remove(id, |_, _, _| {})
     }
 
     /// That may be the end of the pipe.
@@ -204,7 +224,7 @@ impl Pipes {
     fn remove(
         &mut self,
         id: PeerId,
-        then: impl FnOnce(&mut Pipe, &mut Rotation),
+        then: impl FnOnce(&mut Pipe, &mut Message, &mut Rotation),
     ) -> Option<Message> {
         let pipe = &mut self.slots[id];
         let mut content = pipe.inbox.pop_content()?;
@@ -212,11 +232,12 @@ impl Pipes {
         if pipe.describes {
             content.profile = pipe.next_sender().cloned();
         }
-        then(pipe, &mut self.unread);
-        if pipe.may_resume(self.recv_mark) || pipe.has_leftovers() {
+        let mut message = Message::with_content(content);
+        then(pipe, &mut message, &mut self.unread);
+        if pipe.may_resume(self.recv_mark) || pipe.has_leftovers() || pipe.needs_refill() {
             self.note_removal(id, 1);
         }
-        Some(Message::with_content(content))
+        Some(message)
     }
 
     /// Discards the first `count` messages of an inbox.
@@ -253,8 +274,8 @@ impl Pipes {
             self.backlog += leftovers.size();
         }
         let are_all_read = pipe.leftovers.take_if(|leftovers| leftovers.messages == 0).is_some();
-        if pipe.may_resume(self.recv_mark) {
-            pipe.paused = false;
+        if pipe.may_resume(self.recv_mark) || pipe.needs_refill() {
+            (pipe.paused, pipe.awaits_refill) = (false, false);
             self.wake_link(id);
         }
         if are_all_read || (was_over && self.backlog <= self.options.max_backlog) {

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::{Body, Envelope, Pipe, Pipes, Route};
 use crate::load::{Load, Mark};
-use crate::message::Content;
+
 use crate::peer::Profile;
 use crate::queue::{MAX_HEADER, Queue};
 use crate::tuning::{
@@ -55,15 +55,16 @@ impl Outbound {
         } else if self.routing_id.is_empty() {
             Envelope::None.write(body, &mut self.run);
         } else {
-            let Body::Message(message) = body else { return None };
-            self.push_addressed(message)?;
+            if body.frames() < 2 {
+                return None;
+            }
+            self.push_addressed(&body)?;
         }
         Some(Delivery::new(self.destinations.len(), self.stalled.len()))
     }
 
     #[inline(never)]
-    fn push_addressed(&mut self, message: &Message) -> Option<()> {
-        let body = Body::Message(message);
+    fn push_addressed(&mut self, &body: &Body<'_>) -> Option<()> {
         (body.first_frame() == self.routing_id)
             .then(|| _ = Envelope::RoutingId.write(body, &mut self.run))
     }
@@ -89,18 +90,26 @@ struct Source {
 }
 
 impl Inbound {
-    /// Takes the next message from its inbox with `pop`.
+    /// Takes the next message, if it is of the commonest kind.
     #[inline(always)]
-    pub fn take(
-        &mut self,
-        pop: impl FnOnce(&mut Queue) -> Option<Box<Content>>,
-    ) -> Option<Message> {
+    pub fn take_small(&mut self) -> Option<Message> {
+        self.take(true)
+    }
+
+    #[inline(always)]
+    pub fn take_any(&mut self) -> Option<Message> {
+        self.take(false)
+    }
+
+    #[inline(always)]
+    fn take(&mut self, only_small: bool) -> Option<Message> {
         let count = self.sources.len();
         let source = self.sources.get_mut(self.turn)?;
         if !source.floor.is_exceeded_in_both_by(source.inbox.load()) {
             return None;
         }
-        let mut content = pop(&mut source.inbox)?;
+        let mut content =
+            if only_small { source.inbox.pop_small() } else { source.inbox.pop_any() }?;
         content.peer = Some(source.id);
         if let Some(profile) = &source.profile {
             content.describe(profile);

@@ -1,7 +1,9 @@
 //! A socket's pipes, and all that a pattern may do with them.
 
+mod body;
 mod effects;
 mod fan_out;
+mod in_process;
 mod inbound;
 mod lanes;
 mod origin;
@@ -21,12 +23,14 @@ use std::sync::Arc;
 use slab::Slab;
 use tokio::time::Instant;
 
+pub(crate) use body::{Body, Envelope, Slices};
 pub(crate) use effects::{Effects, Flush};
+pub(crate) use in_process::Demand;
 pub(crate) use origin::{Origin, Role};
 pub(crate) use pipe::{Flushed, Link, Pipe, Stage};
 pub(crate) use rotation::Rotation;
 pub use route::Refusal;
-pub(crate) use route::{Body, Destination, Envelope, Occasion, Route, WhenFull};
+pub(crate) use route::{Destination, Occasion, Route, WhenFull};
 pub(crate) use waiters::{Reservation, Ticket, WakeReason};
 
 use crate::load::Mark;
@@ -111,6 +115,7 @@ pub(crate) struct Pipes {
     last_warning: Option<std::time::Instant>,
     /// The clock has been read for a dropped send, in this run of operations.
     pub has_timed_drop: bool,
+    pub has_written_in_process: bool,
 }
 
 impl Pipes {

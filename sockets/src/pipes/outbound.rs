@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::{Flushed, Pipe, Pipes, WakeReason};
 use crate::load::Load;
 use crate::queue::Queue;
+
 use crate::{Count, DropReason, Message, PeerId};
 
 const WARNING_INTERVAL: Duration = Duration::from_secs(1);
@@ -45,6 +46,7 @@ impl Pipes {
         pipe.outbox.prefetch(load);
         pipe.note_enqueued(load);
         let was_idle = pipe.queued().messages == 1;
+
         if was_idle || is_urgent || self.send_mark.is_reached_by(pipe.occupied()) {
             self.choose_writer(id, was_idle, is_urgent);
         }
@@ -64,7 +66,8 @@ impl Pipes {
     fn choose_writer(&mut self, id: PeerId, was_idle: bool, is_urgent: bool) {
         let pipe = &mut self.slots[id];
         let is_awaited = was_idle && mem::take(&mut pipe.answer_due) && pipe.inbox.is_empty();
-        let is_batch = pipe.queued().messages >= pipe.origin.quirks.shortest_filled_batch;
+        let is_batch = pipe.is_in_process
+            || pipe.queued().messages >= pipe.origin.quirks.shortest_filled_batch;
         let is_full = is_batch && !self.is_below_hwm(&self.slots[id]);
         if (is_urgent || is_awaited || is_full) && self.write_now(id) {
             if is_full {
@@ -136,6 +139,7 @@ impl Pipes {
         let pipe = &mut self.slots[id];
         pipe.in_flight -= written;
         pipe.stats.sent += written.into();
+        self.has_written_in_process |= pipe.is_in_process && written.messages > 0;
         if flushed == Flushed::Everything && pipe.has_output() {
             flushed = Flushed::Partly;
         }

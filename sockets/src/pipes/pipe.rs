@@ -126,6 +126,8 @@ pub(crate) struct Pipe {
     /// Whether received messages carry their sender's profile.
     pub describes: bool,
     pub(super) paused: bool,
+    /// An inproc peer may be keeping messages until the inbox is empty.
+    pub(super) awaits_refill: bool,
     pub(super) in_recv_rotation: bool,
     /// The application has just read all that the peer sent, so the peer may be waiting.
     pub(super) answer_due: bool,
@@ -161,6 +163,7 @@ impl Pipe {
             inbox: Queue::default(),
             leftovers: None,
             paused: false,
+            awaits_refill: false,
             in_recv_rotation: false,
             answer_due: false,
         }

@@ -2,11 +2,9 @@
 
 use std::slice;
 
-use super::Pipes;
-use crate::load::Load;
-use crate::queue::Queue;
-use crate::tuning::{SHARE_FAN_OUT_FROM, SHARE_FROM};
-use crate::{Count, Delivery, DropReason, Message, PeerId};
+use super::{Body, Envelope, Pipes};
+use crate::tuning::{SHARE_FAN_OUT_FROM, WRITE_FROM};
+use crate::{Delivery, DropReason, PeerId};
 
 /// Why a send did not go through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,103 +24,6 @@ pub enum Refusal {
     Writing,
     /// A full peer may only need a turn: yield, and try again. The engine does so itself.
     Stalled,
-}
-
-/// What is being sent. A small lone frame is queued without making a message of it.
-#[derive(Clone, Copy)]
-pub(crate) enum Body<'a> {
-    Frame(&'a [u8]),
-    Message(&'a Message),
-}
-
-impl<'a> From<&'a [u8]> for Body<'a> {
-    fn from(frame: &'a [u8]) -> Self {
-        Self::Frame(frame)
-    }
-}
-
-impl<'a> From<&'a Message> for Body<'a> {
-    fn from(message: &'a Message) -> Self {
-        Self::Message(message)
-    }
-}
-
-impl<'a> Body<'a> {
-    /// `None` if the frame is so large that it should be queued by reference.
-    #[inline]
-    pub fn small_frame(frame: &'a [u8]) -> Option<Self> {
-        (frame.len() < SHARE_FROM).then_some(Self::Frame(frame))
-    }
-
-    #[inline]
-    pub fn frames(self) -> usize {
-        match self {
-            Self::Frame(_) => 1,
-            Self::Message(message) => message.len(),
-        }
-    }
-
-    #[inline]
-    pub fn bytes(self) -> usize {
-        match self {
-            Self::Frame(frame) => frame.len(),
-            Self::Message(message) => message.byte_len(),
-        }
-    }
-
-    #[inline]
-    pub fn first_frame(self) -> &'a [u8] {
-        match self {
-            Self::Frame(frame) => frame,
-            Self::Message(message) => message.get(0).unwrap_or_default(),
-        }
-    }
-
-    pub fn with_message<T>(self, action: impl FnOnce(&Message) -> T) -> T {
-        match self {
-            Self::Frame(frame) => action(&frame.into()),
-            Self::Message(message) => action(message),
-        }
-    }
-}
-
-/// How what goes on the wire differs from the body.
-#[derive(Clone, Copy)]
-pub(crate) enum Envelope<'a> {
-    None,
-    /// The first frame chose the peer, and is left out.
-    RoutingId,
-    /// These frames, and an empty one, come first.
-    Delimited(&'a Message),
-}
-
-impl Envelope<'_> {
-    #[inline(always)]
-    pub(super) fn write(self, body: Body<'_>, queue: &mut Queue) -> Load {
-        let mut load = Load::default();
-        if let Self::Delimited(hops) = self {
-            if hops.shared().is_empty() {
-                hops.frames().for_each(|frame| load += queue.push_frame(frame, true));
-            } else {
-                load += queue.push_frames(hops, 0, true);
-            }
-            load += queue.push_frame(&[], true);
-        }
-        load + match (self, body) {
-            (Self::RoutingId, Body::Message(message)) => queue.push_from(message, 1),
-            (_, Body::Message(message)) => queue.push(message),
-            (_, Body::Frame(frame)) => queue.push_frame(frame, false),
-        }
-    }
-
-    fn count(self, body: Body<'_>) -> Count {
-        let bytes = match self {
-            Self::None => body.bytes(),
-            Self::RoutingId => body.bytes() - body.first_frame().len(),
-            Self::Delimited(hops) => body.bytes() + hops.byte_len(),
-        };
-        Count { messages: 1, bytes: bytes as u64 }
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -196,15 +97,47 @@ impl Pipes {
     ) -> Result<Delivery, Refusal> {
         let peers = route.peers();
         let is_urgent = route.is_urgent || occasion.affordable_writes as usize >= peers.len();
-        let needs_care = |&id: &PeerId| {
-            let pipe = &self.slots[id];
-            pipe.conflates || self.send_mark.is_reached_by(pipe.occupied())
-        };
-        if peers.is_empty() || route.may_share(body) || peers.iter().any(needs_care) {
-            return self.send_with_care(Route { is_urgent, ..route }, body, occasion);
+        match *peers {
+            [id] if !self.needs_care(id) => {
+                // Not for a fan-out, whose many long writes would keep the thread from other tasks.
+                let is_urgent = is_urgent || self.slots[id].outbox.load().wire >= WRITE_FROM;
+                self.enqueue(
+                    id,
+                    is_urgent,
+                    #[inline(always)]
+                    |outbox| route.envelope.write(body, outbox),
+                );
+                Ok(Delivery::new(1, 0))
+            }
+            _ => self.send_to_all(Route { is_urgent, ..route }, body, occasion),
+        }
+    }
+
+    #[inline(always)]
+    fn needs_care(&self, id: PeerId) -> bool {
+        let pipe = &self.slots[id];
+        pipe.conflates || self.send_mark.is_reached_by(pipe.occupied())
+    }
+
+    #[inline(never)]
+    fn send_to_all(
+        &mut self,
+        route: Route<'_>,
+        body: Body<'_>,
+        occasion: Occasion,
+    ) -> Result<Delivery, Refusal> {
+        let peers = route.peers();
+        if peers.is_empty() || route.may_share(body) || peers.iter().any(|&id| self.needs_care(id))
+        {
+            return self.send_with_care(route, body, occasion);
         }
         for &id in peers {
-            self.enqueue(id, is_urgent, |outbox| route.envelope.write(body, outbox));
+            self.enqueue(
+                id,
+                route.is_urgent,
+                #[inline(always)]
+                |outbox| route.envelope.write(body, outbox),
+            );
         }
         Ok(Delivery::new(peers.len(), 0))
     }

@@ -179,7 +179,12 @@ impl Pipes {
 
     fn add_reservation(&mut self, number: u64, pipes: SmallVec<[PeerId; 1]>, bytes: usize) {
         let load = Load { messages: 1, payload: 0, wire: bytes };
-        pipes.iter().for_each(|&id| self.slots[id].reserved += load);
+        for &id in &pipes {
+            self.slots[id].reserved += load;
+            if !self.is_below_hwm(&self.slots[id]) {
+                self.settle(id);
+            }
+        }
         self.waiters.reservations.insert(number, Reservation { pipes, load });
     }
 

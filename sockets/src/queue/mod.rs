@@ -1,9 +1,10 @@
 //! A queue of messages kept in wire format, so that it is also the I/O buffer.
 
 mod buffer;
+mod pop;
+mod push;
 mod rope;
 
-use std::collections::VecDeque;
 use std::{iter, mem};
 
 use bytes::Bytes;
@@ -12,10 +13,7 @@ use zestmq_zmtp::Header;
 pub(crate) use buffer::Buffer;
 use rope::Rope;
 
-use crate::Message;
 use crate::load::Load;
-use crate::message::{Content, Inline};
-use crate::tuning::SHARE_FROM;
 
 pub(crate) const MAX_HEADER: usize = 9;
 
@@ -35,14 +33,6 @@ impl Frame<'_> {
 #[inline]
 fn frame_load(header_len: usize, size: usize, more: bool) -> Load {
     Load { messages: usize::from(!more), payload: size, wire: header_len + size }
-}
-
-/// Returns the header's length.
-#[inline(always)]
-fn write_header(out: &mut Vec<u8>, size: usize, more: bool) -> usize {
-    let start = out.len();
-    Header { more, command: false, size: size as u64 }.write(out);
-    out.len() - start
 }
 
 #[derive(Default)]
@@ -71,141 +61,6 @@ impl Queue {
     /// Whether dropping it could run the code of whoever made one of its frames.
     pub fn has_shared_parts(&self) -> bool {
         self.bytes.has_shared_parts()
-    }
-
-    #[inline(always)]
-    pub fn push(&mut self, message: &Message) -> Load {
-        if !message.shared().is_empty() {
-            return self.push_frames(message, 0, false);
-        }
-        let inline = &message.content().inline;
-        let load = inline.load();
-        let tail = self.bytes.reserve(inline.padded().len());
-        let end = tail.len() + load.wire;
-        tail.extend_from_slice(inline.padded());
-        tail.truncate(end);
-        self.load += load;
-        load
-    }
-
-    /// Appends `message` without its first `skip` frames.
-    #[inline]
-    pub fn push_from(&mut self, message: &Message, skip: usize) -> Load {
-        if message.shared().is_empty() {
-            let (wire, load) = message.content().inline.without_first(skip);
-            self.push_run(wire, load);
-            return load;
-        }
-        self.push_frames(message, skip, false)
-    }
-
-    /// Appends the frames of a message that is not inline. `more` may follow the last.
-    #[inline(never)]
-    pub fn push_frames(&mut self, message: &Message, skip: usize, more: bool) -> Load {
-        let share_from = if message.content().is_pinned { 1 } else { SHARE_FROM };
-        let mut load = Load::default();
-        for (index, frame) in message.shared().iter().enumerate().skip(skip) {
-            let more = more || index + 1 < message.len();
-            load += match frame.len() >= share_from {
-                true => self.push_shared(frame.clone(), more),
-                false => self.push_frame(frame, more),
-            };
-        }
-        load
-    }
-
-    /// Appends a copy of one frame.
-    #[inline(always)]
-    pub fn push_frame(&mut self, body: &[u8], more: bool) -> Load {
-        let tail = self.bytes.reserve(MAX_HEADER + body.len());
-        let header_len = write_header(tail, body.len(), more);
-        tail.extend_from_slice(body);
-        self.count_frame(header_len, body.len(), more)
-    }
-
-    /// Appends one frame by reference.
-    pub fn push_shared(&mut self, body: Bytes, more: bool) -> Load {
-        let header_len = write_header(self.bytes.reserve(MAX_HEADER), body.len(), more);
-        let load = self.count_frame(header_len, body.len(), more);
-        self.bytes.push_shared(body);
-        load
-    }
-
-    #[inline(always)]
-    fn count_frame(&mut self, header_len: usize, size: usize, more: bool) -> Load {
-        let load = frame_load(header_len, size, more);
-        self.load += load;
-        load
-    }
-
-    /// Prepares for more messages like the one just pushed.
-    #[inline(always)]
-    pub fn prefetch(&mut self, pushed: Load) {
-        self.bytes.prefetch(pushed.wire);
-    }
-
-    /// Appends a copy of whole, valid messages.
-    #[inline]
-    pub fn push_run(&mut self, wire: &[u8], load: Load) {
-        self.bytes.push_copy(wire);
-        self.load += load;
-    }
-
-    /// Appends whole, valid messages by reference.
-    pub fn push_shared_run(&mut self, wire: Bytes, load: Load) {
-        self.bytes.push_shared(wire);
-        self.load += load;
-    }
-
-    /// Removes the first message. Shared frames move into it, so none is dropped here.
-    pub fn pop(&mut self) -> Option<Message> {
-        self.pop_any().map(Message::with_content)
-    }
-
-    #[inline(always)]
-    pub fn pop_content(&mut self) -> Option<Box<Content>> {
-        match self.pop_small() {
-            None => self.pop_any(),
-            small => small,
-        }
-    }
-
-    /// Only the commonest case, which makes no call: one small frame in the middle of a piece.
-    #[inline(always)]
-    pub fn pop_small(&mut self) -> Option<Box<Content>> {
-        let (padded, load) = Inline::find_padded(self.bytes.front())?;
-        let mut content = Content::reuse()?;
-        content.inline.set_padded(padded, load);
-        self.bytes.advance_within(load.wire);
-        self.load -= load;
-        Some(content)
-    }
-
-    #[inline(always)]
-    pub fn pop_any(&mut self) -> Option<Box<Content>> {
-        if self.is_empty() {
-            return None;
-        }
-        let mut content = Content::obtain();
-        if let Some(load) = content.inline.fill(self.bytes.front()) {
-            self.bytes.advance(load.wire);
-            self.load -= load;
-        } else {
-            self.pop_frames(&mut content.shared);
-        }
-        Some(content)
-    }
-
-    #[inline(never)]
-    fn pop_frames(&mut self, frames: &mut VecDeque<Bytes>) {
-        while let Some((header, header_len)) = Header::parse(self.bytes.front()) {
-            self.bytes.advance(header_len);
-            frames.push_back(self.bytes.take(header.size as usize));
-            self.load -= frame_load(header_len, header.size as usize, header.more);
-            if !header.more {
-                break;
-            }
-        }
     }
 
     /// The body of the first frame, or nothing.

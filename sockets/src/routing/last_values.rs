@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use crate::Message;
 use crate::tuning::SHARE_FAN_OUT_FROM;
 
@@ -41,11 +43,12 @@ impl LastValues {
         if message.byte_len() > self.capacity {
             return;
         }
-        // A copy, because a shared frame may pin far more memory than its length.
-        let mut message: Message = message.frames().collect();
-        // Every new subscriber may get it. A frame by reference takes a piece for its header too.
-        message.content_mut().is_pinned =
-            message.byte_len() >= 2 * SHARE_FAN_OUT_FROM * message.len();
+        // A copy, because a shared frame may pin far more memory than its length. Every new subscriber
+        // may get it, so it is queued by reference unless its frames are too short to be worth a piece each.
+        let message = match message.byte_len() >= 2 * SHARE_FAN_OUT_FROM * message.len() {
+            true => Message::by_reference(message.frames().map(Bytes::copy_from_slice)),
+            false => message.frames().collect(),
+        };
         if cost(&message) > self.capacity {
             return;
         }

@@ -181,7 +181,8 @@ impl<K: Sends> Sink<Message> for Socket<K> {
         Poll::Ready(outcome.map_err(|refusal| this.core.explain(refusal, message)))
     }
 
-    fn start_send(self: Pin<&mut Self>, message: Message) -> Result<(), SendError> {
+    fn start_send(self: Pin<&mut Self>, mut message: Message) -> Result<(), SendError> {
+        self.core.pool.take_in(&mut message);
         let adapters = &mut self.get_mut().adapters;
         match &mut adapters.unsent {
             Some(_) => return Err(SendError::Full(message)),

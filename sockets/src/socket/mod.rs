@@ -1,7 +1,10 @@
 //! The typed asynchronous socket: thin methods over the engine.
 
 mod adapters;
+mod batch;
+mod loan;
 mod options;
+mod outgoing;
 mod permit;
 mod publish;
 mod request;
@@ -13,13 +16,14 @@ use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+pub use loan::Loan;
+pub(crate) use outgoing::Outgoing;
 pub use permit::Permit;
 pub use publish::Record;
-pub(crate) use transfer::Outgoing;
 
 use crate::engine::{Core, State};
 use crate::kind::{Conflates, Definition, Kind};
-use crate::pipes::WakeReason;
+use crate::pipes::{Pipes, WakeReason};
 use crate::{
     AttachError, Cause, CloseReport, Closed, DetachError, Endpoint, EndpointError, Events,
     IoRuntime, Options, Peer, PeerId, Stats, link,
@@ -71,7 +75,7 @@ impl<K: Kind> Socket<K> {
         Self { core, closer, adapters: Default::default(), kind: PhantomData }
     }
 
-    /// Listens on a `tcp://`, `ipc://` or `inproc://` endpoint. Returns it with any `*` port or
+    /// Listens on a `tcp://`, `ipc://`, `shm://` or `inproc://` endpoint. Returns it with any `*` port or
     /// path resolved, in the form that [`connect`](Self::connect) accepts.
     ///
     /// Waits only for a host name to resolve.
@@ -118,7 +122,7 @@ impl<K: Kind> Socket<K> {
     /// Ends one peer's connection at once, as if it had failed: whichever side dialled will dial
     /// again. Returns false if the peer has no connection.
     pub fn disconnect_peer(&self, peer: PeerId) -> bool {
-        self.core.with(|state| {
+        self.core.settle(|_| vec![peer]).with(|state| {
             let is_connected = state.pipes.get(peer).is_some_and(|pipe| pipe.link.is_some());
             state.pattern.disconnect(&mut state.pipes, peer, Cause::Closed);
             is_connected
@@ -141,17 +145,19 @@ impl<K: Kind> Socket<K> {
 
     /// The traffic so far, including that of peers who have left.
     pub fn stats(&self) -> Stats {
-        self.core.with(|state| state.pipes.stats())
+        self.core.stats()
     }
 
     /// Every connected peer, and every `connect` that is waiting for one.
     pub fn peers(&self) -> Vec<Peer> {
-        self.core.with(|state| state.pipes.iter().filter_map(|pipe| pipe.describe()).collect())
+        self.core
+            .settle(Pipes::unsettled)
+            .with(|state| state.pipes.iter().filter_map(|pipe| pipe.describe()).collect())
     }
 
     /// One of the [`peers`](Self::peers), unless it has left.
     pub fn peer(&self, id: PeerId) -> Option<Peer> {
-        self.core.with(|state| state.pipes.get(id)?.describe())
+        self.core.settle(|_| vec![id]).with(|state| state.pipes.get(id)?.describe())
     }
 
     /// Waits until at least `count` peers are connected. A publisher should

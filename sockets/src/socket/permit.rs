@@ -63,8 +63,9 @@ impl<K: Sends> Permit<'_, K> {
     /// The message comes back in [`SendError::Full`] only if it no longer goes where the room is:
     /// that peer has left, say, or a full one has subscribed since.
     pub fn send(mut self, message: impl IntoMessage) -> Result<K::Sent, SendError> {
-        let (Waiting { core, waiter }, mut outgoing) = (&mut self.0, Outgoing::new(message));
-        let outcome = core.offer(outgoing.body(), waiter, None);
+        let Waiting { core, waiter } = &mut self.0;
+        let mut outgoing = Outgoing::new(core, message);
+        let outcome = outgoing.offer(core, waiter, None);
         outgoing.conclude(core, outcome)
     }
 }

@@ -19,7 +19,7 @@ impl Socket<kind::Req> {
     /// sends late replies on to the new connection of a fixed [routing id](Self::set_routing_id),
     /// so with one of those the guarantee needs correlation.
     pub async fn request(&self, message: impl IntoMessage) -> Result<Message, RequestError> {
-        let message = message.into();
+        let message = self.core.pool.message_of(message);
         // The send and the receive decide when to yield.
         let _turn = unconstrained(self.core.request_turn.get().lock()).await;
         let exchange = Exchange::begin(&self.core);

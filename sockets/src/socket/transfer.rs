@@ -1,71 +1,14 @@
 //! Sending and receiving.
 
 use std::future::poll_fn;
-use std::mem::{self, ManuallyDrop};
+
 use std::task::{Poll, ready};
 
-use super::Socket;
-use crate::engine::{Core, Waiter, Waiting};
+use super::{Outgoing, Socket};
+use crate::engine::{Waiter, Waiting};
 use crate::kind::{Receives, Sends};
-use crate::pipes::{Body, Refusal};
+
 use crate::{Closed, Delivery, IntoMessage, Message, RecvError, SendError};
-
-/// What a caller gave to a send. A small lone frame is made a message only to be handed back.
-pub(crate) enum Outgoing<M> {
-    Frame(M),
-    Message(Held),
-}
-
-/// A message whose destructor is not inlined. That lets a send future's destructor be.
-pub(crate) struct Held(ManuallyDrop<Message>);
-
-impl Held {
-    #[inline]
-    fn take(&mut self) -> Message {
-        mem::take(&mut *self.0)
-    }
-}
-
-impl Drop for Held {
-    #[inline(never)]
-    fn drop(&mut self) {
-        self.take();
-    }
-}
-
-impl<M: IntoMessage> Outgoing<M> {
-    #[inline(always)]
-    pub fn new(message: M) -> Self {
-        match message.as_lone_frame().and_then(Body::small_frame) {
-            Some(_) => Self::Frame(message),
-            None => Self::Message(Held(ManuallyDrop::new(message.into()))),
-        }
-    }
-
-    #[inline(always)]
-    pub fn body(&self) -> Body<'_> {
-        match self {
-            Self::Frame(frame) => Body::Frame(frame.as_lone_frame().unwrap_or_default()),
-            Self::Message(message) => Body::Message(&message.0),
-        }
-    }
-
-    pub fn take_message(&mut self) -> Message {
-        match mem::replace(self, Self::Message(Held(ManuallyDrop::default()))) {
-            Self::Frame(frame) => frame.into(),
-            Self::Message(mut message) => message.take(),
-        }
-    }
-
-    #[inline(always)]
-    pub fn conclude<T: From<Delivery>>(
-        &mut self,
-        core: &Core,
-        outcome: Result<Delivery, Refusal>,
-    ) -> Result<T, SendError> {
-        outcome.map(T::from).map_err(|refusal| core.explain(refusal, self.take_message()))
-    }
-}
 
 impl<K: Sends> Socket<K> {
     /// Queues a message for writing. Publishers return a [`Delivery`](crate::Delivery).
@@ -119,10 +62,10 @@ impl<K: Sends> Socket<K> {
         &self,
         message: impl IntoMessage,
     ) -> impl Future<Output = Result<T, SendError>> {
-        let (mut outgoing, mut waiting) = (Outgoing::new(message), self.core.waiting());
+        let (mut outgoing, mut waiting) = (Outgoing::new(&self.core, message), self.core.waiting());
         poll_fn(move |cx| {
             let Waiting { core, waiter } = &mut waiting;
-            let outcome = ready!(core.poll_send(outgoing.body(), waiter, cx.waker()));
+            let outcome = ready!(outgoing.poll(core, waiter, cx.waker()));
             Poll::Ready(outgoing.conclude(core, outcome))
         })
     }
@@ -137,8 +80,8 @@ impl<K: Sends> Socket<K> {
     /// Like [`try_send`](Self::try_send), but [says](Self::send_reporting) whether the message was queued.
     #[inline]
     pub fn try_send_reporting(&self, message: impl IntoMessage) -> Result<Delivery, SendError> {
-        let mut outgoing = Outgoing::new(message);
-        let outcome = self.core.try_send(outgoing.body());
+        let mut outgoing = Outgoing::new(&self.core, message);
+        let outcome = outgoing.offer(&self.core, &mut Waiter::default(), None);
         outgoing.conclude(&self.core, outcome)
     }
 

@@ -15,14 +15,14 @@ enum Step {
     Travel,
 }
 
-/// Mostly small enough that a few fit inline, and around each size that is held differently.
+/// Mostly small enough that a few are packed together, and around each size that is held differently.
 fn frame() -> impl Strategy<Value = Vec<u8>> {
     let size = prop_oneof![
         4 => 0..3usize,
         4 => 0..45usize,
-        2 => 85..95usize,
+        2 => 85..99usize,
         1 => 254..258usize,
-        1 => prop::sample::select(&[4095, 4096, 8191, 8192][..]),
+        1 => prop::sample::select(&[384, 385, 1024, 1025, 2048, 2049, 4095, 4096, 8191, 8192][..]),
     ];
     (size, any::<u8>()).prop_map(|(size, start)| (0..size).map(|at| start ^ at as u8).collect())
 }
@@ -32,7 +32,7 @@ fn step() -> impl Strategy<Value = Step> {
         2 => frame().prop_map(Step::PushBorrowed),
         2 => frame().prop_map(Step::PushOwned),
         2 => frame().prop_map(Step::PushFront),
-        1 => vec(frame(), 0..3).prop_map(Step::Extend),
+        1 => vec(frame(), 0..6).prop_map(Step::Extend),
         6 => Just(Step::PopFront),
         3 => Just(Step::Travel),
     ]
@@ -48,6 +48,9 @@ fn assert_same(message: &Message, model: &[Vec<u8>]) {
         assert_eq!(message.get(index), expected);
         assert_eq!(message.get_bytes(index).as_deref(), expected);
         assert!(expected.is_none_or(|frame| &message[index] == frame));
+        assert!(
+            expected.is_none_or(|it| it.len() < 95 || message[index].as_ptr().addr().is_multiple_of(16))
+        );
     }
     assert_eq!(message.clone().into_frames(), model);
     assert_eq!(*message, Message::from_iter(model));

@@ -107,3 +107,16 @@ async fn an_adopted_listener_keeps_its_file() {
     drop(listener);
     assert!(path.exists());
 }
+
+#[cfg(all(feature = "shm", target_os = "linux"))]
+#[tokio::test]
+async fn descriptors_pass_only_between_processes_of_one_user() {
+    let mut listener = crate::bind("shm://*").await.unwrap();
+    let (mut dialled, mut accepted) = crate::link(&mut listener).await;
+    assert!(dialled.pass_descriptors().is_some());
+    let zestmq_transport::Address::Ipc { uid: Some(uid), .. } = &mut accepted.address else {
+        panic!()
+    };
+    *uid += 1;
+    assert!(accepted.pass_descriptors().is_none());
+}

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
-use curve25519_dalek::MontgomeryPoint;
-use salsa20::cipher::consts::U10;
-use zeroize::{Zeroize, Zeroizing};
+use dryoc::classic::crypto_box::{
+    crypto_box_beforenm, crypto_box_detached_afternm_inplace,
+    crypto_box_open_detached_afternm_inplace,
+};
+use zeroize::Zeroizing;
 
 use super::keys::{PublicKey, SecretKey, fill_random};
 use crate::command::{append, total_len};
@@ -19,15 +21,7 @@ impl Cipher {
     /// NaCl's `crypto_box_beforenm`. Like libsodium, refuses a key of small order, with which
     /// anyone could compute the result.
     pub(super) fn agree(theirs: &PublicKey, ours: &SecretKey) -> Option<Self> {
-        let shared =
-            Zeroizing::new(MontgomeryPoint(*theirs.as_bytes()).mul_clamped(*ours.as_bytes()));
-        if *shared == MontgomeryPoint([0; 32]) {
-            return None;
-        }
-        let mut key = salsa20::hsalsa::<U10>(shared.as_bytes().into(), &Default::default());
-        let cipher = Self(Zeroizing::new(key.into()));
-        key[..].zeroize();
-        Some(cipher)
+        crypto_box_beforenm(theirs.as_bytes(), ours.as_bytes()).ok().map(|key| Self(key.into()))
     }
 
     pub(super) fn random() -> Self {
@@ -67,16 +61,18 @@ impl Cipher {
     pub(super) fn open(&self, prefix: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
         let (suffix, rest) = sealed.split_at_checked(24 - prefix.len())?;
         let (tag, ciphertext) = rest.split_first_chunk()?;
-        let mut content = ciphertext.to_vec();
-        secretbox::open(&self.0, &nonce(prefix, suffix), &mut content, tag).then_some(content)
+        let (mut content, nonce) = (ciphertext.to_vec(), nonce(prefix, suffix));
+        crypto_box_open_detached_afternm_inplace(&mut content, tag, &nonce, &self.0).ok()?;
+        Some(content)
     }
 
     #[inline]
-    fn seal(&self, prefix: &[u8], suffix: &[u8], parts: &[&[u8]], out: &mut Vec<u8>) {
+    pub(super) fn seal(&self, prefix: &[u8], suffix: &[u8], parts: &[&[u8]], out: &mut Vec<u8>) {
         append(&[suffix, &[0; TAG]], out);
         let start = out.len();
         append(parts, out);
-        let tag = secretbox::seal(&self.0, &nonce(prefix, suffix), &mut out[start..]);
+        let (mut tag, nonce) = ([0; TAG], nonce(prefix, suffix));
+        crypto_box_detached_afternm_inplace(&mut out[start..], &mut tag, &nonce, &self.0);
         out[start - TAG..start].copy_from_slice(&tag);
     }
 }
@@ -93,39 +89,4 @@ fn nonce(prefix: &[u8], suffix: &[u8]) -> [u8; 24] {
     nonce[..prefix.len()].copy_from_slice(prefix);
     nonce[prefix.len()..].copy_from_slice(suffix);
     nonce
-}
-
-#[cfg(not(feature = "curve-simd"))]
-mod secretbox {
-    use crypto_secretbox::{AeadInPlace, KeyInit, XSalsa20Poly1305};
-
-    pub(super) fn seal(key: &[u8; 32], nonce: &[u8; 24], data: &mut [u8]) -> [u8; 16] {
-        XSalsa20Poly1305::new(key.into())
-            .encrypt_in_place_detached(nonce.into(), &[], data)
-            .expect("only associated data is refused")
-            .into()
-    }
-
-    pub(super) fn open(key: &[u8; 32], nonce: &[u8; 24], data: &mut [u8], tag: &[u8; 16]) -> bool {
-        XSalsa20Poly1305::new(key.into())
-            .decrypt_in_place_detached(nonce.into(), &[], data, tag.into())
-            .is_ok()
-    }
-}
-
-#[cfg(feature = "curve-simd")]
-mod secretbox {
-    use dryoc::classic::crypto_box::{
-        crypto_box_detached_afternm_inplace, crypto_box_open_detached_afternm_inplace,
-    };
-
-    pub(super) fn seal(key: &[u8; 32], nonce: &[u8; 24], data: &mut [u8]) -> [u8; 16] {
-        let mut tag = [0; 16];
-        crypto_box_detached_afternm_inplace(data, &mut tag, nonce, key);
-        tag
-    }
-
-    pub(super) fn open(key: &[u8; 32], nonce: &[u8; 24], data: &mut [u8], tag: &[u8; 16]) -> bool {
-        crypto_box_open_detached_afternm_inplace(data, tag, nonce, key).is_ok()
-    }
 }

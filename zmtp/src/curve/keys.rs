@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use curve25519_dalek::MontgomeryPoint;
+use dryoc::classic::crypto_core::crypto_scalarmult_base;
 use zeroize::Zeroizing;
 
 const TEXT_LENGTH: usize = 40;
@@ -82,7 +82,8 @@ impl SecretKey {
 
 impl From<&[u8; 32]> for SecretKey {
     fn from(bytes: &[u8; 32]) -> Self {
-        let public = PublicKey(MontgomeryPoint::mul_base_clamped(*bytes).0);
+        let mut public = PublicKey([0; 32]);
+        crypto_scalarmult_base(&mut public.0, bytes);
         Self { secret: Box::new(Zeroizing::new(*bytes)), public }
     }
 }

@@ -39,4 +39,6 @@ const HELLO_DATA: usize = 194;
 const WELCOME_DATA: usize = 160;
 
 #[cfg(test)]
+mod known_answers;
+#[cfg(test)]
 mod tests;

@@ -22,7 +22,7 @@ pub fn parse(url: &str) -> Result<(String, Fields)> {
         "zeromq" | "zmq" if rest.contains("://") => fields.insert("url", rest)?,
         "zeromq" | "zmq" => fields.insert("url", format!("tcp://{rest}"))?,
         "file" => fields.insert("path", decode(rest)?)?,
-        "tcp" | "ipc" => bail!("put zeromq:// in front, as in zeromq://{scheme}://..."),
+        "tcp" | "ipc" | "shm" => bail!("put zeromq:// in front, as in zeromq://{scheme}://..."),
         _ => return Ok((scheme, fields)),
     }
     for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {

@@ -55,7 +55,9 @@ impl Socket {
             }?;
         }
         let mut message = self.staged.take().unwrap_or_default();
-        if frame.is_lent() {
+        if let Some(copy) = self.engine.shared_copy(frame.as_ref()) {
+            message.push(copy);
+        } else if frame.is_lent() {
             let mut frames = message.into_frames();
             frames.push(frame.into_frame());
             message = raw::by_reference(frames);
@@ -90,8 +92,16 @@ impl Socket {
         }
     }
 
+    /// Sends a message that another socket received.
     #[inline(always)]
-    pub fn try_send(&mut self, message: &Message) -> Result<()> {
+    pub fn try_forward(&mut self, message: &mut Message) -> Result<()> {
+        self.check_turn()?;
+        self.engine.share_frames(message);
+        self.try_send(message)
+    }
+
+    #[inline(always)]
+    fn try_send(&mut self, message: &Message) -> Result<()> {
         if let Err(refusal) = self.engine.try_send(message) {
             return self.judge(Err(refusal));
         }

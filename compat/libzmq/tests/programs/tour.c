@@ -1,5 +1,6 @@
 /* Uses each part of the library that holds memory or threads, and frees everything, for valgrind. */
 #include <assert.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zmq.h>
@@ -74,10 +75,39 @@ static void converse(const char *address, int authenticated) {
     assert(zmq_ctx_term(context) == 0);
 }
 
+static int is_shared(const void *data) {
+    FILE *maps = fopen("/proc/self/maps", "r");
+    unsigned long start, end, found = 0;
+    for (char line[512]; fgets(line, sizeof line, maps);)
+        if (strstr(line, "memfd:zestmq") && sscanf(line, "%lx-%lx", &start, &end) == 2)
+            found |= start <= (unsigned long)data && (unsigned long)data < end;
+    return fclose(maps), found;
+}
+
+/* libzmq lets a program write to what it received. No other frame may change for that. */
+static void write_to_shared_frames(void) {
+    static char body[1 << 20], endpoint[256];
+    void *context = zmq_ctx_new(), *push = zmq_socket(context, ZMQ_PUSH), *pull = zmq_socket(context, ZMQ_PULL);
+    assert(zmq_bind(push, "shm://*") == 0);
+    assert(zmq_getsockopt(push, ZMQ_LAST_ENDPOINT, endpoint, &(size_t){sizeof endpoint}) == 0);
+    assert(zmq_connect(pull, endpoint) == 0 && zmq_send(push, "", 0, 0) == 0 && zmq_recv(pull, NULL, 0, 0) == 0);
+    for (int round = 1; round <= 20; round++) {
+        zmq_msg_t frame;
+        assert(zmq_send(push, memset(body, round, sizeof body), sizeof body, 0) == sizeof body);
+        assert(zmq_msg_init(&frame) == 0 && zmq_msg_recv(&frame, pull, 0) == sizeof body);
+        assert(is_shared(zmq_msg_data(&frame)) && memcmp(zmq_msg_data(&frame), body, sizeof body) == 0);
+        memset(zmq_msg_data(&frame), 0, sizeof body);
+        assert(zmq_msg_close(&frame) == 0);
+    }
+    assert(zmq_close(push) == 0 && zmq_close(pull) == 0 && zmq_ctx_term(context) == 0);
+}
+
 int main(void) {
     assert(zmq_has("zestmq"));
     converse("inproc://tour", 0);
     converse("ipc://*", 0);
+    converse("shm://*", 0);
+    write_to_shared_frames();
     converse("tcp://127.0.0.1:*", 0);
     converse("tcp://127.0.0.1:*", 1);
 }

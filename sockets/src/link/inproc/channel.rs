@@ -1,7 +1,8 @@
 //! One inproc connection.
 //!
 //! A channel is to its two pipes what a connection is to one, but it has no task: waking it moves
-//! messages there and then, on the waker's thread. It holds one socket's lock at a time.
+//! messages there and then, on the waker's thread. It holds one socket's lock at a time. Unlike a flush,
+//! a wake-up leaves messages with their sender if the receiver is going to fetch them.
 
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
@@ -11,7 +12,7 @@ use crate::event::Subject;
 use crate::link::{Outcome, Owner};
 use crate::load::{Load, Mark};
 use crate::peer::Profile;
-use crate::pipes::{Effects, Flush, Flushed, Origin};
+use crate::pipes::{Demand, Effects, Flush, Flushed, Origin};
 use crate::queue::Queue;
 use crate::{Address, Cause, EventKind, PeerId, ProtocolError, lock};
 
@@ -84,9 +85,10 @@ impl End {
 }
 
 /// Takes from an outbox as much as the other side has room for. Returns whether more is left.
-fn collect(state: &mut State, id: PeerId, room: Mark, messages: &mut Queue) -> bool {
+fn collect(state: &mut State, id: PeerId, demand: Demand, messages: &mut Queue) -> bool {
+    let (room, is_deferred) = (demand.room, state.pipes.may_defer(id, demand));
     let fitting = |outbox: &Queue| match room.messages.min(room.wire) {
-        0 => Load::default(),
+        most if most == 0 || is_deferred => Load::default(),
         _ => outbox.measure(|load| {
             load.messages <= room.messages && (load.wire <= room.wire || load.messages == 1)
         }),
@@ -95,7 +97,7 @@ fn collect(state: &mut State, id: PeerId, room: Mark, messages: &mut Queue) -> b
     if !state.pipes.take_output(id, &mut batch, messages, fitting) {
         return false;
     }
-    let is_left = !state.pipes[id].outbox.is_empty();
+    let is_left = !is_deferred && !state.pipes[id].outbox.is_empty();
     let is_stalled = is_left && batch.is_empty();
     state.wrote(id, batch.load(), if is_stalled { Flushed::Stalled } else { Flushed::Everything });
     messages.append(&mut batch);
@@ -174,22 +176,27 @@ impl Channel {
     }
 
     /// Moves what fits in both directions. Returns whether to go on, or `None` to hang up.
-    fn exchange(ends: [&End; 2], waker: &Waker, effects: &mut Effects) -> Option<bool> {
+    fn exchange(
+        ends: [&End; 2],
+        may_defer: bool,
+        waker: &Waker,
+        effects: &mut Effects,
+    ) -> Option<bool> {
         let look = |state: &mut State, id| {
             state.orders(id, waker).filter(|_| !state.pipes[id].is_closed())?;
-            Some(state.pipes.inbox_room(id))
+            Some(state.pipes.demand(id, may_defer))
         };
         let [near, far] = ends;
         let (mut outward, mut inward) = (Queue::default(), Queue::default());
-        let far_room = far.with(effects, look)?;
-        let (near_room, mut is_left) = near.with(effects, |state, id| {
-            Some((look(state, id)?, collect(state, id, far_room, &mut outward)))
+        let far_demand = far.with(effects, look)?;
+        let (near_demand, mut is_left) = near.with(effects, |state, id| {
+            Some((look(state, id)?, collect(state, id, far_demand, &mut outward)))
         })?;
         far.with(effects, |state, id| {
             if !outward.is_empty() {
                 state.deliver(id, &mut outward);
             }
-            is_left |= collect(state, id, near_room, &mut inward);
+            is_left |= collect(state, id, near_demand, &mut inward);
         });
         if !inward.is_empty() {
             near.with(effects, |state, id| state.deliver(id, &mut inward));
@@ -208,7 +215,8 @@ impl Channel {
         for (from, to) in [(&self.dialler, &*binder), (binder, &self.dialler)] {
             if to.with(effects, |state, id| state.pipes[id].is_connected()) {
                 let mut messages = Queue::default();
-                from.with(effects, |state, id| collect(state, id, Mark::UNLIMITED, &mut messages));
+                let all = Demand { room: Mark::UNLIMITED, will_fetch: false };
+                from.with(effects, |state, id| collect(state, id, all, &mut messages));
                 to.with(effects, |state, id| state.deliver(id, &mut messages));
             }
         }
@@ -225,14 +233,13 @@ impl Channel {
         effects.wake(task);
         *phase = Phase::Ended(Some(Outcome { was_ready: true, cause }));
     }
-}
 
-impl Flush for Channel {
-    fn flush(self: Arc<Self>) -> bool {
+    /// Returns whether that may have woken a task.
+    fn move_messages(self: Arc<Self>, may_defer: bool) -> bool {
         let waker = Waker::from(Arc::clone(&self));
         self.with_phase(|phase, effects| {
             while let Phase::Open(binder, _) = phase {
-                match Self::exchange([&self.dialler, binder], &waker, effects) {
+                match Self::exchange([&self.dialler, binder], may_defer, &waker, effects) {
                     Some(true) => {}
                     Some(false) => break,
                     None => self.hang_up(phase, effects),
@@ -242,8 +249,14 @@ impl Flush for Channel {
     }
 }
 
+impl Flush for Channel {
+    fn flush(self: Arc<Self>) -> bool {
+        self.move_messages(false)
+    }
+}
+
 impl Wake for Channel {
     fn wake(self: Arc<Self>) {
-        self.flush();
+        self.move_messages(true);
     }
 }

@@ -1,0 +1,220 @@
+//! The sender's side: segments, divided into slots of one size.
+//!
+//! A slot is free when only the pool refers to it, so giving one back takes no lock.
+
+use std::io;
+use std::ops::{Deref, DerefMut, Range};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags, fallocate, fcntl_add_seals, memfd_create};
+use rustix::mm::{MapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
+
+use crate::mapping::Mapping;
+use crate::{GRAIN, LARGEST_SEGMENT, MOST_SEGMENTS};
+
+/// The least and the most that small slots are made at a time.
+const SEGMENT_SIZES: (usize, usize) = (4 << 20, 64 << 20);
+
+/// One memfd, and its maker's mapping.
+#[derive(Debug)]
+pub struct Segment {
+    file: Arc<OwnedFd>,
+    mapping: Mapping,
+}
+
+impl Segment {
+    fn new(len: usize) -> io::Result<Self> {
+        // Going past that limit would raise SIGXFSZ.
+        if getrlimit(Resource::Fsize).current.is_some_and(|most| len as u64 > most) {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let file = memfd_create("zestmq", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        // A want of memory is an error now, where later it would be a signal.
+        fallocate(&file, FallocateFlags::empty(), 0, len as u64)?;
+        let (access, flags) =
+            (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::POPULATE);
+        let mapping = Mapping::new(&file, 0..len, access, flags)?;
+        let seals = SealFlags::SHRINK | SealFlags::GROW | SealFlags::FUTURE_WRITE | SealFlags::SEAL;
+        fcntl_add_seals(&file, seals)?;
+        Ok(Self { file: file.into(), mapping })
+    }
+
+    /// What a receiver opens. Nobody can write through it.
+    pub fn descriptor(&self) -> &Arc<OwnedFd> {
+        &self.file
+    }
+}
+
+#[derive(Debug)]
+struct Slot {
+    segment: Arc<Segment>,
+    start: usize,
+    /// Its buffer has become a frame, so it may have many readers and has no writer.
+    is_frozen: AtomicBool,
+    is_retired: AtomicBool,
+}
+
+/// The slots of one segment.
+#[derive(Debug)]
+struct Slots {
+    size: usize,
+    slots: Vec<Arc<Slot>>,
+}
+
+impl Slots {
+    fn addresses(&self) -> Range<usize> {
+        self.slots[0].segment.mapping.addresses()
+    }
+
+    fn is_idle(&self) -> bool {
+        self.slots.iter().all(|slot| Arc::strong_count(slot) == 1)
+    }
+
+    fn has_retired(&self) -> bool {
+        self.slots.iter().any(|slot| slot.is_retired.load(Ordering::Relaxed))
+    }
+
+    /// The first that is free, which is the likeliest to be in cache.
+    fn take(&mut self, len: usize) -> Option<Buffer> {
+        self.slots.iter_mut().find_map(|slot| {
+            let free = Arc::get_mut(slot).filter(|it| !it.is_retired.load(Ordering::Relaxed))?;
+            *free.is_frozen.get_mut() = false;
+            Some(Buffer { range: slot.start..slot.start + len, slot: Arc::clone(slot) })
+        })
+    }
+}
+
+/// Shared memory that is made as it is needed, and reused.
+#[derive(Debug, Default)]
+pub struct Pool(Vec<Slots>);
+
+impl Pool {
+    /// A buffer, unless that would take the pool past `limit` bytes.
+    pub fn allocate(&mut self, len: usize, limit: usize) -> io::Result<Option<Buffer>> {
+        if !(1..=LARGEST_SEGMENT.min(limit)).contains(&len) || !self.shrink_to(limit, MOST_SEGMENTS)
+        {
+            return Ok(None);
+        }
+        // Four sizes to each doubling, so that frames of varying size share slots and waste little.
+        let size = len.next_multiple_of(GRAIN.max((1 << len.ilog2()) / 4));
+        let mut of_its_size = self.0.iter_mut().filter(|slots| slots.size == size);
+        if let Some(buffer) = of_its_size.find_map(|slots| slots.take(len)) {
+            return Ok(Some(buffer));
+        }
+        self.0.retain(|slots| !(slots.has_retired() && slots.is_idle()));
+        if size > limit || !self.shrink_to(limit - size, MOST_SEGMENTS - 1) {
+            return Ok(None);
+        }
+        let usual = (limit / (MOST_SEGMENTS / 2)).clamp(SEGMENT_SIZES.0, SEGMENT_SIZES.1);
+        let count = (usual.min(limit - self.len()) / size).max(1);
+        let segment = Arc::new(Segment::new(count * size)?);
+        let slot = |index| {
+            let (is_frozen, is_retired) = Default::default();
+            Arc::new(Slot {
+                segment: Arc::clone(&segment),
+                start: index * size,
+                is_frozen,
+                is_retired,
+            })
+        };
+        self.0.push(Slots { size, slots: (0..count).map(slot).collect() });
+        Ok(self.0.last_mut().and_then(|slots| slots.take(len)))
+    }
+
+    fn len(&self) -> usize {
+        self.0.iter().map(|slots| slots.addresses().len()).sum()
+    }
+
+    /// Drops idle segments until it is within these limits. Returns false if it cannot be.
+    fn shrink_to(&mut self, bytes: usize, segments: usize) -> bool {
+        while self.len() > bytes || self.0.len() > segments {
+            let Some(idle) = self.0.iter().position(Slots::is_idle) else { return false };
+            self.0.remove(idle);
+        }
+        true
+    }
+
+    fn slots_of(&self, bytes: &[u8]) -> Option<&Slots> {
+        self.0.iter().find(|slots| slots.addresses().contains(&bytes.as_ptr().addr()))
+    }
+
+    /// Whether `bytes` are in one of its buffers or frames.
+    pub fn contains(&self, bytes: &[u8]) -> bool {
+        self.slots_of(bytes).is_some()
+    }
+
+    /// `bytes` as a frame, if they are part of one of its frames.
+    pub fn find(&self, bytes: &[u8]) -> Option<Frame> {
+        let slots = self.slots_of(bytes)?;
+        let start = bytes.as_ptr().addr() - slots.addresses().start;
+        let (slot, range) = (&slots.slots[start / slots.size], start..start + bytes.len());
+        let is_frame =
+            slot.is_frozen.load(Ordering::Acquire) && range.end <= slot.start + slots.size;
+        is_frame.then(|| Frame { slot: Arc::clone(slot), range })
+    }
+}
+
+/// Shared memory that is being filled. It starts with whatever its slot last held.
+#[derive(Debug)]
+pub struct Buffer {
+    slot: Arc<Slot>,
+    range: Range<usize>,
+}
+
+impl Buffer {
+    /// Ends the writing.
+    pub fn freeze(self) -> Frame {
+        self.slot.is_frozen.store(true, Ordering::Release);
+        Frame { slot: self.slot, range: self.range }
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: only this buffer writes to its slot.
+        unsafe { self.slot.segment.mapping.bytes(self.range.clone()) }
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: the slot was free when it was taken, and no frame refers to it until it is frozen.
+        unsafe { self.slot.segment.mapping.bytes_mut(self.range.clone()) }
+    }
+}
+
+/// Shared memory that does not change while this lives.
+#[derive(Debug)]
+pub struct Frame {
+    slot: Arc<Slot>,
+    range: Range<usize>,
+}
+
+impl Frame {
+    /// The segment that it is in.
+    pub fn segment(&self) -> &Arc<Segment> {
+        &self.slot.segment
+    }
+
+    /// Where it starts in that.
+    pub fn offset(&self) -> usize {
+        self.range.start
+    }
+
+    /// Has its slot never be written again, since a receiver may have it and can no longer say.
+    pub fn retire(self) {
+        self.slot.is_retired.store(true, Ordering::Relaxed);
+    }
+}
+
+impl AsRef<[u8]> for Frame {
+    fn as_ref(&self) -> &[u8] {
+        // SAFETY: the slot is frozen, and is not free while this refers to it.
+        unsafe { self.slot.segment.mapping.bytes(self.range.clone()) }
+    }
+}

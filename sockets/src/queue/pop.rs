@@ -1,0 +1,93 @@
+//! Cutting messages off the front of a queue. The commonest shapes come first, and cost least.
+
+use std::mem;
+
+use zestmq_zmtp::Header;
+
+use super::{Queue, frame_load};
+use crate::Message;
+use crate::load::Load;
+use crate::message::{Content, Packed};
+use crate::tuning::PACKED_SIZES;
+
+impl Queue {
+    /// Removes the first message. Shared frames move into it, so none is dropped here.
+    pub fn pop(&mut self) -> Option<Message> {
+        self.pop_any().map(Message::with_content)
+    }
+
+    #[inline(always)]
+    pub fn pop_content(&mut self) -> Option<Box<Content>> {
+        match self.pop_small() {
+            None => self.pop_any(),
+            small => small,
+        }
+    }
+
+    /// Only the commonest case: one small frame in the middle of a piece.
+    #[inline(always)]
+    pub fn pop_small(&mut self) -> Option<Box<Content>> {
+        if let &[0, size, ref rest @ ..] = self.bytes.front()
+            && let Some((padded, [_, ..])) = rest.split_first_chunk()
+            && usize::from(size) <= PACKED_SIZES[0]
+        {
+            let mut content = Content::reuse(0)?;
+            content.packed.set_tiny(padded, size.into());
+            self.consume_lone(2, size.into());
+            return Some(content);
+        }
+        self.pop_lone()
+    }
+
+    #[inline(always)]
+    fn consume_lone(&mut self, header_len: usize, size: usize) {
+        self.bytes.advance_within(header_len + size);
+        self.load -= frame_load(header_len, size, false);
+    }
+
+    #[inline(never)]
+    fn pop_lone(&mut self) -> Option<Box<Content>> {
+        let front = self.bytes.front();
+        let (Header { more: false, size, .. }, start) = Header::parse(front)? else { return None };
+        let (size, rest) = (size as usize, &front[start..]);
+        let mut content = Content::reuse(Packed::class_for(size).filter(|_| size < rest.len())?)?;
+        content.packed.set_lone(&rest[..size]);
+        self.consume_lone(start, size);
+        Some(content)
+    }
+
+    #[inline(always)]
+    pub fn pop_any(&mut self) -> Option<Box<Content>> {
+        let mut content = (!self.is_empty()).then(|| Content::obtain(0))?;
+        match content.packed.fill_tiny(self.bytes.front()) {
+            Some(wire) => self.consume(&content.packed, wire),
+            None => content = self.pop_larger(content),
+        }
+        Some(content)
+    }
+
+    #[inline(always)]
+    fn consume(&mut self, message: &Packed, wire: usize) {
+        self.load -= Load { messages: 1, payload: message.byte_len(), wire };
+        self.bytes.advance(wire);
+    }
+
+    #[inline(never)]
+    fn pop_larger(&mut self, mut content: Box<Content>) -> Box<Content> {
+        if let Some(class) = Packed::class_of(self.bytes.front()) {
+            mem::replace(&mut content, Content::obtain(class)).recycle();
+            let wire = content.packed.fill(self.bytes.front());
+            self.consume(&content.packed, wire);
+            return content;
+        }
+        while let Some((header, header_len)) = Header::parse(self.bytes.front()) {
+            self.bytes.advance(header_len);
+            content.shared.push_back(self.bytes.take(header.size as usize));
+            self.load -= frame_load(header_len, header.size as usize, header.more);
+            if !header.more {
+                break;
+            }
+        }
+        content
+    }
+}

@@ -1,0 +1,64 @@
+//! Those who cannot share memory get the same frames through the socket.
+
+use zestmq::security::{AllowAny, SecretKey, Security};
+use zestmq::{Dealer, Options, Pub, Pull, Push, Sub};
+use zestmq_tests::libzmq::Libzmq;
+use zestmq_tests::{Place, both_flavours};
+
+use crate::{MIB, filled, home, join};
+
+both_flavours!(
+    one_publisher_serves_libzmq_ipc_and_shm,
+    an_shm_dialler_reaches_libzmq,
+    sealed_frames_take_the_socket,
+);
+
+fn as_ipc(place: &Place) -> String {
+    place.endpoint().replace("shm://", "ipc://")
+}
+
+async fn one_publisher_serves_libzmq_ipc_and_shm() {
+    let (publisher, sharing, plain, place) = (Pub::new(), Sub::new(), Sub::new(), Place::shm());
+    publisher.bind(&place).await.unwrap();
+    let theirs = Libzmq::start().socket("SUB").await;
+    theirs.set("SUBSCRIBE", "").await;
+    theirs.connect(as_ipc(&place)).await;
+    for (subscriber, endpoint) in [(&sharing, place.to_string()), (&plain, as_ipc(&place))] {
+        subscriber.subscribe("").unwrap();
+        subscriber.connect(endpoint).unwrap();
+    }
+    publisher.wait_for_subscribers("", 3).await.unwrap();
+    for number in 0..5 {
+        let body = filled(number, MIB);
+        publisher.send(&body).await.unwrap();
+        assert!(theirs.recv().await == [&body[..]]);
+        for (subscriber, shares) in [(&sharing, true), (&plain, false)] {
+            let message = subscriber.recv().await.unwrap();
+            assert!(message[0] == body && home(&message[0]).is_some() == shares);
+        }
+    }
+}
+
+async fn an_shm_dialler_reaches_libzmq() {
+    let (ours, theirs, place) =
+        (Dealer::new(), Libzmq::start().socket("DEALER").await, Place::shm());
+    theirs.bind(as_ipc(&place)).await;
+    ours.connect(&place).unwrap();
+    ours.wait_for_peers(1).await.unwrap();
+    ours.send(filled(1, MIB)).await.unwrap();
+    theirs.send(theirs.recv().await).await;
+    assert!(ours.recv().await.unwrap()[0] == filled(1, MIB));
+}
+
+async fn sealed_frames_take_the_socket() {
+    let key = SecretKey::generate();
+    let client = Security::curve_client(key.public_key(), SecretKey::generate());
+    let push = Push::with_options(Options::default().security(client));
+    let pull =
+        Pull::with_options(Options::default().security(Security::curve_server(key, AllowAny)));
+    let _place = join(&pull, &push).await;
+    assert_eq!(home(&push.loan(MIB)), None);
+    push.send(filled(1, MIB)).await.unwrap();
+    let message = pull.recv().await.unwrap();
+    assert!(message[0] == filled(1, MIB) && home(&message[0]).is_none());
+}
