@@ -12,7 +12,8 @@ from functools import partial
 from pathlib import Path
 
 from . import Failed, charts, results, table, wording
-from .cells import CELLS, CPU, PEAK, Cell
+from .cell import CPU, PEAK, Cell
+from .cells import CELLS
 from .drivers import DRIVERS, WORK, Driver, build, check_engine, driver_of, is_ours
 from .measure import Effort, measure, origin
 from .results import Entry, Measured, Results

@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from . import wording
-from .cells import CELLS, CPU, HEADLINE, Cell, Metric
+from .cell import CPU, Cell, Metric
+from .cells import CELLS, HEADLINE
 from .drivers import driver_of, is_ours
 from .results import Entry, Results, Spread, in_order
 from .verdicts import advantage
@@ -148,7 +149,7 @@ def write(results: Results, folder: Path) -> None:
             (folder / f"{name}-{theme.name}.svg").unlink(missing_ok=True)
     for name, panels in layout(results).items():
         hardware = dict.fromkeys(results[panel.cell.name].origin.hardware for panel in panels)
-        method = "Two processes on one host. Bars are medians; lines span the runs."
+        method = "One host. Bars are medians; lines span the runs."
         for theme in THEMES:
             (folder / f"{name}-{theme.name}.svg").write_bytes(
                 chart(panels, [method, *hardware], theme)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from . import Failed
-from .cells import Cell
+from .cell import Cell
 
 ROOT = Path(__file__).resolve().parents[2]
 PEERS = ROOT / "benches/peers"
@@ -53,16 +53,24 @@ def rust_peer(label: str, binary: str, crate: str | None) -> Driver:
     return Driver(label, WORK / "peers/release" / binary, (build,), crate)
 
 
-def perf(label: str, target: Path, *words: str) -> Driver:
-    build = cargo(ROOT / "cli", target, *words)
-    return Driver(label, target / "release/zestmq", (build,), is_perf=True)
+def outside(label: str, folder: str) -> Driver:
+    build = cargo(ROOT / "benches" / folder, WORK / "outside")
+    return Driver(label, WORK / "outside/release" / folder, (build,))
 
 
-COMPILE_C: Command = ("cc", "-O2", "-pthread", PEERS / "libzmq.c", "-lzmq", "-o", LIBZMQ_DRIVER)
+C_SOURCES = (PEERS / "libzmq.c", PEERS / "everyday.c")
+COMPILE_C: Command = ("cc", "-O2", "-pthread", *C_SOURCES, "-lzmq", "-o", LIBZMQ_DRIVER)
 
 DRIVERS = {
-    "zestmq": perf("zestmq", ROOT / "target"),
-    "zestmq-simd": perf("zestmq, curve-simd", WORK / "simd", "--features", "curve-simd"),
+    "zestmq": Driver(
+        "zestmq",
+        ROOT / "target/release/zestmq",
+        (cargo(ROOT / "cli", ROOT / "target"),),
+        is_perf=True,
+    ),
+    "zestmq-app": outside("zestmq", "everyday"),
+    "ipc": outside("zestmq over ipc://", "everyday"),
+    "unstalled": outside("zestmq with none stalled", "everyday"),
     "zestmq-work": Driver(
         "zestmq",
         ROOT / "target/release/examples/work",
@@ -83,6 +91,7 @@ DRIVERS = {
     "monocoque": rust_peer("monocoque", "monocoque", "monocoque-rs"),
     "rzmq": rust_peer("rzmq", "rzmq", "rzmq"),
     "bare": rust_peer("bare socket", "bare", None),
+    "iceoryx2": outside("iceoryx2", "iceoryx"),
 }
 
 
@@ -141,8 +150,9 @@ def check_engine(name: str, driver: Driver) -> None:
             raise Failed(f"{name} finds no libzmq.so.5")
         engine = Path(found[1])
     # The engine's log targets are in every build of it, stripped or not.
-    if (b"zestmq::" in engine.read_bytes()) != is_ours(name):
-        raise Failed(f"{name} would run {engine}, which is {'not ' * is_ours(name)}zestmq")
+    is_zestmq = is_ours(name) or driver.label.startswith("zestmq")
+    if (b"zestmq::" in engine.read_bytes()) != is_zestmq:
+        raise Failed(f"{name} would run {engine}, which is {'not ' * is_zestmq}zestmq")
 
 
 def version(name: str, driver: Driver) -> str | None:

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from . import Failed
-from .cells import IDLE_CPU, IDLE_MEMORY, Cell
+from .cell import IDLE_CPU, IDLE_MEMORY, Cell
 from .drivers import Driver
 from .process import started, unused_endpoint
 from .results import Sample

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from . import Failed, idle
-from .cells import Cell
+from .cell import Cell
 from .drivers import ROOT, Driver, call, driver_of, version
 from .results import Entry, Origin, Sample
 from .traffic import ROLES, Traffic

@@ -7,7 +7,8 @@ from pathlib import Path
 from statistics import median
 
 from . import Failed
-from .cells import CELLS, Metric
+from .cell import Metric
+from .cells import CELLS
 
 # One run's figures, by metric key.
 Sample = dict[str, float]

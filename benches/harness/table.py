@@ -2,13 +2,17 @@
 
 import html
 from collections.abc import Iterable, Iterator
+from statistics import quantiles
 
 from . import wording
-from .cells import CELLS, CPU, PEAK, Cell, Metric
+from .cell import CPU, PEAK, Cell, Metric
+from .cells import CELLS
 from .drivers import is_ours
 from .results import Entry, Origin, Results, in_order
 from .verdicts import advantage, judge
 
+RATIOS_NOTE = """\
+How many times better zestmq's median is. In brackets: the middle half of the ratios of single runs."""
 TARGETS_NOTE = """\
 Medians. The ratio after a peer's figure says how many times better zestmq did; below 1 it lost.
 "The best" is the best other library. The bare socket has no library, and shows the limit."""
@@ -67,6 +71,34 @@ def target_rows(results: Results) -> Iterator[list[str]]:
                 yield target_row(CELLS[name], measured.entries, ours, metric)
 
 
+def ratio_text(ours: Entry, peer: Entry, metric: Metric) -> str:
+    """The ratio of the medians, and the middle half of the ratios of runs that took turns."""
+    if not (ratio := advantage(ours, peer, metric)):
+        return ""
+    sign = 1 if metric.higher_is_better else -1
+    pairs = ((a[metric.key], b[metric.key]) for a, b in zip(ours.runs, peer.runs, strict=False))
+    turns = [(mine / theirs) ** sign for mine, theirs in pairs if mine and theirs]
+    if len(turns) < 2:
+        return wording.ratio(ratio)
+    low, _, high = quantiles(turns, method="inclusive")
+    return f"{wording.ratio(ratio)} ({low:.1f}–{high:.1f})"
+
+
+def ratio_rows(results: Results) -> Iterator[list[str]]:
+    for name, measured in results.items():
+        entries, metric = measured.entries, CELLS[name].metrics[0]
+        for ours in filter(is_ours, entries):
+            ratios = {
+                peer: text
+                for peer, entry in entries.items()
+                if not is_ours(peer) and (text := ratio_text(entries[ours], entry, metric))
+            }
+            libzmq = ratios.pop("libzmq", "")
+            others = (f"{wording.label(peer, entries[peer])}: {ratios[peer]}" for peer in ratios)
+            title = escaped(CELLS[name].title)
+            yield [title, median_text(entries[ours], metric), libzmq, escaped("; ".join(others))]
+
+
 def detail_rows(results: Results) -> Iterator[list[str]]:
     for name, measured in results.items():
         metric = CELLS[name].metrics[0]
@@ -105,6 +137,9 @@ def markdown(results: Results) -> str:
     results = in_order(results)
     details = ["Cell", "Driver", "Setting", "Median", "Range", "CPU/message", "Peak memory", "Runs"]
     parts = [
+        "## Ratios",
+        RATIOS_NOTE,
+        table(["Cell", "zestmq", "Over libzmq", "Over others"], ratio_rows(results)),
         "## Targets",
         TARGETS_NOTE,
         table(["Cell", "zestmq", "libzmq", "omq", "Others", "Target"], target_rows(results)),

@@ -7,8 +7,9 @@ import unittest
 from pathlib import Path
 from xml.etree import ElementTree
 
-from . import Failed, results, wording
-from .cells import CELLS, RATE
+from . import Failed, results, table, wording
+from .cell import RATE
+from .cells import CELLS
 from .drivers import ROOT, Driver, check_engine
 from .results import Entry, Measured, Origin
 from .traffic import Traffic
@@ -49,6 +50,11 @@ class Verdicts(unittest.TestCase):
         measured = entries("rate", zestmq=99, libzmq=1, omq=1)
         measured["zestmq"].failures.append("pull exited with 1")
         self.assertEqual(verdicts("fan-in", measured), ["missed", "missed"])
+
+    def test_the_spread_of_a_ratio_compares_runs_that_took_turns(self):
+        ours = Entry("", [{"rate": rate} for rate in (10, 40, 30, 80, 500)])
+        peer = Entry("", [{"rate": rate} for rate in (10, 20, 10, 20, 10)])
+        self.assertEqual(table.ratio_text(ours, peer, RATE), "4.0× (2.0–4.0)")
 
     def test_a_near_miss_is_not_rounded_up_to_the_target(self):
         self.assertEqual(

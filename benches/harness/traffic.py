@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import Failed
-from .cells import CPU, LOST, P50, P99, PEAK, RATE, Cell
+from .cell import CPU, LOST, P50, P99, PEAK, RATE, Cell
 from .drivers import GNU_TIME, Driver
 from .process import Process, started, unused_endpoint
 from .results import Sample
@@ -23,7 +23,10 @@ ROLES = {
     "loss": ("pull", "push", "pull"),
     "tick-recv": ("pull", "push", "pull"),
     "tick-send": ("pull", "push", "push"),
+    "deal": ("push", "pull", "pull"),
+    "proxy": ("pull", "push", "pull"),
     "pub": ("pub", "sub", "sub"),
+    "lossy": ("pub", "sub", "pub"),
     "req": ("rep", "req", "req"),
     "dealer": ("router", "dealer", "dealer"),
 }
@@ -40,7 +43,9 @@ class Traffic:
     timeout: float
 
     def messages(self, count: int) -> int:
-        return count * (self.cell.width if self.cell.pattern in ("push", "pub") else 1)
+        if self.cell.pattern in ("push", "deal", "pub"):
+            return count * self.cell.width
+        return count * (self.cell.options.get("clients") or 1)
 
     def run(self, count: int) -> Sample:
         cell, (binder, dialler, reporter) = self.cell, ROLES[self.cell.pattern]
@@ -48,16 +53,24 @@ class Traffic:
             binder = dialler = reporter = f"{binder}+{dialler}"
         words, environment = self.driver.invocation(cell, self.mode)
         with ExitStack() as stack:
-            endpoint = stack.enter_context(unused_endpoint(cell.transport))
             peaks = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            processes = {}
-            for role in dict.fromkeys((binder, dialler)):
+            processes: dict[str, Process] = {}
+
+            def start(role: str, address: str) -> Process:
                 # A child's peak memory starts at its parent's, so the parent must be small.
                 timed = [GNU_TIME, "--format=%M", f"--output={peaks / role}", *words, role]
-                timed += map(str, (endpoint.address, cell.size, count, cell.width))
+                timed += map(str, (address, cell.size, count, cell.width))
                 processes[role] = stack.enter_context(started(timed, environment))
-                if role == binder:
-                    endpoint.wait_for(processes[binder], self.timeout)
+                return processes[role]
+
+            endpoint = stack.enter_context(unused_endpoint(cell.transport))
+            endpoint.wait_for(start(binder, endpoint.address), self.timeout)
+            if cell.pattern == "proxy":
+                back, endpoint = endpoint, stack.enter_context(unused_endpoint(cell.transport))
+                proxy = start("proxy", f"{endpoint.address},{back.address}")
+                endpoint.wait_for(proxy, self.timeout)
+            if dialler != binder:
+                start(dialler, endpoint.address)
             cpu_seconds, printed = finish(processes, reporter, self.timeout)
             peak_kib = sum(int((peaks / role).read_text()) for role in processes)
 
@@ -72,8 +85,8 @@ class Traffic:
         cell = self.cell
         if cell.pattern == "req":
             return 300
-        messages = cell.options.get("topics") or min(20_000, 2**25 // cell.size)
-        return messages // self.messages(1)
+        messages = max(cell.options.get("topics") or 0, min(20_000, 2**25 // cell.size))
+        return max(2, messages // self.messages(1))
 
     def samples(self, seconds: float) -> Iterator[Sample]:
         """Runs that last about `seconds`, each sized by the one before."""

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from .cells import BEST, Cell, Metric, Target
+from .cell import BEST, Cell, Metric, Target
 from .drivers import driver_of, is_ours
 from .results import Entry
 

@@ -2,7 +2,7 @@
 
 import math
 
-from .cells import BEST, Metric, Target
+from .cell import BEST, Metric, Target
 from .drivers import DRIVERS, driver_of
 from .results import Entry
 

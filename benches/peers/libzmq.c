@@ -2,23 +2,18 @@
  *
  * MODE, to tune it: copy (zmq_send a fresh copy instead of sharing one body); single (one thread
  * serves all sockets); io=THREADS; hwm=N. The workload: curve; topics=N; rate=PER_S;
- * work=MICROSECONDS with age or loss, as in ../work/main.rs. */
+ * work=MICROSECONDS with age or loss, as in ../work/main.rs; or everyday, for everyday.c. */
 #include <pthread.h>
 #include <sched.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <time.h>
-#include <unistd.h>
-#include <zmq.h>
 
-#define CHECK(ok) ((ok) ? (void)0 : (perror(#ok), exit(1)))
+#include "driver.h"
+
 enum { MAX_INLINE = 33, TOPIC_LEN = 8, KEY_LEN = 32, Z85_KEY_LEN = 40, WORKING_SECONDS = 8 };
 
-static void *context;
-static const char *endpoint, *mode;
-static long size, count, width, topics;
+void *context;
+const char *endpoint, *mode;
+long size, count, width, topics;
 static int copy;
 
 /* One socket, the message that it sends or last received, and its progress. */
@@ -36,19 +31,19 @@ static int64_t nanoseconds(clockid_t clock) {
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-static double now(void) { return nanoseconds(CLOCK_MONOTONIC) / 1e9; }
+double now(void) { return nanoseconds(CLOCK_MONOTONIC) / 1e9; }
 
-static int number(const char *key) {
+int number(const char *key) {
     const char *at = strstr(mode, key);
     return at ? atoi(at + strlen(key)) : 0;
 }
 
-static void set(void *socket, int option, int value) {
+void set(void *socket, int option, int value) {
     CHECK(zmq_setsockopt(socket, option, &value, sizeof value) == 0);
 }
 
 /* Both ends must agree on the server's key without talking, and there is nothing to protect. */
-static void use_curve(void *socket, int is_server) {
+void use_curve(void *socket, int is_server) {
     uint8_t known[KEY_LEN];
     char secret[Z85_KEY_LEN + 1], public[Z85_KEY_LEN + 1];
     CHECK(zmq_z85_encode(secret, memset(known, 7, KEY_LEN), KEY_LEN));
@@ -155,7 +150,7 @@ static int ascending(const void *left, const void *right) {
 }
 
 /* The first tenth is warm-up. */
-static void report_latency(double *micros) {
+void report_latency(double *micros) {
     double *kept = micros + count / 10;
     long length = count - count / 10;
     qsort(kept, length, sizeof *kept, ascending);
@@ -332,7 +327,8 @@ int main(int argc, char **argv) {
     if (number("io=")) CHECK(zmq_ctx_set(context, ZMQ_IO_THREADS, number("io=")) == 0);
 
     pthread_t thread;
-    if (second_role) CHECK(pthread_create(&thread, NULL, play, second_role) == 0);
-    play(role);
+    void *(*player)(void *) = strstr(mode, "everyday") ? play_everyday : play;
+    if (second_role) CHECK(pthread_create(&thread, NULL, player, second_role) == 0);
+    player(role);
     fflush(stdout), _exit(0); /* exit() would wait for the other thread's lock on stdin */
 }
