@@ -56,9 +56,9 @@ struct Connection<'a> {
 }
 
 /// Shakes hands, and carries the pipe's messages for as long as the connection lasts.
-pub(super) async fn serve(owner: &Owner, stream: Stream) -> Outcome {
+pub(super) async fn serve(owner: &Owner, stream: Box<Stream>) -> Outcome {
     let (events, subject) = (&owner.core.events, owner.subject().over(&stream));
-    // Boxed, so that a connection does not carry their state for all its life.
+    // The stream, opening and closing are boxed, so that the task does not carry them all its life.
     let mut connection = match Box::pin(Connection::open(owner, stream)).await {
         Ok(connection) => connection,
         Err(cause) => {
@@ -82,7 +82,7 @@ pub(super) async fn serve(owner: &Owner, stream: Stream) -> Outcome {
 }
 
 impl<'a> Connection<'a> {
-    async fn open(owner: &'a Owner, mut stream: Stream) -> Result<Box<Self>, Cause> {
+    async fn open(owner: &'a Owner, mut stream: Box<Stream>) -> Result<Box<Self>, Cause> {
         let Owner { core, id, origin } = owner;
         let agreement = handshake::agree(core, origin, &mut stream);
         let agreement = owner.while_wanted(agreement).await.ok_or(Cause::Closed)??;

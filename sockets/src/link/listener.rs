@@ -57,7 +57,7 @@ async fn accept_all(core: Arc<Core>, origin: Arc<Origin>, slot: Slot) {
         let accept =
             poll_fn(|cx| lock(&slot).as_mut().map_or(Poll::Pending, |l| l.poll_accept(cx)));
         match accept.await {
-            Ok(stream) => welcome(&core, &origin, stream),
+            Ok(stream) => welcome(&core, &origin, stream.into()),
             Err(error) => {
                 core.events.emit(&subject(), EventKind::AcceptFailed(error.into()));
                 tokio::time::sleep(BACKOFF).await;
@@ -66,7 +66,7 @@ async fn accept_all(core: Arc<Core>, origin: Arc<Origin>, slot: Slot) {
     }
 }
 
-fn welcome(core: &Arc<Core>, origin: &Arc<Origin>, stream: Stream) {
+fn welcome(core: &Arc<Core>, origin: &Arc<Origin>, stream: Box<Stream>) {
     if !origin.options.accept_filter.admits(&stream.address) {
         let refusal = io::Error::from(io::ErrorKind::PermissionDenied).into();
         let subject = Subject::new(&origin.endpoint, None).over(&stream);

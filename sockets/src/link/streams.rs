@@ -64,7 +64,7 @@ async fn attempt(owner: &Owner) -> Outcome {
     let dial = Box::pin(async {
         await_backlog(&owner.core, || owner.subject(), EventKind::ConnectFailed).await;
         events.emit(&owner.subject(), EventKind::Connecting);
-        zestmq_transport::dial(&origin.endpoint, &settings(origin)).await
+        zestmq_transport::dial(&origin.endpoint, &settings(origin)).await.map(Box::new)
     });
     match owner.while_wanted(dial).await {
         Some(Ok(stream)) => {
