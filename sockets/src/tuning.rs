@@ -93,6 +93,8 @@ pub const PREFETCHED: usize = KIB;
 pub const LONGEST_PREFETCHING_PUSH: usize = 192;
 /// The spare buffers that the process keeps, because fresh ones page-fault.
 pub const POOL_BYTES: usize = 8 * MIB;
+/// The same for buffers of more than half that, which only frames as large need.
+pub const LARGE_POOL_BYTES: usize = 32 * MIB;
 
 // Reading
 
@@ -107,7 +109,7 @@ pub const LARGE_FRAME: usize = 64 * KIB;
 /// For this many bytes after such a frame reads are short, to find the next before its body comes.
 pub const AFTER_LARGE_FRAME: usize = 16 * KIB;
 /// The most that is set aside for a frame because the peer has sent one as large before.
-pub const MOST_TRUSTED: usize = 4 * MIB;
+pub const MOST_TRUSTED: usize = 16 * MIB;
 /// What a message larger than this must leave for the allocations that cannot fail softly.
 pub const HEADROOM: usize = 32 * MIB;
 /// Under busy polling: how many reads, of what size, come between two turns of the runtime.

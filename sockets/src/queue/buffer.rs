@@ -5,17 +5,17 @@
 use std::collections::{TryReserveError, VecDeque};
 use std::mem;
 use std::ops::{Deref, DerefMut, RangeInclusive};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use bytes::Bytes;
 
 use crate::lock;
 use crate::process::Global;
-use crate::tuning::POOL_BYTES;
+use crate::tuning::{LARGE_POOL_BYTES, POOL_BYTES};
 
-const POOLED: RangeInclusive<usize> = 8 * 1024..=POOL_BYTES / 2;
+const POOLED: RangeInclusive<usize> = 8 * 1024..=LARGE_POOL_BYTES / 2;
 
-static POOL: Global<Mutex<Pool>> = Global::new();
+static POOLS: Global<[Mutex<Pool>; 2]> = Global::new();
 
 #[derive(Default)]
 struct Pool {
@@ -24,12 +24,18 @@ struct Pool {
 }
 
 impl Pool {
+    /// The pool for buffers of this size, and how much it may hold.
+    fn of(capacity: usize) -> (MutexGuard<'static, Self>, usize) {
+        let index = usize::from(capacity > POOL_BYTES / 2);
+        (lock(&POOLS.get()[index]), [POOL_BYTES, LARGE_POOL_BYTES][index])
+    }
+
     /// The most recently used buffer that fits, which is the likeliest to be in cache.
     fn take(capacity: usize) -> Option<Vec<u8>> {
         if !POOLED.contains(&capacity) {
             return None;
         }
-        let mut pool = lock(POOL.get());
+        let (mut pool, _) = Self::of(capacity);
         let fits = |spare: &Vec<u8>| (capacity..=2 * capacity).contains(&spare.capacity());
         let index = pool.spare.iter().rposition(fits)?;
         let buffer = pool.spare.remove(index)?;
@@ -40,10 +46,10 @@ impl Pool {
     fn give(mut buffer: Vec<u8>) {
         buffer.clear();
         let mut evicted = Vec::new();
-        let mut pool = lock(POOL.get());
+        let (mut pool, most) = Self::of(buffer.capacity());
         pool.bytes += buffer.capacity();
         pool.spare.push_back(buffer);
-        while pool.bytes > POOL_BYTES
+        while pool.bytes > most
             && let Some(oldest) = pool.spare.pop_front()
         {
             pool.bytes -= oldest.capacity();
