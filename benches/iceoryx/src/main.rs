@@ -10,7 +10,7 @@ use std::{env, io, thread};
 use iceoryx2::prelude::*;
 
 /// The frames that may wait for one subscriber.
-const QUEUE: usize = 4;
+const QUEUE: usize = 16;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let [_, role, endpoint, size, count, width] = &Vec::from_iter(env::args())[..] else {
