@@ -34,9 +34,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         let publisher = service.publisher_builder().initial_max_slice_len(size).create()?;
         for number in 0..count {
             let mut frame = publisher.loan_slice_uninit(size)?;
-frame.payload_mut().fill(MaybeUninit::new(number as u8));
-// SAFETY: every byte has just been written.
-unsafe { frame.assume_init() }.send()?;
+            frame.payload_mut().fill(MaybeUninit::new(number as u8));
+            // SAFETY: every byte has just been written.
+            unsafe { frame.assume_init() }.send()?;
         }
         io::copy(&mut io::stdin(), &mut io::sink())?;
         return Ok(());
@@ -52,7 +52,7 @@ unsafe { frame.assume_init() }.send()?;
                 }
             };
             assert!(frame[0] == number as u8 && frame[1..] == frame[..size - 1]);
-first.get_or_insert_with(Instant::now);
+            first.get_or_insert_with(Instant::now);
         }
     }
     let (seen, took) = (count * width as u64, first.ok_or("COUNT is 0")?.elapsed());
