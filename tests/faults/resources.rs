@@ -66,6 +66,11 @@ async fn dialling_goes_on_when_descriptors_return() {
     assert_eq!(pull.recv().await.unwrap(), "patient".into());
 }
 
+/// zestmq keeps 32 MiB of spare buffers for frames over 4 MiB. These take the place of any others.
+fn fill_large_pool() {
+    drop([(); 2].map(|()| Push::new().loan(16 * MIB)));
+}
+
 /// A peer subscribes to `topics`, gets a message on the last, and leaves. That may take `most`
 /// bytes meanwhile, and none afterwards. It runs on one thread with a stack of 2 MiB.
 fn check_topics(topics: impl Iterator<Item = Vec<u8>> + Clone + Send + 'static, most: usize) {
@@ -76,6 +81,7 @@ fn check_topics(topics: impl Iterator<Item = Vec<u8>> + Clone + Send + 'static, 
         let last = topics.clone().last().unwrap();
         let requests: Vec<u8> = topics.flat_map(|topic| command("SUBSCRIBE", &topic)).collect();
         let (publisher, endpoint, _): (Pub, _, _) = bound(Options::default()).await;
+        fill_large_pool();
         let start = Usage::now().await;
         let peak = peak_heap(async {
             let mut peer = Wire::connect(&endpoint).await.handshake("SUB").await;
@@ -87,6 +93,7 @@ fn check_topics(topics: impl Iterator<Item = Vec<u8>> + Clone + Send + 'static, 
         });
         let peak = peak.await;
         assert!(peak < most, "{peak} bytes");
+        fill_large_pool();
         start.regained(64 * KIB).await;
         assert_eq!(publisher.topic_count(), 0);
     });
