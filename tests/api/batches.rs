@@ -12,7 +12,6 @@ both_flavours!(
     a_cancelled_send_leaves_what_it_did_not_send,
     a_refused_message_comes_back_and_the_rest_stay,
     a_rep_gets_one_request_at_a_time,
-    a_lossy_batch_lets_a_reader_on_its_thread_keep_up,
 );
 
 async fn batches_keep_their_order_through_small_queues() {
@@ -84,6 +83,8 @@ async fn a_rep_gets_one_request_at_a_time() {
     assert_eq!(rep.recv_many(&mut Vec::new(), 10).await, Ok(1));
 }
 
+/// The wait before a drop goes by the clock, which a busy machine would use up.
+#[tokio::test(start_paused = true)]
 async fn a_lossy_batch_lets_a_reader_on_its_thread_keep_up() {
     let (publisher, subscriber) = (Pub::new(), Sub::new());
     subscriber.subscribe("").unwrap();

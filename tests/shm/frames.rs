@@ -134,7 +134,8 @@ async fn a_loan_that_is_only_borrowed_from_is_copied() {
 
 /// References are small, so without their padding the kernel would take hundreds.
 async fn a_stalled_receiver_holds_back_its_sender() {
-    let (push, pull, _place) = pipeline(Options::default().send_hwm(2).recv_hwm(2)).await;
+    let (push, pull, _place) =
+        pipeline(Options::default().send_hwm(2).recv_hwm(2).send_buffer(100 * KIB)).await;
     let mut sent = 0;
     while push.try_send(filled(sent, MIB)).is_ok() {
         sent += 1;
