@@ -94,19 +94,26 @@ pub struct Pool(Vec<Slots>);
 impl Pool {
     /// A buffer, unless that would take the pool past `limit` bytes.
     pub fn allocate(&mut self, len: usize, limit: usize) -> io::Result<Option<Buffer>> {
-        if !(1..=LARGEST_SEGMENT.min(limit)).contains(&len) || !self.shrink_to(limit, MOST_SEGMENTS)
-        {
+        if !(1..=LARGEST_SEGMENT.min(limit)).contains(&len) || !self.shrink_to(limit) {
             return Ok(None);
         }
         // Four sizes to each doubling, so that frames of varying size share slots and waste little.
         let size = len.next_multiple_of(GRAIN.max((1 << len.ilog2()) / 4));
-        let mut of_its_size = self.0.iter_mut().filter(|slots| slots.size == size);
-        if let Some(buffer) = of_its_size.find_map(|slots| slots.take(len)) {
-            return Ok(Some(buffer));
-        }
-        self.0.retain(|slots| !(slots.has_retired() && slots.is_idle()));
-        if size > limit || !self.shrink_to(limit - size, MOST_SEGMENTS - 1) {
-            return Ok(None);
+        loop {
+            let mut of_its_size = self.0.iter_mut().filter(|slots| slots.size == size);
+            if let Some(buffer) = of_its_size.find_map(|slots| slots.take(len)) {
+                return Ok(Some(buffer));
+            }
+            self.0.retain(|slots| !(slots.has_retired() && slots.is_idle()));
+            if self.len() + size <= limit && self.0.len() < MOST_SEGMENTS {
+                break;
+            }
+            match self.0.iter().position(Slots::is_idle).filter(|_| size <= limit) {
+                // Another thread has only just freed it.
+                Some(idle) if self.0[idle].size == size => {}
+                Some(idle) => drop(self.0.remove(idle)),
+                None => return Ok(None),
+            }
         }
         let usual = (limit / (MOST_SEGMENTS / 2)).clamp(SEGMENT_SIZES.0, SEGMENT_SIZES.1);
         let count = (usual.min(limit - self.len()) / size).max(1);
@@ -128,9 +135,9 @@ impl Pool {
         self.0.iter().map(|slots| slots.addresses().len()).sum()
     }
 
-    /// Drops idle segments until it is within these limits. Returns false if it cannot be.
-    fn shrink_to(&mut self, bytes: usize, segments: usize) -> bool {
-        while self.len() > bytes || self.0.len() > segments {
+    /// Drops idle segments until it is within `bytes`. Returns false if it cannot be.
+    fn shrink_to(&mut self, bytes: usize) -> bool {
+        while self.len() > bytes {
             let Some(idle) = self.0.iter().position(Slots::is_idle) else { return false };
             self.0.remove(idle);
         }
