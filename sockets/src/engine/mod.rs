@@ -23,6 +23,7 @@ use bytes::Bytes;
 pub(crate) use lifecycle::Binding;
 use pace::Pace;
 use send::SizeLimits;
+pub(crate) use send::pending_if_full;
 pub(crate) use timeslice::yield_to_runtime;
 pub(crate) use wait::{Waiter, Waiting};
 

@@ -36,6 +36,17 @@ impl SizeLimits {
     }
 }
 
+/// The outcome of an [`offer`](Core::offer) that was given a waker, as that of a poll.
+#[inline(always)]
+pub(crate) fn pending_if_full(
+    outcome: Result<Delivery, Refusal>,
+) -> Poll<Result<Delivery, Refusal>> {
+    match outcome {
+        Err(Refusal::Full) => Poll::Pending,
+        outcome => Poll::Ready(outcome),
+    }
+}
+
 impl Core {
     /// With a waker, `Full` means that it will be woken to try again.
     #[inline(always)]
@@ -147,10 +158,7 @@ impl Core {
         waiter: &mut Waiter,
         waker: &Waker,
     ) -> Poll<Result<Delivery, Refusal>> {
-        match self.offer(body, waiter, waker) {
-            Err(Refusal::Full) => Poll::Pending,
-            outcome => Poll::Ready(outcome),
-        }
+        pending_if_full(self.offer(body, waiter, waker))
     }
 
     #[inline]

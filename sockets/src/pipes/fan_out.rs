@@ -20,7 +20,7 @@ impl Pipes {
         encoded: &mut Option<Queue>,
     ) {
         if body.bytes() < SHARE_FROM && !self.should_share(&self.slots[id]) {
-            return self.enqueue(id, is_urgent, |outbox| Envelope::None.write(body, outbox));
+            return self.enqueue_body(id, is_urgent, Envelope::None, body);
         }
         let encoded = encoded.get_or_insert_with(|| {
             let mut encoded = Queue::default();

@@ -29,7 +29,7 @@ impl Pipes {
         demand.will_fetch
             && !pipe.conflates
             && !demand.room.is_reached_by(pipe.outbox.load())
-            && !self.send_mark.is_reached_by(pipe.occupied())
+            && self.is_below_hwm(pipe)
     }
 
     /// Has an inproc pipe move whatever waits to be fetched, in either direction.

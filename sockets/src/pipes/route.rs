@@ -101,16 +101,27 @@ impl Pipes {
             [id] if !self.needs_care(id) => {
                 // Not for a fan-out, whose many long writes would keep the thread from other tasks.
                 let is_urgent = is_urgent || self.slots[id].outbox.load().wire >= WRITE_FROM;
-                self.enqueue(
-                    id,
-                    is_urgent,
-                    #[inline(always)]
-                    |outbox| route.envelope.write(body, outbox),
-                );
+                self.enqueue_body(id, is_urgent, route.envelope, body);
                 Ok(Delivery::new(1, 0))
             }
             _ => self.send_to_all(Route { is_urgent, ..route }, body, occasion),
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn enqueue_body(
+        &mut self,
+        id: PeerId,
+        is_urgent: bool,
+        envelope: Envelope<'_>,
+        body: Body<'_>,
+    ) {
+        self.enqueue(
+            id,
+            is_urgent,
+            #[inline(always)]
+            |outbox| envelope.write(body, outbox),
+        );
     }
 
     #[inline(always)]
@@ -132,12 +143,7 @@ impl Pipes {
             return self.send_with_care(route, body, occasion);
         }
         for &id in peers {
-            self.enqueue(
-                id,
-                route.is_urgent,
-                #[inline(always)]
-                |outbox| route.envelope.write(body, outbox),
-            );
+            self.enqueue_body(id, route.is_urgent, route.envelope, body);
         }
         Ok(Delivery::new(peers.len(), 0))
     }
@@ -174,7 +180,7 @@ impl Pipes {
             if may_share {
                 self.enqueue_one_of_many(id, body, route.is_urgent, &mut encoded);
             } else {
-                self.enqueue(id, route.is_urgent, |outbox| route.envelope.write(body, outbox));
+                self.enqueue_body(id, route.is_urgent, route.envelope, body);
             }
         }
         Ok(Delivery::new(peers.len() - missed, missed))

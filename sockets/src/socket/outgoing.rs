@@ -3,7 +3,7 @@
 use std::mem::{self, ManuallyDrop};
 use std::task::{Poll, Waker};
 
-use crate::engine::{Core, Waiter};
+use crate::engine::{Core, Waiter, pending_if_full};
 use crate::pipes::{Body, Refusal, Slices};
 use crate::{Delivery, IntoMessage, Message, SendError};
 
@@ -64,10 +64,7 @@ impl<M: IntoMessage> Outgoing<M> {
         waiter: &mut Waiter,
         waker: &Waker,
     ) -> Poll<Result<Delivery, Refusal>> {
-        match self.offer(core, waiter, waker) {
-            Err(Refusal::Full) => Poll::Pending,
-            outcome => Poll::Ready(outcome),
-        }
+        pending_if_full(self.offer(core, waiter, waker))
     }
 
     pub fn take_message(&mut self) -> Message {
