@@ -70,6 +70,7 @@ DRIVERS = {
     ),
     "zestmq-app": outside("zestmq", "everyday"),
     "ipc": outside("zestmq over ipc://", "everyday"),
+    "sockets": outside("zestmq's plain sockets", "everyday"),
     "unstalled": outside("zestmq with none stalled", "everyday"),
     "zestmq-work": Driver(
         "zestmq",

@@ -46,6 +46,14 @@ def shared(name: str, title: str, factor: float, size: int, width: int, mode: st
     )
 
 
+def calls(name: str, title: str, target: Target, pattern: Pattern, width: int, mode: str) -> Cell:
+    settings = {"zestmq-app": mode, "sockets": ""}
+    return Cell(f"rpc:{name}", title, "patterns", pattern, settings, (target,), 200, width=width)
+
+
+MOST_OF_THE_RATE = Target(0.7, "sockets", wording="70% of DEALER/ROUTER")
+NEAR_THE_ROUND_TRIP = Target(1 / 1.15, "sockets", wording="within 15% of REQ/REP")
+
 CELLS = [
     cell("64", "PUSH/PULL 64 B", 6, size=64),
     cell("200", "PUSH/PULL 200 B", 6),
@@ -76,6 +84,8 @@ CELLS = [
     shared("one", "1 MiB to one receiver", 4, MIB, 1),
     shared("three", "6 MB to three subscribers", 4, 6_000_000, 3),
     shared("loan", "1 MiB to one receiver, on loan", 8, MIB, 1, "shm,loan"),
+    calls("tasks", "200 tasks share a client, 200 B", MOST_OF_THE_RATE, "dealer", 200, "rpc"),
+    calls("lap", "One call's round trip, 200 B", NEAR_THE_ROUND_TRIP, "req", 1, "rpc"),
     Cell(
         "stalled",
         "A lossy PUB's sends beside a stalled SUB, 200 B",

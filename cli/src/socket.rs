@@ -65,30 +65,13 @@ impl AnySocket {
         each!(self, socket => type_of(socket).name())
     }
 
-    /// Binds and connects. From then on it prints every connection event if `is_verbose`, and
-    /// otherwise only the faults that will not pass by themselves.
     pub async fn attach(
         &self,
         binds: &[Endpoint],
         connects: &[Endpoint],
         is_verbose: bool,
     ) -> Result<()> {
-        tokio::spawn(print_events(self.events(), is_verbose));
-        if let Some(local) =
-            binds.iter().chain(connects).find(|it| it.to_string().starts_with("inproc:"))
-        {
-            bail!("{local} cannot reach another process: use tcp://, ipc:// or shm://");
-        }
-        for endpoint in binds {
-            let bound = each!(self, socket => socket.bind(endpoint).await)?;
-            if bound != *endpoint && !is_verbose {
-                console::say(format_args!("{bound}: listening"));
-            }
-        }
-        for endpoint in connects {
-            each!(self, socket => socket.connect(endpoint))?;
-        }
-        Ok(())
+        each!(self, socket => attach(socket, binds, connects, is_verbose).await)
     }
 
     /// Waits for room, if the type does. Only publishers have a `Delivery` to tell of.
@@ -178,10 +161,32 @@ impl AnySocket {
     pub async fn close(&self) {
         each!(self, socket => _ = socket.close().await);
     }
+}
 
-    fn events(&self) -> Events {
-        each!(self, socket => socket.events())
+/// Binds and connects. From then on it prints every connection event if `is_verbose`, and
+/// otherwise only the faults that will not pass by themselves.
+pub async fn attach(
+    socket: &Socket<impl Kind>,
+    binds: &[Endpoint],
+    connects: &[Endpoint],
+    is_verbose: bool,
+) -> Result<()> {
+    tokio::spawn(print_events(socket.events(), is_verbose));
+    if let Some(local) =
+        binds.iter().chain(connects).find(|it| it.to_string().starts_with("inproc:"))
+    {
+        bail!("{local} cannot reach another process: use tcp://, ipc:// or shm://");
     }
+    for endpoint in binds {
+        let bound = socket.bind(endpoint).await?;
+        if bound != *endpoint && !is_verbose {
+            console::say(format_args!("{bound}: listening"));
+        }
+    }
+    for endpoint in connects {
+        socket.connect(endpoint)?;
+    }
+    Ok(())
 }
 
 async fn print_events(mut events: Events, is_verbose: bool) {

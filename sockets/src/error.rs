@@ -191,7 +191,7 @@ macro_rules! into_io_errors {
 pub(crate) use into_io_errors;
 
 impl SendError {
-    fn io_kind(&self) -> ErrorKind {
+    pub(crate) fn io_kind(&self) -> ErrorKind {
         match self {
             Self::Full(_) => ErrorKind::WouldBlock,
             Self::TimedOut(_) => ErrorKind::TimedOut,

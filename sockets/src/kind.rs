@@ -5,8 +5,11 @@
 use crate::pattern::{self, Pattern, Publisher, Subscriber};
 use crate::{Delivery, SocketType};
 
-mod sealed {
-    pub trait Sealed {}
+pub(crate) mod sealed {
+    #[allow(private_interfaces, reason = "nothing outside the crate can name it")]
+    pub trait Sealed {
+        fn definition() -> &'static super::Definition;
+    }
 }
 
 /// A socket type.
@@ -66,7 +69,7 @@ pub(crate) enum Ability {
 pub(crate) struct Definition {
     pub framing: Framing,
     pub new_pattern: fn() -> Box<dyn Pattern>,
-    abilities: &'static [Ability],
+    pub abilities: &'static [Ability],
 }
 
 impl Definition {
@@ -105,7 +108,12 @@ macro_rules! kinds {
             #[doc = concat!("The kind of [`crate::", stringify!($name), "`].")]
             #[derive(Debug)]
             pub struct $name(());
-            impl sealed::Sealed for $name {}
+            #[allow(private_interfaces)]
+            impl sealed::Sealed for $name {
+                fn definition() -> &'static Definition {
+                    Definition::of(SocketType::$name)
+                }
+            }
             impl Kind for $name {
                 const TYPE: SocketType = SocketType::$name;
             }
@@ -133,6 +141,30 @@ kinds! {
     Router = pattern::Router::default(), Sends -> (), [Receives, Routes, Addressable], NeedsAddress;
     Pair = pattern::Pair::default(), Sends -> (), [Receives, Deals, Conflates];
 }
+
+/// Declares a kind that peers know as one of the types above, and that has a pattern and methods of
+/// its own.
+macro_rules! custom_kind {
+    ($(#[$doc:meta])* $name:ident: $type:ident = $pattern:ty, [$($ability:ident),*]) => {
+        $(#[$doc])*
+        #[derive(Debug)]
+        pub struct $name(());
+        impl $crate::kind::Kind for $name {
+            const TYPE: $crate::SocketType = $crate::SocketType::$type;
+        }
+        #[allow(private_interfaces)]
+        impl $crate::kind::sealed::Sealed for $name {
+            fn definition() -> &'static $crate::kind::Definition {
+                &$crate::kind::Definition {
+                    framing: $crate::kind::Framing::Zmtp($crate::SocketType::$type),
+                    new_pattern: || Box::<$pattern>::default(),
+                    abilities: &[$($crate::kind::Ability::$ability),*],
+                }
+            }
+        }
+    };
+}
+pub(crate) use custom_kind;
 
 /// Names each kind of the `Socket` in scope.
 macro_rules! aliases {

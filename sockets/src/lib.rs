@@ -24,6 +24,8 @@
 //! | Request and reply | [`Req`], [`Rep`], [`Dealer`], [`Router`] | Requests wait; replies are dropped, or [wait](Socket::set_mandatory) |
 //! | Exclusive pair | [`Pair`] | `send` waits |
 //!
+//! For many calls at once, or jobs that must outlive their workers, use [`rpc`].
+//!
 //! Each type is a [`Socket`], whose page lists every method. [`Socket::stats`] counts every drop,
 //! and [`Socket::events`] explains every connection. The runtime needs its I/O and time drivers;
 //! programs with no runtime use [`blocking`].
@@ -40,6 +42,7 @@
 
 pub mod blocking;
 pub mod kind;
+pub mod rpc;
 pub mod security;
 
 #[cfg(feature = "raw")]

@@ -6,6 +6,7 @@ use tokio::spawn;
 use zestmq::kind::Receives;
 use zestmq::{Dealer, Message, Proxy, Pull, Push, Router, Socket, Sub, XPub};
 
+use crate::calls;
 use crate::meter::Meter;
 use crate::workload::{ENVELOPE, Workload, flag, number, options};
 
@@ -16,6 +17,10 @@ pub async fn play(role: String, work: &'static Workload) {
         "pull" => pull(work).await,
         "pub" => publish(work).await,
         "sub" => subscribe(work),
+        "router" | "rep" if flag("rpc") => calls::serve(work).await,
+        "dealer" if flag("rpc") => calls::call(work),
+        "rep" => calls::reply(work).await,
+        "req" => calls::time_round_trips(work).await,
         "router" => echo(work).await,
         "dealer" => ask(work),
         "proxy" => forward(work).await,

@@ -1,7 +1,7 @@
 //! `zestmq cat`.
 
 mod args;
-mod notation;
+pub mod notation;
 mod script;
 
 use std::cell::Cell;

@@ -10,5 +10,6 @@ mod formats;
 mod perf;
 mod process;
 mod proxy;
+mod queue;
 mod routes;
 mod shell;

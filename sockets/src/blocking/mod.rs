@@ -35,7 +35,8 @@ use crate::{
     AttachError, CloseReport, Closed, Delivery, Endpoint, Event, IntoFrame, IntoMessage, IoRuntime,
     Message, Options, Proxy, Record, RecvError, RequestError, SendError, link,
 };
-use park::{block, block_for, block_on};
+use park::block;
+pub(crate) use park::{block_for, block_on};
 pub use poll::{Interest, poll};
 
 kind::aliases!();

@@ -50,7 +50,7 @@ impl Parker {
 }
 
 /// Returns `None` if the time ran out, in which case `future` has been cancelled.
-pub(super) fn block_for<T>(limit: Duration, future: impl Future<Output = T>) -> Option<T> {
+pub(crate) fn block_for<T>(limit: Duration, future: impl Future<Output = T>) -> Option<T> {
     block(limit, false, future)
 }
 
@@ -82,6 +82,6 @@ pub(super) fn block<T>(
     }
 }
 
-pub(super) fn block_on<T>(future: impl Future<Output = T>) -> T {
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
     block_for(Duration::MAX, future).expect("an unlimited wait does not time out")
 }

@@ -22,10 +22,16 @@ impl State {
         }
     }
 
+    /// Frees the addresses, and keeps the connections.
+    pub fn stop_listening(&mut self) {
+        mem::take(&mut self.bindings).into_iter().for_each(|binding| self.stop(binding));
+    }
+
     /// Has every operation fail from now on, frees the addresses and closes the pipes.
     fn fail(&mut self, failure: Refusal) -> Vec<PeerId> {
         self.failure = Some(failure);
-        mem::take(&mut self.bindings).into_iter().for_each(|binding| self.stop(binding));
+        self.stop_listening();
+        self.pattern.stopping(&mut self.pipes);
         let ids = self.pipes.ids(|_| true);
         self.close_pipes(&ids, failure != Refusal::Closed);
         self.pipes.wake_for_change();

@@ -1,5 +1,5 @@
-//! The socket's own task. It does the work that patterns put off, ends linger times, and by being
-//! dropped shows that its runtime has shut down.
+//! The socket's own task. It does the work that patterns put off, ends linger times, keeps their
+//! alarms, and by being dropped shows that its runtime has shut down.
 
 use std::future::pending;
 use std::pin::Pin;
@@ -77,8 +77,12 @@ impl Future for Housekeeping {
             // Being woken by its own work would keep the runtime from its timers.
             state.leave(waiter);
             let State { pattern, pipes, .. } = state;
-            while let Some((_, id)) = pipes.first_to_expire().filter(|it| it.0 <= Instant::now()) {
+            let now = Instant::now();
+            while let Some((_, id)) = pipes.first_to_expire().filter(|it| it.0 <= now) {
                 pipes.expire(id);
+            }
+            if pipes.take_alarm(now) {
+                pattern.alarm(pipes, now);
             }
             if pipes.work_on_next(|pipes, id| pattern.work(pipes, id)) {
                 return Next::Yield;
@@ -86,7 +90,7 @@ impl Future for Housekeeping {
                 return Next::End;
             }
             state.watch(waiter, WakeReason::Housekeeping, cx.waker());
-            Next::Sleep(state.pipes.first_to_expire().map(|(end, _)| end))
+            Next::Sleep(state.pipes.next_deadline())
         });
         match next {
             Next::Yield => yield_to_runtime(cx.waker()),

@@ -6,13 +6,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use tokio::runtime::Handle;
+
 use super::{Core, State};
 use crate::kind::Ability;
 use crate::options::or_unlimited;
+use crate::pattern::FailedDial;
 use crate::peer::Profile;
 use crate::pipes::{Flush, Link, Origin, Refusal, Role, Stage};
 use crate::queue::Queue;
-use crate::{AttachError, Cause, DropReason, Endpoint, IoRuntime, Limit, PeerId};
+use crate::{AttachError, Cause, DropReason, Endpoint, IoRuntime, Limit, Options, PeerId};
 
 pub(crate) struct Binding {
     pub origin: Arc<Origin>,
@@ -23,8 +26,8 @@ pub(crate) struct Binding {
 }
 
 impl Core {
-    /// The settings for a bind or a connect. Starts the socket's own task on their runtime.
-    pub fn origin(self: &Arc<Self>, role: Role, endpoint: Endpoint) -> Result<Origin, AttachError> {
+    /// Starts the socket's own task on the runtime that its options name, and returns both.
+    pub fn start_own_task(self: &Arc<Self>) -> Result<(Options, Handle), AttachError> {
         let (options, default_runtime) = self.with(|state| {
             state.check_attach()?;
             Ok::<_, AttachError>((state.pipes.options().clone(), state.default_runtime.clone()))
@@ -33,11 +36,17 @@ impl Core {
         let runtime = if is_default { &default_runtime } else { &options.io_runtime };
         let runtime = runtime.handle().ok_or(AttachError::NoRuntime)?;
         self.start_housekeeping(&runtime)?;
+        if is_default {
+            self.with(|state| state.default_runtime = runtime.clone().into());
+        }
+        Ok((options, runtime))
+    }
+
+    /// The settings for a bind or a connect.
+    pub fn origin(self: &Arc<Self>, role: Role, endpoint: Endpoint) -> Result<Origin, AttachError> {
+        let (options, runtime) = self.start_own_task()?;
         self.with(|state| {
             state.check_attach()?;
-            if is_default {
-                state.default_runtime = runtime.clone().into();
-            }
             Ok(Origin {
                 role,
                 endpoint,
@@ -120,6 +129,13 @@ impl State {
             return Err(Cause::Limit(Limit::Backlog(most)));
         }
         Ok(())
+    }
+
+    pub fn dial_failed(&mut self, id: PeerId, in_handshake: Option<&Cause>) {
+        let failure = FailedDial { in_handshake, is_listening: !self.bindings.is_empty() };
+        if !self.pipes[id].is_closed() {
+            self.pattern.dial_failed(&mut self.pipes, id, failure);
+        }
     }
 
     /// Lends a pipe to a connection that has finished its handshake.

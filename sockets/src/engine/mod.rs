@@ -9,6 +9,7 @@ mod lifecycle;
 mod pace;
 mod recv;
 mod send;
+mod size_limits;
 mod timeslice;
 mod traffic;
 mod wait;
@@ -22,8 +23,8 @@ use bytes::Bytes;
 
 pub(crate) use lifecycle::Binding;
 use pace::Pace;
-use send::SizeLimits;
 pub(crate) use send::pending_if_full;
+use size_limits::SizeLimits;
 pub(crate) use timeslice::yield_to_runtime;
 pub(crate) use wait::{Waiter, Waiting};
 

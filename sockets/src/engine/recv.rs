@@ -122,6 +122,17 @@ impl State {
         })
     }
 
+    /// The caller need not act on it, so the next in line is woken to look too.
+    #[cfg(feature = "tower")]
+    pub fn poll_can_recv(&mut self, waiter: &mut Waiter, waker: &Waker) -> Poll<()> {
+        if self.failure.is_some() || self.pattern.can_recv(&mut self.pipes) {
+            self.cancel(waiter);
+            return Poll::Ready(());
+        }
+        self.pipes.wait_for_message(&mut waiter.ticket, waker);
+        Poll::Pending
+    }
+
     /// Closing discards what is unread. Losing the runtime does not, so that can still be read.
     #[inline]
     pub fn recv(&mut self) -> Taken {

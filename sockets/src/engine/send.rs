@@ -5,36 +5,9 @@ use std::sync::MutexGuard;
 use std::task::{Poll, Waker};
 
 use super::{Core, State, Waiter, Waiting, timeslice, unlock, yield_to_runtime};
-use crate::kind::{Ability, Definition};
-use crate::options::or_unlimited;
-use crate::pipes::{Body, Occasion, Pipe, Refusal, Reservation, WakeReason, WhenFull};
-use crate::{Closed, Delivery, Limit, Message, Options, SendError};
-
-pub(super) struct SizeLimits {
-    least_frames: usize,
-    most_frames: usize,
-    most_bytes: usize,
-}
-
-impl SizeLimits {
-    pub fn new(kind: &Definition, options: &Options) -> Self {
-        Self {
-            least_frames: 1 + usize::from(kind.has(Ability::NeedsAddress)),
-            most_frames: or_unlimited(options.max_frames),
-            most_bytes: or_unlimited(options.max_message_size),
-        }
-    }
-
-    #[inline(always)]
-    fn check(&self, body: Body<'_>) -> Result<(), Refusal> {
-        match body.frames() {
-            frames if frames < self.least_frames => Err(Refusal::Empty),
-            frames @ 2.. if frames > self.most_frames => Err(Refusal::TooManyFrames),
-            _ if body.bytes() > self.most_bytes => Err(Refusal::TooManyBytes),
-            _ => Ok(()),
-        }
-    }
-}
+use crate::pattern::Pattern;
+use crate::pipes::{Body, Occasion, Pipe, Pipes, Refusal, Reservation, Size, WakeReason, WhenFull};
+use crate::{Closed, Delivery};
 
 /// The outcome of an [`offer`](Core::offer) that was given a waker, as that of a poll.
 #[inline(always)]
@@ -44,6 +17,14 @@ pub(crate) fn pending_if_full(
     match outcome {
         Err(Refusal::Full) => Poll::Pending,
         outcome => Poll::Ready(outcome),
+    }
+}
+
+#[inline]
+fn unlock_after_send(state: MutexGuard<'_, State>, is_sent: bool) {
+    let is_computing = is_sent && state.pace.has_computed();
+    if unlock(state) && is_computing {
+        timeslice::release_woken_task();
     }
 }
 
@@ -77,13 +58,14 @@ impl Core {
             waker.into_iter().for_each(timeslice::end_slice);
             return Err(Refusal::Full);
         }
-        let outcome = if waiter.ticket.is_some() || state.size_limits.check(body.into()).is_err() {
-            state.send_in_line(body.into(), waiter, waker.is_some())
-        } else if let Some(delivery) = state.pipes.lanes.outbound.push(body.into()) {
-            return Ok(delivery);
-        } else {
-            state.send(body, waker.is_some())
-        };
+        let outcome =
+            if waiter.ticket.is_some() || state.size_limits.check(body.into().size()).is_err() {
+                state.send_in_line(body.into(), waiter, waker.is_some())
+            } else if let Some(delivery) = state.pipes.lanes.outbound.push(body.into()) {
+                return Ok(delivery);
+            } else {
+                state.send(body, waker.is_some())
+            };
         if outcome.is_ok() && state.pipes.effects.is_empty() {
             return outcome;
         }
@@ -116,15 +98,31 @@ impl Core {
         {
             outcome = Err(Refusal::Full);
         }
-        let is_computing = outcome.is_ok() && state.pace.has_computed();
-        if unlock(state) && is_computing {
-            timeslice::release_woken_task();
-        }
+        unlock_after_send(state, outcome.is_ok());
         if outcome == Err(Refusal::Stalled) {
             waker.into_iter().for_each(yield_to_runtime);
             return Err(Refusal::Full);
         }
         outcome
+    }
+
+    /// A send that neither waits nor yields, for a pattern that needs more than a body to choose its
+    /// route. `send` is told why a message of this size may not go, if so.
+    #[inline]
+    pub fn send_by<P: Pattern, T>(
+        &self,
+        size: Size,
+        send: impl FnOnce(&mut P, &mut Pipes, Result<Occasion, Refusal>) -> T,
+    ) -> T {
+        let mut state = self.lock();
+        state.must_yield(&mut Waiter::default(), false);
+        let verdict = state.prepare_to_route().and_then(|()| state.size_limits.check(size));
+        let occasion = verdict.map(|()| state.occasion(false));
+        let (pattern, pipes) = state.pattern_as().expect("a socket's kind decides its pattern");
+        let result = send(pattern, pipes, occasion);
+        state.pace.note_sent();
+        unlock_after_send(state, true);
+        result
     }
 
     #[inline]
@@ -207,26 +205,17 @@ impl Core {
         })
         .await
     }
-
-    #[cold]
-    pub fn explain(&self, refusal: Refusal, message: Message) -> SendError {
-        let limits = || self.with(|it| (it.size_limits.most_frames, it.size_limits.most_bytes));
-        match refusal {
-            Refusal::Full | Refusal::Writing | Refusal::Stalled => SendError::Full(message),
-            Refusal::Unroutable => SendError::Unroutable(message),
-            Refusal::OutOfTurn => SendError::OutOfTurn(message),
-            Refusal::TooManyFrames => SendError::TooLarge(message, Limit::Frames(limits().0)),
-            Refusal::TooManyBytes => {
-                SendError::TooLarge(message, Limit::MessageSize(limits().1 as u64))
-            }
-            Refusal::Empty => SendError::Empty(message),
-            Refusal::Closed => SendError::Closed(message),
-            Refusal::NoRuntime => SendError::NoRuntime(message),
-        }
-    }
 }
 
 impl State {
+    #[inline(always)]
+    fn occasion(&self, is_async: bool) -> Occasion {
+        Occasion {
+            affordable_writes: self.pace.affordable_writes,
+            can_yield: is_async && self.pace.is_cooperative,
+        }
+    }
+
     /// Queues the whole of a message that is within the limits, or nothing.
     #[inline(always)]
     fn send<'b>(
@@ -234,10 +223,7 @@ impl State {
         body: impl Into<Body<'b>> + Copy,
         is_async: bool,
     ) -> Result<Delivery, Refusal> {
-        let occasion = Occasion {
-            affordable_writes: self.pace.affordable_writes,
-            can_yield: is_async && self.pace.is_cooperative,
-        };
+        let occasion = self.occasion(is_async);
         self.prepare_to_route()?;
         let delivery = self.pattern.send(&mut self.pipes, &body.into(), occasion)?;
         self.pace.note_sent();
@@ -249,7 +235,7 @@ impl State {
 
     #[inline(always)]
     fn try_send<'b>(&mut self, body: impl Into<Body<'b>> + Copy) -> bool {
-        self.size_limits.check(body.into()).is_ok()
+        self.size_limits.check(body.into().size()).is_ok()
             && (self.pipes.lanes.outbound.push(body.into()).is_some()
                 || self.send(body, true).is_ok())
     }
@@ -272,7 +258,10 @@ impl State {
         is_async: bool,
     ) -> Result<Delivery, Refusal> {
         let outcome = self.attempt(waiter, |state, _| {
-            state.size_limits.check(body).map_err(|refusal| state.failure.unwrap_or(refusal))?;
+            state
+                .size_limits
+                .check(body.size())
+                .map_err(|refusal| state.failure.unwrap_or(refusal))?;
             state.send(body, is_async)
         });
         if outcome != Err(Refusal::Full) {

@@ -37,9 +37,9 @@ impl State {
 
     /// Records what was handed on. Returns whether the connection has more to do.
     pub fn wrote(&mut self, id: PeerId, written: Load, flushed: Flushed) -> Flushed {
-        let was_full = !self.pipes.is_below_hwm(&self.pipes[id]);
+        let was_blocked = !self.pipes.is_below_hwm(&self.pipes[id]) || !self.pipes[id].is_flowing();
         let flushed = self.pipes.note_written(id, written, flushed);
-        if was_full && self.pipes.has_room(&self.pipes[id]) {
+        if was_blocked && self.pipes.has_room(&self.pipes[id]) {
             self.pattern.offer_room(&mut self.pipes, id);
         }
         flushed

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::timeslice::{self, Turn};
 use super::{Core, State};
+use crate::pattern::Pattern;
 use crate::pipes::{Ticket, WakeReason};
 
 /// What one operation remembers between polls. Whoever holds it must [cancel](Core::cancel) it, or
@@ -110,6 +111,32 @@ impl Core {
             })
         })
         .await
+    }
+
+    /// Polls a pattern that keeps wakers of its own. It never yields.
+    #[inline]
+    pub fn poll_pattern<P: Pattern, T>(
+        &self,
+        waker: &Waker,
+        poll: impl FnOnce(&mut P) -> Poll<T>,
+    ) -> Poll<T> {
+        self.with(|state| {
+            if state.lost_runtime.is_some() && state.is_being_cancelled(waker) {
+                return Poll::Pending;
+            }
+            state.pattern_as().map_or(Poll::Pending, |(pattern, _)| poll(pattern))
+        })
+    }
+
+    /// Waits for such a pattern, after yielding if the task's time is up.
+    pub async fn wait_on_pattern<P: Pattern>(&self, poll: impl Fn(&mut P, &Waker) -> Poll<()>) {
+        let mut waiting = self.waiting();
+        poll_fn(|cx| {
+            self.poll_with(&mut waiting.waiter, cx.waker(), |state, _| {
+                state.pattern_as().map_or(Poll::Pending, |(pattern, _)| poll(pattern, cx.waker()))
+            })
+        })
+        .await;
     }
 
     /// Polls under the lock, unless the task must yield first.

@@ -182,6 +182,20 @@ pub enum Cause {
     /// The publisher read subscriptions so slowly that sending them afresh is cheaper.
     #[error("it does not read subscriptions")]
     SubscriptionBacklog,
+    /// The peer's reply lacked the id and the empty frame that came before the request.
+    #[error("its reply did not start with the request's envelope")]
+    MissingEnvelope,
+}
+
+impl Cause {
+    /// Whether dialling again would most likely end the same way.
+    pub(crate) fn is_refusal(&self) -> bool {
+        match self {
+            // Something else has the port for now, such as a load balancer that has no server.
+            Self::Protocol(ProtocolError::NotZmtp | ProtocolError::OldVersion(_)) => false,
+            cause => matches!(cause, Self::Protocol(_) | Self::Limit(_)),
+        }
+    }
 }
 
 impl From<io::Error> for Cause {
@@ -194,7 +208,7 @@ into_io_errors! {
     Cause: |cause| match cause {
         Cause::Io(error) => error.kind(),
         Cause::ClosedByPeer => io::ErrorKind::ConnectionReset,
-        Cause::Protocol(_) | Cause::MalformedReply => io::ErrorKind::InvalidData,
+        Cause::Protocol(_) | Cause::MalformedReply | Cause::MissingEnvelope => io::ErrorKind::InvalidData,
         Cause::Limit(_) => io::ErrorKind::QuotaExceeded,
         Cause::NotAdmitted(_) => io::ErrorKind::PermissionDenied,
         Cause::HandshakeTimeout | Cause::HeartbeatTimeout => io::ErrorKind::TimedOut,

@@ -17,7 +17,7 @@ use super::pulse::{Pulse, now};
 use super::reader::{Input, Reader};
 use super::sorter::Sorter;
 use super::writer::{Lease, Writer};
-use super::{Outcome, Owner};
+use super::{Outcome, Owner, Reached};
 use crate::engine::{State, yield_to_runtime};
 use crate::kind::Ability;
 use crate::options::or_unlimited;
@@ -63,7 +63,7 @@ pub(super) async fn serve(owner: &Owner, stream: Box<Stream>) -> Outcome {
         Ok(connection) => connection,
         Err(cause) => {
             events.emit(&subject, EventKind::HandshakeFailed(cause.clone()));
-            return Outcome::failed(cause);
+            return Outcome { reached: Reached::Handshake, cause };
         }
     };
     events.emit(&subject, EventKind::Ready);
@@ -78,7 +78,7 @@ pub(super) async fn serve(owner: &Owner, stream: Box<Stream>) -> Outcome {
     let cause = Box::pin(connection.close(end)).await;
     owner.await_work().await;
     events.emit(&subject, EventKind::Disconnected(cause.clone()));
-    Outcome { was_ready: true, cause }
+    Outcome { reached: Reached::Ready, cause }
 }
 
 impl<'a> Connection<'a> {

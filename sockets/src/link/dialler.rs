@@ -6,11 +6,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 
-use super::{Outcome, Owner, carrier};
+use super::{Outcome, Owner, Reached, carrier};
 use crate::engine::Core;
 use crate::pipes::{Origin, Role};
 use crate::process::{random, spawn};
-use crate::{AttachError, Cause, Endpoint, EventKind, ProtocolError};
+use crate::{AttachError, Cause, Endpoint, EventKind};
 
 pub(crate) fn connect(
     core: &Arc<Core>,
@@ -38,11 +38,15 @@ async fn redial(owner: Arc<Owner>, first_attempt: BoxFuture<'static, Outcome>) {
     loop {
         let outcome = first_attempt.take().unwrap_or_else(|| dial(&owner)).await;
         owner.await_work().await;
+        if outcome.reached != Reached::Ready {
+            let in_handshake = (outcome.reached == Reached::Handshake).then_some(&outcome.cause);
+            owner.core.with(|state| state.dial_failed(owner.id, in_handshake));
+        }
         let Some(interval) = options.redial_interval else { return };
         if is_final(&owner, &outcome.cause) {
             return;
         }
-        let previous = if outcome.was_ready { Duration::ZERO } else { backoff };
+        let previous = if outcome.reached == Reached::Ready { Duration::ZERO } else { backoff };
         backoff = previous.saturating_mul(2).min(options.redial_max).max(interval);
         // With a fixed routing id, the peer needs time to see that the old connection is gone.
         if matches!(outcome.cause, Cause::RequestAbandoned) && owner.origin.routing_id.is_empty() {
@@ -59,11 +63,6 @@ async fn redial(owner: Arc<Owner>, first_attempt: BoxFuture<'static, Outcome>) {
 }
 
 fn is_final(owner: &Owner, cause: &Cause) -> bool {
-    let is_refusal = match cause {
-        // Something else has the port for now, such as a load balancer that has no server.
-        Cause::Protocol(ProtocolError::NotZmtp | ProtocolError::OldVersion(_)) => false,
-        cause => matches!(cause, Cause::Protocol(_) | Cause::Limit(_)),
-    };
-    (is_refusal && owner.origin.quirks.stop_after_refusal)
+    (cause.is_refusal() && owner.origin.quirks.stop_after_refusal)
         || owner.core.with(|state| state.pipes[owner.id].is_done())
 }

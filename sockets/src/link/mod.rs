@@ -78,13 +78,20 @@ pub(crate) fn adopt(core: &Arc<Core>, alias: Option<Endpoint>, fd: std::os::fd::
 
 /// How one attempt to connect ended.
 struct Outcome {
-    was_ready: bool,
+    reached: Reached,
     cause: Cause,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reached {
+    Nobody,
+    Handshake,
+    Ready,
 }
 
 impl Outcome {
     fn failed(cause: Cause) -> Self {
-        Self { was_ready: false, cause }
+        Self { reached: Reached::Nobody, cause }
     }
 }
 

@@ -172,18 +172,24 @@ impl Packed {
         None
     }
 
-    /// Takes the frames of that message. Returns its length on the wire.
+    /// Becomes that message. Returns its length on the wire.
     #[inline(always)]
     pub fn fill(&mut self, wire: &[u8]) -> usize {
-        let mut end = 0;
+        // Kept in registers, since reading back a tally that was just stored stalls the CPU.
+        let (mut end, mut frames, mut payload, mut used) = (0, 0, 0, 0);
         while let Some((header, start)) = Header::parse(&wire[end..]) {
             let body = &wire[end + start..][..header.size as usize];
-            self.push(body);
+            self.spans[frames] = Span { start: used as u16, len: body.len() as u16 };
+            if !body.is_empty() {
+                self.buffer[used..][..body.len()].copy_from_slice(body);
+            }
+            (frames, payload, used) = (frames + 1, payload + body.len(), used + padded(body.len()));
             end += start + body.len();
             if !header.more {
                 break;
             }
         }
+        self.tally = Tally { frames: frames as u16, payload: payload as u16, used: used as u16 };
         end
     }
 
@@ -215,11 +221,10 @@ impl Packed {
     /// Removes the first `count` frames, which must exist.
     #[inline]
     pub fn remove_front(&mut self, count: usize) {
-        for _ in 0..count {
-            self.tally.payload -= self.spans[0].len;
-            self.tally.frames -= 1;
-            self.spans.copy_within(1.., 0);
-        }
+        let (removed, kept) = (self.spans[..count].iter().map(|span| span.len), self.len() - count);
+        self.tally.payload -= removed.sum::<u16>();
+        self.tally.frames = kept as u16;
+        (0..kept).for_each(|index| self.spans[index] = self.spans[index + count]);
     }
 
     /// Becomes a copy of one whose class is no larger.

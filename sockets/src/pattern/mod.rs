@@ -13,6 +13,8 @@ mod subscriber;
 
 use std::any::Any;
 
+use tokio::time::Instant;
+
 pub(crate) use dealer::Dealer;
 pub(crate) use pair::Pair;
 pub(crate) use publisher::Publisher;
@@ -27,6 +29,14 @@ pub(crate) use subscriber::Subscriber;
 use crate::peer::Profile;
 use crate::pipes::{Body, Occasion, Origin, Pipes, Refusal, Route, Stage, WakeReason};
 use crate::{AttachError, Cause, Delivery, Message, PeerId};
+
+/// An attempt of a `connect` that gave it no connection.
+pub(crate) struct FailedDial<'a> {
+    /// The cause, if it got as far as the handshake.
+    pub in_handshake: Option<&'a Cause>,
+    /// Peers may still come by a bind.
+    pub is_listening: bool,
+}
 
 /// The defaults describe a socket that admits anyone, receives from its peers in turn, and does
 /// not send.
@@ -82,6 +92,8 @@ pub(crate) trait Pattern: Any + Send {
     /// A `connect` has got its pipe.
     fn dialling(&mut self, pipes: &mut Pipes, id: PeerId) {}
 
+    fn dial_failed(&mut self, pipes: &mut Pipes, id: PeerId, failure: FailedDial<'_>) {}
+
     /// Whether it can take another peer.
     fn check_vacancy(&self, pipes: &Pipes) -> Result<(), Cause> {
         Ok(())
@@ -96,13 +108,19 @@ pub(crate) trait Pattern: Any + Send {
     fn joined(&mut self, pipes: &mut Pipes, id: PeerId) {}
 
     /// The pipe has left that stage. It still has its profile, and what it sent stays in the inbox.
-    fn left(&mut self, pipes: &mut Pipes, id: PeerId) {}
+    fn left(&mut self, pipes: &mut Pipes, id: PeerId, cause: &Cause) {}
 
     /// The pipe has no connection and nothing in flight. Unless it is open, it may now vanish.
     fn detached(&mut self, pipes: &mut Pipes, id: PeerId) {}
 
     /// Does the next slice of what it put off with [`Pipes::defer_work`].
     fn work(&mut self, pipes: &mut Pipes, id: PeerId) {}
+
+    /// The earliest time that it gave to [`Pipes::set_alarm`] has come. Later ones are forgotten.
+    fn alarm(&mut self, pipes: &mut Pipes, now: Instant) {}
+
+    /// The socket has closed or lost its runtime, and its pipes are about to close.
+    fn stopping(&mut self, pipes: &mut Pipes) {}
 
     /// The socket has begun to close, so whatever it holds for the application is discarded.
     fn closing(&mut self, pipes: &mut Pipes) {}
@@ -148,7 +166,7 @@ pub(crate) trait Pattern: Any + Send {
         let Some(pipe) = pipes.get(id) else { return };
         if pipe.is_connected() {
             pipes.set_stage(id, Stage::Disconnected);
-            self.left(pipes, id);
+            self.left(pipes, id, &cause);
         }
         pipes.take_link(id, cause);
     }
@@ -158,7 +176,7 @@ pub(crate) trait Pattern: Any + Send {
         if pipes[id].is_closed() {
             return;
         } else if pipes.set_stage(id, Stage::Closing) == Stage::Connected {
-            self.left(pipes, id);
+            self.left(pipes, id, &Cause::Closed);
         } else if pipes[id].disconnect_cause.is_none() {
             self.detached(pipes, id);
         }

@@ -6,8 +6,8 @@ use super::Pattern;
 use crate::pipes::{
     Body, Destination, Envelope, Origin, Pipes, Refusal, Route, WakeReason, WhenFull,
 };
-use crate::queue::Queue;
-use crate::{AttachError, Delivery, DropReason, Message, PeerId};
+use crate::routing::{has_envelope, hops_of};
+use crate::{AttachError, Cause, Delivery, DropReason, Message, PeerId};
 
 #[derive(Default)]
 pub(crate) struct Rep {
@@ -21,11 +21,6 @@ struct Reply {
     is_awaited: bool,
     /// The frames before the empty one: none, unless the request came through a ROUTER.
     hops: Message,
-}
-
-fn has_envelope(inbox: &Queue) -> bool {
-    inbox.starts_with_delimiter()
-        || inbox.frames().take_while(|frame| frame.more).any(|frame| frame.body.is_empty())
 }
 
 impl Rep {
@@ -61,13 +56,7 @@ impl Pattern for Rep {
         let peer = pipes.next_unread(has_envelope)?;
         let is_awaited = pipes[peer].is_connected() && !pipes[peer].has_leftovers();
         let mut request = pipes.take(peer)?;
-        // The peer chooses their size, so they are not copied.
-        let hops: Message = match request.shared() {
-            shared if shared.is_empty() => {
-                request.frames().take_while(|it| !it.is_empty()).collect()
-            }
-            shared => shared.iter().take_while(|frame| !frame.is_empty()).collect(),
-        };
+        let hops = hops_of(&request);
         pipes.effects.strip(&mut request, hops.len() + 1);
         self.owe(pipes, Some(Reply { peer, is_awaited, hops }));
         pipes.wake(WakeReason::Writable);
@@ -86,7 +75,7 @@ impl Pattern for Rep {
         Ok(false)
     }
 
-    fn left(&mut self, _: &mut Pipes, id: PeerId) {
+    fn left(&mut self, _: &mut Pipes, id: PeerId, _: &Cause) {
         if let Some(reply) = self.owed.as_mut().filter(|reply| reply.peer == id) {
             reply.is_awaited = false;
         }

@@ -122,7 +122,7 @@ impl Pattern for Router {
         Ok(())
     }
 
-    fn left(&mut self, pipes: &mut Pipes, id: PeerId) {
+    fn left(&mut self, pipes: &mut Pipes, id: PeerId, _: &Cause) {
         let pipe = &pipes[id];
         if let Some(peer) = pipe.profile()
             && (pipe.origin.peer_name.is_none() || pipe.is_closed())

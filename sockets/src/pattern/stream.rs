@@ -67,11 +67,11 @@ impl Pattern for Stream {
         self.announce(pipes, id);
     }
 
-    fn left(&mut self, pipes: &mut Pipes, id: PeerId) {
+    fn left(&mut self, pipes: &mut Pipes, id: PeerId, cause: &Cause) {
         if !pipes[id].is_closed() {
             self.announce(pipes, id);
         }
-        self.0.left(pipes, id);
+        self.0.left(pipes, id, cause);
     }
 
     fn detached(&mut self, pipes: &mut Pipes, id: PeerId) {

@@ -133,7 +133,7 @@ impl Pattern for Subscriber {
         self.work(pipes, id);
     }
 
-    fn left(&mut self, _: &mut Pipes, id: PeerId) {
+    fn left(&mut self, _: &mut Pipes, id: PeerId, _: &Cause) {
         self.publishers.remove(&id);
     }
 

@@ -19,6 +19,13 @@ impl<'a> From<&'a [u8]> for Body<'a> {
     }
 }
 
+/// What the limits on a message look at.
+#[derive(Clone, Copy)]
+pub(crate) struct Size {
+    pub frames: usize,
+    pub bytes: usize,
+}
+
 /// Several frames, and their size together.
 pub(crate) struct Slices<'a> {
     frames: &'a [&'a [u8]],
@@ -75,6 +82,11 @@ impl<'a> Body<'a> {
         }
     }
 
+    #[inline(always)]
+    pub fn size(self) -> Size {
+        Size { frames: self.frames(), bytes: self.bytes() }
+    }
+
     #[inline]
     pub fn first_frame(self) -> &'a [u8] {
         match self {
@@ -101,21 +113,27 @@ pub(crate) enum Envelope<'a> {
     RoutingId,
     /// These frames, and an empty one, come first.
     Delimited(&'a Message),
+    /// The same for one frame.
+    Tagged(&'a [u8]),
 }
 
 impl Envelope<'_> {
     #[inline(always)]
     pub(super) fn write(self, body: Body<'_>, queue: &mut Queue) -> Load {
         let mut load = Load::default();
-        if let Self::Delimited(hops) = self {
-            if !hops.is_empty() {
-                load += queue.push_frames(hops, 0, true);
-            }
+        match self {
+            Self::Delimited(hops) if hops.is_empty() => {}
+            Self::Delimited(hops) => load = queue.push_whole(hops, true),
+            Self::Tagged(tag) => load = queue.push_frame(tag, true),
+            Self::None | Self::RoutingId => {}
+        }
+        if let Self::Delimited(_) | Self::Tagged(_) = self {
             load += queue.push_frame(&[], true);
         }
         load + match (self, body) {
             (Self::RoutingId, Body::Message(message)) => queue.push_from(message, 1),
-            (_, Body::Message(message)) => queue.push(message),
+            (Self::None, Body::Message(message)) => queue.push(message),
+            (_, Body::Message(message)) => queue.push_whole(message, false),
             (_, Body::Frames(Slices { frames, bytes })) => {
                 let skip = usize::from(matches!(self, Self::RoutingId));
                 queue.push_copies(frames[skip..].iter().copied(), *bytes, false)
@@ -129,6 +147,7 @@ impl Envelope<'_> {
             Self::None => body.bytes(),
             Self::RoutingId => body.bytes() - body.first_frame().len(),
             Self::Delimited(hops) => body.bytes() + hops.byte_len(),
+            Self::Tagged(tag) => body.bytes() + tag.len(),
         };
         Count { messages: 1, bytes: bytes as u64 }
     }

@@ -78,6 +78,7 @@ impl Effects {
         self.later(move || drop(value));
     }
 
+    #[inline]
     pub fn dispose_message(&mut self, message: Message) {
         if !message.shared().is_empty() {
             self.dispose(message);

@@ -179,6 +179,24 @@ impl Pipes {
         }
     }
 
+    /// Passes over the pipe that [`next_unread`](Self::next_unread) returned, until it is resumed or
+    /// has more messages.
+    pub fn suspend_turns(&mut self, id: PeerId) {
+        self.slots[id].in_recv_rotation = false;
+        self.unread.remove_current();
+    }
+
+    pub fn resume_turns(&mut self, id: PeerId) {
+        if let Some(pipe) = self.get(id).filter(|it| !it.in_recv_rotation && !it.inbox.is_empty()) {
+            self.make_readable(id, pipe.inbox.len());
+        }
+    }
+
+    /// All that the peer sent has been acted on, so it may be waiting for the next message.
+    pub fn expect_answer(&mut self, id: PeerId) {
+        self.slots[id].answer_due = self.slots[id].is_connected();
+    }
+
     /// The pipe that has messages, if no other has.
     #[inline]
     pub fn only_unread(&self) -> Option<PeerId> {

@@ -154,7 +154,7 @@ impl Pipes {
             Envelope::RoutingId => {
                 self.lanes.outbound.routing_id.extend_from_slice(body.first_frame())
             }
-            Envelope::Delimited(_) => return,
+            Envelope::Delimited(_) | Envelope::Tagged(_) => return,
         }
         for &id in route.peers() {
             let has_room = self.has_room(&self.slots[id]);

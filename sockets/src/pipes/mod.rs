@@ -1,6 +1,7 @@
 //! A socket's pipes, and all that a pattern may do with them.
 
 mod body;
+mod deferred;
 mod effects;
 mod fan_out;
 mod in_process;
@@ -23,7 +24,7 @@ use std::sync::Arc;
 use slab::Slab;
 use tokio::time::Instant;
 
-pub(crate) use body::{Body, Envelope, Slices};
+pub(crate) use body::{Body, Envelope, Size, Slices};
 pub(crate) use effects::{Effects, Flush};
 pub(crate) use in_process::Demand;
 pub(crate) use origin::{Origin, Role};
@@ -89,6 +90,8 @@ pub(crate) struct Pipes {
     pending_work: VecDeque<PeerId>,
     /// The closing pipes, by the end of their linger time.
     lingering: BTreeSet<(Instant, PeerId)>,
+    /// When the pattern wants to be called.
+    alarm: Option<Instant>,
     waiters: Waiters,
     pub lanes: Lanes,
     pub effects: Effects,
@@ -253,48 +256,6 @@ impl Pipes {
 
     pub fn wake_owner(&mut self, id: PeerId) {
         self.effects.wake(&mut self.slots[id].owner);
-    }
-
-    /// Has the socket's own task call the pattern back, for more work than one hold of the lock
-    /// should do.
-    pub fn defer_work(&mut self, id: PeerId) {
-        if mem::replace(&mut self.slots[id].work, Work::Pending) != Work::Pending {
-            self.pending_work.push_back(id);
-            self.wake(WakeReason::Housekeeping);
-        }
-    }
-
-    /// Runs `slice` for the pipe whose work is next. Returns false if none has any.
-    pub fn work_on_next(&mut self, slice: impl FnOnce(&mut Self, PeerId)) -> bool {
-        let Some(id) = self.pending_work.pop_front() else { return false };
-        self.slots[id].work = Work::Running;
-        slice(self, id);
-        if self.slots[id].work == Work::Running {
-            self.slots[id].work = Work::None;
-            self.wake_owner(id);
-            self.remove_if_spent(id);
-        }
-        self.wake(WakeReason::Changed);
-        true
-    }
-
-    /// Gives a closing pipe a deadline, unless it has one.
-    pub fn linger_until(&mut self, id: PeerId, end: Instant) {
-        self.lingering.insert((*self.slots[id].linger_until.get_or_insert(end), id));
-        self.wake(WakeReason::Housekeeping);
-    }
-
-    /// The closing pipe whose time is up first, and when.
-    pub fn first_to_expire(&self) -> Option<(Instant, PeerId)> {
-        self.lingering.first().copied()
-    }
-
-    /// Drops what a closing pipe has not sent, so that it ends now.
-    pub fn expire(&mut self, id: PeerId) {
-        self.slots[id].linger_until.take().inspect(|&end| _ = self.lingering.remove(&(end, id)));
-        self.drop_outbound(id, DropReason::Linger);
-        self.take_link(id, Cause::Closed);
-        self.wake_owner(id);
     }
 
     /// The counters of this pipe, or the socket's own if there is no such pipe.

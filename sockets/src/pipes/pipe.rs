@@ -185,6 +185,10 @@ impl Pipe {
         matches!(self.stage, Stage::Closing | Stage::Ended)
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.stage == Stage::Ended
+    }
+
     /// Whether the pattern may queue to it.
     #[inline]
     pub fn is_open(&self) -> bool {

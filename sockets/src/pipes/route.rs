@@ -43,6 +43,8 @@ pub(crate) enum WhenFull {
     Wait,
     /// Those who are full miss it.
     Drop,
+    /// It is queued all the same, because the pattern has a limit of its own.
+    Exceed,
 }
 
 #[derive(Clone, Copy)]
@@ -78,7 +80,7 @@ impl<'a> Route<'a> {
 }
 
 /// What the engine knows about the caller of one send.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Occasion {
     /// How many writes would cost little beside the time that it has spent since its last send.
     pub affordable_writes: u32,
@@ -168,10 +170,11 @@ impl Pipes {
         match route.when_full {
             WhenFull::Wait => self.check_room(&route)?,
             WhenFull::Drop => self.check_drop(peers, occasion.can_yield)?,
+            WhenFull::Exceed => {}
         }
         let (mut missed, mut encoded, may_share) = (0, None, route.may_share(body));
         for &id in peers {
-            if !self.has_room(&self.slots[id]) {
+            if !self.has_room(&self.slots[id]) && route.when_full != WhenFull::Exceed {
                 self.drop_new(Some(id), count, DropReason::Hwm);
                 missed += 1;
                 continue;

@@ -94,7 +94,7 @@ impl Pipes {
         self.waiters.receivers.insert(number, waker.clone());
     }
 
-    pub(super) fn has_waiting_receivers(&self) -> bool {
+    pub fn has_waiting_receivers(&self) -> bool {
         !self.waiters.receivers.is_empty()
     }
 

@@ -72,10 +72,12 @@ impl Queue {
             .unwrap_or_else(|| self.frames().next().map_or(&[], |frame| frame.body))
     }
 
-    /// Whether the first frame is empty, and another follows. False may only mean a long header.
+    /// Whether the first or the second frame is empty, and another follows. False may only mean a
+    /// long header, or the end of a piece.
     #[inline]
-    pub fn starts_with_delimiter(&self) -> bool {
-        self.bytes.front().starts_with(&[1, 0])
+    pub fn starts_with_envelope(&self) -> bool {
+        let [1, size, rest @ ..] = self.bytes.front() else { return false };
+        *size == 0 || matches!(rest.get(usize::from(*size)..), Some([1, 0, ..]))
     }
 
     /// Looks at the frames without removing them.

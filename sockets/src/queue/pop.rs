@@ -24,6 +24,17 @@ impl Queue {
         }
     }
 
+    /// Removes a first frame of `N` bytes and the empty one after it, if the next message starts
+    /// with those in the middle of a piece. That is quicker than taking them off a message.
+    #[inline(always)]
+    pub fn pop_envelope<const N: usize>(&mut self) -> Option<[u8; N]> {
+        let rest = self.bytes.front().strip_prefix(&[1, N as u8])?;
+        let (&hop, [1, 0, _, ..]) = rest.split_first_chunk()? else { return None };
+        self.bytes.advance_within(N + 4);
+        self.load -= Load { messages: 0, payload: N, wire: N + 4 };
+        Some(hop)
+    }
+
     /// Only the commonest case: one small frame in the middle of a piece.
     #[inline(always)]
     pub fn pop_small(&mut self) -> Option<Box<Content>> {

@@ -32,6 +32,16 @@ impl Queue {
         }
     }
 
+    /// For one of several parts of a message. Adding up loads that come from calls stalls the CPU.
+    #[inline(always)]
+    pub fn push_whole(&mut self, message: &Message, more: bool) -> Load {
+        let packed = &message.content().packed;
+        match packed.get(0).filter(|_| packed.len() == 1) {
+            Some(frame) => self.push_frame(frame, more),
+            None => self.push_frames(message, 0, more),
+        }
+    }
+
     /// A copy of constant length is a few moves rather than a call.
     #[inline(never)]
     fn push_tiny(&mut self, padded: &[u8; PACKED_SIZES[0]], size: usize) -> Load {

@@ -211,3 +211,11 @@ impl<K: Sends> Sink<Message> for Socket<K> {
         self.poll_sink_written(|_| true, cx)
     }
 }
+
+#[cfg(feature = "tower")]
+impl<K: crate::kind::Kind> Socket<K> {
+    /// Waits in the line of receivers until the pattern has something for one, or the socket stops.
+    pub(crate) fn poll_can_recv(&mut self, waker: &std::task::Waker) -> Poll<()> {
+        self.core.with(|state| state.poll_can_recv(&mut self.adapters.receiving, waker))
+    }
+}

@@ -22,7 +22,7 @@ pub use permit::Permit;
 pub use publish::Record;
 
 use crate::engine::{Core, State};
-use crate::kind::{Conflates, Definition, Kind};
+use crate::kind::{Conflates, Kind};
 use crate::pipes::{Pipes, WakeReason};
 use crate::{
     AttachError, Cause, CloseReport, Closed, DetachError, Endpoint, EndpointError, Events,
@@ -70,7 +70,7 @@ impl<K: Kind> Socket<K> {
     }
 
     pub(crate) fn with_runtime(options: Options, runtime: IoRuntime) -> Self {
-        let core = Core::new(Definition::of(K::TYPE), options, runtime);
+        let core = Core::new(K::definition(), options, runtime);
         let closer = Arc::new(Closer(Arc::clone(&core)));
         Self { core, closer, adapters: Default::default(), kind: PhantomData }
     }

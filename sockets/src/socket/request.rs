@@ -9,7 +9,8 @@ use crate::pipes::{Body, WakeReason};
 use crate::{IntoMessage, Message, RecvError, RequestError, kind};
 
 impl Socket<kind::Req> {
-    /// Sends a request and waits for its reply. Concurrent calls take turns.
+    /// Sends a request and waits for its reply. Concurrent calls take turns, so for many at
+    /// once use an [`rpc::Client`](crate::rpc::Client), which talks to the same servers.
     ///
     /// # Cancel safety
     ///

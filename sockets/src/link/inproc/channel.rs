@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use crate::engine::{Core, State};
 use crate::event::Subject;
-use crate::link::{Outcome, Owner};
+use crate::link::{Outcome, Owner, Reached};
 use crate::load::{Load, Mark};
 use crate::peer::Profile;
 use crate::pipes::{Demand, Effects, Flush, Flushed, Origin};
@@ -142,7 +142,7 @@ impl Channel {
                     let failure = EventKind::HandshakeFailed(cause.clone());
                     self.dialler.side.emit(Some(self.dialler.id), failure);
                     effects.wake(task);
-                    Phase::Ended(Some(Outcome::failed(cause)))
+                    Phase::Ended(Some(Outcome { reached: Reached::Handshake, cause }))
                 }
             };
         });
@@ -231,7 +231,7 @@ impl Channel {
         });
         binder.release(effects);
         effects.wake(task);
-        *phase = Phase::Ended(Some(Outcome { was_ready: true, cause }));
+        *phase = Phase::Ended(Some(Outcome { reached: Reached::Ready, cause }));
     }
 
     /// Returns whether that may have woken a task.

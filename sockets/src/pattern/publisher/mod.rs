@@ -11,7 +11,7 @@ use bytes::Bytes;
 use super::Pattern;
 use crate::pipes::{Body, Destination, Pipes, Refusal, Route, WakeReason, WhenFull};
 use crate::routing::{FanOut, LastValues};
-use crate::{ApprovalError, Delivery, DiscardReason, Message, PeerId, Subscription};
+use crate::{ApprovalError, Cause, Delivery, DiscardReason, Message, PeerId, Subscription};
 use notices::Notices;
 use subscriptions::Subscriptions;
 
@@ -176,7 +176,7 @@ impl Pattern for Publisher {
         }
     }
 
-    fn left(&mut self, pipes: &mut Pipes, id: PeerId) {
+    fn left(&mut self, pipes: &mut Pipes, id: PeerId, _: &Cause) {
         self.deferred.remove(&id);
         self.last_requester.take_if(|requester| *requester == id);
         self.remove_peer(pipes, id);

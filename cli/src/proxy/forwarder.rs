@@ -1,0 +1,111 @@
+//! The proxies that pass messages on as they are.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio::time::sleep;
+use zestmq::{Dealer, Proxy, Pull, Push, Router, XPub, XSub};
+
+use super::{Args, Device, counters};
+use crate::console::{self, counted};
+use crate::lines;
+use crate::session::Stop;
+use crate::socket::AnySocket;
+
+#[derive(Clone)]
+struct Forwarder {
+    frontend: AnySocket,
+    backend: AnySocket,
+    proxy: Proxy,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let forwarder = Forwarder::new(&args)?;
+    let job = forwarder.clone();
+    let outcome = args.session.run(async move |stop| job.forward(&args, stop).await, || {});
+    if outcome.as_ref().is_err_and(lines::is_closed_pipe) {
+        return outcome;
+    }
+    forwarder.report(outcome)
+}
+
+impl Forwarder {
+    fn new(args: &Args) -> Result<Self> {
+        let options = args.tuning.options(args.session.linger)?;
+        macro_rules! between {
+            ($front:ident, $back:ident) => {{
+                let frontend = $front::with_options(options.clone());
+                let backend = $back::with_options(options);
+                let proxy = Proxy::new(&frontend, &backend);
+                Self {
+                    frontend: AnySocket::$front(frontend),
+                    backend: AnySocket::$back(backend),
+                    proxy,
+                }
+            }};
+        }
+        let forwarder = match args.device {
+            Device::XsubXpub => between!(XSub, XPub),
+            Device::PullPush => between!(Pull, Push),
+            Device::RouterDealer => between!(Router, Dealer),
+            Device::Queue => unreachable!("it is no forwarder"),
+        };
+        if args.nodrop {
+            forwarder.backend.set_nodrop()?;
+        }
+        if let Some(bytes) = args.last_value_cache {
+            let AnySocket::XPub(publisher) = &forwarder.backend else {
+                bail!("--last-value-cache is for xsub-xpub");
+            };
+            publisher.set_last_value_cache(bytes);
+            // The cache must also see the topics that nobody has asked for yet.
+            forwarder.frontend.subscribe(b"")?;
+        }
+        Ok(forwarder)
+    }
+
+    async fn forward(&self, args: &Args, stop: Stop) -> Result<()> {
+        self.frontend.attach(&args.frontend, &args.frontend_connect, args.verbose).await?;
+        self.backend.attach(&args.backend, &args.backend_connect, args.verbose).await?;
+        // Beside the sockets, where a slow reader of the counters cannot hold it up.
+        let proxy = self.proxy.clone();
+        tokio::spawn(async move { proxy.run().await });
+
+        let printing =
+            counters::print(args.stats, || [self.frontend.peers(), self.backend.peers()]);
+        stop.unless_requested(printing).await.transpose()?;
+        self.forward_what_has_arrived().await;
+        tokio::join!(self.frontend.close(), self.backend.close());
+        Ok(())
+    }
+
+    async fn forward_what_has_arrived(&self) {
+        for side in [&self.frontend, &self.backend] {
+            let arrived = side.stats().received().messages();
+            loop {
+                let stats = side.stats();
+                let taken = stats.received().messages() - stats.unread().messages();
+                if taken > arrived || (taken == arrived && self.proxy.stats().held() == 0) {
+                    break;
+                }
+                sleep(Duration::from_millis(5)).await;
+            }
+        }
+    }
+
+    fn report(&self, outcome: Result<()>) -> Result<()> {
+        let moved = self.proxy.stats();
+        let sides = [&self.frontend, &self.backend];
+        let dropped = sides.iter().map(|side| side.unsent() + side.unread()).sum::<u64>()
+            + moved.refused().messages()
+            + moved.held();
+        let (down, up) = (moved.to_backend().messages(), moved.to_frontend().messages());
+        if outcome.is_ok() || down + up + dropped > 0 {
+            let down = counted(down, "message");
+            console::say(format_args!(
+                "forwarded {down} to the backend and {up} to the frontend, dropped {dropped}"
+            ));
+        }
+        outcome
+    }
+}

@@ -1,0 +1,119 @@
+//! `zestmq proxy queue`, with pyzmq's peers and our own.
+
+use std::fs;
+
+use futures::future::join_all;
+use zestmq::rpc::{Client, Server};
+use zestmq_tests::{Place, frames, number, until};
+
+use crate::process::{Folder, PYTHON, Process, connected, run, zestmq};
+
+fn python<'a>(role: &'a str, place: &'a Place, jobs: impl IntoIterator<Item = &'a str>) -> Process {
+    let words = ["-I", "-c", include_str!("queue_peer.py"), role, place.endpoint()];
+    Process::start(PYTHON, words.into_iter().chain(jobs))
+}
+
+async fn worker(place: &Place) -> Server {
+    let server = Server::new();
+    server.connect(place).unwrap();
+    server.wait_for_peers(1).await.unwrap();
+    server
+}
+
+#[test]
+fn every_job_is_answered_once_while_workers_and_the_broker_are_killed() {
+    run(async || {
+        let (front, back, mut random) = (Place::tcp(), Place::tcp(), fastrand::Rng::with_seed(1));
+        let start = || zestmq!("proxy queue --frontend {front} --backend {back} --attempts 100");
+        let (mut broker, mut workers) = (start(), [(); 4].map(|()| python("worker", &back, [])));
+        let names = Vec::from_iter((0..20).map(|job| format!("py{job}")));
+        let other_client = python("client", &front, names.iter().map(String::as_str));
+        let client = Client::new();
+        client.set_attempts(100);
+        client.connect(&front).unwrap();
+        let calls = tokio::spawn(join_all((0..200).map(|job| client.call(job.to_string()))));
+        for kill in 1..=12 {
+            until(|| client.call_stats().answered() >= 15 * kill).await;
+            if kill % 4 == 0 {
+                broker.signal("KILL");
+                broker.ended().await;
+                broker = start();
+            } else {
+                workers[random.usize(..4)] = python("worker", &back, []);
+            }
+        }
+        let answers = calls.await.unwrap().into_iter().map(|reply| number(&reply.unwrap()[0]));
+        assert!(answers.eq(0..200) && client.call_stats().repeated() > 0);
+        assert_eq!(client.stats().received().messages(), 200);
+        assert!(other_client.succeeds().await.stdout.lines().eq(&names));
+    });
+}
+
+#[test]
+fn a_job_that_kills_three_workers_is_reported_and_can_be_sent_again() {
+    run(async || {
+        let (front, back, folder) = (Place::tcp(), Place::ipc(), Folder::new());
+        let path = folder.path("failed.jsonl");
+        let mut broker =
+            zestmq!("proxy queue --frontend {front} --backend {back} --failed-jobs {path}");
+        let client = connected("DEALER", &front).await;
+        client.send_all([frames(["bare"]), frames(["", "poison"])]).await;
+        for _ in 0..3 {
+            python("worker", &back, []).fails().await;
+        }
+        let line = broker.says("failed").await;
+        assert!(line.contains("poison") && line.contains("after 3 attempts"), "{line}");
+        until(|| fs::read_to_string(&path).unwrap() == "[\"poison\"]\n").await;
+
+        let rep = connected("REP", &back).await;
+        let again = zestmq!("cat req --connect {front} --format json");
+        let again = again.fed(fs::read(&path).unwrap()).await;
+        assert_eq!(rep.recv().await, frames(["poison"]));
+        rep.send(["cured"]).await;
+        assert_eq!(again.succeeds().await.stdout, "[\"cured\"]\n");
+        broker.signal("INT");
+        (broker.succeeds().await.said("answered 1 job, repeated 2, failed 1, dropped 0"))
+            .said("ignored 1 message");
+    });
+}
+
+#[test]
+fn flags_change_the_limits_and_a_signal_lets_jobs_finish() {
+    run(async || {
+        let (front, back) = (Place::tcp(), Place::tcp());
+        let sides = format!("--frontend {front} --backend {back}");
+        let broker = zestmq!("proxy queue {sides} --jobs-per-worker 2 --linger 100");
+        let (server, client, idle) = (worker(&back).await, Client::new(), Client::new());
+        idle.connect(&front).unwrap();
+        idle.wait_for_peers(1).await.unwrap();
+        client.connect(&front).unwrap();
+        let calls = tokio::spawn(join_all(["a", "b"].map(|job| client.call(job))));
+        let held = [server.next().await.unwrap(), server.next().await.unwrap()];
+        broker.signal("TERM");
+        until(|| !idle.peers()[0].is_connected()).await;
+        for request in held {
+            request.reply("done").await.unwrap();
+        }
+        assert!(calls.await.unwrap().iter().all(Result::is_ok));
+        broker.succeeds().await.said("answered 2 jobs");
+
+        let mut broker = zestmq!("proxy queue {sides} --attempts 2 --job-timeout 0.01");
+        let _call = client.call("slow").queued().await;
+        broker.says("within the job timeout, after 2 attempts").await;
+    });
+}
+
+#[test]
+fn flags_of_other_proxies_are_refused() {
+    run(async || {
+        let sides = "--frontend tcp://127.0.0.1:0 --backend tcp://127.0.0.1:0";
+        for (words, complaint) in [
+            ("pull-push --attempts 2", "--attempts is for queue"),
+            ("queue --nodrop", "--nodrop is for xsub-xpub"),
+            ("queue --job-timeout 0", "above zero"),
+            ("queue --failed-jobs /", "cannot write /"),
+        ] {
+            zestmq!("proxy {words} {sides}").fails().await.said(complaint);
+        }
+    });
+}

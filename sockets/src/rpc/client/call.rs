@@ -1,0 +1,167 @@
+//! A call as its caller holds it.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+use std::{fmt, mem};
+
+use tokio::time::Instant;
+
+use super::dispatcher::{CallId, Dispatcher, Terms};
+use super::{CallError, CallErrorKind};
+use crate::pipes::Body;
+use crate::socket::Closer;
+use crate::{Message, SendError};
+
+/// A [call](crate::Socket::call) that begins when it is first polled. It keeps its client open.
+#[derive(Debug)]
+#[must_use = "a call does nothing unless it is awaited"]
+pub struct Call(PendingCall);
+
+/// A [call](crate::Socket::call) that is under way, polled or not. Dropping it cancels the call.
+#[must_use = "dropping a call cancels it"]
+pub struct PendingCall {
+    client: Arc<Closer>,
+    progress: Progress,
+}
+
+enum Progress {
+    New { request: Message, timeout: Option<Duration>, attempts: Option<u32> },
+    Started(CallId),
+    Rejected(CallError),
+    Over,
+}
+
+impl Call {
+    pub(super) fn new(client: &Arc<Closer>, request: Message) -> Self {
+        let progress = Progress::New { request, timeout: None, attempts: None };
+        Self(PendingCall { client: Arc::clone(client), progress })
+    }
+
+    /// Limits the whole call, with its waiting and all its attempts, from when it begins. The error
+    /// says where it had got to, which a timeout around the future cannot. Default: no limit.
+    ///
+    /// It has no effect on a call that has been polled.
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        if let Progress::New { timeout, .. } = &mut self.0.progress {
+            *timeout = Some(limit);
+        }
+        self
+    }
+
+    /// Replaces the client's number of [attempts](crate::Socket::set_attempts), for this call.
+    ///
+    /// It has no effect on a call that has been polled.
+    pub fn attempts(mut self, most: u32) -> Self {
+        if let Progress::New { attempts, .. } = &mut self.0.progress {
+            *attempts = Some(most);
+        }
+        self
+    }
+
+    /// Begins the call, and waits only while it is [held back](crate::Socket::set_max_waiting).
+    /// That keeps a producer from running ahead of the workers.
+    ///
+    /// ```
+    /// # async fn farm(client: zestmq::rpc::Client, jobs: Vec<String>) {
+    /// for job in jobs {
+    ///     let pending = client.call(job).queued().await;
+    ///     tokio::spawn(async move { println!("{:?}", pending.await) });
+    /// }
+    /// # }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling cancels the call.
+    pub async fn queued(self) -> PendingCall {
+        let pending = self.start();
+        if let Progress::Started(id) = pending.progress {
+            let is_queued =
+                |dispatcher: &mut Dispatcher, waker: &_| dispatcher.poll_queued(id, waker);
+            pending.client.0.wait_on_pattern(is_queued).await;
+        }
+        pending
+    }
+
+    pub(super) fn start(mut self) -> PendingCall {
+        self.0.start(None);
+        self.0
+    }
+}
+
+impl PendingCall {
+    /// Returns whether this has begun it.
+    #[inline]
+    fn start(&mut self, waker: Option<&Waker>) -> bool {
+        let Progress::New { request, timeout, attempts } = &mut self.progress else { return false };
+        let (core, mut request) = (&self.client.0, mem::take(request));
+        let deadline = timeout.and_then(|limit| Instant::now().checked_add(limit));
+        let terms = Terms { deadline, attempts: *attempts };
+        let size = Body::Message(&request).size();
+        let started = core.send_by(size, |dispatcher: &mut Dispatcher, pipes, occasion| {
+            let occasion = occasion.inspect_err(|_| dispatcher.count_rejected())?;
+            let id = dispatcher.begin(pipes, mem::take(&mut request), terms, waker, occasion);
+            Ok((id, pipes.len() == 0))
+        });
+        self.progress = match started {
+            Ok((id, has_no_peer)) => {
+                // Its first bind or connect, which starts the task that keeps time, may be yet to come.
+                if has_no_peer && deadline.is_some() && core.start_own_task().is_err() {
+                    let error = CallError::unsendable(SendError::NoRuntime(request));
+                    core.with_pattern(|it: &mut Dispatcher, pipes| it.fail(pipes, id, error));
+                }
+                Progress::Started(id)
+            }
+            Err(refusal) => {
+                Progress::Rejected(CallError::unsendable(core.explain(refusal, request)))
+            }
+        };
+        matches!(self.progress, Progress::Started(_))
+    }
+}
+
+impl Future for Call {
+    type Output = Result<Message, CallError>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.0).poll(cx)
+    }
+}
+
+impl Future for PendingCall {
+    type Output = Result<Message, CallError>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        if self.start(Some(cx.waker())) {
+            return Poll::Pending;
+        }
+        let outcome =
+            ready!(self.client.0.poll_pattern(cx.waker(), |dispatcher: &mut Dispatcher| {
+                match &self.progress {
+                    Progress::Started(id) => dispatcher.poll_outcome(*id, cx.waker()),
+                    Progress::Rejected(error) => Poll::Ready(Err(error.clone())),
+                    _ => Poll::Ready(Err(CallError::new(CallErrorKind::Closed))),
+                }
+            }));
+        self.progress = Progress::Over;
+        Poll::Ready(outcome.map(Message::aligned))
+    }
+}
+
+impl Drop for PendingCall {
+    #[inline]
+    fn drop(&mut self) {
+        if let Progress::Started(id) = self.progress {
+            self.client.0.with_pattern(|it: &mut Dispatcher, pipes| it.cancel(pipes, id));
+        }
+    }
+}
+
+impl fmt::Debug for PendingCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PendingCall").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,86 @@
+//! The calling end.
+
+mod call;
+mod dispatcher;
+mod error;
+mod refusals;
+mod servers;
+#[cfg(feature = "tower")]
+mod service;
+mod stats;
+
+use std::time::Duration;
+
+pub use call::{Call, PendingCall};
+use dispatcher::{Dispatcher, Limits};
+pub use error::{CallError, CallErrorKind};
+pub use stats::CallStats;
+
+use super::Client;
+use crate::IntoMessage;
+use crate::kind::custom_kind;
+use crate::options::or_unlimited;
+
+custom_kind! {
+    /// The kind of a [`Client`].
+    Calling: Dealer = Dispatcher, [Receives, ConnectsOnce]
+}
+
+impl Client {
+    /// Sends a request when awaited, and waits for its reply. Any number of calls may be under way.
+    ///
+    /// While no connected server has room, calls wait in order, for as long as their
+    /// [timeout](Call::timeout) allows. They fail sooner if every server has said that it
+    /// [refuses](CallErrorKind::Refused) this client.
+    ///
+    /// # Cancel safety
+    ///
+    /// A call that is dropped or times out before a connection has taken it is never sent. One that
+    /// was sent is *abandoned*: it occupies its server until that answers, leaves or passes the
+    /// [job timeout](Self::set_job_timeout), and its reply is discarded.
+    pub fn call(&self, request: impl IntoMessage) -> Call {
+        Call::new(&self.closer, self.core.pool.message_of(request))
+    }
+
+    /// How many calls one server may have at a time. With 1 the client is a work queue: a job goes
+    /// only to a worker that is free. 0 means no limit. Default: 1,000.
+    pub fn set_max_in_flight(&self, calls: usize) {
+        self.set_limits(|limits| limits.in_flight = or_unlimited(calls));
+    }
+
+    /// How many calls may be queued for want of a server. Later callers are held back, which a
+    /// producer feels in [`Call::queued`]. 0 means no limit. Default: 1,000.
+    pub fn set_max_waiting(&self, calls: usize) {
+        self.set_limits(|limits| limits.waiting = or_unlimited(calls));
+    }
+
+    /// How often each later call may be sent, counting the first time; 0 is taken as 1. A call is
+    /// sent again, ahead of newer ones, if its connection ends or it passes the
+    /// [job timeout](Self::set_job_timeout). It may therefore [run more than once](crate::rpc).
+    /// Default: 1.
+    ///
+    /// Only [heartbeats](crate::Options::heartbeat_interval) reveal a server that froze or was cut off.
+    pub fn set_attempts(&self, attempts: u32) {
+        self.set_limits(|limits| limits.attempts = attempts);
+    }
+
+    /// How long a server may take over each call that is sent from now on. After that the server
+    /// counts as free of it, and the call goes to another or [fails](CallErrorKind::JobTimedOut).
+    /// Default: for ever, so set it if a server may hang, or leave a request unanswered.
+    pub fn set_job_timeout(&self, limit: impl Into<Option<Duration>>) {
+        let limit = limit.into();
+        self.set_limits(|limits| limits.job_time = limit);
+    }
+
+    /// What has become of its calls. [`stats`](Self::stats) counts their messages.
+    pub fn call_stats(&self) -> CallStats {
+        self.core.setting(Dispatcher::stats)
+    }
+
+    fn set_limits(&self, change: impl FnOnce(&mut Limits)) {
+        self.core.with_pattern(|dispatcher: &mut Dispatcher, pipes| {
+            change(&mut dispatcher.limits);
+            dispatcher.dispatch(pipes);
+        });
+    }
+}
