@@ -100,6 +100,9 @@ pub enum RequestError {
     /// awaited the reply.
     #[error("the socket's runtime has shut down, or stayed behind at a fork")]
     NoRuntime,
+    /// The request [expired](crate::Options::send_expiry) in its queue, and was never sent.
+    #[error("the request expired before it could be sent")]
+    Expired,
 }
 
 /// Why a bind or connect failed.
@@ -214,7 +217,7 @@ into_io_errors! {
     RequestError: |error| match error {
         RequestError::Send(error) => error.io_kind(),
         RequestError::Disconnected => ErrorKind::ConnectionReset,
-        RequestError::TimedOut => ErrorKind::TimedOut,
+        RequestError::TimedOut | RequestError::Expired => ErrorKind::TimedOut,
         RequestError::Closed | RequestError::NoRuntime => ErrorKind::NotConnected,
     };
     AttachError: |error| match error {

@@ -3,7 +3,8 @@
 //! Only generic code needs this module. Everything else uses aliases such as [`crate::Push`].
 
 use crate::pattern::{self, Pattern, Publisher, Subscriber};
-use crate::{Delivery, SocketType};
+use crate::peer::FEED_PROPERTY;
+use crate::{Delivery, Metadata, Options, SocketType};
 
 pub(crate) mod sealed {
     #[allow(private_interfaces, reason = "nothing outside the crate can name it")]
@@ -91,6 +92,15 @@ impl Definition {
     /// Whether anything that a peer sends matters to it: messages, or at least subscriptions.
     pub fn listens(&self) -> bool {
         self.has(Ability::Receives) || self.has(Ability::Publishes)
+    }
+
+    /// What it says of itself in a handshake, besides its type and its routing id.
+    pub fn properties(&self, options: &Options) -> Metadata {
+        let mut properties = options.metadata.clone();
+        if self.has(Ability::Publishes) || self.has(Ability::Subscribes) {
+            properties.insert(FEED_PROPERTY.0, FEED_PROPERTY.1);
+        }
+        properties
     }
 
     pub fn socket_type(&self) -> Option<SocketType> {

@@ -86,11 +86,12 @@ pub use error::{
     SendError,
 };
 pub use event::{Cause, Event, EventKind, Events};
-pub use message::{Frames, IntoFrame, IntoMessage, Message, Subscription};
+pub use message::{Frames, IntoFrame, IntoMessage, Message, Notice, Subscription};
 pub use options::Options;
-pub use pattern::{Approval, Verbosity};
+pub use pattern::{Approval, Policy, Verbosity};
 pub use peer::{Peer, PeerId};
 pub use proxy::{Proxy, ProxyStats};
+pub use routing::CacheStats;
 pub use runtime::IoRuntime;
 pub use socket::{Loan, Permit, Record, Socket};
 pub use stats::{CloseReport, Count, Delivery, DiscardReason, DropReason, Stats};

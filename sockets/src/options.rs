@@ -71,6 +71,10 @@ options! {
     /// How long queued messages may take to leave after a close, unbind or disconnect. `None` is
     /// for ever. Default: 10 s.
     linger, get_linger: Time [impl Into<Time>] = Some(Duration::from_secs(10));
+    /// Drops and [counts](crate::DropReason::Expired) a message that has waited this long in a peer's
+    /// queue, so that a peer that returns is not handed stale ones. It cannot reach what the kernel
+    /// holds, nor the 64 KiB that are being written. Default: never.
+    send_expiry, get_send_expiry: Time [impl Into<Time>] = None;
     /// Queue only to completed connections, and drop the queue when one ends. Otherwise a
     /// `connect` has a queue from the start and keeps it through redials. Default: off.
     immediate, get_immediate: bool [bool] = false;

@@ -13,6 +13,9 @@ use crate::{Address, Endpoint, Metadata, Stats};
 /// Announced by an end that would share memory.
 pub(crate) const SHM_PROPERTY: &str = "X-Zestmq-Shm";
 
+/// Announced by publishers and subscribers, which then may send each other the feed commands.
+pub(crate) const FEED_PROPERTY: (&str, &[u8]) = ("X-Zestmq-Feed", b"1");
+
 /// Names one peer of a socket.
 ///
 /// An accepted connection gets a new id. A `connect` keeps its id through every redial.
@@ -73,9 +76,13 @@ impl Profile {
 
     /// Whether the protocol itself, rather than an application, defines this property.
     pub fn is_standard(name: &str) -> bool {
-        ["Socket-Type", "Identity", SHM_PROPERTY]
+        ["Socket-Type", "Identity", SHM_PROPERTY, FEED_PROPERTY.0]
             .iter()
             .any(|standard| standard.eq_ignore_ascii_case(name))
+    }
+
+    pub fn takes_feed_commands(&self) -> bool {
+        self.metadata.get(FEED_PROPERTY.0) == Some(FEED_PROPERTY.1)
     }
 
     /// Whether messages have anything to gain from carrying it.

@@ -139,6 +139,9 @@ impl Shared {
                 Some(transit) => transit,
                 None => {
                     let Ok(mut message) = from.recv(Waiter::for_stream()).await else { return };
+                    if message.notice().is_some() {
+                        continue;
+                    }
                     to.pool.take_in(&mut message);
                     lock(direction.counts.get()).taken += message.count();
                     held.insert(Transit { message, is_captured: false })

@@ -89,7 +89,7 @@ impl Socket {
             state.routing_id = switches.routing_id.clone();
             state.probes = switches.probe;
             if let Some((publisher, _)) = state.pattern_as::<Publisher>() {
-                publisher.nodrop = switches.nodrop;
+                publisher.set_nodrop(switches.nodrop);
                 publisher.invert = switches.invert;
                 publisher.verbosity = switches.verbosity;
                 publisher.approval = switches.approval;

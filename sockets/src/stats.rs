@@ -51,32 +51,90 @@ impl Sum for Count {
     }
 }
 
-/// Why a message that a send accepted never reached the kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum DropReason {
-    /// The peer's queue was at its high-water mark.
-    Hwm,
-    /// A ROUTER had no peer with that routing id.
-    Unroutable,
-    /// The connection ended, or the request was abandoned.
-    Disconnect,
-    /// The linger time ran out after a close, unbind or disconnect.
-    Linger,
-    /// A newer message replaced it.
-    Conflated,
+/// Declares an enum of reasons, each with its stable name.
+macro_rules! reasons {
+    ($(#[$doc:meta])* $type:ident { $($(#[$line:meta])* $variant:ident = $name:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum $type {
+            $($(#[$line])* $variant,)*
+        }
+
+        impl $type {
+            /// Every reason. Later releases may add some.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// Its name in metrics and in serialized form, which never changes.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+        }
+    };
 }
 
-/// Why a message that arrived never reached the application.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum DiscardReason {
-    /// It matched no subscription, answered no request, or lacked its envelope.
-    Unwanted,
-    /// The socket or the endpoint was closed first.
-    Closed,
-    /// A newer message replaced it.
-    Conflated,
+reasons! {
+    /// Why a message that a send accepted never reached the kernel.
+    DropReason {
+        /// The peer's queue was at its high-water mark.
+        Hwm = "hwm",
+        /// A ROUTER had no peer with that routing id.
+        Unroutable = "unroutable",
+        /// The connection ended, or the request was abandoned.
+        Disconnect = "disconnect",
+        /// The linger time ran out after a close, unbind or disconnect.
+        Linger = "linger",
+        /// A newer message replaced it.
+        Conflated = "conflated",
+        /// It waited in its queue for longer than [allowed](crate::Options::send_expiry).
+        Expired = "expired",
+    }
+}
+
+reasons! {
+    /// Why a message that arrived never reached the application.
+    DiscardReason {
+        /// It matched no subscription, answered no request, or lacked its envelope.
+        Unwanted = "unwanted",
+        /// The socket or the endpoint was closed first.
+        Closed = "closed",
+        /// A newer message replaced it.
+        Conflated = "conflated",
+    }
+}
+
+/// How many messages a connected subscriber did not get, for each of [`Self::REASONS`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Gap([u64; 3]);
+
+impl Gap {
+    /// The wire knows each by its position here.
+    pub const REASONS: [DropReason; 3] =
+        [DropReason::Hwm, DropReason::Conflated, DropReason::Expired];
+
+    pub fn new(reason: DropReason, count: u64) -> Self {
+        Self(Self::REASONS.map(|each| if each == reason { count } else { 0 }))
+    }
+
+    pub fn is_empty(self) -> bool {
+        self == Self::default()
+    }
+
+    pub fn parts(self) -> impl Iterator<Item = (DropReason, u64)> {
+        Self::REASONS.into_iter().zip(self.0)
+    }
+}
+
+impl AddAssign for Gap {
+    /// A peer chooses the numbers, so they saturate.
+    fn add_assign(&mut self, other: Self) {
+        self.0
+            .iter_mut()
+            .zip(other.0)
+            .for_each(|(total, part)| *total = total.saturating_add(part));
+    }
 }
 
 /// The traffic of a socket or of one peer, at one instant.
@@ -89,11 +147,12 @@ pub struct Stats {
     pub(crate) accepted: Count,
     pub(crate) sent: Count,
     pub(crate) queued: Count,
-    pub(crate) dropped: [Count; 5],
+    pub(crate) dropped: [Count; DropReason::ALL.len()],
     pub(crate) unmatched: Count,
     pub(crate) received: Count,
     pub(crate) unread: Count,
-    pub(crate) discarded: [Count; 3],
+    pub(crate) discarded: [Count; DiscardReason::ALL.len()],
+    pub(crate) missed: Gap,
 }
 
 impl Stats {
@@ -147,6 +206,17 @@ impl Stats {
         self.discarded[reason as usize]
     }
 
+    /// On a subscriber: how many messages its publishers dropped or replaced for it, as far as they have
+    /// said. Only zestmq's do, and only for the time that they are connected.
+    pub fn missed(&self) -> u64 {
+        self.missed.parts().fold(0, |total, (_, count)| total.saturating_add(count))
+    }
+
+    /// The part of that for one reason: `Hwm`, `Conflated` or `Expired`.
+    pub fn missed_for(&self, reason: DropReason) -> u64 {
+        self.missed.parts().find(|part| part.0 == reason).map_or(0, |(_, count)| count)
+    }
+
     pub(crate) fn merge(&mut self, other: &Self) {
         self.accepted += other.accepted;
         self.sent += other.sent;
@@ -154,6 +224,7 @@ impl Stats {
         self.unmatched += other.unmatched;
         self.received += other.received;
         self.unread += other.unread;
+        self.missed += other.missed;
         let losses = self.dropped.iter_mut().chain(&mut self.discarded);
         for (total, part) in losses.zip(other.dropped.iter().chain(&other.discarded)) {
             *total += *part;

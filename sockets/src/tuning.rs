@@ -123,6 +123,9 @@ pub const SPIN_READ: usize = KIB;
 pub const WRITE_FROM: usize = 512 * KIB;
 /// One turn of a writer ends after about this much, so that room is reported and other work goes on.
 pub const WRITE_TURN: usize = MIB;
+/// A writer takes no more than this at a time if messages expire, or wait to be replaced, since what it
+/// has taken can do neither.
+pub const PERISHABLE_BATCH: usize = 64 * KIB;
 /// After this many turns, a caller leaves the rest to the connection's task.
 pub const CALLER_TURNS: usize = 8;
 /// A caller that filled a pipe longer ago than this is no longer streaming.

@@ -62,6 +62,12 @@ impl Encoder {
         self.write(false, is_command, parts, out);
     }
 
+    /// Appends a command that ZMTP does not define. `body` is the length of its name, the name, and
+    /// its data. It must not interrupt a message.
+    pub fn extension(&mut self, body: &[u8], out: &mut Vec<u8>) {
+        self.write(false, true, &[body], out);
+    }
+
     #[inline]
     fn write(&mut self, more: bool, command: bool, parts: &[&[u8]], out: &mut Vec<u8>) {
         let header = Header { more, command, size: total_len(parts) as u64 };

@@ -19,6 +19,8 @@ struct Housekeeping {
     runtime: runtime::Id,
     waiter: Waiter,
     timer: Option<Pin<Box<Sleep>>>,
+    /// The connections have had a turn since the alarm fell due.
+    has_yielded: bool,
 }
 
 enum Next {
@@ -53,6 +55,7 @@ impl Core {
                     runtime: runtime.id(),
                     waiter: Waiter::default(),
                     timer: None,
+                    has_yielded: false,
                 },
             );
         }
@@ -71,7 +74,7 @@ impl Future for Housekeeping {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { core, waiter, timer, .. } = self.get_mut();
+        let Self { core, waiter, timer, has_yielded, .. } = self.get_mut();
         timeslice::recognise_task_waker(cx.waker());
         let next = core.with(|state| {
             // Being woken by its own work would keep the runtime from its timers.
@@ -81,9 +84,17 @@ impl Future for Housekeeping {
             while let Some((_, id)) = pipes.first_to_expire().filter(|it| it.0 <= now) {
                 pipes.expire(id);
             }
-            if pipes.take_alarm(now) {
+            // On a runtime that was kept busy, what the alarm is about may have arrived in time.
+            *has_yielded = pipes.is_alarm_due(now) && !*has_yielded;
+            if *has_yielded {
+                return Next::Yield;
+            } else if pipes.take_alarm(now) {
                 pattern.alarm(pipes, now);
+                while let Some(id) = state.pipes.next_expiring(now) {
+                    state.expire_messages(id);
+                }
             }
+            let State { pattern, pipes, .. } = state;
             if pipes.work_on_next(|pipes, id| pattern.work(pipes, id)) {
                 return Next::Yield;
             } else if state.has_ended() {

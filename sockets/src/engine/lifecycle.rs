@@ -153,7 +153,7 @@ impl State {
             self.pattern.admit(&mut self.pipes, id, &mut profile)?;
         }
         self.pipes[id].describes |= profile.is_notable();
-        self.pipes[id].link = Some(Link::new(writer, profile));
+        self.pipes[id].link = Some(Link::new(writer, profile, self.publishes));
         if joins {
             self.pipes.set_stage(id, Stage::Connected);
             if self.probes {
@@ -172,11 +172,12 @@ impl State {
         let Self { pattern, pipes, .. } = self;
         pattern.disconnect(pipes, id, cause);
         pipes.requeue(id, unwritten);
-        let cause = pipes[id].disconnect_cause.take().unwrap_or(Cause::Closed);
+        let cause = pipes[id].disconnect_cause.take().map_or(Cause::Closed, |cause| *cause);
         pattern.detached(pipes, id);
         pattern.offer_room(pipes, id);
         pipes.wake_for_change();
         pipes.wake_owner(id);
+        self.expire_messages(id);
         cause
     }
 

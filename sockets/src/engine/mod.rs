@@ -60,6 +60,7 @@ pub(crate) struct State {
     pub probes: bool,
     pub quirks: Quirks,
     listens: bool,
+    publishes: bool,
     bindings: Vec<Binding>,
     size_limits: SizeLimits,
     pace: Pace,
@@ -174,8 +175,13 @@ impl Core {
     }
 
     pub fn set_conflate(&self, conflate: bool) {
+        self.configure_pipes(|pipes| pipes.set_conflate(conflate));
+    }
+
+    /// Changes how the pipes queue, and applies that to what is there.
+    pub fn configure_pipes(&self, change: impl FnOnce(&mut Pipes)) {
         self.settle(Pipes::unsettled).with(|state| {
-            state.pipes.set_conflate(conflate);
+            change(&mut state.pipes);
             state.reconsider();
         });
     }
@@ -224,6 +230,7 @@ impl State {
             probes: false,
             quirks: Quirks::default(),
             listens: kind.listens(),
+            publishes: kind.has(Ability::Publishes),
             bindings: Vec::new(),
             size_limits: SizeLimits::new(kind, &options),
             // A publisher receives subscriptions, and none of those replaces another.

@@ -6,7 +6,7 @@ use std::task::{Poll, Waker};
 
 use super::{Core, State, Waiter, Waiting, timeslice, unlock, yield_to_runtime};
 use crate::pattern::Pattern;
-use crate::pipes::{Body, Occasion, Pipe, Pipes, Refusal, Reservation, Size, WakeReason, WhenFull};
+use crate::pipes::{Body, Occasion, Pipe, Pipes, Refusal, Reservation, Size, WakeReason};
 use crate::{Closed, Delivery};
 
 /// The outcome of an [`offer`](Core::offer) that was given a waker, as that of a poll.
@@ -306,7 +306,7 @@ impl State {
         self.prepare_to_route()?;
         let route = self.pattern.route(&mut self.pipes, body)?;
         self.pipes.check_room(&route)?;
-        let peers = if route.when_full == WhenFull::Wait { route.peers() } else { &[] };
+        let peers = self.pipes.awaited(&route).map(|pipe| pipe.id).collect();
         self.pipes.reserve(&mut waiter.ticket, peers);
         Ok(())
     }

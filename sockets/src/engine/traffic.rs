@@ -35,6 +35,15 @@ impl State {
         Some(Orders { write, yield_core: is_streaming && write, read, hang_up: pipe.is_done() })
     }
 
+    /// Drops what has waited too long in an outbox. Call before taking from it.
+    #[inline]
+    pub fn expire_messages(&mut self, id: PeerId) {
+        if self.pipes.drop_expired(id) {
+            self.pattern.expired(&mut self.pipes, id);
+            self.pattern.offer_room(&mut self.pipes, id);
+        }
+    }
+
     /// Records what was handed on. Returns whether the connection has more to do.
     pub fn wrote(&mut self, id: PeerId, written: Load, flushed: Flushed) -> Flushed {
         let was_blocked = !self.pipes.is_below_hwm(&self.pipes[id]) || !self.pipes[id].is_flowing();
@@ -50,8 +59,12 @@ impl State {
         self.pace.note_write();
     }
 
-    /// Hands over messages that arrived. Returns whether the inbox has room for more.
-    pub fn deliver(&mut self, id: PeerId, arrivals: &mut Queue) -> bool {
+    /// Hands over messages that arrived, and perhaps notices among them.
+    /// Returns whether the inbox has room for more.
+    pub fn deliver(&mut self, id: PeerId, arrivals: &mut Queue, has_notices: bool) -> bool {
+        if has_notices {
+            self.pipes.sift_notices(id, arrivals);
+        }
         let count = arrivals.len();
         if !self.pipes[id].is_connected() {
             self.pipes.discard_arrivals(id, arrivals, DiscardReason::Closed);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use bytes::Bytes;
 use thiserror::Error;
 
 pub use hub::Events;
@@ -42,6 +43,10 @@ impl Subject {
 }
 
 impl Event {
+    pub(crate) fn new(subject: Subject, kind: EventKind) -> Self {
+        Self { kind, subject }
+    }
+
     /// What happened.
     pub fn kind(&self) -> &EventKind {
         &self.kind
@@ -116,6 +121,11 @@ pub enum EventKind {
     HandshakeFailed(Cause),
     /// A connection that was ready ended.
     Disconnected(Cause),
+    /// A subscriber asked for this topic. Only on a publisher that
+    /// [reports subscriptions](crate::Socket::set_subscription_events).
+    Subscribed(Bytes),
+    /// It withdrew that. Its leaving does so too, with no such event.
+    Unsubscribed(Bytes),
 }
 
 impl fmt::Display for EventKind {
@@ -132,8 +142,20 @@ impl fmt::Display for EventKind {
             Self::Ready => write!(f, "ready"),
             Self::HandshakeFailed(cause) => write!(f, "handshake failed: {cause}"),
             Self::Disconnected(cause) => write!(f, "disconnected: {cause}"),
+            Self::Subscribed(topic) if topic.is_empty() => write!(f, "subscribed to everything"),
+            Self::Subscribed(topic) => write!(f, "subscribed to {}", quoted(topic)),
+            Self::Unsubscribed(topic) => write!(f, "unsubscribed from {}", quoted(topic)),
         }
     }
+}
+
+/// The start of a topic, made safe to log.
+fn quoted(topic: &[u8]) -> String {
+    const SHOWN: usize = 256;
+    let (start, more) = topic.split_at(topic.len().min(SHOWN));
+    let text = str::from_utf8(start)
+        .map_or_else(|_| format!("\"{}\"", start.escape_ascii()), |text| format!("{text:?}"));
+    if more.is_empty() { text } else { format!("{text}.. ({} bytes)", topic.len()) }
 }
 
 /// Why a connection failed or ended.
@@ -185,6 +207,9 @@ pub enum Cause {
     /// The peer's reply lacked the id and the empty frame that came before the request.
     #[error("its reply did not start with the request's envelope")]
     MissingEnvelope,
+    /// Calls to the peer [expired](crate::Options::send_expiry) in its queue.
+    #[error("calls to it expired before they could be written")]
+    Expired,
 }
 
 impl Cause {

@@ -224,7 +224,8 @@ impl<'a> Connection<'a> {
         }
         let mut has_room = true;
         if !sorter.messages.is_empty() {
-            has_room = core.with(|state| state.deliver(*id, &mut sorter.messages));
+            let has_notices = mem::take(&mut sorter.has_notices);
+            has_room = core.with(|state| state.deliver(*id, &mut sorter.messages, has_notices));
             self.is_talkative |=
                 core.kind.has(Ability::Receives) || !core.kind.has(Ability::Publishes);
         }

@@ -14,6 +14,8 @@ pub(super) trait Encode: Send {
     fn is_transparent(&self) -> bool;
     fn frame(&mut self, body: &[u8], more: bool, out: &mut Vec<u8>);
     fn command(&mut self, command: Command<'_>, out: &mut Vec<u8>);
+    /// A command that ZMTP does not define, for a peer that has announced it.
+    fn extension(&mut self, body: &[u8], out: &mut Vec<u8>);
 
     /// Whether it may put a reference in place of a frame.
     fn shares_memory(&self) -> bool {
@@ -70,6 +72,10 @@ impl Encode for Encoder {
     fn command(&mut self, command: Command<'_>, out: &mut Vec<u8>) {
         self.command(command, out);
     }
+
+    fn extension(&mut self, body: &[u8], out: &mut Vec<u8>) {
+        self.extension(body, out);
+    }
 }
 
 impl Decode for Decoder {
@@ -95,6 +101,8 @@ impl Encode for Raw {
     }
 
     fn command(&mut self, _: Command<'_>, _: &mut Vec<u8>) {}
+
+    fn extension(&mut self, _: &[u8], _: &mut Vec<u8>) {}
 }
 
 impl Decode for Raw {

@@ -264,7 +264,11 @@ impl Output {
             encoder.command(Command::Pong(&context), out);
         }
         for _ in 0..one_turn_of(&self.control, usize::MAX).messages {
-            let Some(message) = self.control.pop() else { break };
+            let Some(message) = self.control.pop_marked() else { break };
+            if message.content().is_command {
+                encoder.extension(&message[0], out);
+                continue;
+            }
             let is_command = self.sends_subscriptions && message.len() == 1;
             match Subscription::parse(&message).filter(|_| is_command) {
                 Some(Subscription::Subscribe(t)) => encoder.command(Command::Subscribe(t), out),

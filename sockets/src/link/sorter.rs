@@ -10,6 +10,7 @@ use zestmq_zmtp::{Command, Header, Item};
 use super::framing::Decode;
 use crate::kind::{Ability, Definition};
 use crate::load::Load;
+use crate::message::FeedCommand;
 use crate::queue::{Buffer, MAX_HEADER, Queue};
 use crate::tuning::{LARGE_FRAME, SLICE_FROM};
 use crate::{Cause, ProtocolError, Subscription};
@@ -23,6 +24,7 @@ const PREVIEW: usize = MAX_HEADER + b"\x09SUBSCRIBE".len();
 pub(super) struct Sorter {
     takes_messages: bool,
     takes_subscriptions: bool,
+    takes_notices: bool,
     /// The frames of a message that has not ended yet.
     unfinished: Queue,
     /// The rest of the message under way is of no use.
@@ -33,6 +35,8 @@ pub(super) struct Sorter {
     skipping: Option<(usize, Header)>,
 
     pub messages: Queue,
+    /// Some of those are a publisher's notices.
+    pub has_notices: bool,
     /// The whole messages that were not kept.
     pub unwanted: Load,
     /// The length of a long topic that has begun to arrive.
@@ -45,8 +49,12 @@ pub(super) struct Sorter {
 
 impl Sorter {
     pub fn new(kind: &Definition) -> Self {
-        let takes_subscriptions = kind.has(Ability::Publishes);
-        Self { takes_messages: kind.has(Ability::Receives), takes_subscriptions, ..Self::default() }
+        Self {
+            takes_messages: kind.has(Ability::Receives),
+            takes_subscriptions: kind.has(Ability::Publishes),
+            takes_notices: kind.has(Ability::Subscribes),
+            ..Self::default()
+        }
     }
 
     /// What it holds of a message that has not ended.
@@ -97,7 +105,10 @@ impl Sorter {
                     Some((frame, more)) => {
                         self.sort_frame(frame[..].into(), more, |_| frame.clone())
                     }
-                    None => self.obey(Command::parse(&body)?),
+                    None => match FeedCommand::parse(&body) {
+                        Some(command) => self.keep_command(command, &body),
+                        None => self.obey(Command::parse(&body)?),
+                    },
                 },
                 Item::Incomplete { needed } if needed < LARGE_FRAME => return Ok((input, needed)),
                 Item::Incomplete { .. } if input.len() < PREVIEW => return Ok((input, PREVIEW)),
@@ -173,6 +184,14 @@ impl Sorter {
             return decoder.skip(start);
         }
         Ok(None)
+    }
+
+    fn keep_command(&mut self, command: FeedCommand<'_>, body: &[u8]) {
+        let is_notice = matches!(command, FeedCommand::Notice(_));
+        if if is_notice { self.takes_notices } else { self.takes_subscriptions } {
+            self.messages.push_command(body);
+            self.has_notices |= is_notice;
+        }
     }
 
     fn obey(&mut self, command: Command<'_>) {

@@ -14,7 +14,7 @@ use zestmq_transport::WriteHalf;
 
 use super::output::{Job, Output};
 use super::sorter::MOST_PINGS;
-use crate::engine::{Core, State};
+use crate::engine::Core;
 use crate::load::Load;
 use crate::pipes::{Effects, Flush, Flushed};
 use crate::tuning::CALLER_TURNS;
@@ -57,9 +57,10 @@ impl Writer {
     fn write(&self, output: &mut Output, effects: &mut Effects) -> io::Result<Flushed> {
         let (size, Output { batch, control, .. }) = (output.batch_size(), &mut *output);
         let is_new_batch = batch.is_empty();
-        let has_pipe = self.core.with(|State { pipes, .. }| {
-            let peers = pipes.len();
-            pipes.take_output(self.id, batch, control, |outbox| size(outbox, peers))
+        let has_pipe = self.core.with_deferred(effects, |state| {
+            state.expire_messages(self.id);
+            let peers = state.pipes.len();
+            state.pipes.take_output(self.id, [batch, control], true, |outbox| size(outbox, peers))
         });
         if !has_pipe {
             return Ok(Flushed::Everything);

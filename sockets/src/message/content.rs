@@ -61,6 +61,8 @@ pub(crate) struct Content {
     pub shared: VecDeque<Bytes>,
     /// Its frames are queued by reference however small they are.
     pub is_pinned: bool,
+    /// Its one frame is the body of a command.
+    pub is_command: bool,
     pub peer: Option<PeerId>,
     /// Left out when it would add nothing, since sharing it costs two atomic operations.
     pub profile: Option<Arc<Profile>>,
@@ -73,6 +75,7 @@ impl Content {
             packed: Packed::EMPTY,
             shared: VecDeque::new(),
             is_pinned: false,
+            is_command: false,
             peer: None,
             profile: None,
             next_spare: None,
@@ -149,7 +152,7 @@ impl Content {
     #[inline(always)]
     fn keep(mut self: Box<Self>) {
         self.packed.clear();
-        (self.is_pinned, self.peer) = (false, None);
+        (self.is_pinned, self.is_command, self.peer) = (false, false, None);
         with_spares(self.packed.class(), |spares| {
             spares.room.set(spares.room.get() - 1);
             forget_none(mem::replace(&mut self.next_spare, spares.first.take()));

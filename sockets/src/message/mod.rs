@@ -2,6 +2,7 @@
 
 mod content;
 mod convert;
+mod feed;
 mod packed;
 mod subscription;
 
@@ -13,6 +14,8 @@ use bytes::Bytes;
 
 pub(crate) use content::Content;
 pub use convert::{IntoFrame, IntoMessage};
+pub(crate) use feed::FeedCommand;
+pub use feed::Notice;
 pub(crate) use packed::Packed;
 pub use subscription::Subscription;
 
@@ -250,7 +253,7 @@ impl Clone for Message {
         let from = self.content();
         let mut to = Content::obtain(from.packed.class());
         to.packed.copy_from(&from.packed);
-        (to.is_pinned, to.peer) = (from.is_pinned, from.peer);
+        (to.is_pinned, to.is_command, to.peer) = (from.is_pinned, from.is_command, from.peer);
         to.shared.clone_from(&from.shared);
         to.profile.clone_from(&from.profile);
         Self::with_content(to)

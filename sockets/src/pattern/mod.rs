@@ -18,7 +18,7 @@ use tokio::time::Instant;
 pub(crate) use dealer::Dealer;
 pub(crate) use pair::Pair;
 pub(crate) use publisher::Publisher;
-pub use publisher::{Approval, Verbosity};
+pub use publisher::{Approval, Policy, Verbosity};
 pub(crate) use pull::Pull;
 pub(crate) use rep::Rep;
 pub(crate) use req::Req;
@@ -84,6 +84,9 @@ pub(crate) trait Pattern: Any + Send {
     /// The pipe may have opened, or gained room.
     fn writable(&mut self, pipes: &mut Pipes, id: PeerId) {}
 
+    /// Messages have expired in the pipe's outbox.
+    fn expired(&mut self, pipes: &mut Pipes, id: PeerId) {}
+
     /// Checks a `connect`, and says whether messages can be queued for it without a connection.
     fn check_dial(&self, origin: &Origin) -> Result<bool, AttachError> {
         Ok(true)
@@ -116,7 +119,7 @@ pub(crate) trait Pattern: Any + Send {
     /// Does the next slice of what it put off with [`Pipes::defer_work`].
     fn work(&mut self, pipes: &mut Pipes, id: PeerId) {}
 
-    /// The earliest time that it gave to [`Pipes::set_alarm`] has come. Later ones are forgotten.
+    /// The earliest time that anyone gave to [`Pipes::set_alarm`] has come. Later ones are forgotten.
     fn alarm(&mut self, pipes: &mut Pipes, now: Instant) {}
 
     /// The socket has closed or lost its runtime, and its pipes are about to close.

@@ -40,21 +40,32 @@ enum Exchange {
     Asked {
         peer: PeerId,
         tag: Option<[u8; 4]>,
-        /// The connection that carried the request has ended.
-        is_lost: bool,
+        /// Why no reply can come any more.
+        loss: Option<DropReason>,
     },
     Answered(Message),
 }
 
 impl Req {
-    /// Whether the connection that the reply was due on has ended.
-    pub fn is_reply_lost(&self) -> bool {
-        matches!(self.exchange, Exchange::Asked { is_lost: true, .. })
+    /// Why the reply cannot come: the connection has ended, or the request expired.
+    pub fn loss(&self) -> Option<DropReason> {
+        let Exchange::Asked { loss, .. } = self.exchange else { return None };
+        loss
+    }
+
+    /// The request is the newest message, so it is still there while the outbox has any.
+    fn note_loss(&mut self, pipes: &Pipes, id: PeerId, reason: DropReason) {
+        if let Exchange::Asked { peer, loss, .. } = &mut self.exchange
+            && *peer == id
+            && pipes[id].outbox.is_empty()
+        {
+            loss.get_or_insert(reason);
+        }
     }
 
     /// Returns to idle, and makes sure that no earlier reply can pass for a later one.
     pub fn abandon(&mut self, pipes: &mut Pipes) {
-        if let Exchange::Asked { peer, tag, is_lost: false } = self.exchange
+        if let Exchange::Asked { peer, tag, loss: None } = self.exchange
             && let Some(pipe) = pipes.get(peer)
         {
             // The request is the newest message, so it has not left while the outbox has any.
@@ -132,7 +143,7 @@ impl Pattern for Req {
         }
         self.reset(pipes, Unwanted);
         if let Some(peer) = self.outgoing.end_turn() {
-            self.exchange = Exchange::Asked { peer, tag: self.next_tag(), is_lost: false };
+            self.exchange = Exchange::Asked { peer, tag: self.next_tag(), loss: None };
         }
         self.sequence.0 = self.sequence.0.wrapping_add(1);
         delivery
@@ -178,10 +189,11 @@ impl Pattern for Req {
         if !pipes[id].is_open() {
             self.superseded.remove(&id);
         }
-        if let Exchange::Asked { peer, is_lost, .. } = &mut self.exchange
-            && *peer == id
-        {
-            *is_lost |= pipes[id].outbox.is_empty();
-        }
+        self.note_loss(pipes, id, DropReason::Disconnect);
+    }
+
+    fn expired(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.note_loss(pipes, id, DropReason::Expired);
+        pipes.wake(WakeReason::Readable);
     }
 }

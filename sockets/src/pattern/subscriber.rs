@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use super::Pattern;
+use crate::message::FeedCommand;
 use crate::pipes::{Body, Destination, Pipes, Refusal, Route, WhenFull};
 use crate::queue::Queue;
 use crate::routing::Trie;
@@ -17,6 +18,8 @@ const TOPIC_OVERHEAD: usize = 10;
 #[derive(Default)]
 pub(crate) struct Subscriber {
     pub invert: bool,
+    /// Notices have been kept at some time, so an inbox may have one.
+    pub may_have_notices: bool,
     filters: bool,
     /// How many times each topic has been subscribed to.
     topics: Trie<usize>,
@@ -46,17 +49,42 @@ impl Subscriber {
         if !self.count(change) {
             return Delivery::default();
         }
+        // A replay that has yet to reach the topic will find it as it is by then.
+        self.tell_publishers(pipes, |pipes, id, replay| {
+            if replay.is_none_or(|next| change.topic() < next) {
+                pipes.enqueue_control(id, message);
+            }
+        });
+        Delivery::new(self.publishers.len(), 0)
+    }
+
+    /// Returns how many publishers understand it.
+    pub fn refresh(&mut self, pipes: &mut Pipes, prefix: &[u8]) -> usize {
+        let (body, mut asked) = (FeedCommand::Refresh(prefix).body(), 0);
+        self.tell_publishers(pipes, |pipes, id, _| {
+            if pipes[id].profile().is_some_and(|peer| peer.takes_feed_commands()) {
+                pipes[id].control.push_command(&body);
+                pipes.wake_link(id);
+                asked += 1;
+            }
+        });
+        asked
+    }
+
+    fn tell_publishers(
+        &mut self,
+        pipes: &mut Pipes,
+        mut tell: impl FnMut(&mut Pipes, PeerId, Option<&[u8]>),
+    ) {
         let mut stuck = Vec::new();
         for (&id, replay) in &self.publishers {
             if pipes[id].control.load().wire > 2 * self.replay_size + CONTROL_SLACK {
                 stuck.push(id);
-            } else if replay.as_deref().is_none_or(|next| change.topic() < next) {
-                // A replay that has yet to reach the topic will find it as it is by then.
-                pipes.enqueue_control(id, message);
+            } else {
+                tell(pipes, id, replay.as_deref());
             }
         }
         stuck.into_iter().for_each(|id| self.disconnect(pipes, id, Cause::SubscriptionBacklog));
-        Delivery::new(self.publishers.len(), 0)
     }
 
     /// Every subscription is news, but only the last cancellation: publishers do not count.
@@ -90,6 +118,18 @@ impl Subscriber {
         let wants_all = self.wants_all();
         pipes.next_unread(|inbox| wants_all || matches(&self.topics, inbox) != self.invert)
     }
+
+    fn next_with_notices(&mut self, pipes: &mut Pipes) -> Option<PeerId> {
+        let is_shown = |inbox: &Queue| self.wants_all() || inbox.starts_with_command();
+        pipes.next_unread(|inbox| is_shown(inbox) || matches(&self.topics, inbox) != self.invert)
+    }
+
+    #[inline(never)]
+    fn recv_with_notices(&mut self, pipes: &mut Pipes) -> Option<Message> {
+        let id = self.next_with_notices(pipes)?;
+        let is_notice = pipes[id].inbox.starts_with_command();
+        pipes.take_with(id, |_, message| message.content_mut().is_command = is_notice)
+    }
 }
 
 #[inline(never)]
@@ -114,16 +154,20 @@ impl Pattern for Subscriber {
     }
 
     fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
+        if self.may_have_notices {
+            return self.recv_with_notices(pipes);
+        }
         let id = self.next(pipes)?;
         pipes.take(id)
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {
-        self.next(pipes).is_some()
+        if self.may_have_notices { self.next_with_notices(pipes) } else { self.next(pipes) }
+            .is_some()
     }
 
     fn open_inbound_lane(&mut self, pipes: &mut Pipes) {
-        if self.wants_all() {
+        if self.wants_all() && !self.may_have_notices {
             pipes.open_inbound_lane(&[]);
         }
     }

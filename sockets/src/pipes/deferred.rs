@@ -59,6 +59,10 @@ impl Pipes {
         }
     }
 
+    pub fn is_alarm_due(&self, now: Instant) -> bool {
+        self.alarm.is_some_and(|time| time <= now)
+    }
+
     /// Clears the alarm if it is due.
     pub fn take_alarm(&mut self, now: Instant) -> bool {
         self.alarm.take_if(|time| *time <= now).is_some()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use crate::Message;
-use crate::queue::Queue;
+use crate::queue::{Entry, Queue};
 
 /// A connection's writer, as a caller can borrow it.
 pub(crate) trait Flush: Send + Sync {
@@ -82,6 +82,12 @@ impl Effects {
     pub fn dispose_message(&mut self, message: Message) {
         if !message.shared().is_empty() {
             self.dispose(message);
+        }
+    }
+
+    pub fn dispose_entry(&mut self, entry: Entry) {
+        if !entry.message.shared().is_empty() {
+            self.dispose(entry);
         }
     }
 

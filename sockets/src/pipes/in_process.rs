@@ -19,7 +19,8 @@ pub(crate) struct Demand {
 impl Pipes {
     pub fn demand(&mut self, id: PeerId, may_defer: bool) -> Demand {
         let (room, pipe) = (self.inbox_room(id), &mut self.slots[id]);
-        pipe.awaits_refill = may_defer && !pipe.inbox.is_empty() && !pipe.conflates;
+        pipe.awaits_refill =
+            may_defer && !pipe.inbox.is_empty() && !pipe.conflates && !pipe.may_overflow;
         Demand { room, will_fetch: pipe.awaits_refill }
     }
 
@@ -27,7 +28,7 @@ impl Pipes {
     pub fn may_defer(&self, id: PeerId, demand: Demand) -> bool {
         let pipe = &self.slots[id];
         demand.will_fetch
-            && !pipe.conflates
+            && !pipe.needs_care
             && !demand.room.is_reached_by(pipe.outbox.load())
             && self.is_below_hwm(pipe)
     }

@@ -1,58 +1,14 @@
 //! Filling inboxes, taking from them in turn, and pausing the readers of full ones.
 
-use std::collections::VecDeque;
 use std::mem;
-use std::sync::Arc;
 
 use super::{Pipe, Pipes, Rotation, WakeReason};
 use crate::load::{Load, Mark};
 use crate::options::or_unlimited;
-use crate::peer::Profile;
+
 use crate::queue::Queue;
 use crate::tuning::{CHUNK, READ_PER_MESSAGE, SMALLEST_READ};
 use crate::{DiscardReason, Message, PeerId};
-
-/// What a connection that left messages behind costs beyond them and its properties, roughly.
-const PIPE_OVERHEAD: usize = 2048;
-
-/// The unread messages of a pipe's earlier connections.
-#[derive(Default)]
-pub(super) struct Leftovers {
-    /// How many came from each connection, oldest first.
-    senders: VecDeque<(usize, Arc<Profile>)>,
-    messages: usize,
-    /// Their size on the wire, and that of the messages which have arrived behind them.
-    wire: usize,
-    later_wire: usize,
-    /// What their senders cost.
-    overhead: usize,
-}
-
-impl Leftovers {
-    pub fn first_sender(&self) -> Option<&Arc<Profile>> {
-        self.senders.front().map(|(_, profile)| profile)
-    }
-
-    /// What they add to the socket's backlog.
-    fn size(&self) -> usize {
-        self.wire + self.overhead
-    }
-
-    /// Notes that `count` messages have left `inbox`.
-    fn remove(&mut self, mut count: usize, inbox: &Queue) {
-        self.wire = inbox.load().wire.saturating_sub(self.later_wire);
-        while count > 0
-            && let Some((left, sender)) = self.senders.front_mut()
-        {
-            let step = count.min(*left);
-            (count, *left, self.messages) = (count - step, *left - step, self.messages - step);
-            if *left == 0 {
-                self.overhead -= sender.size + PIPE_OVERHEAD;
-                self.senders.pop_front();
-            }
-        }
-    }
-}
 
 impl Pipe {
     /// What counts against the receive HWM.
@@ -64,6 +20,11 @@ impl Pipe {
             held.messages += read.checked_rem(hwm.messages.div_ceil(2)).unwrap_or(0);
         }
         held
+    }
+
+    pub(super) fn append_to_inbox(&mut self, messages: &mut Queue) {
+        self.leftovers.iter_mut().for_each(|it| it.later_wire += messages.load().wire);
+        self.inbox.append(messages);
     }
 
     #[inline]
@@ -83,8 +44,11 @@ impl Pipes {
     pub fn arrive(&mut self, id: PeerId, arrivals: &mut Queue) {
         let pipe = &mut self.slots[id];
         pipe.stats.received += arrivals.load().into();
-        pipe.leftovers.iter_mut().for_each(|it| it.later_wire += arrivals.load().wire);
-        pipe.inbox.append(arrivals);
+        if pipe.inbox_overflow.is_some() || (pipe.paused && pipe.may_overflow) {
+            self.overflow_inbox(id, arrivals);
+        } else {
+            pipe.append_to_inbox(arrivals);
+        }
         self.reconsider_pause(id);
     }
 
@@ -110,11 +74,19 @@ impl Pipes {
         let Some(pipe) = self.get(id) else { return };
         let conflates = self.conflates_inbound(pipe);
         if conflates {
-            self.discard(id, pipe.inbox.len().saturating_sub(1), DiscardReason::Conflated);
+            self.refill_inbox(id, Mark::UNLIMITED);
+            self.discard(
+                id,
+                self.slots[id].inbox.len().saturating_sub(1),
+                DiscardReason::Conflated,
+            );
         }
+        let may_overflow = self.may_overflow_inbox(&self.slots[id]);
         let pipe = &mut self.slots[id];
         let is_full = !conflates && self.recv_mark.is_reached_by(pipe.held(self.recv_mark));
-        if mem::replace(&mut pipe.paused, is_full) && !is_full {
+        let was_reading = !pipe.paused || pipe.may_overflow;
+        (pipe.paused, pipe.may_overflow) = (is_full || pipe.inbox_overflow.is_some(), may_overflow);
+        if !was_reading && pipe.wants_input() {
             self.wake_link(id);
         }
     }
@@ -129,24 +101,10 @@ impl Pipes {
     /// How much more the inbox takes before it is full.
     pub fn inbox_room(&self, id: PeerId) -> Mark {
         match &self.slots[id] {
+            pipe if pipe.paused && pipe.may_overflow => Mark::UNLIMITED,
             pipe if pipe.paused => Mark::default(),
             pipe if self.conflates_inbound(pipe) => Mark::UNLIMITED,
             pipe => self.recv_mark.less(pipe.held(self.recv_mark)),
-        }
-    }
-
-    /// Notes who sent the unread messages of a connection that is ending.
-    pub(super) fn keep_unread(&mut self, id: PeerId, sender: Arc<Profile>) {
-        let pipe = &mut self.slots[id];
-        let unread = pipe.inbox.load();
-        if unread.messages > pipe.leftovers.as_ref().map_or(0, |it| it.messages) {
-            let leftovers = pipe.leftovers.get_or_insert_default();
-            let overhead = sender.size + PIPE_OVERHEAD;
-            self.backlog = self.backlog + overhead + unread.wire - leftovers.wire;
-            leftovers.senders.push_back((unread.messages - leftovers.messages, sender));
-            (leftovers.messages, leftovers.wire, leftovers.later_wire) =
-                (unread.messages, unread.wire, 0);
-            leftovers.overhead += overhead;
         }
     }
 
@@ -237,6 +195,12 @@ impl Pipes {
         self.remove(id, |_, _, _| {})
     }
 
+    /// The same for an inbox that may have commands, which it marks.
+    pub fn pop_marked(&mut self, id: PeerId) -> Option<Message> {
+        let is_command = self.slots[id].inbox.starts_with_command();
+        self.remove(id, |_, message, _| message.content_mut().is_command = is_command)
+    }
+
     /// That may be the end of the pipe.
     #[inline(always)]
     fn remove(
@@ -273,6 +237,7 @@ impl Pipes {
     }
 
     pub fn discard_all(&mut self, id: PeerId, reason: DiscardReason) {
+        self.refill_inbox(id, Mark::UNLIMITED);
         self.discard(id, usize::MAX, reason);
     }
 
@@ -293,7 +258,9 @@ impl Pipes {
         }
         let are_all_read = pipe.leftovers.take_if(|leftovers| leftovers.messages == 0).is_some();
         if pipe.may_resume(self.recv_mark) || pipe.needs_refill() {
-            (pipe.paused, pipe.awaits_refill) = (false, false);
+            pipe.awaits_refill = false;
+            self.refill_inbox(id, self.recv_mark);
+            self.reconsider_pause(id);
             self.wake_link(id);
         }
         if are_all_read || (was_over && self.backlog <= self.options.max_backlog) {

@@ -16,7 +16,7 @@ use crate::peer::Profile;
 use crate::queue::{MAX_HEADER, Queue};
 use crate::tuning::{
     LANE_BYTES, LANE_MESSAGES, MOST_LANE_SOURCES, SHARE_FAN_OUT_FROM, SHORTEST_HALVED_BATCH,
-    SHORTEST_INBOUND_LANE, TRIM_BEHIND,
+    SHORTEST_INBOUND_LANE, SLICE_FROM, TRIM_BEHIND,
 };
 use crate::{Delivery, DropReason, Message, PeerId};
 
@@ -135,7 +135,7 @@ impl Pipes {
         let (mut room, mut full) = (Mark { messages: LANE_MESSAGES, wire: LANE_BYTES }, 0);
         for pipe in route.peers().iter().map(|&id| &self.slots[id]) {
             // An idle writer would not come for the messages.
-            if pipe.outbox.is_empty() && self.has_room(pipe) || pipe.conflates {
+            if pipe.outbox.is_empty() && self.has_room(pipe) || pipe.needs_care {
                 return;
             } else if self.has_room(pipe) {
                 let left = self.send_mark.less(pipe.occupied());
@@ -264,6 +264,10 @@ impl Pipes {
         }
         while let Some(id) = outbound.destinations.pop() {
             let pipe = &mut self.slots[id];
+            // What went before the lane is sealed now, and a slow sender opens many short lanes.
+            if pipe.queued().wire > TRIM_BEHIND && sent.wire >= SLICE_FROM {
+                pipe.outbox.trim();
+            }
             pipe.note_enqueued(sent);
             if outbound.destinations.is_empty() {
                 pipe.outbox.append(&mut outbound.run);

@@ -2,17 +2,23 @@
 
 mod body;
 mod deferred;
+mod drops;
 mod effects;
+mod expiry;
 mod fan_out;
 mod in_process;
 mod inbound;
 mod lanes;
+mod leftovers;
+mod notices;
 mod origin;
 mod outbound;
+mod overflow;
 mod patience;
 mod pipe;
 mod rotation;
 mod route;
+mod stage;
 mod streaming;
 mod waiters;
 
@@ -28,10 +34,11 @@ pub(crate) use body::{Body, Envelope, Size, Slices};
 pub(crate) use effects::{Effects, Flush};
 pub(crate) use in_process::Demand;
 pub(crate) use origin::{Origin, Role};
-pub(crate) use pipe::{Flushed, Link, Pipe, Stage};
+pub(crate) use pipe::{Flushed, Link, Pipe};
 pub(crate) use rotation::Rotation;
 pub use route::Refusal;
 pub(crate) use route::{Destination, Occasion, Route, WhenFull};
+pub(crate) use stage::Stage;
 pub(crate) use waiters::{Reservation, Ticket, WakeReason};
 
 use crate::load::Mark;
@@ -92,6 +99,8 @@ pub(crate) struct Pipes {
     lingering: BTreeSet<(Instant, PeerId)>,
     /// When the pattern wants to be called.
     alarm: Option<Instant>,
+    /// When to look at each pipe whose messages expire.
+    expiring: BTreeSet<(Instant, PeerId)>,
     waiters: Waiters,
     pub lanes: Lanes,
     pub effects: Effects,
@@ -102,6 +111,10 @@ pub(crate) struct Pipes {
     /// What the application chose. Each pipe has the last word.
     conflate: bool,
     can_conflate_inbound: bool,
+    /// A full inbox keeps the newest message of each topic.
+    pub keeps_latest_unread: bool,
+    /// The notices that publishers send stay in the inboxes, as commands.
+    pub keeps_notices: bool,
 
     /// How many pipes are `Connected`.
     connected: usize,
@@ -148,7 +161,7 @@ impl Pipes {
     pub fn set_conflate(&mut self, conflate: bool) {
         self.conflate = conflate;
         for (_, pipe) in &mut self.slots.0 {
-            pipe.conflates = conflate || pipe.origin.quirks.conflate;
+            pipe.set_conflate(conflate);
         }
     }
 
@@ -196,7 +209,7 @@ impl Pipes {
         let slot = self.slots.0.vacant_entry();
         let id = PeerId::new(slot.key());
         self.by_endpoint.entry((origin.role, origin.endpoint.clone())).or_default().insert(id);
-        slot.insert(Box::new(Pipe::new(id, origin))).conflates |= self.conflate;
+        slot.insert(Box::new(Pipe::new(id, origin))).set_conflate(self.conflate);
         self.owned += 1;
         id
     }
@@ -228,8 +241,8 @@ impl Pipes {
         let Some(mut link) = self.slots[id].link.take() else { return };
         self.keep_unread(id, link.profile);
         let pipe = &mut self.slots[id];
-        pipe.disconnect_cause = Some(cause);
-        pipe.answer_due = false;
+        pipe.disconnect_cause = Some(cause.into());
+        (pipe.answer_due, pipe.notices) = (false, None);
         self.effects.wake(&mut link.waker);
         self.effects.dispose((link.writer, mem::take(&mut pipe.control)));
         if !pipe.keeps_queue {

@@ -1,15 +1,13 @@
-//! Filling and draining outboxes, and counting what is dropped instead.
+//! Filling and draining outboxes.
 
 use std::mem;
-use std::time::{Duration, Instant};
 
 use super::{Flushed, Pipe, Pipes, WakeReason};
-use crate::load::Load;
+use crate::load::{Load, Mark};
 use crate::queue::Queue;
+use crate::tuning::PERISHABLE_BATCH;
 
-use crate::{Count, DropReason, Message, PeerId};
-
-const WARNING_INTERVAL: Duration = Duration::from_secs(1);
+use crate::{DropReason, Message, PeerId};
 
 impl Pipes {
     #[inline]
@@ -52,11 +50,12 @@ impl Pipes {
         }
     }
 
-    /// Drops what the next message replaces, if anything.
-    pub(super) fn drop_replaced(&mut self, id: PeerId) {
+    /// Drops what the next message replaces, and moves up what it must not overtake.
+    pub(super) fn clear_the_way(&mut self, id: PeerId) {
         if self.slots[id].conflates {
             self.drop_outbox(id, DropReason::Conflated);
         }
+        self.refill_outbox(id, Mark::UNLIMITED);
     }
 
     /// Decides who writes what was just queued. The connection's task gathers a stream into
@@ -96,13 +95,15 @@ impl Pipes {
 
     /// Queues last values, which do not count against the HWM.
     pub fn enqueue_last_values(&mut self, id: PeerId, messages: &[&Message]) {
+        self.refill_outbox(id, Mark::UNLIMITED);
         let before = self.slots[id].outbox.load().wire;
         for message in messages {
-            self.drop_replaced(id);
+            self.clear_the_way(id);
             let pipe = &mut self.slots[id];
             let load = pipe.outbox.push(message);
             pipe.note_enqueued(load);
             pipe.last_values = (pipe.enqueued, pipe.outbox.load().wire.saturating_sub(before));
+            self.note_deadline(id, None);
         }
         self.wake_link(id);
     }
@@ -113,24 +114,45 @@ impl Pipes {
         self.wake_link(id);
     }
 
-    /// Refills whichever of a writer's queues is empty. Returns false if it has lost the pipe.
+    /// Refills whichever of a writer's queues is empty, with no more than its peer `has_room` for.
+    /// Returns false if it has lost the pipe.
     pub fn take_output(
         &mut self,
         id: PeerId,
-        batch: &mut Queue,
-        control: &mut Queue,
+        [batch, control]: [&mut Queue; 2],
+        has_room: bool,
         how_much: impl FnOnce(&Queue) -> Load,
     ) -> bool {
         let Some(pipe) = self.get_mut(id).filter(|pipe| pipe.link.is_some()) else { return false };
-        if control.is_empty() {
+        let takes_commands = control.is_empty();
+        if takes_commands {
             control.append(&mut pipe.control);
         }
-        if batch.is_empty() {
-            pipe.in_flight = how_much(&pipe.outbox);
-            pipe.outbox.move_to(batch, pipe.in_flight);
-            pipe.batch_end = pipe.enqueued - pipe.outbox.len() as u64;
+        if !batch.is_empty() {
+            return true;
         }
+        let is_plain = !pipe.needs_care && pipe.notices.is_none();
+        let most = (!is_plain).then(|| self.prepare_batch(id, control, takes_commands && has_room));
+        let pipe = &mut self.slots[id];
+        pipe.in_flight = how_much(&pipe.outbox);
+        if let Some(most) = most.filter(|most| most.is_exceeded_by(pipe.in_flight)) {
+            let is_alone = |load: Load| load.messages == 1 && most.messages > 0;
+            pipe.in_flight =
+                pipe.outbox.measure(|load| !most.is_exceeded_by(load) || is_alone(load));
+        }
+        pipe.outbox.move_to(batch, pipe.in_flight);
+        pipe.batch_end = pipe.outbox_start();
         true
+    }
+
+    /// Returns the most that the next batch may hold, though it may always hold one large message.
+    #[inline(never)]
+    fn prepare_batch(&mut self, id: PeerId, control: &mut Queue, takes_notices: bool) -> Mark {
+        if self.slots[id].outbox.is_empty() {
+            self.refill_outbox(id, Mark { wire: PERISHABLE_BATCH, ..self.send_mark });
+        }
+        let wire = if self.slots[id].deadlines.is_some() { PERISHABLE_BATCH } else { usize::MAX };
+        Mark { messages: self.take_notices(id, control, takes_notices), wire }
     }
 
     /// Records what was written. Returns whether the connection has more to do.
@@ -147,7 +169,7 @@ impl Pipes {
             link.flushed = flushed;
             link.patience.earn(written);
         }
-        if pipe.is_done() && written.messages > 0 {
+        if pipe.is_done() {
             self.wake_link(id);
         }
         self.wake(WakeReason::Changed);
@@ -164,70 +186,5 @@ impl Pipes {
             mem::swap(unwritten, &mut pipe.outbox);
         }
         self.count_drop(Some(id), lost.into(), reason.unwrap_or(DropReason::Disconnect));
-    }
-
-    /// Counts messages that sends accepted and did not queue.
-    #[inline]
-    pub(super) fn drop_new(&mut self, id: Option<PeerId>, count: Count, reason: DropReason) {
-        let stats = self.account(id);
-        stats.accepted += count;
-        stats.dropped[reason as usize] += count;
-        if mem::replace(&mut self.has_timed_drop, true) {
-            self.unreported_drops += count.messages;
-        } else {
-            self.warn_of_drop(id, count, reason);
-        }
-    }
-
-    /// Drops the outbox, and whatever the writer hands back.
-    pub fn drop_outbound(&mut self, id: PeerId, reason: DropReason) {
-        let pipe = &mut self.slots[id];
-        if pipe.in_flight.messages > 0 {
-            pipe.drop_in_flight.get_or_insert(reason);
-        }
-        self.drop_outbox(id, reason);
-    }
-
-    #[inline(never)]
-    pub fn drop_outbox(&mut self, id: PeerId, reason: DropReason) {
-        if !self.slots[id].outbox.is_empty() {
-            let dropped = mem::take(&mut self.slots[id].outbox);
-            self.count_drop(Some(id), dropped.load().into(), reason);
-            self.effects.dispose_queue(dropped);
-            self.wake(WakeReason::Changed);
-        }
-    }
-
-    fn count_drop(&mut self, id: Option<PeerId>, count: Count, reason: DropReason) {
-        self.account(id).dropped[reason as usize] += count;
-        // Conflating is what the application asked for.
-        if count.messages > 0 && reason != DropReason::Conflated {
-            self.warn_of_drop(id, count, reason);
-        }
-    }
-
-    /// Reports what the rate limit has held back, since no later drop will.
-    pub fn warn_of_remaining_drops(&mut self) {
-        let dropped = mem::take(&mut self.unreported_drops);
-        if dropped > 0 {
-            self.effects.later(move || tracing::warn!(dropped, "messages dropped"));
-        }
-    }
-
-    #[inline(never)]
-    fn warn_of_drop(&mut self, id: Option<PeerId>, count: Count, reason: DropReason) {
-        self.unreported_drops += count.messages;
-        let now = Instant::now();
-        if self.last_warning.is_some_and(|last| now - last < WARNING_INTERVAL) {
-            return;
-        }
-        self.last_warning = Some(now);
-        let dropped = mem::take(&mut self.unreported_drops);
-        let endpoint = id.and_then(|id| self.get(id)).map(|pipe| pipe.origin.endpoint.clone());
-        self.effects.later(move || {
-            let peer = id.map(tracing::field::display);
-            let endpoint = endpoint.map(tracing::field::display);
-            tracing::warn!(dropped, ?reason, peer, endpoint, "messages dropped");
-        });
     }
 }

@@ -5,41 +5,15 @@ use std::task::Waker;
 
 use tokio::time::Instant;
 
-use super::inbound::Leftovers;
+use super::expiry::Deadlines;
+use super::leftovers::Leftovers;
+use super::notices::PendingNotices;
 use super::patience::Patience;
-use super::{Flush, Origin, Role};
+use super::{Flush, Origin, Role, Stage, WhenFull};
 use crate::load::Load;
 use crate::peer::Profile;
-use crate::queue::Queue;
-use crate::{Cause, DropReason, Peer, PeerId, Stats};
-
-/// Where a pipe is in its life. `docs/architecture.md` has the diagram.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stage {
-    /// It has never had a connection.
-    Connecting,
-    /// It has a connection, and the pattern knows of it.
-    Connected,
-    /// It had a connection. A dialler makes another; an accepted pipe goes on to close.
-    Disconnected,
-    /// It accepts nothing more. It may still have a connection, or get one, to empty its outbox.
-    Closing,
-    /// Its owner is gone, and only unread messages or pending work keep it.
-    Ended,
-}
-
-impl Stage {
-    pub(super) fn leads_to(self, next: Self) -> bool {
-        use Stage::*;
-        matches!(
-            (self, next),
-            (Connecting | Disconnected, Connected)
-                | (Connected, Disconnected)
-                | (Connecting | Connected | Disconnected | Closing, Closing)
-                | (Closing, Ended)
-        )
-    }
-}
+use crate::queue::{Latest, Queue};
+use crate::{Cause, Count, DropReason, Peer, PeerId, Stats};
 
 /// How the last write ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,12 +40,16 @@ pub(crate) struct Link {
     pub(super) writer: Arc<dyn Flush>,
     pub(super) patience: Patience,
     pub(super) profile: Arc<Profile>,
+    /// Its peer is a subscriber that has announced the feed commands.
+    pub(super) takes_notices: bool,
 }
 
 impl Link {
-    pub fn new(writer: Arc<dyn Flush>, profile: Profile) -> Self {
+    pub fn new(writer: Arc<dyn Flush>, profile: Profile, publishes: bool) -> Self {
         let (flushed, patience) = (Flushed::Everything, Patience::default());
-        Self { waker: None, flushed, writer, patience, profile: Arc::new(profile) }
+        let (takes_notices, profile) =
+            (publishes && profile.takes_feed_commands(), Arc::new(profile));
+        Self { waker: None, flushed, writer, patience, profile, takes_notices }
     }
 }
 
@@ -88,6 +66,8 @@ pub(crate) struct Pipe {
     pub(super) reserved: Load,
     /// How many messages have ever entered the outbox.
     pub(super) enqueued: u64,
+    /// Queueing to it takes more than appending: see [`reconsider_care`](Self::reconsider_care).
+    pub(super) needs_care: bool,
     /// Each queue keeps only its newest message.
     pub(super) conflates: bool,
     /// What is written to it is not copied, but moves to an inbox.
@@ -98,7 +78,7 @@ pub(crate) struct Pipe {
     pub origin: Arc<Origin>,
     pub link: Option<Link>,
     /// Why the link was taken away, until the connection hands the pipe back.
-    pub disconnect_cause: Option<Cause>,
+    pub disconnect_cause: Option<Box<Cause>>,
     /// The task that dials or shakes hands for it.
     pub owner: Option<Waker>,
     pub(super) linger_until: Option<Instant>,
@@ -110,7 +90,16 @@ pub(crate) struct Pipe {
     /// The value of `enqueued` after the latest last values, and their size on the wire.
     pub(super) last_values: (u64, usize),
 
+    /// What to do when it is full, if not what the route says.
+    pub when_full: Option<WhenFull>,
+    /// The newest of each topic that did not fit in the outbox. Never empty, nor is the inbox's.
+    pub(super) overflow: Option<Box<Latest>>,
+    pub(super) deadlines: Option<Box<Deadlines>>,
+    /// What the subscriber on this connection has yet to be told.
+    pub(super) notices: Option<Box<PendingNotices>>,
+
     pub inbox: Queue,
+    pub(super) inbox_overflow: Option<Box<Latest>>,
     /// The messages at the front of the inbox that came on earlier connections.
     pub(super) leftovers: Option<Box<Leftovers>>,
 
@@ -125,7 +114,10 @@ pub(crate) struct Pipe {
     pub in_send_rotation: bool,
     /// Whether received messages carry their sender's profile.
     pub describes: bool,
+    /// The inbox has been full, and is not yet down to half.
     pub(super) paused: bool,
+    /// Reading goes on while it is, into the overflow.
+    pub(super) may_overflow: bool,
     /// An inproc peer may be keeping messages until the inbox is empty.
     pub(super) awaits_refill: bool,
     pub(super) in_recv_rotation: bool,
@@ -133,12 +125,17 @@ pub(crate) struct Pipe {
     pub(super) answer_due: bool,
 }
 
+pub(super) fn count_of(overflow: &Option<Box<Latest>>) -> Count {
+    overflow.as_ref().map(|it| it.count()).unwrap_or_default()
+}
+
 impl Pipe {
     pub(super) fn new(id: PeerId, origin: Arc<Origin>) -> Self {
         Self {
             id,
             describes: origin.quirks.describe_every_message,
-            conflates: origin.quirks.conflate,
+            conflates: false,
+            deadlines: origin.options.send_expiry.map(Deadlines::new),
             is_in_process: origin.endpoint.inproc_name().is_some(),
             origin,
             stage: Stage::Connecting,
@@ -163,10 +160,26 @@ impl Pipe {
             inbox: Queue::default(),
             leftovers: None,
             paused: false,
+            may_overflow: false,
+            needs_care: false,
+            when_full: None,
+            overflow: None,
+            notices: None,
+            inbox_overflow: None,
             awaits_refill: false,
             in_recv_rotation: false,
             answer_due: false,
         }
+    }
+
+    pub(super) fn set_conflate(&mut self, conflate: bool) {
+        self.conflates = conflate || self.origin.quirks.conflate;
+        self.reconsider_care();
+    }
+
+    /// Call after changing any of these, which a send looks at as one.
+    pub(super) fn reconsider_care(&mut self) {
+        self.needs_care = self.conflates || self.overflow.is_some() || self.deadlines.is_some();
     }
 
     #[inline]
@@ -197,16 +210,21 @@ impl Pipe {
 
     /// Whether its owner has nothing left to do.
     pub fn is_done(&self) -> bool {
-        self.is_closed() && self.queued().messages == 0
+        self.is_closed() && self.queued().messages == 0 && !self.has_more_than_outbox()
     }
 
     /// A closing pipe reads and discards, lest two closing peers wait for each other.
     pub fn wants_input(&self) -> bool {
-        !self.paused || self.is_closed()
+        !self.paused || self.may_overflow || self.is_closed()
     }
 
     pub fn has_output(&self) -> bool {
-        !self.outbox.is_empty() || !self.control.is_empty()
+        !self.outbox.is_empty() || !self.control.is_empty() || self.has_more_than_outbox()
+    }
+
+    #[inline]
+    pub(super) fn has_more_than_outbox(&self) -> bool {
+        self.overflow.is_some() || self.notices.is_some()
     }
 
     pub fn has_pending_work(&self) -> bool {
@@ -235,14 +253,20 @@ impl Pipe {
         self.enqueued += load.messages as u64;
     }
 
+    /// How many messages will have entered the outbox, once all that wait have.
     pub fn enqueued(&self) -> u64 {
-        self.enqueued
+        self.enqueued + count_of(&self.overflow).messages
+    }
+
+    /// How many messages have left the outbox.
+    pub(super) fn outbox_start(&self) -> u64 {
+        self.enqueued - self.outbox.len() as u64
     }
 
     /// How many of the first messages to be queued are known to be written or dropped.
     pub(super) fn dequeued(&self) -> u64 {
         match self.in_flight.messages {
-            0 => self.enqueued - self.outbox.len() as u64,
+            0 => self.outbox_start(),
             // Counted from the batch, as conflation may have dropped later messages meanwhile.
             left => self.batch_end - left as u64,
         }
@@ -250,7 +274,10 @@ impl Pipe {
 
     /// Whether it has yet to write subscriptions, or any of its first `count` messages.
     pub fn is_behind(&self, count: u64) -> bool {
-        self.dequeued() < count || !self.control.is_empty() || self.has_pending_work()
+        // Some that were in the overflow may never have entered.
+        self.dequeued() < count.min(self.enqueued())
+            || !self.control.is_empty()
+            || self.has_pending_work()
     }
 
     /// Whether it has a connection that takes what is written.
@@ -270,8 +297,8 @@ impl Pipe {
     }
 
     pub(super) fn stats(&self) -> Stats {
-        let unread = self.stats.unread + self.inbox.load().into();
-        Stats { queued: self.queued().into(), unread, ..self.stats }
+        let unread = self.stats.unread + self.inbox.load().into() + count_of(&self.inbox_overflow);
+        Stats { queued: count_of(&self.overflow) + self.queued().into(), unread, ..self.stats }
     }
 
     /// Its public face, unless it is still shaking hands or has left.

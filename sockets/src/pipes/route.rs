@@ -2,7 +2,8 @@
 
 use std::slice;
 
-use super::{Body, Envelope, Pipes};
+use super::{Body, Envelope, Pipe, Pipes};
+use crate::queue::{Queue, lasting_copy};
 use crate::tuning::{SHARE_FAN_OUT_FROM, WRITE_FROM};
 use crate::{Delivery, DropReason, PeerId};
 
@@ -43,6 +44,8 @@ pub(crate) enum WhenFull {
     Wait,
     /// Those who are full miss it.
     Drop,
+    /// Those who are full get it later, unless a newer one of its topic replaces it.
+    KeepLatest,
     /// It is queued all the same, because the pattern has a limit of its own.
     Exceed,
 }
@@ -67,6 +70,11 @@ impl<'a> Route<'a> {
     #[inline(always)]
     fn may_share(&self, body: Body<'_>) -> bool {
         self.peers().len() > 1 && body.bytes() >= SHARE_FAN_OUT_FROM
+    }
+
+    #[inline(always)]
+    fn when_full_at(&self, pipe: &Pipe) -> WhenFull {
+        pipe.when_full.unwrap_or(self.when_full)
     }
 
     #[inline]
@@ -129,7 +137,7 @@ impl Pipes {
     #[inline(always)]
     fn needs_care(&self, id: PeerId) -> bool {
         let pipe = &self.slots[id];
-        pipe.conflates || self.send_mark.is_reached_by(pipe.occupied())
+        pipe.needs_care || self.send_mark.is_reached_by(pipe.occupied())
     }
 
     #[inline(never)]
@@ -167,40 +175,73 @@ impl Pipes {
             Destination::Peers([]) => self.totals.unmatched += count,
             _ => {}
         }
-        match route.when_full {
-            WhenFull::Wait => self.check_room(&route)?,
-            WhenFull::Drop => self.check_drop(peers, occasion.can_yield)?,
-            WhenFull::Exceed => {}
-        }
-        let (mut missed, mut encoded, may_share) = (0, None, route.may_share(body));
+        self.check_room(&route)?;
+        self.check_drop(&route, occasion.can_yield)?;
+        let (mut missed, mut encoded, mut lasting) = (0, None, None);
         for &id in peers {
-            if !self.has_room(&self.slots[id]) && route.when_full != WhenFull::Exceed {
+            let pipe = &self.slots[id];
+            let is_taken = match (route.when_full_at(pipe), self.has_room(pipe)) {
+                (WhenFull::KeepLatest, has_room) if !has_room || pipe.is_overflowing() => {
+                    let copy = lasting.get_or_insert_with(|| body.with_message(lasting_copy));
+                    self.overflow_outbox(id, copy)
+                }
+                (WhenFull::Drop, false) => false,
+                _ => {
+                    self.enqueue_with_care(id, &route, body, &mut encoded);
+                    true
+                }
+            };
+            if !is_taken {
                 self.drop_new(Some(id), count, DropReason::Hwm);
                 missed += 1;
-                continue;
-            }
-            self.drop_replaced(id);
-            if may_share {
-                self.enqueue_one_of_many(id, body, route.is_urgent, &mut encoded);
-            } else {
-                self.enqueue_body(id, route.is_urgent, route.envelope, body);
             }
         }
         Ok(Delivery::new(peers.len() - missed, missed))
     }
 
+    #[inline(always)]
+    fn enqueue_with_care(
+        &mut self,
+        id: PeerId,
+        route: &Route<'_>,
+        body: Body<'_>,
+        encoded: &mut Option<Queue>,
+    ) {
+        let needs_care = self.slots[id].needs_care;
+        if needs_care {
+            self.clear_the_way(id);
+        }
+        if route.may_share(body) {
+            self.enqueue_one_of_many(id, body, route.is_urgent, encoded);
+        } else {
+            self.enqueue_body(id, route.is_urgent, route.envelope, body);
+        }
+        if needs_care {
+            self.note_deadline(id, None);
+        }
+    }
+
+    /// The peers for which the route would wait.
+    pub fn awaited<'a>(&'a self, route: &'a Route<'_>) -> impl Iterator<Item = &'a Pipe> {
+        let pipes = route.peers().iter().map(|&id| &self.slots[id]);
+        pipes.filter(|pipe| route.when_full_at(pipe) == WhenFull::Wait)
+    }
+
     /// Fails if the route has to wait for room, and notes for whose.
     pub fn check_room(&mut self, route: &Route<'_>) -> Result<(), Refusal> {
-        let peers = if route.when_full == WhenFull::Wait { route.peers() } else { &[] };
-        self.waiters.full_peer = peers.iter().copied().find(|&id| !self.has_room(&self.slots[id]));
-        self.waiters.full_peer.map_or(Ok(()), |_| Err(Refusal::Full))
+        let full = self.awaited(route).find(|pipe| !self.has_room(pipe)).map(|pipe| pipe.id);
+        self.waiters.full_peer = full;
+        full.map_or(Ok(()), |_| Err(Refusal::Full))
     }
 
     /// Fails while writing or yielding may yet make room, so that only a slow peer loses messages.
-    fn check_drop(&mut self, peers: &[PeerId], can_yield: bool) -> Result<(), Refusal> {
+    fn check_drop(&mut self, route: &Route<'_>, can_yield: bool) -> Result<(), Refusal> {
         let (mut is_writing, mut is_patient) = (false, false);
-        for &id in peers {
-            if self.has_room(&self.slots[id]) {
+        for &id in route.peers() {
+            let pipe = &self.slots[id];
+            // One that is known to be slow loses nothing more by it.
+            let can_yield = can_yield && pipe.overflow.is_none();
+            if self.has_room(pipe) || route.when_full_at(pipe) == WhenFull::Exceed {
             } else if self.write_now(id) {
                 is_writing = true;
             } else if let Some(link) = self.slots[id].link.as_mut().filter(|_| can_yield) {

@@ -172,9 +172,9 @@ impl Pipes {
     }
 
     /// Reserves room in pipes that have it, for a message whose size is not known yet.
-    pub fn reserve(&mut self, ticket: &mut Option<Ticket>, pipes: &[PeerId]) {
+    pub fn reserve(&mut self, ticket: &mut Option<Ticket>, pipes: SmallVec<[PeerId; 1]>) {
         let number = self.waiters.move_to(ticket, Line::Senders(None));
-        self.add_reservation(number, pipes.into(), 0);
+        self.add_reservation(number, pipes, 0);
     }
 
     fn add_reservation(&mut self, number: u64, pipes: SmallVec<[PeerId; 1]>, bytes: usize) {

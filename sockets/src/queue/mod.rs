@@ -1,6 +1,8 @@
 //! A queue of messages kept in wire format, so that it is also the I/O buffer.
 
 mod buffer;
+mod commands;
+mod latest;
 mod pop;
 mod push;
 mod rope;
@@ -11,6 +13,7 @@ use bytes::Bytes;
 use zestmq_zmtp::Header;
 
 pub(crate) use buffer::Buffer;
+pub(crate) use latest::{Entry, Latest, lasting_copy};
 use rope::Rope;
 
 use crate::load::Load;
@@ -21,6 +24,7 @@ pub(crate) const MAX_HEADER: usize = 9;
 pub(crate) struct Frame<'a> {
     pub body: &'a [u8],
     pub more: bool,
+    is_command: bool,
     header_len: usize,
 }
 
@@ -37,7 +41,7 @@ fn frame_load(header_len: usize, size: usize, more: bool) -> Load {
 
 #[derive(Default)]
 pub(crate) struct Queue {
-    /// Valid data frames. Each header and each body is contiguous.
+    /// Valid frames. Each header and each body is contiguous.
     bytes: Rope,
     load: Load,
 }
@@ -95,7 +99,7 @@ impl Queue {
                 piece = pieces.next()?;
             }
             let body = piece.split_off(..header.size as usize)?;
-            Some(Frame { body, more: header.more, header_len })
+            Some(Frame { body, more: header.more, is_command: header.command, header_len })
         })
     }
 

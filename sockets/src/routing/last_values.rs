@@ -1,6 +1,7 @@
 //! The newest message of each topic, for subscribers who come later.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -18,8 +19,35 @@ pub(crate) struct LastValues {
     capacity: usize,
     used: usize,
     stored: u64,
+    evicted: u64,
+    has_warned: bool,
     by_topic: BTreeMap<Arc<[u8]>, (u64, Message)>,
     by_age: BTreeMap<u64, Arc<[u8]>>,
+}
+
+/// A [last-value cache](crate::Socket::set_last_value_cache), at one instant.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CacheStats {
+    topics: usize,
+    bytes: usize,
+    evicted: u64,
+}
+
+impl CacheStats {
+    /// How many topics it has a message for.
+    pub fn topics(&self) -> usize {
+        self.topics
+    }
+
+    /// How much of its size those take.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// How many messages it has forgotten, or not kept, for want of room.
+    pub fn evicted(&self) -> u64 {
+        self.evicted
+    }
 }
 
 fn cost(message: &Message) -> usize {
@@ -32,6 +60,19 @@ impl LastValues {
         self.capacity
     }
 
+    pub fn stats(&self) -> CacheStats {
+        CacheStats { topics: self.by_topic.len(), bytes: self.used, evicted: self.evicted }
+    }
+
+    /// Returns its capacity, the first time that it is found to have been too small.
+    pub fn take_first_eviction(&mut self) -> Option<usize> {
+        (self.evicted > 0 && !mem::replace(&mut self.has_warned, true)).then_some(self.capacity)
+    }
+
+    pub fn forget(&mut self, topic: &[u8]) -> bool {
+        self.remove(topic).is_some()
+    }
+
     pub fn set_capacity(&mut self, capacity: usize) {
         self.capacity = capacity;
         self.shrink();
@@ -41,6 +82,7 @@ impl LastValues {
         // Even a message too large to keep makes the previous value stale.
         let topic = self.remove(&message[0]);
         if message.byte_len() > self.capacity {
+            self.evicted += 1;
             return;
         }
         // A copy, because a shared frame may pin far more memory than its length. Every new subscriber
@@ -50,6 +92,7 @@ impl LastValues {
             false => message.frames().collect(),
         };
         if cost(&message) > self.capacity {
+            self.evicted += 1;
             return;
         }
         let topic = topic.unwrap_or_else(|| message[0].into());
@@ -71,6 +114,7 @@ impl LastValues {
             && let Some(oldest) = self.by_age.values().next().cloned()
         {
             self.remove(&oldest);
+            self.evicted += u64::from(self.capacity > 0);
         }
     }
 

@@ -1,5 +1,7 @@
 //! What only PUB and XPUB can do.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 use super::Socket;
@@ -7,8 +9,8 @@ use crate::kind::{self, Publishes};
 use crate::pattern::Publisher;
 use crate::pipes::WakeReason;
 use crate::{
-    Approval, ApprovalError, Closed, Delivery, IntoFrame, Message, PeerId, SendError, Subscription,
-    Verbosity,
+    Approval, ApprovalError, CacheStats, Closed, Delivery, Event, IntoFrame, Message, PeerId,
+    Policy, SendError, Subscription, Verbosity,
 };
 
 impl<K: Publishes> Socket<K> {
@@ -60,15 +62,57 @@ impl<K: Publishes> Socket<K> {
         self.core.setting(Publisher::topic_count)
     }
 
+    /// The topics that one peer is subscribed to, in order. Sends wait while they are copied.
+    pub fn subscriptions(&self, peer: PeerId) -> Vec<Bytes> {
+        self.core.setting(|publisher: &Publisher| publisher.topics_of(peer))
+    }
+
+    /// Adds an [event](Self::events) for each subscription and cancellation that a peer sends. Default:
+    /// off, since a peer may send enough of them to crowd out the other events.
+    pub fn set_subscription_events(&self, report: bool) {
+        let core = Arc::downgrade(&self.core);
+        let emit = move |event: &Event| {
+            core.upgrade().inspect(|core| core.events.emit(&event.subject, event.kind().clone()));
+        };
+        let reporter = report.then(|| Arc::new(emit) as _);
+        self.core.configure(|publisher: &mut Publisher| publisher.reporter = reporter);
+    }
+
+    /// What to do with a message for a subscriber whose queue is full. Default: drop it.
+    pub fn set_policy(&self, policy: Policy) {
+        self.core.configure(|publisher: &mut Publisher| publisher.policy = policy);
+    }
+
+    /// The [policy](Self::set_policy) for peers that have none of their own.
+    pub fn policy(&self) -> Policy {
+        self.core.setting(|publisher: &Publisher| publisher.policy)
+    }
+
+    /// Gives one peer a policy of its own, or with `None` the socket's again. Returns false if the peer
+    /// has left.
+    ///
+    /// A peer is known only once it has connected. So if one must lose nothing, make the socket's policy
+    /// `Wait`, and relax it for the others.
+    pub fn set_peer_policy(&self, peer: PeerId, policy: impl Into<Option<Policy>>) -> bool {
+        let when_full = policy.into().map(Into::into);
+        self.core.with(|state| {
+            state.pipes.wake_senders();
+            let pipe = state.pipes.get_mut(peer).filter(|pipe| !pipe.is_closed());
+            pipe.map(|pipe| pipe.when_full = when_full).is_some()
+        })
+    }
+
     /// Makes a send wait, giving the message to nobody, until every matching subscriber has room.
     /// The slowest subscriber then sets the pace. Default: a full subscriber misses the message.
+    ///
+    /// This is [`Policy::Wait`]. Turning it off leaves any other policy as it is.
     pub fn set_nodrop(&self, nodrop: bool) {
-        self.core.configure(|publisher: &mut Publisher| publisher.nodrop = nodrop);
+        self.core.configure(|publisher: &mut Publisher| publisher.set_nodrop(nodrop));
     }
 
     /// Whether [nodrop](Self::set_nodrop) is on.
     pub fn nodrop(&self) -> bool {
-        self.core.setting(|publisher: &Publisher| publisher.nodrop)
+        self.policy() == Policy::Wait
     }
 
     /// Greets each new peer with this frame, whatever it subscribes to; empty means no greeting.
@@ -95,7 +139,9 @@ impl<K: Publishes> Socket<K> {
     }
 
     /// Keeps the newest message of each topic, in about this many bytes; 0, the default, keeps
-    /// none. A topic is a whole first frame, and the longest-unchanged is forgotten first.
+    /// none. A topic is a whole first frame, and the longest-unchanged is forgotten first and
+    /// [counted](Self::cache_stats). A small message takes about 400 bytes. Behind a proxy, the cache belongs
+    /// on the proxy, which passes on only a topic's first subscription.
     ///
     /// A new subscription first gets the kept messages that it matches, oldest first and beyond
     /// the HWM if need be, and then live ones with no gap. With inverted matching a subscription
@@ -107,6 +153,18 @@ impl<K: Publishes> Socket<K> {
     /// The size of the [last-value cache](Self::set_last_value_cache).
     pub fn last_value_cache(&self) -> usize {
         self.core.setting(|publisher: &Publisher| publisher.last_values.capacity())
+    }
+
+    /// What the cache holds, and how much it has had to forget.
+    pub fn cache_stats(&self) -> CacheStats {
+        self.core.setting(|publisher: &Publisher| publisher.last_values.stats())
+    }
+
+    /// Removes exactly this topic from the cache, and returns whether it was there. Subscribers are not
+    /// told, and what is queued for them stays.
+    pub fn forget(&self, topic: impl AsRef<[u8]>) -> bool {
+        let topic = topic.as_ref();
+        self.core.with_pattern(|publisher: &mut Publisher, _| publisher.last_values.forget(topic))
     }
 }
 

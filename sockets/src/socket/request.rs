@@ -6,7 +6,7 @@ use super::Socket;
 use crate::engine::Core;
 use crate::pattern::Req;
 use crate::pipes::{Body, WakeReason};
-use crate::{IntoMessage, Message, RecvError, RequestError, kind};
+use crate::{DropReason, IntoMessage, Message, RecvError, RequestError, kind};
 
 impl Socket<kind::Req> {
     /// Sends a request and waits for its reply. Concurrent calls take turns, so for many at
@@ -60,7 +60,10 @@ impl Core {
             Err(RecvError::NoRuntime) => Some(Err(RequestError::NoRuntime)),
             Err(_) => {
                 let (req, _) = state.pattern_as::<Req>()?;
-                req.is_reply_lost().then_some(Err(RequestError::Disconnected))
+                Some(Err(match req.loss()? {
+                    DropReason::Expired => RequestError::Expired,
+                    _ => RequestError::Disconnected,
+                }))
             }
         });
         reply.await.map(Message::aligned)

@@ -17,6 +17,64 @@ impl<K: Subscribes> Socket<K> {
         self.core.change_subscription(Subscription::Cancel(topic.as_ref()))
     }
 
+    /// Asks the connected publishers to send again what their [caches](Self::set_last_value_cache) have
+    /// for the topics that start with `prefix` and that it is subscribed to. Each ends its answer with a
+    /// [notice](crate::Notice::SnapshotEnd), even if it has no cache.
+    ///
+    /// Returns how many were asked: only zestmq's can be. Never waits.
+    pub fn refresh(&self, prefix: impl AsRef<[u8]>) -> usize {
+        let prefix = prefix.as_ref();
+        self.core
+            .with_pattern(|subscriber: &mut Subscriber, pipes| subscriber.refresh(pipes, prefix))
+    }
+
+    /// Has receives also return what zestmq publishers say about their streams, each at its place there.
+    /// Such a message has a [`notice`](crate::Message::notice) and a [`peer`](crate::Message::peer), and
+    /// its one frame means nothing. It counts as received. Default: off; gaps are
+    /// [counted](crate::Stats::missed) either way.
+    ///
+    /// ```
+    /// # async fn follow(sub: zestmq::Sub) -> Result<(), zestmq::RecvError> {
+    /// use zestmq::Notice;
+    ///
+    /// sub.set_notices(true);
+    /// loop {
+    ///     let message = sub.recv().await?;
+    ///     match message.notice() {
+    ///         None => println!("{message:?}"),
+    ///         Some(Notice::Missed { count, .. }) => println!("{count} are missing here"),
+    ///         Some(_) => {}
+    ///     }
+    /// }
+    /// # }
+    /// ```
+    pub fn set_notices(&self, show: bool) {
+        self.core.with_pattern(|subscriber: &mut Subscriber, pipes| {
+            subscriber.may_have_notices |= show;
+            pipes.keeps_notices = show;
+        });
+    }
+
+    /// Whether [notices](Self::set_notices) are on.
+    pub fn notices(&self) -> bool {
+        self.core.with(|state| state.pipes.keeps_notices)
+    }
+
+    /// Goes on reading from a publisher whose queue here is [full](crate::Options::recv_hwm), and keeps
+    /// behind that queue only the newest message of each topic, as [`Policy::LatestPerTopic`](crate::Policy)
+    /// does for a publisher. It works with any publisher, and nothing grows stale in the kernel's buffers.
+    ///
+    /// Replaced messages count as [conflated](crate::DiscardReason::Conflated). If what is kept reaches
+    /// [`recv_hwm_bytes`](crate::Options::recv_hwm_bytes), reading pauses as usual. Default: off.
+    pub fn set_latest_per_topic(&self, keep: bool) {
+        self.core.configure_pipes(|pipes| pipes.keeps_latest_unread = keep);
+    }
+
+    /// Whether it keeps the [latest of each topic](Self::set_latest_per_topic).
+    pub fn latest_per_topic(&self) -> bool {
+        self.core.with(|state| state.pipes.keeps_latest_unread)
+    }
+
     /// How many distinct topics it is subscribed to.
     pub fn subscription_count(&self) -> usize {
         self.core.setting(Subscriber::topic_count)

@@ -44,7 +44,7 @@ struct End {
 impl Side {
     /// What a handshake would have told its peer.
     fn profile(&self) -> Profile {
-        let mut metadata = self.origin.options.metadata.clone();
+        let mut metadata = self.core.kind.properties(&self.origin.options);
         if let Some(socket_type) = self.core.kind.socket_type() {
             metadata.insert("Socket-Type", socket_type.name().as_bytes());
         }
@@ -84,24 +84,42 @@ impl End {
     }
 }
 
-/// Takes from an outbox as much as the other side has room for. Returns whether more is left.
-fn collect(state: &mut State, id: PeerId, demand: Demand, messages: &mut Queue) -> bool {
-    let (room, is_deferred) = (demand.room, state.pipes.may_defer(id, demand));
-    let fitting = |outbox: &Queue| match room.messages.min(room.wire) {
-        most if most == 0 || is_deferred => Load::default(),
-        _ => outbox.measure(|load| {
-            load.messages <= room.messages && (load.wire <= room.wire || load.messages == 1)
-        }),
-    };
-    let mut batch = Queue::default();
-    if !state.pipes.take_output(id, &mut batch, messages, fitting) {
-        return false;
+/// What is on its way from one pipe to the other.
+#[derive(Default)]
+struct Parcel {
+    messages: Queue,
+    has_notices: bool,
+}
+
+impl Parcel {
+    /// Takes from an outbox as much as the other side has room for. Returns whether more is left.
+    fn collect(&mut self, state: &mut State, id: PeerId, demand: Demand) -> bool {
+        state.expire_messages(id);
+        let (room, is_deferred) = (demand.room, state.pipes.may_defer(id, demand));
+        let has_room = room.messages.min(room.wire) > 0;
+        let fitting = |outbox: &Queue| match has_room && !is_deferred {
+            false => Load::default(),
+            true => outbox.measure(|load| {
+                load.messages <= room.messages && (load.wire <= room.wire || load.messages == 1)
+            }),
+        };
+        let mut batch = Queue::default();
+        if !state.pipes.take_output(id, [&mut batch, &mut self.messages], has_room, fitting) {
+            return false;
+        }
+        self.has_notices = !self.messages.is_empty();
+        let is_left = !is_deferred && state.pipes[id].has_output();
+        let flushed = if is_left && !has_room { Flushed::Stalled } else { Flushed::Everything };
+        state.wrote(id, batch.load(), flushed);
+        self.messages.append(&mut batch);
+        is_left && has_room
     }
-    let is_left = !is_deferred && !state.pipes[id].outbox.is_empty();
-    let is_stalled = is_left && batch.is_empty();
-    state.wrote(id, batch.load(), if is_stalled { Flushed::Stalled } else { Flushed::Everything });
-    messages.append(&mut batch);
-    is_left && !is_stalled
+
+    fn deliver(mut self, state: &mut State, id: PeerId) {
+        if !self.messages.is_empty() {
+            state.deliver(id, &mut self.messages, self.has_notices);
+        }
+    }
 }
 
 impl Channel {
@@ -187,19 +205,17 @@ impl Channel {
             Some(state.pipes.demand(id, may_defer))
         };
         let [near, far] = ends;
-        let (mut outward, mut inward) = (Queue::default(), Queue::default());
+        let (mut outward, mut inward) = (Parcel::default(), Parcel::default());
         let far_demand = far.with(effects, look)?;
         let (near_demand, mut is_left) = near.with(effects, |state, id| {
-            Some((look(state, id)?, collect(state, id, far_demand, &mut outward)))
+            Some((look(state, id)?, outward.collect(state, id, far_demand)))
         })?;
         far.with(effects, |state, id| {
-            if !outward.is_empty() {
-                state.deliver(id, &mut outward);
-            }
-            is_left |= collect(state, id, near_demand, &mut inward);
+            outward.deliver(state, id);
+            is_left |= inward.collect(state, id, near_demand);
         });
-        if !inward.is_empty() {
-            near.with(effects, |state, id| state.deliver(id, &mut inward));
+        if !inward.messages.is_empty() {
+            near.with(effects, |state, id| inward.deliver(state, id));
         }
         Some(is_left)
     }
@@ -213,11 +229,12 @@ impl Channel {
         };
         // As a kernel would, the receiver takes all that a leaving sender had queued.
         for (from, to) in [(&self.dialler, &*binder), (binder, &self.dialler)] {
-            if to.with(effects, |state, id| state.pipes[id].is_connected()) {
-                let mut messages = Queue::default();
-                let all = Demand { room: Mark::UNLIMITED, will_fetch: false };
-                from.with(effects, |state, id| collect(state, id, all, &mut messages));
-                to.with(effects, |state, id| state.deliver(id, &mut messages));
+            let mut is_left = to.with(effects, |state, id| state.pipes[id].is_connected());
+            while is_left {
+                let (mut parcel, all) =
+                    (Parcel::default(), Demand { room: Mark::UNLIMITED, will_fetch: false });
+                is_left = from.with(effects, |state, id| parcel.collect(state, id, all));
+                to.with(effects, |state, id| parcel.deliver(state, id));
             }
         }
         let [_, cause] = [&*binder, &self.dialler].map(|end| {

@@ -23,6 +23,11 @@ struct Plain {
 }
 
 impl Encode for Plain {
+    fn extension(&mut self, body: &[u8], out: &mut Vec<u8>) {
+        Header { more: false, command: true, size: body.len() as u64 }.write(out);
+        out.extend_from_slice(body);
+    }
+
     fn is_transparent(&self) -> bool {
         self.is_transparent
     }

@@ -75,6 +75,10 @@ impl Encode for Lender {
         self.plain.command(command, out);
     }
 
+    fn extension(&mut self, body: &[u8], out: &mut Vec<u8>) {
+        self.plain.extension(body, out);
+    }
+
     fn shares_memory(&self) -> bool {
         true
     }

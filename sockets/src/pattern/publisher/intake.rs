@@ -4,12 +4,16 @@
 
 use std::cell::Cell;
 
+use bytes::Bytes;
+
 use super::subscriptions::Change;
 use super::{Approval, Publisher, Verbosity};
+use crate::event::Subject;
+use crate::message::FeedCommand;
 use crate::pattern::Pattern;
 use crate::pipes::{Pipes, WakeReason};
 use crate::tuning::TOPICS_IN_A_SLICE;
-use crate::{Cause, DiscardReason, Limit, Message, PeerId, Subscription};
+use crate::{Cause, DiscardReason, Event, EventKind, Limit, Message, PeerId, Subscription};
 
 impl Publisher {
     pub(super) fn enforce(
@@ -26,28 +30,55 @@ impl Publisher {
             Subscription::Cancel(topic) => return Ok(self.in_force.remove(id, topic)),
         };
         let change = self.in_force.add(id, topic, pipes.options())?;
-        // Whatever the peer's other topics match, it has been getting all along.
-        let looked_at = Cell::new(0);
-        let is_new = |frame: &[u8]| {
-            looked_at.update(|count| count + 1);
-            self.in_force.matches_of(id, frame) == 1
-        };
-        if self.last_values.capacity() > 0
-            && change != Change::None
-            && !self.invert
-            && !self.departing.contains(&id)
-            && is_new(topic)
-        {
-            // Queued under the lock that publishing takes, so live messages follow with no gap.
-            pipes.enqueue_last_values(id, &self.last_values.starting_with(topic, is_new));
+        if self.last_values.capacity() > 0 {
+            // Whatever the peer's other topics match, it has been getting all along.
+            let is_new = change != Change::None && self.in_force.matches_of(id, topic) == 1;
+            let is_wanted = (is_new && !self.invert).then_some(|matches| matches == 1);
+            self.send_snapshot(pipes, id, topic, is_wanted);
         }
-        self.effort += looked_at.get();
         Ok(change)
+    }
+
+    /// Queues the cached messages under `prefix` that are wanted, given how many of the peer's topics
+    /// match each. Publishing takes the same lock, so live messages follow with no gap.
+    fn send_snapshot(
+        &mut self,
+        pipes: &mut Pipes,
+        id: PeerId,
+        prefix: &[u8],
+        is_wanted: Option<impl Fn(usize) -> bool>,
+    ) {
+        if self.departing.contains(&id) {
+            return;
+        }
+        if let Some(is_wanted) = is_wanted {
+            let looked_at = Cell::new(0);
+            let messages = self.last_values.starting_with(prefix, |topic| {
+                looked_at.update(|count| count + 1);
+                is_wanted(self.in_force.matches_of(id, topic))
+            });
+            pipes.enqueue_last_values(id, &messages);
+            self.effort += looked_at.get();
+        }
+        pipes.end_snapshot(id, prefix);
+    }
+
+    fn report(&self, pipes: &mut Pipes, id: PeerId, request: Subscription<'_>) {
+        let Some(reporter) = self.reporter.clone() else { return };
+        let topic = Bytes::copy_from_slice(request.topic());
+        let kind = match request {
+            Subscription::Subscribe(_) => EventKind::Subscribed(topic),
+            Subscription::Cancel(_) => EventKind::Unsubscribed(topic),
+        };
+        let mut subject = Subject::new(&pipes[id].origin.endpoint, Some(id));
+        subject.address = pipes[id].profile().map(|peer| peer.address.clone());
+        pipes.effects.later(move || reporter(&Event::new(subject, kind)));
     }
 
     /// Acts on a message from a peer. Returns whether the application should see it.
     fn handle(&mut self, pipes: &mut Pipes, id: PeerId, message: &Message) -> Result<bool, Limit> {
         let Some(request) = Subscription::parse(message) else { return Ok(true) };
+        self.report(pipes, id, request);
         if self.approval != Approval::Automatic {
             match request {
                 Subscription::Subscribe(topic) => self.requested.add(id, topic, pipes.options())?,
@@ -63,8 +94,13 @@ impl Publisher {
     }
 
     fn handle_next(&mut self, pipes: &mut Pipes, id: PeerId) -> Result<(), Limit> {
-        let Some(message) = pipes.pop(id) else { return Ok(()) };
+        let Some(message) = pipes.pop_marked(id) else { return Ok(()) };
         self.effort += 1;
+        if let Some(FeedCommand::Refresh(prefix)) = message.command() {
+            let invert = self.invert;
+            self.send_snapshot(pipes, id, prefix, Some(|matches| (matches > 0) != invert));
+            return Ok(());
+        }
         let is_news = self.handle(pipes, id, &message);
         match (&is_news, &mut self.notices) {
             (Ok(true), Some(notices)) => notices.push(pipes, id, message),
@@ -82,9 +118,11 @@ impl Publisher {
     /// Last values bypass the HWM, so a peer may ask for more only when it has room again.
     fn must_defer(&self, pipes: &Pipes, id: PeerId) -> bool {
         let pipe = &pipes[id];
-        let asks_for_more = || pipe.inbox.first_frame().starts_with(&[1]);
+        let subscribes =
+            || self.last_values.capacity() > 0 && pipe.inbox.first_frame().starts_with(&[1]);
         self.notices.as_ref().is_some_and(|notices| !notices.has_room_for(id, pipes.options()))
-            || (self.last_values.capacity() > 0 && !pipes.is_below_hwm(pipe) && asks_for_more())
+            || (!pipes.has_room_for_snapshot(pipe)
+                && (subscribes() || pipe.inbox.starts_with_command()))
     }
 
     pub(super) fn resume(&mut self, pipes: &mut Pipes, id: PeerId) {

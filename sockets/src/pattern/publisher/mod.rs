@@ -2,6 +2,7 @@
 
 mod intake;
 mod notices;
+mod settings;
 mod subscriptions;
 
 use std::collections::BTreeSet;
@@ -9,48 +10,24 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 
 use super::Pattern;
-use crate::pipes::{Body, Destination, Pipes, Refusal, Route, WakeReason, WhenFull};
+use crate::event::Observer;
+use crate::pipes::{Body, Destination, Pipes, Refusal, Route, WakeReason};
 use crate::routing::{FanOut, LastValues};
 use crate::{ApprovalError, Cause, Delivery, DiscardReason, Message, PeerId, Subscription};
 use notices::Notices;
+pub use settings::{Approval, Policy, Verbosity};
 use subscriptions::Subscriptions;
-
-/// Which subscription changes an [`XPub`](crate::XPub) receives.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Verbosity {
-    /// A topic's first subscription and its last cancellation, across all peers.
-    #[default]
-    Distinct,
-    /// Every subscription, and a topic's last cancellation.
-    Verbose,
-    /// Every subscription and every cancellation.
-    Verboser,
-}
-
-/// Who decides what the peers of an [`XPub`](crate::XPub) are subscribed to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Approval {
-    /// The peers.
-    #[default]
-    Automatic,
-    /// The application: it receives every request, and calls
-    /// [`approve`](crate::Socket::approve) or [`reject`](crate::Socket::reject).
-    Manual,
-    /// As `Manual`, and the first send after receiving a request goes to that peer alone, if it
-    /// is subscribed.
-    ManualLastValue,
-}
 
 #[derive(Default)]
 pub(crate) struct Publisher {
-    pub nodrop: bool,
+    pub policy: Policy,
     pub invert: bool,
     pub verbosity: Verbosity,
     pub approval: Approval,
     pub welcome: Bytes,
     pub last_values: LastValues,
+    /// Hears of each change of subscription, after the lock is released.
+    pub reporter: Option<Observer>,
     in_force: Subscriptions,
     /// What peers asked for under manual approval, so that their leaving can cancel it.
     requested: Subscriptions,
@@ -70,6 +47,16 @@ pub(crate) struct Publisher {
 impl Publisher {
     pub fn new(notifies: bool) -> Self {
         Self { notices: notifies.then(Notices::default), ..Self::default() }
+    }
+
+    pub fn set_nodrop(&mut self, nodrop: bool) {
+        if nodrop || self.policy == Policy::Wait {
+            self.policy = if nodrop { Policy::Wait } else { Policy::Drop };
+        }
+    }
+
+    pub fn topics_of(&self, id: PeerId) -> Vec<Bytes> {
+        self.in_force.topics_of(id).map(Bytes::copy_from_slice).collect()
     }
 
     pub fn topic_count(&self) -> usize {
@@ -127,8 +114,7 @@ impl Pattern for Publisher {
         {
             self.fan_out.retain(|&id| id == requester);
         }
-        let when_full = if self.nodrop { WhenFull::Wait } else { WhenFull::Drop };
-        Ok(Route::new(Destination::Peers(self.fan_out.audience()), when_full))
+        Ok(Route::new(Destination::Peers(self.fan_out.audience()), self.policy.into()))
     }
 
     fn repeats(&self, _: &Pipes, _: Body<'_>) -> bool {
@@ -136,10 +122,15 @@ impl Pattern for Publisher {
     }
 
     #[inline(always)]
-    fn sent(&mut self, _: &mut Pipes, body: Body<'_>, delivery: Delivery) -> Delivery {
+    fn sent(&mut self, pipes: &mut Pipes, body: Body<'_>, delivery: Delivery) -> Delivery {
         // What was meant for one peer is not kept for the others.
         if self.last_requester.take().is_none() && self.last_values.capacity() > 0 {
             body.with_message(|message| self.last_values.store(message));
+            if let Some(bytes) = self.last_values.take_first_eviction() {
+                pipes.effects.later(move || {
+                    tracing::warn!(bytes, "the last-value cache is full, and forgets topics")
+                });
+            }
         }
         delivery
     }

@@ -38,6 +38,10 @@ impl Subscriptions {
         self.by_topic.len()
     }
 
+    pub fn topics_of(&self, id: PeerId) -> impl Iterator<Item = &[u8]> {
+        self.by_peer.get(&id).into_iter().flat_map(|it| it.positions.keys()).map(|topic| &**topic)
+    }
+
     /// Whether every message has the same subscribers.
     pub fn has_only_the_empty_topic(&self) -> bool {
         self.by_topic.len() == 1 && self.by_topic.has_empty_key()

@@ -88,6 +88,11 @@ impl Pattern for Dispatcher {
         self.dispatch(pipes);
     }
 
+    /// Which of its calls those were is not known, so all are lost.
+    fn expired(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.disconnect(pipes, id, Cause::Expired);
+    }
+
     /// Calls wait here rather than in a pipe, so that any server can take them.
     fn check_dial(&self, _: &Origin) -> Result<bool, AttachError> {
         Ok(false)
