@@ -91,6 +91,11 @@ async fn a_cancelled_run_loses_and_repeats_nothing() {
     let proxy = Proxy::with_capture(&frontend, &backend, &capture);
     (0..10).for_each(|number| source.try_send(numbered(number, 0)).unwrap());
     for number in 0..7 {
+        // A run may also end early, at the end of its time slice.
+        while proxy.stats().to_backend().messages() + proxy.stats().held() < number as u64 + 3 {
+            assert!(would_wait(proxy.run()).await);
+            yield_times(1).await;
+        }
         assert!(would_wait(proxy.run()).await);
         let stats = proxy.stats();
         assert_eq!((stats.to_backend().messages(), stats.held()), (number as u64 + 2, 1));
