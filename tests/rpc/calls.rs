@@ -19,7 +19,6 @@ both_flavours!(
     a_call_that_ends_before_it_is_sent_is_never_sent,
     calls_stay_out_of_a_connection_that_takes_nothing,
     an_abandoned_call_occupies_its_worker_until_that_answers,
-    a_job_timeout_frees_the_worker_and_the_call_goes_to_another,
     a_reply_to_an_earlier_client_is_discarded,
     a_producer_is_held_back,
     a_silent_server_loses_its_call_under_heartbeats,
@@ -82,6 +81,7 @@ async fn a_call_that_ends_before_it_is_sent_is_never_sent() {
     let client = work_queue(&place).await;
     drop(start(&client, 0).await);
     let server = worker(&client, &place).await;
+    assert_eq!(client.call("9").timeout(Duration::ZERO).await.unwrap_err().attempts(), 0);
     let _first = start(&client, 1).await;
     drop(start(&client, 2).await);
     let error = client.call("3").timeout(BRIEF).await.unwrap_err();
@@ -89,7 +89,7 @@ async fn a_call_that_ends_before_it_is_sent_is_never_sent() {
     let _last = start(&client, 4).await;
     echo(take(&server, 1).await).await;
     echo(take(&server, 4).await).await;
-    assert_eq!((client.call_stats().cancelled(), client.call_stats().failed()), (2, 1));
+    assert_eq!((client.call_stats().cancelled(), client.call_stats().failed()), (2, 2));
 }
 
 async fn calls_stay_out_of_a_connection_that_takes_nothing() {
@@ -127,32 +127,6 @@ async fn an_abandoned_call_occupies_its_worker_until_that_answers() {
     assert_eq!((answer_of(next).await, client.call_stats().abandoned()), (1, 0));
     let late = client.stats().discarded_for(DiscardReason::Unwanted);
     assert_eq!((late.messages(), 2 * late.bytes()), (1, client.stats().received().bytes()));
-}
-
-async fn a_job_timeout_frees_the_worker_and_the_call_goes_to_another() {
-    let place = Place::tcp();
-    let client = work_queue(&place).await;
-    let hung = worker(&client, &place).await;
-    client.set_job_timeout(BRIEF);
-    drop(start(&client, 0).await);
-    let error = client.call("1").attempts(2).await.unwrap_err();
-    assert_eq!((error.kind(), error.attempts()), (CallErrorKind::JobTimedOut, 2));
-    let stale = take_all(&hung, [0, 1, 1]).await;
-
-    // A newcomer has the next turn, and is then busy while the hung one counts as free.
-    let busy = worker(&client, &place).await;
-    client.set_job_timeout(None);
-    let _long = start(&client, 2).await;
-    client.set_job_timeout(BRIEF);
-    let repeated = client.call("3").attempts(2).queued().await;
-    client.set_job_timeout(None);
-    until(|| client.call_stats().waiting() == 1).await;
-    join_all(stale.into_iter().map(echo)).await;
-    take(&hung, 3).await.reply("too late").await.unwrap();
-    until(|| client.stats().discarded().messages() == 4).await;
-    echo(take(&busy, 2).await).await;
-    echo(take(&busy, 3).await).await;
-    assert_eq!(answer_of(repeated).await, 3);
 }
 
 /// A ROUTER sends replies on to whoever has the routing id now.
@@ -219,13 +193,13 @@ async fn it_fits_towers_middleware() {
         shedding.oneshot("shed").await.unwrap_err().is::<tower::load_shed::error::Overloaded>()
     );
 
-    // One that is woken and never calls must not keep the others waiting.
+    // One that is woken and never polled again must not keep the others waiting.
     let mut idle = client.clone();
     assert!(ServiceExt::<&str>::ready(&mut idle).now_or_never().is_none());
     let service = ServiceBuilder::new().timeout(LONG).concurrency_limit(9).service(client.clone());
     let calls = (2..50).map(|job| tokio::spawn(service.clone().oneshot(job.to_string())));
     let calls = Vec::from_iter(calls);
-    tokio::spawn(async move { ServiceExt::<&str>::ready(&mut idle).await.map(drop) });
+
     for _ in 0..50 {
         echo(server.next().await.unwrap()).await;
     }

@@ -155,3 +155,15 @@ fn the_end_of_the_runtime_ends_calls_and_servers() {
         assert_eq!(server.drain(LONG).await.unanswered(), 1);
     });
 }
+
+#[tokio::test]
+async fn the_size_limit_counts_the_envelope_as_the_peer_does() {
+    let options = zestmq::Options::default().max_message_size(100);
+    let (client, server) = (Client::with_options(options.clone()), Server::with_options(options));
+    client.connect(server.bind("tcp://127.0.0.1:0").await.unwrap()).unwrap();
+    assert_eq!(client.call([0; 89]).await.unwrap_err().kind(), Invalid);
+    let (_first, second) = (start(&client, 0).await, client.call([0; 88]).queued().await);
+    assert!(take(&server, 0).await.reply([0; 89]).await.is_err());
+    echo(server.next().await.unwrap()).await;
+    assert_eq!(second.await.unwrap()[0].len(), 88);
+}

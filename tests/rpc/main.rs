@@ -3,6 +3,7 @@
 mod calls;
 mod draining;
 mod errors;
+mod hanging;
 mod interop;
 mod model;
 mod serving;

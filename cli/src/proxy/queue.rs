@@ -2,11 +2,13 @@
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use tokio::sync::mpsc;
-use zestmq::rpc::{CallError, Client, Request, Server};
+use tokio::time::timeout;
+use zestmq::rpc::{CallError, CallErrorKind, Client, Request, Server};
 use zestmq::{DiscardReason, Message};
 
 use super::counters;
@@ -91,11 +93,25 @@ impl Queue {
         let until_stopped = async {
             let peers = || [self.frontend.peers(), self.backend.peers()];
             stop.unless_requested(counters::print(args.stats, peers)).await.transpose()?;
-            self.frontend.drain(Duration::MAX).await;
-            self.backend.close().await;
-            Ok(())
+            Ok(self.finish(args.session.linger).await)
         };
-        tokio::try_join!(until_stopped, report_failures(failed, file)).map(drop)
+        let reporting = async { anyhow::Ok(report_failures(failed, file).await) };
+        let (is_finished, written) = tokio::try_join!(until_stopped, reporting)?;
+        written?;
+        ensure!(is_finished, "--linger ended before every job had been answered");
+        Ok(())
+    }
+
+    /// Leaves a tenth of the time for reporting the jobs that are not done. Returns whether all were.
+    async fn finish(&self, linger: Duration) -> bool {
+        let mut drain = pin!(self.frontend.drain(Duration::MAX));
+        if timeout(linger - linger / 10, &mut drain).await.is_ok() {
+            self.backend.close().await;
+            return true;
+        }
+        let failed = self.backend.call_stats().failed();
+        tokio::join!(self.backend.close(), drain);
+        self.backend.call_stats().failed() == failed
     }
 
     async fn deal(self, failures: mpsc::Sender<Failure>) {
@@ -134,20 +150,23 @@ impl Queue {
     }
 }
 
+/// A file that cannot be written is no reason to stop the other jobs, so that fails only at the end.
 async fn report_failures(
     mut failed: mpsc::Receiver<Failure>,
     mut file: Option<LineWriter>,
 ) -> Result<()> {
+    let mut outcome = Ok(());
     while let Some((request, error)) = failed.recv().await {
-        console::warn(format_args!(
-            "job {:?} of client {} failed: {error}",
-            *request,
-            request.peer()
-        ));
-        if let Some(file) = &mut file {
-            file.push(|line| Notation::Json.write(&request, line));
-            file.flush()?;
+        let reason = match error.kind() {
+            CallErrorKind::Closed => "the queue has stopped".to_owned(),
+            _ => error.to_string(),
+        };
+        let (job, client) = (&*request, request.peer());
+        console::warn(format_args!("job {job:?} of client {client} failed: {reason}"));
+        if let Some(file) = file.as_mut().filter(|_| outcome.is_ok()) {
+            file.push(|line| Notation::Json.write(job, line));
+            outcome = file.flush().inspect_err(|error| console::warn(format_args!("{error:#}")));
         }
     }
-    Ok(())
+    outcome
 }

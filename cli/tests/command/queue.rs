@@ -104,6 +104,39 @@ fn flags_change_the_limits_and_a_signal_lets_jobs_finish() {
 }
 
 #[test]
+fn jobs_that_outlast_the_linger_time_are_filed() {
+    run(async || {
+        let (front, back, folder) = (Place::tcp(), Place::tcp(), Folder::new());
+        let (sides, path) = (format!("--frontend {front} --backend {back}"), folder.path("failed"));
+        let broker = zestmq!("proxy queue {sides} --linger 0 --failed-jobs {path}");
+        let (server, client) = (worker(&back).await, Client::new());
+        client.connect(&front).unwrap();
+        let _held = (client.call("long").queued().await, server.next().await);
+        broker.signal("TERM");
+        broker.fails().await.said("the queue has stopped").said("--linger ended before");
+        assert_eq!(fs::read_to_string(&path).unwrap(), "[\"long\"]\n");
+    });
+}
+
+#[test]
+fn a_full_disk_stops_no_other_job() {
+    run(async || {
+        let (front, back) = (Place::tcp(), Place::tcp());
+        let sides = format!("--frontend {front} --backend {back}");
+        let mut broker = zestmq!("proxy queue {sides} --attempts 1 --failed-jobs /dev/full");
+        let client = Client::new();
+        client.connect(&front).unwrap();
+        let _lost = client.call("poison").queued().await;
+        python("worker", &back, []).fails().await;
+        broker.says("cannot write /dev/full").await;
+        let _worker = python("worker", &back, []);
+        assert_eq!(number(&client.call("7").await.unwrap()[0]), 7);
+        broker.signal("TERM");
+        broker.fails().await.said("answered 1 job");
+    });
+}
+
+#[test]
 fn flags_of_other_proxies_are_refused() {
     run(async || {
         let sides = "--frontend tcp://127.0.0.1:0 --backend tcp://127.0.0.1:0";

@@ -26,6 +26,17 @@ pub(crate) struct Size {
     pub bytes: usize,
 }
 
+impl Size {
+    /// As the peer will see it. An envelope does not make up for a missing body.
+    #[inline]
+    pub fn behind(self, envelope: Self) -> Self {
+        match self.frames {
+            0 => self,
+            frames => Self { frames: frames + envelope.frames, bytes: self.bytes + envelope.bytes },
+        }
+    }
+}
+
 /// Several frames, and their size together.
 pub(crate) struct Slices<'a> {
     frames: &'a [&'a [u8]],

@@ -6,11 +6,10 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 use std::{fmt, mem};
 
-use tokio::time::Instant;
-
 use super::dispatcher::{CallId, Dispatcher, Terms};
+use super::servers::Tag;
 use super::{CallError, CallErrorKind};
-use crate::pipes::Body;
+use crate::pipes::{Body, Size};
 use crate::socket::Closer;
 use crate::{Message, SendError};
 
@@ -97,9 +96,9 @@ impl PendingCall {
     fn start(&mut self, waker: Option<&Waker>) -> bool {
         let Progress::New { request, timeout, attempts } = &mut self.progress else { return false };
         let (core, mut request) = (&self.client.0, mem::take(request));
-        let deadline = timeout.and_then(|limit| Instant::now().checked_add(limit));
-        let terms = Terms { deadline, attempts: *attempts };
-        let size = Body::Message(&request).size();
+        let terms = Terms { timeout: *timeout, attempts: *attempts };
+        let size =
+            Body::Message(&request).size().behind(Size { frames: 2, bytes: size_of::<Tag>() });
         let started = core.send_by(size, |dispatcher: &mut Dispatcher, pipes, occasion| {
             let occasion = occasion.inspect_err(|_| dispatcher.count_rejected())?;
             let id = dispatcher.begin(pipes, mem::take(&mut request), terms, waker, occasion);
@@ -108,7 +107,7 @@ impl PendingCall {
         self.progress = match started {
             Ok((id, has_no_peer)) => {
                 // Its first bind or connect, which starts the task that keeps time, may be yet to come.
-                if has_no_peer && deadline.is_some() && core.start_own_task().is_err() {
+                if has_no_peer && terms.timeout.is_some() && core.start_own_task().is_err() {
                     let error = CallError::unsendable(SendError::NoRuntime(request));
                     core.with_pattern(|it: &mut Dispatcher, pipes| it.fail(pipes, id, error));
                 }

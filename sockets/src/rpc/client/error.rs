@@ -26,9 +26,9 @@ struct Details {
 pub enum CallErrorKind {
     /// Its time ran out while it waited, with no server connected.
     NoServer,
-    /// No server is connected, and the latest handshake with one failed. The call ends as soon as
-    /// every server has given a reason. It waits out its time for one that merely hangs up, as a
-    /// CURVE server does when the client has the wrong key for it.
+    /// No server is connected, and the latest handshake with one failed. Once every server has given
+    /// a reason, the call ends at the next refused handshake. It waits out its time for one that
+    /// merely hangs up, as a CURVE server does when the client has the wrong key for it.
     Refused,
     /// The connection of its last attempt ended before the reply came.
     Lost,
@@ -36,7 +36,8 @@ pub enum CallErrorKind {
     TimedOut,
     /// Its last attempt passed the [job timeout](crate::Socket::set_job_timeout).
     JobTimedOut,
-    /// The request has no frames, or is over one of the client's own limits.
+    /// The request has no frames or, with its envelope of two frames and 12 bytes, is over one of the
+    /// client's own limits.
     Invalid,
     /// The client has been closed, or its [runtime](crate::IoRuntime) has shut down.
     Closed,

@@ -37,19 +37,23 @@ impl Client {
     ///
     /// A call that is dropped or times out before a connection has taken it is never sent. One that
     /// was sent is *abandoned*: it occupies its server until that answers, leaves or passes the
-    /// [job timeout](Self::set_job_timeout), and its reply is discarded.
+    /// [job timeout](Self::set_job_timeout), or ten minutes if there is none. Its reply is discarded.
     pub fn call(&self, request: impl IntoMessage) -> Call {
         Call::new(&self.closer, self.core.pool.message_of(request))
     }
 
     /// How many calls one server may have at a time. With 1 the client is a work queue: a job goes
-    /// only to a worker that is free. 0 means no limit. Default: 1,000.
+    /// only to a worker that is free. 0 means no limit. Default: 500.
+    ///
+    /// A server stops reading, and answering pings, at its [receive HWM](crate::Options::recv_hwm).
+    /// So with heartbeats keep this below that, or have the server send them too.
     pub fn set_max_in_flight(&self, calls: usize) {
         self.set_limits(|limits| limits.in_flight = or_unlimited(calls));
     }
 
-    /// How many calls may be queued for want of a server. Later callers are held back, which a
-    /// producer feels in [`Call::queued`]. 0 means no limit. Default: 1,000.
+    /// How many new calls may be queued for want of a server. Later ones are held back, each with its
+    /// request, so this bounds memory only for a producer that waits in [`Call::queued`] or in tower's
+    /// `poll_ready`. 0 means no limit. Default: 1,000.
     pub fn set_max_waiting(&self, calls: usize) {
         self.set_limits(|limits| limits.waiting = or_unlimited(calls));
     }
@@ -67,6 +71,9 @@ impl Client {
     /// How long a server may take over each call that is sent from now on. After that the server
     /// counts as free of it, and the call goes to another or [fails](CallErrorKind::JobTimedOut).
     /// Default: for ever, so set it if a server may hang, or leave a request unanswered.
+    ///
+    /// A server that replied to nothing meanwhile is passed over for twice this time, unless all
+    /// are. That doubles with each further timeout, up to 64 times, and ends with any reply.
     pub fn set_job_timeout(&self, limit: impl Into<Option<Duration>>) {
         let limit = limit.into();
         self.set_limits(|limits| limits.job_time = limit);

@@ -1,11 +1,16 @@
 //! The connected servers, the jobs that each has, and which has the fewest.
 
+use std::time::Duration;
+
 use slab::Slab;
 use tokio::time::Instant;
 
 use super::dispatcher::CallId;
 use crate::PeerId;
 use crate::process::random;
+
+/// A suspension doubles with each timeout in a row, up to this many job timeouts.
+const LONGEST_SUSPENSION: u32 = 64;
 
 /// One attempt at a call.
 pub(super) struct Job {
@@ -47,12 +52,24 @@ struct Server {
     is_blocked: bool,
     /// The serial of its latest job, so that equals take turns.
     latest: u64,
+    /// What that was when it last replied.
+    latest_at_reply: u64,
+    /// How many job timeouts its latest suspension took, or 0 if it has replied since.
+    suspension: u32,
+    /// Until then it gets jobs only if all the others are suspended too.
+    suspended_until: Option<Instant>,
 }
 
 impl Server {
     #[inline]
-    fn rank(&self) -> (bool, usize, u64) {
-        (self.is_blocked, self.jobs.len(), self.latest)
+    fn rank(&self) -> (bool, bool, usize, u64) {
+        (self.suspended_until.is_some(), self.is_blocked, self.jobs.len(), self.latest)
+    }
+
+    #[inline(always)]
+    fn take_job(&mut self, id: JobId) -> Option<Job> {
+        let index = id.index as usize;
+        (self.jobs.get(index)?.serial == id.serial).then(|| self.jobs.remove(index))
     }
 }
 
@@ -75,7 +92,15 @@ impl Servers {
     pub fn add(&mut self, id: PeerId) {
         self.positions.resize(self.positions.len().max(id.slot() + 1), 0);
         self.positions[id.slot()] = self.heap.len();
-        self.heap.push(Server { id, jobs: Slab::new(), is_blocked: false, latest: 0 });
+        self.heap.push(Server {
+            id,
+            jobs: Slab::new(),
+            is_blocked: false,
+            latest: 0,
+            latest_at_reply: 0,
+            suspension: 0,
+            suspended_until: None,
+        });
         self.reorder(self.heap.len() - 1);
     }
 
@@ -91,12 +116,14 @@ impl Servers {
         })
     }
 
-    /// The one with the fewest jobs, if that is under `limit`. It is `avoided` only if it is alone.
+    /// The one with the fewest jobs, if that is under `limit`. A repeat has few attempts left, so it
+    /// does not try a server that may still hang while there is any other.
     #[inline]
-    pub fn best(&self, limit: usize, avoided: Option<PeerId>) -> Option<PeerId> {
+    pub fn best(&self, limit: usize, is_repeat: bool) -> Option<PeerId> {
         let mut best = self.heap.first()?;
-        if avoided == Some(best.id) {
-            best = self.heap.iter().skip(1).take(2).min_by_key(|it| it.rank()).unwrap_or(best);
+        if is_repeat && best.suspension > 0 {
+            let trusted = self.heap.iter().filter(|server| server.suspension == 0);
+            best = trusted.min_by_key(|server| server.rank()).unwrap_or(best);
         }
         (!best.is_blocked && best.jobs.len() < limit).then_some(best.id)
     }
@@ -116,17 +143,40 @@ impl Servers {
         JobId { server: id, index: index.expect("the server was just chosen") as u32, serial }
     }
 
-    pub fn abandon_job(&mut self, id: JobId) {
-        self.change(id.server, |server| server.jobs[id.index as usize].call = None);
+    pub fn job_mut(&mut self, id: JobId) -> &mut Job {
+        let position = self.position(id.server).expect("a job's server is connected");
+        &mut self.heap[position].jobs[id.index as usize]
     }
 
-    /// `None` if there is no such job, as when a reply comes too late.
+    /// `None` if there is no such job, as when a reply comes too late. Even that ends a suspension.
     #[inline(always)]
-    pub fn end_job(&mut self, id: JobId) -> Option<Job> {
+    pub fn note_reply(&mut self, id: JobId) -> Option<Job> {
         self.change(id.server, |server| {
-            let index = id.index as usize;
-            (server.jobs.get(index)?.serial == id.serial).then(|| server.jobs.remove(index))
+            (server.suspension, server.suspended_until) = (0, None);
+            server.latest_at_reply = server.latest;
+            server.take_job(id)
         })?
+    }
+
+    pub fn take_job(&mut self, id: JobId) -> Option<Job> {
+        self.change(id.server, |server| server.take_job(id))?
+    }
+
+    /// Suspends the server of a job that timed out, unless it has replied to anything since it got
+    /// that: a hung server is always free, and would take job after job. Returns until when.
+    pub fn suspend(&mut self, id: JobId, now: Instant, job_time: Duration) -> Option<Instant> {
+        self.change(id.server, |server| {
+            if server.suspended_until.is_some() || server.latest_at_reply >= id.serial {
+                return None;
+            }
+            server.suspension = (2 * server.suspension).clamp(2, LONGEST_SUSPENSION);
+            server.suspended_until = now.checked_add(job_time.saturating_mul(server.suspension));
+            server.suspended_until
+        })?
+    }
+
+    pub fn end_suspension(&mut self, id: PeerId, now: Instant) {
+        self.change(id, |server| server.suspended_until.take_if(|end| *end <= now));
     }
 
     #[inline]

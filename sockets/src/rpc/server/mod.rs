@@ -58,6 +58,7 @@ impl Server {
     /// Its addresses are freed at once, and each connection ends as soon as it is owed nothing. Only
     /// that tells a client, whose calls that were not taken then fail as
     /// [lost](super::CallErrorKind::Lost), or go to another server if they may be repeated.
+    /// Until then it sends new calls here too, which wait for its longest request to end.
     ///
     /// # Cancel safety
     ///

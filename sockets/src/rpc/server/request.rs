@@ -9,7 +9,7 @@ use thiserror::Error;
 
 use super::intake::Intake;
 use crate::error::into_io_errors;
-use crate::pipes::Body;
+use crate::pipes::{Body, Size};
 use crate::routing::hops_of;
 use crate::socket::Closer;
 use crate::{IntoMessage, Message, PeerId, SendError};
@@ -34,7 +34,8 @@ pub enum ReplyError {
     /// The connection that brought the request has ended.
     #[error("the client has left")]
     ClientLeft,
-    /// The reply is empty or over one of the server's own limits, or the server has closed.
+    /// The reply is empty or, with its envelope, over one of the server's own limits, or the server
+    /// has closed.
     #[error(transparent)]
     Send(Box<SendError>),
 }
@@ -79,7 +80,9 @@ impl Request {
     fn reply_with(mut self, answer: Message) -> Result<(), ReplyError> {
         let (core, body) = (&self.server.0, Body::Message(&answer));
         self.is_settled = true;
-        let delivery = core.send_by(body.size(), |intake: &mut Intake, pipes, occasion| {
+        let hops = Body::Message(&self.hops).size();
+        let size = body.size().behind(Size { frames: hops.frames + 1, ..hops });
+        let delivery = core.send_by(size, |intake: &mut Intake, pipes, occasion| {
             let delivery = occasion.and_then(|it| {
                 pipes.send(intake.route(pipes, &self.message, &self.hops), body, it)
             });

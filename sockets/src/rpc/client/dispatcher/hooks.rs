@@ -4,7 +4,7 @@ use std::mem;
 
 use tokio::time::Instant;
 
-use super::{CallError, CallErrorKind, CallId, Dispatcher, JobId, Timed};
+use super::{CallError, CallErrorKind, Dispatcher, JobId, Timed};
 use crate::DiscardReason::Unwanted;
 use crate::pattern::{FailedDial, Pattern};
 use crate::pipes::{Origin, Pipes, Role};
@@ -28,7 +28,8 @@ impl Dispatcher {
                 (tag, Some(reply))
             }
         };
-        let call = self.end_job(JobId::from_tag(server, tag));
+        let job_id = JobId::from_tag(server, tag);
+        let call = self.servers.note_reply(job_id).and_then(|job| self.release(job_id, job));
         if let Some(id) = call {
             pipes.effects.dispose_message(mem::take(&mut self.calls[id].request));
         }
@@ -53,10 +54,14 @@ impl Dispatcher {
         }
     }
 
-    #[inline(always)]
-    fn end_job(&mut self, id: JobId) -> Option<CallId> {
-        let job = self.servers.end_job(id)?;
-        self.release(id, job)
+    fn time_out_job(&mut self, pipes: &mut Pipes, id: JobId, now: Instant) {
+        let end = self.limits.job_time.and_then(|limit| self.servers.suspend(id, now, limit));
+        self.set_deadline(pipes, end, Timed::Suspension(id.server));
+        if let Some(call) = self.servers.take_job(id).and_then(|job| self.release(id, job)) {
+            let endpoint = &pipes[id.server].origin.endpoint;
+            let error = CallError::new(CallErrorKind::JobTimedOut).at(endpoint, None);
+            self.repeat_or_fail(pipes, call, &error);
+        }
     }
 
     fn fail_all(&mut self, pipes: &mut Pipes, error: &CallError) {
@@ -105,7 +110,7 @@ impl Pattern for Dispatcher {
     fn dial_failed(&mut self, pipes: &mut Pipes, id: PeerId, failure: FailedDial<'_>) {
         self.refusals.note(id, failure.in_handshake.cloned());
         let is_hopeless = pipes.connected() == 0 && !failure.is_listening;
-        if is_hopeless && !self.queue.is_empty() && self.refusals.are_unanimous() {
+        if is_hopeless && self.stats().waiting > 0 && self.refusals.are_unanimous() {
             self.fail_all(pipes, &self.refusals.explain(pipes));
         }
     }
@@ -143,12 +148,10 @@ impl Pattern for Dispatcher {
                     break;
                 }
                 Timed::Call(id) => self.time_out(pipes, id),
-                Timed::Job(job) => {
-                    let Some(id) = self.end_job(job) else { continue };
-                    let endpoint = &pipes[job.server].origin.endpoint;
-                    let error = CallError::new(CallErrorKind::JobTimedOut).at(endpoint, None);
-                    self.calls[id].avoided = Some(job.server);
-                    self.repeat_or_fail(pipes, id, &error);
+                Timed::Job(id) => self.time_out_job(pipes, id, now),
+                Timed::Suspension(id) => {
+                    self.deadlines.pop_first();
+                    self.servers.end_suspension(id, now);
                 }
             }
         }

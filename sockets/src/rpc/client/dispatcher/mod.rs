@@ -19,6 +19,10 @@ use crate::{Message, PeerId};
 pub(super) type CallId = usize;
 type Outcome = Result<Message, CallError>;
 
+/// How long an abandoned call with no job timeout occupies its server. Without a limit, the
+/// requests that a server drops would take all its places in the end.
+const ABANDONED_JOB_TIME: Duration = Duration::from_secs(600);
+
 pub(super) struct Limits {
     pub in_flight: usize,
     pub waiting: usize,
@@ -28,14 +32,15 @@ pub(super) struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { in_flight: 1000, waiting: 1000, attempts: 1, job_time: None }
+        // Half the default receive HWM, at which a server would stop reading, and answering pings.
+        Self { in_flight: 500, waiting: 1000, attempts: 1, job_time: None }
     }
 }
 
 /// What a caller asks for one call.
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
-    pub deadline: Option<Instant>,
+    pub timeout: Option<Duration>,
     pub attempts: Option<u32>,
 }
 
@@ -49,8 +54,6 @@ struct Call {
     deadline: Option<Instant>,
     attempts: u32,
     most_attempts: u32,
-    /// The last server on which it passed the job timeout, and which may hang for ever.
-    avoided: Option<PeerId>,
 }
 
 enum Stage {
@@ -64,13 +67,16 @@ enum Stage {
 enum Timed {
     Call(CallId),
     Job(JobId),
+    Suspension(PeerId),
 }
 
 #[derive(Default)]
 pub(super) struct Dispatcher {
     pub limits: Limits,
     calls: Slab<Call>,
-    /// The waiting calls by number: those within the limit, and those behind them.
+    /// The waiting calls by number: those that were sent before, new ones within the limit, and
+    /// those behind them.
+    repeats: BTreeMap<u64, CallId>,
     queue: BTreeMap<u64, CallId>,
     held_back: BTreeMap<u64, CallId>,
     servers: Servers,
@@ -81,7 +87,8 @@ pub(super) struct Dispatcher {
 
 impl Dispatcher {
     pub fn stats(&self) -> CallStats {
-        CallStats { waiting: (self.queue.len() + self.held_back.len()) as u64, ..self.stats }
+        let waiting = self.repeats.len() + self.queue.len() + self.held_back.len();
+        CallStats { waiting: waiting as u64, ..self.stats }
     }
 
     pub fn count_rejected(&mut self) {
@@ -94,10 +101,11 @@ impl Dispatcher {
         &mut self,
         pipes: &mut Pipes,
         request: Message,
-        Terms { deadline, attempts }: Terms,
+        Terms { timeout, attempts }: Terms,
         waker: Option<&Waker>,
         occasion: Occasion,
     ) -> CallId {
+        let deadline = timeout.and_then(|limit| Instant::now().checked_add(limit));
         self.stats.started += 1;
         let id = self.calls.insert(Call {
             stage: Stage::Waiting,
@@ -107,10 +115,10 @@ impl Dispatcher {
             deadline,
             attempts: 0,
             most_attempts: attempts.unwrap_or(self.limits.attempts),
-            avoided: None,
         });
         self.set_deadline(pipes, deadline, Timed::Call(id));
-        match self.queue.is_empty().then(|| self.choose_server(pipes, None)).flatten() {
+        let is_next = self.queue.is_empty() && timeout != Some(Duration::ZERO);
+        match is_next.then(|| self.choose_server(pipes, false)).flatten() {
             Some(server) => self.send(pipes, id, server, occasion),
             None => {
                 let line = if self.has_place() { &mut self.queue } else { &mut self.held_back };
@@ -146,14 +154,14 @@ impl Dispatcher {
 
     pub fn cancel(&mut self, pipes: &mut Pipes, id: CallId) {
         if self.calls.contains(id) {
-            self.stats.cancelled += u64::from(self.withdraw(id));
+            self.stats.cancelled += u64::from(self.withdraw(pipes, id));
             pipes.effects.dispose(self.calls.remove(id));
             self.dispatch(pipes);
         }
     }
 
     pub fn fail(&mut self, pipes: &mut Pipes, id: CallId, error: CallError) {
-        if self.withdraw(id) {
+        if self.withdraw(pipes, id) {
             self.stats.failed += 1;
             pipes.effects.dispose_message(mem::take(&mut self.calls[id].request));
             self.conclude(pipes, id, Err(error.after(self.calls[id].attempts)));
@@ -162,8 +170,7 @@ impl Dispatcher {
 
     /// Sends the waiting calls for which there is a server, and lets others take their places.
     pub fn dispatch(&mut self, pipes: &mut Pipes) {
-        // The calls before this number wait for another server than the one that has room.
-        let mut from = 0;
+        while self.dispatch_first(pipes, true) {}
         loop {
             while self.queue.len() < self.limits.waiting
                 && let Some((number, id)) = self.held_back.pop_first()
@@ -171,22 +178,30 @@ impl Dispatcher {
                 self.queue.insert(number, id);
                 pipes.effects.wake(&mut self.calls[id].waker);
             }
-            let next = self.queue.range(from..).next().map(|(&number, &id)| (number, id));
-            let Some((number, id)) = next.filter(|_| self.choose_server(pipes, None).is_some())
-            else {
+            if !self.dispatch_first(pipes, false) {
                 break;
-            };
-            from = number + 1;
-            if self.calls[id].deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-                self.time_out(pipes, id);
-            } else if let Some(server) = self.choose_server(pipes, self.calls[id].avoided) {
-                self.queue.remove(&number);
-                self.send(pipes, id, server, Occasion::default());
             }
         }
         if self.has_place() {
-            pipes.wake_receivers(1);
+            // One that is woken may never be polled again, so all are before the queue runs dry.
+            let is_low = self.queue.len() <= self.limits.waiting / 2;
+            pipes.wake_receivers(if is_low { usize::MAX } else { 1 });
         }
+    }
+
+    /// Returns whether the first repeat, or the first new call, has left its line.
+    #[inline]
+    fn dispatch_first(&mut self, pipes: &mut Pipes, is_repeat: bool) -> bool {
+        let line = if is_repeat { &self.repeats } else { &self.queue };
+        let Some((&number, &id)) = line.first_key_value() else { return false };
+        let Some(server) = self.choose_server(pipes, is_repeat) else { return false };
+        if self.calls[id].deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            self.time_out(pipes, id);
+        } else {
+            if is_repeat { &mut self.repeats } else { &mut self.queue }.remove(&number);
+            self.send(pipes, id, server, Occasion::default());
+        }
+        true
     }
 
     /// Whether a new call would not be held back.
@@ -196,9 +211,9 @@ impl Dispatcher {
 
     /// A call stays out of an outbox that is not being written, from which it could not be withdrawn.
     #[inline]
-    fn choose_server(&mut self, pipes: &Pipes, avoided: Option<PeerId>) -> Option<PeerId> {
+    fn choose_server(&mut self, pipes: &Pipes, is_repeat: bool) -> Option<PeerId> {
         loop {
-            let id = self.servers.best(self.limits.in_flight, avoided)?;
+            let id = self.servers.best(self.limits.in_flight, is_repeat)?;
             if pipes[id].is_flowing() && pipes.is_below_hwm(&pipes[id]) {
                 return Some(id);
             }
@@ -234,7 +249,7 @@ impl Dispatcher {
         let call = &mut self.calls[id];
         call.stage = Stage::Waiting;
         if call.attempts < call.most_attempts {
-            self.queue.insert(call.number, id);
+            self.repeats.insert(call.number, id);
         } else {
             self.fail(pipes, id, error.clone());
         }
@@ -252,21 +267,28 @@ impl Dispatcher {
     }
 
     /// Takes a call out of its line, or abandons its job. Returns false if it is done already.
-    fn withdraw(&mut self, id: CallId) -> bool {
+    fn withdraw(&mut self, pipes: &mut Pipes, id: CallId) -> bool {
         let call = &self.calls[id];
+        let deadline = call.deadline;
         match call.stage {
             Stage::Done(_) => return false,
             Stage::Waiting => {
-                self.queue.remove(&call.number);
-                self.held_back.remove(&call.number);
+                for line in [&mut self.repeats, &mut self.queue, &mut self.held_back] {
+                    line.remove(&call.number);
+                }
             }
-            Stage::Sent(job) => {
-                self.servers.abandon_job(job);
-                self.stats.abandoned += 1;
-            }
+            Stage::Sent(job) => self.abandon(pipes, job),
         }
-        self.clear_deadline(call.deadline, Timed::Call(id));
+        self.clear_deadline(deadline, Timed::Call(id));
         true
+    }
+
+    fn abandon(&mut self, pipes: &mut Pipes, id: JobId) {
+        let job = self.servers.job_mut(id);
+        job.call = None;
+        let deadline = *job.deadline.get_or_insert_with(|| Instant::now() + ABANDONED_JOB_TIME);
+        self.set_deadline(pipes, Some(deadline), Timed::Job(id));
+        self.stats.abandoned += 1;
     }
 
     #[inline(always)]
