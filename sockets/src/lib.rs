@@ -32,6 +32,16 @@
 //!
 //! Sends only queue, so [`close`](Socket::close) a socket before the program ends.
 //!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `curve` (default) | CURVE encryption and authentication |
+//! | `shm` | The `shm://` transport, on Linux |
+//! | `tower` | `rpc::Client` as a `tower::Service` |
+//! | `metrics` | `Socket::export_metrics`, through the `metrics` crate |
+//! | `serde` | `Serialize` for counters, reasons, peers and events |
+//!
 //! # After `fork`
 //!
 //! In a child, every inherited socket fails as if its runtime had shut down, and dropping it leaves
@@ -56,6 +66,8 @@ mod context;
 mod engine;
 mod error;
 mod event;
+#[cfg(any(feature = "metrics", feature = "serde"))]
+mod export;
 mod link;
 mod load;
 mod message;

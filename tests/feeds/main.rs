@@ -3,6 +3,7 @@
 mod cache;
 mod convergence;
 mod expiry;
+mod export;
 mod latest;
 mod notices;
 

@@ -1,20 +1,18 @@
 //! What happens to a socket's connections, and why.
 
+mod cause;
 mod hub;
 
-use std::sync::Arc;
+use std::fmt;
 use std::time::Duration;
-use std::{fmt, io};
 
 use bytes::Bytes;
-use thiserror::Error;
 
+pub use cause::Cause;
 pub use hub::Events;
 pub(crate) use hub::{Hub, Observer};
 
-use crate::error::into_io_errors;
-use crate::security::Refusal;
-use crate::{Address, Endpoint, Limit, PeerId, ProtocolError};
+use crate::{Address, Endpoint, PeerId};
 
 /// Something that happened to an endpoint or a connection. It prints as one line for a log.
 #[derive(Clone, Debug)]
@@ -128,6 +126,27 @@ pub enum EventKind {
     Unsubscribed(Bytes),
 }
 
+impl EventKind {
+    /// Its name in metrics and in serialized form, which never changes: the variant's, in snake case.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Listening => "listening",
+            Self::Unbound => "unbound",
+            Self::Accepted => "accepted",
+            Self::AcceptFailed(_) => "accept_failed",
+            Self::Connecting => "connecting",
+            Self::Connected => "connected",
+            Self::ConnectFailed(_) => "connect_failed",
+            Self::Retrying(_) => "retrying",
+            Self::Ready => "ready",
+            Self::HandshakeFailed(_) => "handshake_failed",
+            Self::Disconnected(_) => "disconnected",
+            Self::Subscribed(_) => "subscribed",
+            Self::Unsubscribed(_) => "unsubscribed",
+        }
+    }
+}
+
 impl fmt::Display for EventKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -156,96 +175,4 @@ fn quoted(topic: &[u8]) -> String {
     let text = str::from_utf8(start)
         .map_or_else(|_| format!("\"{}\"", start.escape_ascii()), |text| format!("{text:?}"));
     if more.is_empty() { text } else { format!("{text}.. ({} bytes)", topic.len()) }
-}
-
-/// Why a connection failed or ended.
-#[derive(Clone, Debug, Error)]
-#[non_exhaustive]
-pub enum Cause {
-    /// The peer closed it.
-    #[error("closed by the peer")]
-    ClosedByPeer,
-    /// This socket closed, unbound or disconnected it.
-    #[error("closed by this socket")]
-    Closed,
-    /// The system reported an error.
-    #[error(transparent)]
-    Io(Arc<io::Error>),
-    /// The peer broke the protocol, is of the wrong type or mechanism, or sent an error.
-    #[error(transparent)]
-    Protocol(ProtocolError),
-    /// The peer passed a limit.
-    #[error("{0}")]
-    Limit(Limit),
-    /// This socket's authenticator did not admit the peer.
-    #[error("not admitted: {0}")]
-    NotAdmitted(#[source] Refusal),
-    /// The handshake took too long.
-    #[error("the handshake timed out")]
-    HandshakeTimeout,
-    /// The peer was silent for too long.
-    #[error("no heartbeat from the peer")]
-    HeartbeatTimeout,
-    /// Another peer of this ROUTER has the same routing id.
-    #[error("its routing id is in use")]
-    DuplicateRoutingId,
-    /// A newer peer of this ROUTER took over its routing id.
-    #[error("its routing id was handed over")]
-    HandedOver,
-    /// This PAIR already has a peer.
-    #[error("this PAIR already has a peer")]
-    AlreadyPaired,
-    /// This REQ gave up on a request, so the connection could still bring a late reply.
-    #[error("a request was abandoned")]
-    RequestAbandoned,
-    /// The peer's reply lacked the empty frame that REQ requires.
-    #[error("its reply had no empty delimiter frame")]
-    MalformedReply,
-    /// The publisher read subscriptions so slowly that sending them afresh is cheaper.
-    #[error("it does not read subscriptions")]
-    SubscriptionBacklog,
-    /// The peer's reply lacked the id and the empty frame that came before the request.
-    #[error("its reply did not start with the request's envelope")]
-    MissingEnvelope,
-    /// Calls to the peer [expired](crate::Options::send_expiry) in its queue.
-    #[error("calls to it expired before they could be written")]
-    Expired,
-}
-
-impl Cause {
-    /// Whether dialling again would most likely end the same way.
-    pub(crate) fn is_refusal(&self) -> bool {
-        match self {
-            // Something else has the port for now, such as a load balancer that has no server.
-            Self::Protocol(ProtocolError::NotZmtp | ProtocolError::OldVersion(_)) => false,
-            cause => matches!(cause, Self::Protocol(_) | Self::Limit(_)),
-        }
-    }
-}
-
-impl From<io::Error> for Cause {
-    fn from(error: io::Error) -> Self {
-        Self::Io(Arc::new(error))
-    }
-}
-
-into_io_errors! {
-    Cause: |cause| match cause {
-        Cause::Io(error) => error.kind(),
-        Cause::ClosedByPeer => io::ErrorKind::ConnectionReset,
-        Cause::Protocol(_) | Cause::MalformedReply | Cause::MissingEnvelope => io::ErrorKind::InvalidData,
-        Cause::Limit(_) => io::ErrorKind::QuotaExceeded,
-        Cause::NotAdmitted(_) => io::ErrorKind::PermissionDenied,
-        Cause::HandshakeTimeout | Cause::HeartbeatTimeout => io::ErrorKind::TimedOut,
-        _ => io::ErrorKind::ConnectionAborted,
-    };
-}
-
-impl From<ProtocolError> for Cause {
-    fn from(error: ProtocolError) -> Self {
-        match error {
-            ProtocolError::Limit(limit) => Self::Limit(limit),
-            error => Self::Protocol(error),
-        }
-    }
 }

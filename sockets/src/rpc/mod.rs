@@ -49,6 +49,9 @@ mod server;
 pub use client::{Call, CallError, CallErrorKind, CallStats, Calling, PendingCall};
 pub use server::{DrainReport, ReplyError, Request, RequestStats, Serving};
 
+#[cfg(feature = "metrics")]
+pub(crate) use {client::call_stats, server::request_stats};
+
 use crate::Socket;
 
 /// Makes [calls](Socket::call), each to the connected server that has the fewest in flight. Clones

@@ -91,3 +91,8 @@ impl Client {
         });
     }
 }
+
+#[cfg(feature = "metrics")]
+pub(crate) fn call_stats(state: &mut crate::engine::State) -> Option<CallStats> {
+    state.pattern_as::<Dispatcher>().map(|(dispatcher, _)| dispatcher.stats())
+}

@@ -84,3 +84,8 @@ impl Server {
         }
     }
 }
+
+#[cfg(feature = "metrics")]
+pub(crate) fn request_stats(state: &mut State) -> Option<RequestStats> {
+    state.pattern_as::<Intake>().map(|(intake, _)| intake.stats.clone())
+}
