@@ -79,3 +79,11 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/patterns.md")]
 struct Patterns;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/feeds.md")]
+struct Feeds;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/monitoring.md")]
+struct Monitoring;
