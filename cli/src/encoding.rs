@@ -55,3 +55,12 @@ pub fn without_mark(mut line: &[u8]) -> &[u8] {
 pub fn is_utf_16(start: &[u8]) -> bool {
     Encoding::for_bom(start).is_some_and(|(encoding, _)| encoding != UTF_8)
 }
+
+/// At most `limit` bytes from the start. Text stays text, since no character is cut in two.
+pub fn start_of(bytes: &[u8], limit: usize) -> &[u8] {
+    let Some(start) = bytes.get(..limit).filter(|_| bytes.len() > limit) else { return bytes };
+    match str::from_utf8(start) {
+        Err(error) if error.error_len().is_none() => &start[..error.valid_up_to()],
+        _ => start,
+    }
+}

@@ -15,6 +15,10 @@ use crate::console;
 /// How many different connection faults are shown without `-v`.
 const MOST_FAULTS: usize = 20;
 
+/// A server cannot read what was sealed for another key, so it leaves without a word.
+const WRONG_KEY_HINT: &str = "; the server key may be wrong: check that --curve-server-file \
+    (curve_server_file in a route) is this server's certificate";
+
 /// Evaluates `$body` with the typed socket, if it is one of the listed types.
 macro_rules! dispatch {
     ($any:expr, $($type:ident)|+, $socket:ident => $body:expr $(, $rest:pat => $otherwise:expr)?) => {
@@ -171,7 +175,10 @@ pub async fn attach(
     connects: &[Endpoint],
     is_verbose: bool,
 ) -> Result<()> {
-    tokio::spawn(print_events(socket.events(), is_verbose));
+    let options = socket.options();
+    let security = options.get_security();
+    let is_curve_client = security.mechanism_name() == "CURVE" && !security.is_server();
+    tokio::spawn(print_events(socket.events(), is_verbose, is_curve_client));
     if let Some(local) =
         binds.iter().chain(connects).find(|it| it.to_string().starts_with("inproc:"))
     {
@@ -189,11 +196,12 @@ pub async fn attach(
     Ok(())
 }
 
-async fn print_events(mut events: Events, is_verbose: bool) {
+async fn print_events(mut events: Events, is_verbose: bool, is_curve_client: bool) {
     let mut faults_shown = HashSet::new();
     while let Some(event) = events.recv().await {
+        let hint = if is_curve_client && is_hang_up(&event) { WRONG_KEY_HINT } else { "" };
         // A peer's reason for refusing us must not pass for further lines of ours.
-        let line = || event.to_string().replace('\n', "\\n");
+        let line = || event.to_string().replace('\n', "\\n") + hint;
         if is_verbose {
             console::say(line());
         } else if is_fault(&event)
@@ -203,6 +211,10 @@ async fn print_events(mut events: Events, is_verbose: bool) {
             console::warn(line());
         }
     }
+}
+
+fn is_hang_up(event: &Event) -> bool {
+    matches!(event.kind(), EventKind::HandshakeFailed(Cause::ClosedByPeer | Cause::Io(_)))
 }
 
 fn is_fault(event: &Event) -> bool {

@@ -1,9 +1,9 @@
-//! Socket settings that are flags of `cat` and `proxy`, and fields of `copy`.
+//! Socket settings that are flags of most commands, and fields of `copy`.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use zestmq::Options;
 use zestmq::security::{AllowAny, AllowKeys, Certificate, SecretKey, Security};
 
@@ -21,8 +21,8 @@ pub struct Tuning {
     /// Ping peers this often, and drop one that is silent for three times as long
     #[arg(long, value_name = "MILLISECONDS")]
     pub heartbeat_ms: Option<u32>,
-    /// The largest message to send or receive [default: 1073741824]
-    #[arg(long, value_name = "BYTES")]
+    /// The largest message to send or receive, such as 4096 or 64M [default: 1G]
+    #[arg(long, value_name = "BYTES", value_parser = parse_size)]
     pub max_message_size: Option<usize>,
     /// Our secret CURVE certificate; a client without one uses a new key
     #[arg(long, value_name = "FILE")]
@@ -72,4 +72,15 @@ impl Tuning {
             ),
         })
     }
+}
+
+/// Reads a number of bytes. Every unit is a power of 1024.
+pub fn parse_size(text: &str) -> Result<usize> {
+    // Without a unit, a fraction would be rounded, perhaps to the 0 that means no limit.
+    let size = match text.ends_with(char::is_alphabetic) {
+        true => parse_size::Config::new().with_binary().parse_size(text).ok(),
+        false => text.parse().ok(),
+    };
+    size.and_then(|size| size.try_into().ok())
+        .context("expected a number of bytes, such as 4096, 512K or 64M")
 }

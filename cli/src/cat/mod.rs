@@ -177,7 +177,7 @@ impl Cat {
     }
 
     fn add_line(&self, message: &Message, output: &mut LineWriter) {
-        output.push(|line| self.args.format.write(message, line));
+        output.push(|line| self.args.format.printer()(message, line));
         self.done.update(|done| done + 1);
     }
 

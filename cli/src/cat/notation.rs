@@ -1,13 +1,18 @@
 //! The ways to spell a multipart message as one line.
 
+use std::io::{self, IsTerminal};
+
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::*;
 use serde_json::{Value, json};
 use zestmq::Message;
 
-use crate::console;
-use crate::encoding::{BYTE_ORDER_MARK, without_mark};
+use crate::console::{self, counted};
+use crate::encoding::{BYTE_ORDER_MARK, start_of, without_mark};
 use crate::lines::parse_json;
+
+/// How much of a frame a terminal is shown.
+const LONGEST_SHOWN: usize = 4096;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Notation {
@@ -24,6 +29,16 @@ pub enum Notation {
 
 impl Notation {
     pub fn write(self, message: &Message, line: &mut Vec<u8>) {
+        self.write_up_to(usize::MAX, message, line);
+    }
+
+    /// Writes for standard output: as [`write`](Self::write), but shortened on a terminal.
+    pub fn printer(self) -> impl Fn(&Message, &mut Vec<u8>) {
+        let limit = if io::stdout().is_terminal() { LONGEST_SHOWN } else { usize::MAX };
+        move |message, line| self.write_up_to(limit, message, line)
+    }
+
+    fn write_up_to(self, frame_limit: usize, message: &Message, line: &mut Vec<u8>) {
         let (open, separator, close) = match self {
             Self::Text | Self::Raw => ("", b'\t', ""),
             Self::Hex => ("", b' ', ""),
@@ -32,12 +47,16 @@ impl Notation {
         line.extend(open.bytes());
         for (index, frame) in message.frames().enumerate() {
             line.extend((index > 0).then_some(separator));
-            self.write_frame(frame, line);
+            let shown = start_of(frame, frame_limit);
+            self.write_frame(shown, line);
+            if let left_out @ 1.. = (frame.len() - shown.len()) as u64 {
+                line.extend(format!("...[{} left out]", counted(left_out, "byte")).bytes());
+            }
         }
         line.extend(close.bytes());
     }
 
-    fn write_frame(self, frame: &[u8], line: &mut Vec<u8>) {
+    pub fn write_frame(self, frame: &[u8], line: &mut Vec<u8>) {
         match self {
             Self::Text => console::escape(frame, line, |character| match character {
                 '\\' => Some(r"\\"),
@@ -49,11 +68,7 @@ impl Notation {
             }),
             Self::Hex if frame.is_empty() => line.push(b'-'),
             Self::Hex => line.extend(hex::encode(frame).bytes()),
-            Self::Json => {
-                let in_base64 = |_| json!({"base64": BASE64_STANDARD.encode(frame)});
-                let value = str::from_utf8(frame).map_or_else(in_base64, Value::from);
-                line.extend(value.to_string().bytes());
-            }
+            Self::Json => line.extend(frame_to_json(frame).to_string().bytes()),
             Self::Raw => line.extend_from_slice(frame),
         }
     }
@@ -69,12 +84,9 @@ impl Notation {
                 let words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
                 words.map(hex_frame).collect()
             }
-            Self::Json => {
-                let frames: Vec<Value> = parse_json(line)
-                    .context(r#"expected an array of frames, such as ["topic", "text"]"#)?;
-                ensure!(!frames.is_empty(), "a message needs at least one frame");
-                frames.into_iter().map(json_frame).collect()
-            }
+            Self::Json => parse_json(line)
+                .context(r#"expected an array of frames, such as ["topic", "text"]"#)
+                .and_then(message_from_json),
         };
         message.map(Some)
     }
@@ -103,6 +115,16 @@ pub fn unescape(mut text: &[u8]) -> Result<Vec<u8>> {
 
 fn hex_frame(word: &[u8]) -> Result<Vec<u8>> {
     if word == b"-" { Ok(Vec::new()) } else { hex::decode(word).context("expected hexadecimal") }
+}
+
+pub fn frame_to_json(frame: &[u8]) -> Value {
+    let in_base64 = |_| json!({"base64": BASE64_STANDARD.encode(frame)});
+    str::from_utf8(frame).map_or_else(in_base64, Value::from)
+}
+
+pub fn message_from_json(frames: Vec<Value>) -> Result<Message> {
+    ensure!(!frames.is_empty(), "a message needs at least one frame");
+    frames.into_iter().map(json_frame).collect()
 }
 
 fn json_frame(value: Value) -> Result<Vec<u8>> {

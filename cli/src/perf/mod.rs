@@ -47,8 +47,8 @@ pub struct Args {
     role: Role,
     /// Such as tcp://127.0.0.1:5555 or ipc:///tmp/socket
     endpoint: String,
-    /// Bytes in each message
-    #[arg(value_parser = value_parser!(u32).range(..=1 << 30))]
+    /// Bytes in each message, such as 100 or 16K
+    #[arg(value_parser = parse_message_size)]
     size: u32,
     /// Messages for each subscriber or from each pusher, or requests
     #[arg(value_parser = value_parser!(u64).range(2..=1 << 40))]
@@ -56,6 +56,12 @@ pub struct Args {
     /// Subscribers for pub and sub, pushers for push and pull, requests in flight for dealer
     #[arg(value_name = "NSUBS", default_value_t = 1, value_parser = value_parser!(u64).range(1..=100_000))]
     width: u64,
+}
+
+fn parse_message_size(text: &str) -> Result<u32> {
+    let size = crate::tuning::parse_size(text)?;
+    ensure!(size <= 1 << 30, "the most is 1G");
+    Ok(size as u32)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

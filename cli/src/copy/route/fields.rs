@@ -7,6 +7,8 @@ use std::str::FromStr;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_yaml_ng::Value;
 
+use crate::tuning::parse_size;
+
 /// How alike two names must be for one to be offered in place of the other.
 const NEAR_ENOUGH: f64 = 0.6;
 
@@ -99,6 +101,11 @@ impl Fields {
         number
             .map(Some)
             .map_err(|why| anyhow!("`{name}` must be a whole number, not `{text}`: {why}"))
+    }
+
+    pub fn size(&mut self, name: &'static str) -> Result<Option<usize>> {
+        let Some(text) = self.scalar(name)? else { return Ok(None) };
+        parse_size(text.trim()).map(Some).with_context(|| format!("`{name}` cannot be `{text}`"))
     }
 
     pub fn flag(&mut self, name: &'static str) -> Result<Option<bool>> {

@@ -46,7 +46,7 @@ impl FileEnd {
     pub(super) fn new(mut fields: Fields, side: Side) -> Result<Self> {
         let path = fields.text("path")?;
         let format = fields.choice("format", &FORMATS)?;
-        let longest_line = fields.number("max_message_size")?;
+        let longest_line = fields.size("max_message_size")?;
         fields.choice("mode", &[("consume", ())])?;
         fields.refuse(&UNSUPPORTED)?;
         fields.finish()?;

@@ -122,7 +122,7 @@ fn tuning(fields: &mut Fields) -> Result<Tuning> {
         send_hwm: fields.number("send_hwm")?,
         recv_hwm: fields.number("recv_hwm")?,
         heartbeat_ms: fields.number("heartbeat_ms")?,
-        max_message_size: fields.number("max_message_size")?,
+        max_message_size: fields.size("max_message_size")?,
         curve_secret_file: fields.text("curve_secret_file")?.map(PathBuf::from),
         curve_server_file: fields.text("curve_server_file")?.map(PathBuf::from),
         curve_allow: fields.text("curve_allow")?.map(PathBuf::from),

@@ -1,0 +1,59 @@
+//! The flags that `cat`, `record`, `replay` and `top` have in common.
+
+use anyhow::{Context, Result};
+use zestmq::Endpoint;
+
+use crate::cat::notation::unescape;
+use crate::session::Session;
+use crate::socket::{AnySocket, Type};
+use crate::tuning::Tuning;
+
+// Flatten this last: the heading of `Tuning` would cover any flags after it.
+#[derive(clap::Args)]
+pub struct Link {
+    /// Listen here; may be repeated
+    #[arg(short, long, value_name = "ENDPOINT", required_unless_present = "connect")]
+    #[arg(display_order = 0)]
+    pub bind: Vec<Endpoint>,
+    /// Connect here; may be repeated
+    #[arg(short, long, value_name = "ENDPOINT", display_order = 0)]
+    pub connect: Vec<Endpoint>,
+    /// Print connection events
+    #[arg(short, long)]
+    pub verbose: bool,
+    #[command(flatten)]
+    pub session: Session,
+    #[command(flatten)]
+    pub tuning: Tuning,
+}
+
+impl Link {
+    /// A socket with these settings, not yet bound or connected.
+    pub fn socket(&self, socket_type: Type) -> Result<AnySocket> {
+        Ok(AnySocket::new(socket_type, self.tuning.options(self.session.linger)?))
+    }
+
+    pub async fn attach(&self, socket: &AnySocket) -> Result<()> {
+        socket.attach(&self.bind, &self.connect, self.verbose).await
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Prefixes {
+    /// Receive only topics with this prefix; may be repeated (sub, xsub) [default: everything]
+    #[arg(short, long, value_name = "PREFIX")]
+    pub subscribe: Vec<String>,
+}
+
+impl Prefixes {
+    pub fn apply(&self, socket: &AnySocket) -> Result<()> {
+        if self.subscribe.is_empty() && matches!(socket, AnySocket::Sub(_) | AnySocket::XSub(_)) {
+            socket.subscribe(b"")?;
+        }
+        for prefix in &self.subscribe {
+            let topic = unescape(prefix.as_bytes());
+            socket.subscribe(&topic.with_context(|| format!("--subscribe {prefix}"))?)?;
+        }
+        Ok(())
+    }
+}
