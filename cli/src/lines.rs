@@ -49,6 +49,8 @@ pub struct LineReader {
     name: String,
     is_file: bool,
     longest: usize,
+    /// What the user calls `longest`.
+    limit_name: &'static str,
     transcoder: Transcoder,
     /// What is wrong with the text after `buffer`, to be said once its whole lines are returned.
     fault: Option<Error>,
@@ -79,6 +81,7 @@ impl LineReader {
             name,
             is_file,
             longest,
+            limit_name: "max_message_size",
             transcoder: Transcoder::default(),
             fault: None,
             buffer: Vec::new(),
@@ -90,6 +93,10 @@ impl LineReader {
         })
     }
 
+    pub fn with_limit_name(self, limit_name: &'static str) -> Self {
+        Self { limit_name, ..self }
+    }
+
     /// The next line, if all of it has been read.
     pub fn buffered_line(&mut self) -> Result<Option<&[u8]>> {
         let newline = memchr::memchr(b'\n', &self.buffer[self.searched..]);
@@ -98,7 +105,7 @@ impl LineReader {
         let mut line = line.strip_suffix(b"\r").unwrap_or(line);
         if line.len() > self.longest {
             let (name, number, longest) = (&self.name, self.number + 1, self.longest);
-            bail!("{name}, line {number}: it is longer than max_message_size, {longest} bytes");
+            bail!("{name}, line {number}: it is longer than {}, {longest} bytes", self.limit_name);
         }
         if newline.is_none() && (!self.has_ended || self.start == end) {
             self.searched = end;

@@ -7,10 +7,14 @@ mod cat;
 mod console;
 mod copy;
 mod encoding;
+mod flags;
 mod keygen;
 mod lines;
 mod perf;
 mod proxy;
+mod record;
+mod recording;
+mod replay;
 mod session;
 mod socket;
 mod tuning;
@@ -25,6 +29,8 @@ use clap_complete::Shell;
 const EXAMPLES: &str = "\
 Examples:
   zestmq cat sub --connect tcp://127.0.0.1:5556 -v
+  zestmq record sub --connect tcp://127.0.0.1:5556 > feed.jsonl
+  zestmq replay pub --bind tcp://127.0.0.1:5557 --speed 10 < feed.jsonl
   zestmq copy --from 'zmq://127.0.0.1:5555?bind=true' --to file:///tmp/orders.jsonl
   zestmq proxy xsub-xpub --frontend tcp://127.0.0.1:5559 --backend tcp://127.0.0.1:5560
   zestmq keygen server
@@ -36,7 +42,7 @@ Examples:
   source <(zestmq completions bash)
   zestmq completions fish > ~/.config/fish/completions/zestmq.fish";
 
-/// Copy, inspect, proxy and measure ZeroMQ traffic.
+/// Copy, inspect, record, proxy and measure ZeroMQ traffic.
 #[derive(Parser)]
 #[command(name = "zestmq", version, after_help = EXAMPLES)]
 struct Cli {
@@ -48,6 +54,8 @@ struct Cli {
 enum Command {
     Copy(copy::Args),
     Cat(cat::Args),
+    Record(record::Args),
+    Replay(replay::Args),
     Proxy(proxy::Args),
     Keygen(keygen::Args),
     /// Measure throughput and latency between processes on this machine, in about ten seconds
@@ -66,6 +74,8 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Copy(args) => copy::run(args),
         Command::Cat(args) => cat::run(args),
+        Command::Record(args) => record::run(args),
+        Command::Replay(args) => replay::run(args),
         Command::Proxy(args) => proxy::run(args),
         Command::Keygen(args) => keygen::run(args),
         Command::Bench => bench::run(),

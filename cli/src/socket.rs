@@ -69,6 +69,10 @@ impl AnySocket {
         each!(self, socket => type_of(socket).name())
     }
 
+    pub fn is_publisher(&self) -> bool {
+        matches!(self, Self::Pub(_) | Self::XPub(_))
+    }
+
     pub async fn attach(
         &self,
         binds: &[Endpoint],
@@ -124,6 +128,11 @@ impl AnySocket {
             _ => bail!("only PUB and XPUB have subscribers, not {}", self.name()))
     }
 
+    /// How many distinct topics the peers of a publisher have subscribed to.
+    pub fn topic_count(&self) -> usize {
+        dispatch!(self, Pub | XPub, socket => socket.topic_count(), _ => 0)
+    }
+
     pub fn set_routing_id(&self, id: &[u8]) -> Result<()> {
         dispatch!(self, Req | Dealer | Router, socket => Ok(socket.set_routing_id(id)?),
             _ => bail!("only REQ, DEALER and ROUTER have a routing id, not {}", self.name()))
@@ -135,6 +144,10 @@ impl AnySocket {
 
     pub fn has_peer(&self) -> bool {
         self.peers().iter().any(Peer::is_connected)
+    }
+
+    pub fn connected_peers(&self) -> u64 {
+        self.peers().iter().filter(|peer| peer.is_connected()).count() as u64
     }
 
     pub fn peers(&self) -> Vec<Peer> {

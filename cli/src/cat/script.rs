@@ -5,10 +5,9 @@ use std::collections::VecDeque;
 use anyhow::{Context, Result};
 use zestmq::Message;
 
-use super::args::Args;
 use super::notation::Notation;
 use crate::lines::{LONGEST_LINE, LineReader};
-use crate::socket::Type;
+use crate::socket::AnySocket;
 
 pub enum Script {
     Given { messages: VecDeque<Message>, rotates: bool },
@@ -16,18 +15,18 @@ pub enum Script {
 }
 
 impl Script {
-    pub async fn open(args: &Args) -> Result<Self> {
-        if args.send.is_empty() {
-            let lines = LineReader::open(None, LONGEST_LINE).await?;
-            return Ok(Self::StandardInput(Box::new(lines), args.format));
-        }
+    pub async fn standard_input(notation: Notation) -> Result<Self> {
+        Ok(Self::StandardInput(Box::new(LineReader::open(None, LONGEST_LINE).await?), notation))
+    }
+
+    /// The lines of `--send`.
+    pub fn given(lines: &[String], notation: Notation, socket: &AnySocket) -> Result<Self> {
         let read = |line: &String| {
-            let message =
-                args.format.read(line.as_bytes()).and_then(|it| it.context("it is blank"));
+            let message = notation.read(line.as_bytes()).and_then(|it| it.context("it is blank"));
             message.with_context(|| format!("--send {line}"))
         };
-        let messages = args.send.iter().map(read).collect::<Result<_>>()?;
-        Ok(Self::Given { messages, rotates: args.socket_type == Type::Rep })
+        let messages = lines.iter().map(read).collect::<Result<_>>()?;
+        Ok(Self::Given { messages, rotates: matches!(socket, AnySocket::Rep(_)) })
     }
 
     pub async fn next(&mut self) -> Result<Option<Message>> {

@@ -1,0 +1,159 @@
+//! The life of the one socket of `cat`, `record` or `replay`: when it ends, and what was left undone.
+
+use std::cell::Cell;
+use std::future::pending;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use tokio::time::sleep;
+use zestmq::{DropReason, Message};
+
+use super::args::Common;
+use crate::console::{self, counted};
+use crate::session::Stop;
+use crate::socket::{AnySocket, Type};
+
+/// As good as for ever, and short enough to add to any clock.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1 << 30);
+
+pub struct Exchange {
+    flags: Common,
+    pub socket: AnySocket,
+    /// How many messages have counted towards `--count`.
+    done: Cell<u64>,
+    /// During a [pause](Self::pause), this is its end.
+    last_activity: Cell<Instant>,
+    /// A message is waiting to be accepted, or a request to be answered.
+    pub is_owing: Cell<bool>,
+    /// Follows the warning that messages were published to nobody.
+    pub unmatched_hint: &'static str,
+}
+
+impl Exchange {
+    pub fn new(flags: Common, socket: AnySocket) -> Self {
+        Self {
+            flags,
+            socket,
+            done: 0.into(),
+            last_activity: Instant::now().into(),
+            is_owing: false.into(),
+            unmatched_hint: "; see --wait-for-subscribers",
+        }
+    }
+
+    /// Attaches the socket, and closes it once `work`, a signal or `--timeout` has ended the
+    /// exchange. A signal cancels `work`, and calls `on_stop`.
+    pub async fn run(
+        &self,
+        stop: Stop,
+        work: impl Future<Output = Result<()>>,
+        on_stop: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        self.flags.link.attach(&self.socket).await?;
+        let work = async {
+            work.await?;
+            self.socket.flush().await
+        };
+        let outcome = tokio::select! {
+            biased;
+            () = stop.requested() => on_stop().and_then(|()| self.after_signal()),
+            outcome = work => outcome,
+            () = self.idleness() => self.after_timeout(),
+        };
+        // Whoever pressed Ctrl-C has already given up waiting for a peer.
+        if !self.socket.has_peer() {
+            self.socket.abandon_queue();
+        }
+        self.socket.close().await;
+        outcome.and_then(|()| self.account())
+    }
+
+    pub async fn send(&self, message: Message) -> Result<()> {
+        self.owing(self.socket.send(message)).await.map(drop)
+    }
+
+    /// Waits for `delivery`. To be stopped or timed out meanwhile is a failure.
+    pub async fn owing<T>(&self, delivery: impl Future<Output = Result<T>>) -> Result<T> {
+        self.is_owing.set(true);
+        let delivered = delivery.await?;
+        self.is_owing.set(false);
+        self.note_activity();
+        Ok(delivered)
+    }
+
+    /// Sleeps on purpose, so the time does not count towards `--timeout`.
+    pub async fn pause(&self, length: Duration) {
+        let length = length.min(LONGEST_PAUSE);
+        self.last_activity.set(Instant::now() + length);
+        sleep(length).await;
+    }
+
+    pub fn note_activity(&self) {
+        self.last_activity.update(|last| last.max(Instant::now()));
+    }
+
+    pub fn count_one(&self) {
+        self.done.update(|done| done + 1);
+    }
+
+    pub fn wants_more(&self) -> bool {
+        self.flags.count.is_none_or(|count| self.done.get() < count)
+    }
+
+    async fn idleness(&self) {
+        let Some(limit) = self.flags.timeout else { return pending().await };
+        while let Some(left) = limit.checked_sub(self.last_activity.get().elapsed()) {
+            sleep(left).await;
+        }
+    }
+
+    fn after_signal(&self) -> Result<()> {
+        ensure!(!self.is_owing.get(), "stopped with a message unsent or unanswered");
+        Ok(())
+    }
+
+    /// Silence is a failure only if something particular was expected.
+    fn after_timeout(&self) -> Result<()> {
+        self.socket.abandon_queue();
+        let peers = match self.socket.connected_peers() {
+            0 => "no peer connected (-v shows why)".to_owned(),
+            peers => format!("{} connected", counted(peers, "peer")),
+        };
+        if self.is_owing.get() || self.socket.stats().queued().messages() > 0 {
+            bail!("timed out with a message unsent or unanswered, and {peers}");
+        } else if let Some(count) = self.flags.count {
+            bail!(
+                "timed out after {} of {}, with {peers}",
+                self.done.get(),
+                counted(count, "message")
+            );
+        } else if self.done.get() == 0 {
+            console::say(format_args!("timed out with no message, and {peers}"));
+        }
+        Ok(())
+    }
+
+    fn account(&self) -> Result<()> {
+        let stats = self.socket.stats();
+        if let unmatched @ 1.. = stats.unmatched().messages() {
+            let unmatched = counted(unmatched, "message");
+            console::warn(format_args!("{unmatched} published to nobody{}", self.unmatched_hint));
+        }
+        // Unlike a subscriber's, these went to nobody else.
+        if let (Type::Pull, unread @ 1..) = (self.flags.socket_type, self.socket.unread()) {
+            console::warn(format_args!("{} received and not printed", counted(unread, "message")));
+        }
+        let because = |reason| stats.dropped_for(reason).messages() > 0;
+        let hint = if because(DropReason::Unroutable) {
+            ": no peer has the routing id in the first frame"
+        } else if because(DropReason::Hwm) {
+            ": a peer was too slow; see --send-hwm and --nodrop"
+        } else {
+            ""
+        };
+        match self.socket.unsent() {
+            0 => Ok(()),
+            unsent => bail!("{} not sent{hint}", counted(unsent, "message")),
+        }
+    }
+}

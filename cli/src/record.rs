@@ -1,0 +1,84 @@
+//! `zestmq record`.
+
+use anyhow::{Result, bail, ensure};
+
+use crate::cat::Cat;
+use crate::cat::args::{Common, ScriptFlags};
+use crate::cat::exchange::Exchange;
+use crate::cat::notation::Notation;
+use crate::cat::script::Script;
+use crate::flags::Prefixes;
+use crate::lines::LineWriter;
+use crate::recording::{self, Clock};
+use crate::socket::AnySocket;
+
+const EXAMPLES: &str = "\
+Examples:
+  Record a feed until Ctrl-C:
+    zestmq record sub --connect tcp://127.0.0.1:5556 --subscribe orders. > orders.jsonl
+  Record 100 requests, and answer each with ok:
+    zestmq record rep --bind tcp://127.0.0.1:5555 --send ok --count 100 > requests.jsonl";
+
+/// Write whole messages and their times to standard output, for replay
+#[derive(clap::Args)]
+#[command(
+    after_help = EXAMPLES,
+    mut_arg("socket_type", |it| it.help("The type of our socket: any but push and pub")
+        .hide_possible_values(true)),
+    mut_arg("send", |it| it.help(
+        "Send this, in cat's text notation; may be repeated. A REP gives these answers in rotation"
+    )),
+    mut_arg("count", |it| it.help("End after recording this many messages")),
+)]
+pub struct Args {
+    #[command(flatten)]
+    prefixes: Prefixes,
+    #[command(flatten)]
+    script: ScriptFlags,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Args {
+    fn socket(&self) -> Result<AnySocket> {
+        let socket = self.common.socket()?;
+        let sends = self.script.echo || !self.script.send.is_empty();
+        match socket {
+            AnySocket::Push(_) | AnySocket::Pub(_) => {
+                bail!("a {} socket receives nothing to record; try pull or sub", socket.name())
+            }
+            AnySocket::Req(_) => ensure!(sends, "a REQ socket must ask first: give --send"),
+            AnySocket::Rep(_) => ensure!(sends, "a REP socket must answer: give --send or --echo"),
+            _ => {}
+        }
+        ensure!(
+            sends || self.common.link.tuning.send_hwm.is_none(),
+            "--send-hwm has no effect, since nothing is sent"
+        );
+        self.script.check(&socket)?;
+        self.prefixes.apply(&socket)?;
+        Ok(socket)
+    }
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let (socket, session) = (args.socket()?, args.common.link.session);
+    let mut script = Script::given(&args.script.send, Notation::Text, &socket)?;
+    let job = async move |stop| {
+        let clock = Clock::start();
+        let cat = Cat {
+            exchange: Exchange::new(args.common, socket),
+            spell: |message: &_, line: &mut _| recording::write_message(&clock, message, line),
+            echoes: args.script.echo,
+            wait_for_subscribers: None,
+        };
+        let work = async {
+            let output = &mut LineWriter::open(None)?;
+            output.push(|line| recording::write_header(cat.exchange.socket.name(), line));
+            output.flush()?;
+            cat.converse(&mut script, output).await
+        };
+        cat.exchange.run(stop, work, || cat.print_unread(&mut LineWriter::open(None)?)).await
+    };
+    session.run(job, || {})
+}
