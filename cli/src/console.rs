@@ -1,16 +1,21 @@
 //! Standard error: notes, warnings, the log and the live status line.
 
+use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, fmt};
 
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 const ERASE_LINE: &str = "\x1b[K";
+const MOST_HELD: usize = 100;
 
 static IS_STATUS_SHOWN: AtomicBool = AtomicBool::new(false);
+/// The latest messages, while something else has the terminal.
+static HELD: Mutex<Option<VecDeque<Vec<u8>>>> = Mutex::new(None);
 
 /// Warns the first time that this place in the code is reached.
 macro_rules! warn_once {
@@ -49,8 +54,32 @@ pub fn clear_status() {
     }
 }
 
-/// A closed standard error is no reason to stop, and leaves nowhere to complain.
+/// Keeps the latest messages back until [`release`], and forgets earlier ones.
+pub fn hold() {
+    *held() = Some(VecDeque::new());
+}
+
+pub fn latest_held() -> Option<Vec<u8>> {
+    held().as_ref()?.back().cloned()
+}
+
+pub fn release() {
+    let messages = held().take();
+    messages.iter().flatten().for_each(|message| write(message));
+}
+
+fn held() -> MutexGuard<'static, Option<VecDeque<Vec<u8>>>> {
+    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 fn write(bytes: &[u8]) {
+    if let Some(messages) = &mut *held() {
+        if messages.len() == MOST_HELD {
+            messages.pop_front();
+        }
+        return messages.push_back(bytes.to_vec());
+    }
+    // A closed standard error is no reason to stop, and leaves nowhere to complain.
     let _ = io::stderr().write_all(bytes);
 }
 
@@ -98,23 +127,24 @@ pub fn start_logging() {
         let filter = directives.parse::<Targets>();
         filter.inspect_err(|error| warn(format_args!("RUST_LOG is ignored: {error}"))).ok()
     });
-    let log = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+    let log =
+        tracing_subscriber::fmt::layer().with_writer(|| Lines(write)).log_internal_errors(false);
     let bare = tracing_subscriber::fmt::layer().without_time().with_level(false).with_target(false);
     tracing_subscriber::registry()
         .with(log.with_filter(asked.unwrap_or_default().with_target(KEYS, LevelFilter::OFF)))
         .with(
-            bare.with_writer(|| Warnings)
+            bare.with_writer(|| Lines(|line| warn(String::from_utf8_lossy(line).trim())))
                 .with_filter(Targets::new().with_target(KEYS, LevelFilter::WARN)),
         )
         .init();
 }
 
-/// Prints each write as a warning.
-struct Warnings;
+/// Passes on each line of the log.
+struct Lines(fn(&[u8]));
 
-impl Write for Warnings {
+impl Write for Lines {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        warn(String::from_utf8_lossy(line).trim());
+        (self.0)(line);
         Ok(line.len())
     }
 

@@ -17,6 +17,7 @@ mod recording;
 mod replay;
 mod session;
 mod socket;
+mod top;
 mod tuning;
 
 use std::io::{self, Write};
@@ -29,6 +30,7 @@ use clap_complete::Shell;
 const EXAMPLES: &str = "\
 Examples:
   zestmq cat sub --connect tcp://127.0.0.1:5556 -v
+  zestmq top tcp://127.0.0.1:5556
   zestmq record sub --connect tcp://127.0.0.1:5556 > feed.jsonl
   zestmq replay pub --bind tcp://127.0.0.1:5557 --speed 10 < feed.jsonl
   zestmq copy --from 'zmq://127.0.0.1:5555?bind=true' --to file:///tmp/orders.jsonl
@@ -54,6 +56,7 @@ struct Cli {
 enum Command {
     Copy(copy::Args),
     Cat(cat::Args),
+    Top(top::Args),
     Record(record::Args),
     Replay(replay::Args),
     Proxy(proxy::Args),
@@ -74,6 +77,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Copy(args) => copy::run(args),
         Command::Cat(args) => cat::run(args),
+        Command::Top(args) => top::run(args),
         Command::Record(args) => record::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Proxy(args) => proxy::run(args),
