@@ -59,8 +59,8 @@ pub fn hold() {
     *held() = Some(VecDeque::new());
 }
 
-pub fn latest_held() -> Option<Vec<u8>> {
-    held().as_ref()?.back().cloned()
+pub fn latest_held() -> Option<String> {
+    Some(String::from_utf8_lossy(held().as_ref()?.back()?.trim_ascii_end()).into_owned())
 }
 
 pub fn release() {

@@ -72,13 +72,19 @@ pub fn run(args: Args) -> Result<()> {
             echoes: args.script.echo,
             wait_for_subscribers: None,
         };
+        let (output, mut unread) = (&mut LineWriter::open(None)?, Vec::new());
         let work = async {
-            let output = &mut LineWriter::open(None)?;
             output.push(|line| recording::write_header(cat.exchange.socket.name(), line));
             output.flush()?;
             cat.converse(&mut script, output).await
         };
-        cat.exchange.run(stop, work, || cat.print_unread(&mut LineWriter::open(None)?)).await
+        let outcome = cat.exchange.run(stop, work, || unread = cat.exchange.take_unread()).await;
+        // Only now, or the socket would take in more while a slow reader takes these.
+        for message in &unread {
+            output.push(|line| (cat.spell)(message, line));
+            output.flush()?;
+        }
+        outcome
     };
     session.run(job, || {})
 }

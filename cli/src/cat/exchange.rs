@@ -47,7 +47,7 @@ impl Exchange {
         &self,
         stop: Stop,
         work: impl Future<Output = Result<()>>,
-        on_stop: impl FnOnce() -> Result<()>,
+        on_stop: impl FnOnce(),
     ) -> Result<()> {
         self.flags.link.attach(&self.socket).await?;
         let work = async {
@@ -56,7 +56,10 @@ impl Exchange {
         };
         let outcome = tokio::select! {
             biased;
-            () = stop.requested() => on_stop().and_then(|()| self.after_signal()),
+            () = stop.requested() => {
+                on_stop();
+                self.after_signal()
+            }
             outcome = work => outcome,
             () = self.idleness() => self.after_timeout(),
         };
@@ -66,6 +69,13 @@ impl Exchange {
         }
         self.socket.close().await;
         outcome.and_then(|()| self.account())
+    }
+
+    /// What has arrived by now, up to `--count`. A peer that goes on sending cannot prolong this.
+    pub fn take_unread(&self) -> Vec<Message> {
+        let wanted =
+            self.flags.count.map_or(u64::MAX, |count| count.saturating_sub(self.done.get()));
+        (0..self.socket.unread().min(wanted)).map_while(|_| self.socket.try_recv()).collect()
     }
 
     pub async fn send(&self, message: Message) -> Result<()> {

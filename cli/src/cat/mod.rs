@@ -36,7 +36,7 @@ pub fn run(Args { format, script, prefixes, publishing, common }: Args) -> Resul
             wait_for_subscribers: publishing.wait_for_subscribers,
         };
         let output = &mut LineWriter::open(None)?;
-        cat.exchange.run(stop, cat.converse(&mut lines, output), || Ok(())).await
+        cat.exchange.run(stop, cat.converse(&mut lines, output), || {}).await
     };
     session.run(job, || {})
 }
@@ -60,20 +60,6 @@ impl<S: Fn(&Message, &mut Vec<u8>)> Cat<S> {
             AnySocket::Rep(_) => self.answer(script, output).await,
             _ => self.send_and_print(script, output).await,
         }
-    }
-
-    /// Prints what has arrived by now. A peer that goes on sending cannot prolong this.
-    pub fn print_unread(&self, output: &mut LineWriter) -> Result<()> {
-        let socket = &self.exchange.socket;
-        for _ in 0..socket.unread() {
-            let next = self.exchange.wants_more().then(|| socket.try_recv());
-            let Some(message) = next.flatten() else { break };
-            self.add_line(&message, output);
-            if output.pending() >= BURST_SIZE {
-                output.flush()?;
-            }
-        }
-        output.flush()
     }
 
     async fn send_and_print(&self, script: &mut Script, output: &mut LineWriter) -> Result<()> {

@@ -35,7 +35,7 @@ pub fn run(args: Args) -> Result<()> {
             spell: args.format.unwrap_or(Notation::Text).printer(),
             output: LineWriter::open(None)?.into(),
         };
-        replay.exchange.run(stop, replay.play(reader, args.speed), || Ok(())).await
+        replay.exchange.run(stop, replay.play(reader, args.speed), || {}).await
     };
     session.run(job, || {})
 }

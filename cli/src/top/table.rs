@@ -1,5 +1,6 @@
 //! One update of `top` as lines of text that fit a terminal.
 
+use std::iter;
 use std::time::Duration;
 
 use unicode_truncate::{Alignment, UnicodeTruncateStr};
@@ -115,8 +116,7 @@ impl Layout {
         let fitting = width.saturating_sub(2 * TEXT_WIDTH) / (1 + FIGURE_WIDTH);
         let figures = &FIGURES[..fitting.clamp(1, FIGURES.len())];
         let room = width.saturating_sub(figures.len() * (1 + FIGURE_WIDTH));
-        // The name says which row this is, so it gets the larger share.
-        let most = (room * 3 / 5).max(room.min(TEXT_WIDTH));
+        let most = (room / 2).max(room.min(TEXT_WIDTH));
         let widest = names.iter().map(|name| name.unicode_truncate(usize::MAX).1).max();
         Self { name_width: widest.unwrap_or(0).max(TEXT_WIDTH).min(most), figures }
     }
@@ -140,6 +140,18 @@ pub fn fitted(text: &str, width: usize) -> String {
         Some(room) => format!("{}{CUT}", text.unicode_truncate(room).0),
         None => String::new(),
     }
+}
+
+/// `text` made harmless, in as many lines as it needs.
+pub fn wrapped(text: &str, width: usize) -> Vec<String> {
+    let text = harmless::text(text);
+    let mut rest = text.as_str();
+    let next_line = || {
+        let line = rest.unicode_truncate(width).0;
+        rest = &rest[line.len()..];
+        (!line.is_empty()).then(|| line.to_owned())
+    };
+    iter::from_fn(next_line).collect()
 }
 
 fn name(topic: &Topic) -> String {

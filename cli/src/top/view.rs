@@ -53,10 +53,16 @@ impl View {
         self.skipped = self.skipped.min(top.topics.len().saturating_sub(self.rows));
 
         let mut lines = table::lines(top, self.skipped, self.rows, width);
+        let mut footer = KEYS.to_owned();
+        match console::latest_held() {
+            // It may say why nothing comes, so none of it is cut off while there is room.
+            Some(note) if top.topics.len() == 0 => lines.extend(table::wrapped(&note, width)),
+            Some(note) => footer = format!("q quit   latest note: {note}"),
+            None => {}
+        }
         lines.resize(height, String::new());
         if height >= FIXED_LINES {
-            let note = console::latest_held().unwrap_or_else(|| KEYS.into());
-            lines[height - 1] = table::fitted(String::from_utf8_lossy(&note).trim_end(), width);
+            lines[height - 1] = table::fitted(&footer, width);
         }
         terminal::draw(&lines, HEADINGS_LINE)
     }

@@ -2,7 +2,7 @@
 
 use zestmq_tests::{Place, frames};
 
-use crate::process::{Process, bound, connected, run, zestmq};
+use crate::process::{Folder, Process, bound, connected, curve_server, run, zestmq};
 
 #[test]
 fn each_notation_reads_back_what_it_prints() {
@@ -205,5 +205,60 @@ fn large_messages_pass_over_shm() {
             zestmq!("cat push --connect {place}").fed(line.repeat(3)).await.succeeds().await
         };
         assert!(tokio::join!(pull.succeeds(), push).0.stdout == line.repeat(3));
+    });
+}
+
+#[test]
+fn huge_frames_are_shortened_only_on_a_terminal() {
+    run(async || {
+        let (place, huge) = (Place::tcp(), format!("x{}", "é".repeat(5000)));
+        let push = bound("PUSH", &place).await;
+        let line = format!("cat pull -c {place} -n 1 -f json");
+        let terminal = Process::on_terminal(&line);
+        push.send([&huge, "end"]).await;
+        let shortened = format!("[\"{}\"...[5906 bytes left out],\"end\"]\r\n", &huge[..4095]);
+        assert_eq!(terminal.succeeds().await.stdout, shortened);
+
+        let place = Place::tcp();
+        let push = bound("PUSH", &place).await;
+        let piped = zestmq!("cat pull -c {place} -n 1");
+        push.send([&huge]).await;
+        assert_eq!(piped.succeeds().await.stdout, huge + "\n");
+    });
+}
+
+#[test]
+fn sizes_take_units_of_1024() {
+    run(async || {
+        let place = Place::ipc();
+        for (size, bytes) in [("1000", 1000), ("2K", 2048), ("1.5kib", 1536), ("1M", 1 << 20)] {
+            let cat = |length| {
+                zestmq!("cat pub -b {place} --max-message-size {size}").fed("x".repeat(length))
+            };
+            cat(bytes).await.succeeds().await;
+            cat(bytes + 1).await.fails().await.said("too large");
+        }
+        for size in ["0.4", "M", "3X", "99999999T"] {
+            let ended = zestmq!("cat pub -b {place} --max-message-size {size}").ended().await;
+            assert_eq!(ended.said("--max-message-size").said("such as 4096").code, Some(2));
+        }
+        let copy = zestmq!("copy --from file:///dev/zero?max_message_size=4K --to -");
+        copy.fails().await.said("4096 bytes");
+    });
+}
+
+#[test]
+fn a_curve_server_that_hangs_up_earns_a_hint_at_its_key() {
+    run(async || {
+        let (folder, place) = (Folder::new(), Place::tcp());
+        let (right, wrong) = (folder.path("right"), folder.path("wrong"));
+        zestmq!("keygen {right}").succeeds().await;
+        zestmq!("keygen {wrong}").succeeds().await;
+        let _server = curve_server("PUSH", &place, &right).await;
+        let mut cat = zestmq!("cat pull -c {place} --curve-server-file {wrong}.key");
+        assert!(cat.says("handshake failed").await.contains("check that --curve-server-file"));
+
+        let mut without_curve = zestmq!("cat pull -c {place}");
+        assert!(!without_curve.says("handshake failed").await.contains("server key"));
     });
 }

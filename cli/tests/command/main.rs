@@ -11,5 +11,8 @@ mod perf;
 mod process;
 mod proxy;
 mod queue;
+mod record;
+mod replay;
 mod routes;
 mod shell;
+mod top;

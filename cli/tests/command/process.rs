@@ -200,3 +200,14 @@ pub async fn connected(socket_type: &str, place: impl Display) -> Socket {
     socket.connect(place).await;
     socket
 }
+
+/// A CURVE server of the real libzmq, with the keys that `keygen NAME` wrote.
+pub async fn curve_server(socket_type: &str, place: impl Display, name: &str) -> Socket {
+    let certificate = fs::read_to_string(format!("{name}.key_secret")).unwrap();
+    let secret = certificate.split_once("secret-key").unwrap().1.split('"').nth(1).unwrap();
+    let socket = LIBZMQ.with(Clone::clone).socket(socket_type).await;
+    socket.set("CURVE_SERVER", 1).await;
+    socket.set("CURVE_SECRETKEY", secret).await;
+    socket.bind(place).await;
+    socket
+}

@@ -30,7 +30,9 @@ fn keygen_guards_the_secret_and_overwrites_nothing() {
 #[test]
 fn help_has_examples() {
     run(async || {
-        for command in ["", "copy ", "cat ", "proxy ", "keygen ", "completions "] {
+        for command in
+            ["", "copy ", "cat ", "top ", "record ", "replay ", "proxy ", "keygen ", "completions "]
+        {
             assert!(
                 zestmq!("{command}--help").succeeds().await.stdout.contains("Examples:"),
                 "{command}"
