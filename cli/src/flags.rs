@@ -18,7 +18,7 @@ pub struct Link {
     /// Connect here; may be repeated
     #[arg(short, long, value_name = "ENDPOINT", display_order = 0)]
     pub connect: Vec<Endpoint>,
-    /// Print connection events
+    /// Print connection events, and the subscriptions that a publisher gets
     #[arg(short, long)]
     pub verbose: bool,
     #[command(flatten)]

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use zestmq::kind::Kind;
 use zestmq::{
-    Cause, Delivery, DiscardReason, Endpoint, Event, EventKind, Events, Message, Options, Peer,
-    RecvError, Socket, SocketType, Stats,
+    AttachError, Cause, Delivery, DiscardReason, Endpoint, Event, EventKind, Events, Message,
+    Options, Peer, RecvError, Socket, SocketType, Stats,
 };
 
 use crate::console;
@@ -79,6 +79,7 @@ impl AnySocket {
         connects: &[Endpoint],
         is_verbose: bool,
     ) -> Result<()> {
+        dispatch!(self, Pub | XPub, socket => socket.set_subscription_events(is_verbose), _ => ());
         each!(self, socket => attach(socket, binds, connects, is_verbose).await)
     }
 
@@ -152,6 +153,10 @@ impl AnySocket {
 
     pub fn peers(&self) -> Vec<Peer> {
         each!(self, socket => socket.peers())
+    }
+
+    pub fn export_metrics(&self, name: &str) -> Result<(), AttachError> {
+        each!(self, socket => socket.export_metrics(name))
     }
 
     pub fn stats(&self) -> Stats {

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use tokio::time::sleep;
-use zestmq::{Dealer, Proxy, Pull, Push, Router, XPub, XSub};
+use zestmq::{Dealer, Policy, Proxy, Pull, Push, Router, XPub, XSub};
 
+use super::watch::Watch;
 use super::{Args, Device, counters};
 use crate::console::{self, counted};
 use crate::lines;
@@ -17,6 +18,7 @@ struct Forwarder {
     frontend: AnySocket,
     backend: AnySocket,
     proxy: Proxy,
+    watch: Watch,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -32,15 +34,20 @@ pub fn run(args: Args) -> Result<()> {
 impl Forwarder {
     fn new(args: &Args) -> Result<Self> {
         let options = args.tuning.options(args.session.linger)?;
+        let watch = Watch::new(&args.watch, &options);
         macro_rules! between {
             ($front:ident, $back:ident) => {{
                 let frontend = $front::with_options(options.clone());
                 let backend = $back::with_options(options);
-                let proxy = Proxy::new(&frontend, &backend);
+                let proxy = match &watch.capture {
+                    Some(capture) => Proxy::with_capture(&frontend, &backend, capture),
+                    None => Proxy::new(&frontend, &backend),
+                };
                 Self {
                     frontend: AnySocket::$front(frontend),
                     backend: AnySocket::$back(backend),
                     proxy,
+                    watch,
                 }
             }};
         }
@@ -50,21 +57,27 @@ impl Forwarder {
             Device::RouterDealer => between!(Router, Dealer),
             Device::Queue => unreachable!("it is no forwarder"),
         };
-        if args.nodrop {
-            forwarder.backend.set_nodrop()?;
-        }
-        if let Some(bytes) = args.last_value_cache {
-            let AnySocket::XPub(publisher) = &forwarder.backend else {
-                bail!("--last-value-cache is for xsub-xpub");
-            };
-            publisher.set_last_value_cache(bytes);
-            // The cache must also see the topics that nobody has asked for yet.
-            forwarder.frontend.subscribe(b"")?;
+        if let AnySocket::XPub(publisher) = &forwarder.backend {
+            if args.nodrop {
+                publisher.set_policy(Policy::Wait);
+            } else if args.latest_per_topic {
+                publisher.set_policy(Policy::LatestPerTopic);
+            }
+            if let Some(bytes) = args.last_value_cache {
+                publisher.set_last_value_cache(bytes);
+                // The cache must also see the topics that nobody has asked for yet.
+                forwarder.frontend.subscribe(b"")?;
+            }
         }
         Ok(forwarder)
     }
 
     async fn forward(&self, args: &Args, stop: Stop) -> Result<()> {
+        let export = || {
+            self.frontend.export_metrics("frontend")?;
+            self.backend.export_metrics("backend")
+        };
+        self.watch.start(args.verbose, export).await?;
         self.frontend.attach(&args.frontend, &args.frontend_connect, args.verbose).await?;
         self.backend.attach(&args.backend, &args.backend_connect, args.verbose).await?;
         // Beside the sockets, where a slow reader of the counters cannot hold it up.
@@ -75,7 +88,7 @@ impl Forwarder {
             counters::print(args.stats, || [self.frontend.peers(), self.backend.peers()]);
         stop.unless_requested(printing).await.transpose()?;
         self.forward_what_has_arrived().await;
-        tokio::join!(self.frontend.close(), self.backend.close());
+        tokio::join!(self.frontend.close(), self.backend.close(), self.watch.close());
         Ok(())
     }
 
@@ -106,6 +119,7 @@ impl Forwarder {
                 "forwarded {down} to the backend and {up} to the frontend, dropped {dropped}"
             ));
         }
+        self.watch.report();
         outcome
     }
 }

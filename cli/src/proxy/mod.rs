@@ -3,6 +3,7 @@
 mod counters;
 mod forwarder;
 mod queue;
+mod watch;
 
 use std::time::Duration;
 
@@ -10,18 +11,18 @@ use anyhow::{Result, anyhow, ensure};
 use zestmq::Endpoint;
 
 use crate::session::{Session, parse_seconds};
-use crate::tuning::Tuning;
+use crate::tuning::{Tuning, parse_size};
 
 const EXAMPLES: &str = "\
 Examples:
   Let publishers and subscribers meet, and give newcomers each topic's last message:
     zestmq proxy xsub-xpub --frontend tcp://127.0.0.1:5559 --backend tcp://127.0.0.1:5560 \\
-        --last-value-cache 64000000
+        --last-value-cache 64M --latest-per-topic
   Deal requests to workers, and show each peer's counters every five seconds:
     zestmq proxy router-dealer --frontend tcp://127.0.0.1:5559 --backend ipc:///tmp/workers --stats 5
   Give each job to a free worker, and to another if that one dies:
     zestmq proxy queue --frontend tcp://127.0.0.1:5559 --backend tcp://127.0.0.1:5560 \\
-        --heartbeat-ms 1000 --failed-jobs failed.jsonl";
+        --heartbeat-ms 1000 --job-timeout 60 --failed-jobs failed.jsonl";
 
 /// Forward messages between two sockets
 #[derive(clap::Args)]
@@ -43,15 +44,20 @@ pub struct Args {
     #[arg(long, value_name = "ENDPOINT")]
     backend_connect: Vec<Endpoint>,
     /// Keep each topic's newest message for later subscribers, in this much memory (xsub-xpub)
-    #[arg(long, value_name = "BYTES")]
+    #[arg(long, value_name = "BYTES", value_parser = parse_size)]
     last_value_cache: Option<usize>,
     /// Wait for a full subscriber rather than let it miss messages (xsub-xpub)
     #[arg(long)]
     nodrop: bool,
+    /// Keep each topic's newest message for a full subscriber, so that it ends up right (xsub-xpub)
+    #[arg(long, conflicts_with = "nodrop")]
+    latest_per_topic: bool,
     /// Print each peer's counters this often, as JSON Lines
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     stats: Option<Duration>,
-    /// Print connection events
+    #[command(flatten)]
+    watch: watch::Args,
+    /// Print connection events and subscriptions
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]
@@ -73,9 +79,12 @@ enum Device {
 
 pub fn run(args: Args) -> Result<()> {
     ensure!(args.stats != Some(Duration::ZERO), "--stats needs an interval above zero");
-    if args.device == Device::Queue {
+    if args.device != Device::XsubXpub {
         ensure!(args.last_value_cache.is_none(), "--last-value-cache is for xsub-xpub");
         ensure!(!args.nodrop, "--nodrop is for xsub-xpub");
+        ensure!(!args.latest_per_topic, "--latest-per-topic is for xsub-xpub");
+    }
+    if args.device == Device::Queue {
         return queue::run(args);
     }
     args.queue.given().map_or(Ok(()), |flag| Err(anyhow!("{flag} is for queue")))?;

@@ -12,6 +12,7 @@ use zestmq::rpc::{CallError, CallErrorKind, Client, Request, Server};
 use zestmq::{DiscardReason, Message};
 
 use super::counters;
+use super::watch::Watch;
 use crate::cat::notation::Notation;
 use crate::console::{self, counted};
 use crate::lines::{self, LineWriter};
@@ -52,6 +53,7 @@ impl Args {
 struct Queue {
     frontend: Server,
     backend: Client,
+    watch: Watch,
 }
 
 /// The request stays in hand until it has been reported, so that draining waits for that.
@@ -62,6 +64,7 @@ pub fn run(args: super::Args) -> Result<()> {
     ensure!(job_timeout != Some(Duration::ZERO), "--job-timeout needs a time above zero");
     let options = args.tuning.options(args.session.linger)?;
     let queue = Queue {
+        watch: Watch::new(&args.watch, &options),
         frontend: Server::with_options(options.clone()),
         backend: Client::with_options(options),
     };
@@ -84,6 +87,11 @@ impl Queue {
     async fn serve(&self, args: &super::Args, stop: Stop) -> Result<()> {
         let path = args.queue.failed_jobs.as_deref();
         let file = path.map(|path| LineWriter::open(Some(path))).transpose()?;
+        let export = || {
+            self.frontend.export_metrics("frontend")?;
+            self.backend.export_metrics("backend")
+        };
+        self.watch.start(args.verbose, export).await?;
         attach(&self.frontend, &args.frontend, &args.frontend_connect, args.verbose).await?;
         attach(&self.backend, &args.backend, &args.backend_connect, args.verbose).await?;
         // Beside the sockets, where a slow file or reader cannot hold it up.
@@ -93,7 +101,9 @@ impl Queue {
         let until_stopped = async {
             let peers = || [self.frontend.peers(), self.backend.peers()];
             stop.unless_requested(counters::print(args.stats, peers)).await.transpose()?;
-            Ok(self.finish(args.session.linger).await)
+            let is_finished = self.finish(args.session.linger).await;
+            self.watch.close().await;
+            Ok(is_finished)
         };
         let reporting = async { anyhow::Ok(report_failures(failed, file).await) };
         let (is_finished, written) = tokio::try_join!(until_stopped, reporting)?;
@@ -116,10 +126,11 @@ impl Queue {
 
     async fn deal(self, failures: mpsc::Sender<Failure>) {
         while let Some(request) = self.frontend.next().await {
+            self.watch.copy(&request);
             let call = self.backend.call(Message::clone(&request)).queued().await;
-            let failures = failures.clone();
+            let (failures, watch) = (failures.clone(), self.watch.clone());
             tokio::spawn(async move {
-                match call.await {
+                match call.await.inspect(|reply| watch.copy(reply)) {
                     // One that fails is counted.
                     Ok(reply) => _ = request.reply(reply).await,
                     Err(error) => _ = failures.send((request, error)).await,
@@ -147,6 +158,7 @@ impl Queue {
             let messages = counted(unwanted, "message");
             console::warn(format_args!("ignored {messages} with no empty frame before a job"));
         }
+        self.watch.report();
     }
 }
 

@@ -9,7 +9,7 @@ use crate::cat::exchange::Exchange;
 use crate::console::{self, counted};
 use crate::socket::AnySocket;
 
-/// No event tells a PUB of subscriptions, so it has to look.
+/// Events may lag or be lost, so the peers themselves are looked at.
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 /// Nothing marks a subscriber's last prefix, so this long without another is taken for the end.
 const QUIET: Duration = Duration::from_millis(250);

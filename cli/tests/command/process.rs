@@ -189,14 +189,18 @@ thread_local! {
 }
 
 /// A socket of the real libzmq.
+pub async fn socket(socket_type: &str) -> Socket {
+    LIBZMQ.with(Clone::clone).socket(socket_type).await
+}
+
 pub async fn bound(socket_type: &str, place: impl Display) -> Socket {
-    let socket = LIBZMQ.with(Clone::clone).socket(socket_type).await;
+    let socket = socket(socket_type).await;
     socket.bind(place).await;
     socket
 }
 
 pub async fn connected(socket_type: &str, place: impl Display) -> Socket {
-    let socket = LIBZMQ.with(Clone::clone).socket(socket_type).await;
+    let socket = socket(socket_type).await;
     socket.connect(place).await;
     socket
 }
@@ -205,7 +209,7 @@ pub async fn connected(socket_type: &str, place: impl Display) -> Socket {
 pub async fn curve_server(socket_type: &str, place: impl Display, name: &str) -> Socket {
     let certificate = fs::read_to_string(format!("{name}.key_secret")).unwrap();
     let secret = certificate.split_once("secret-key").unwrap().1.split('"').nth(1).unwrap();
-    let socket = LIBZMQ.with(Clone::clone).socket(socket_type).await;
+    let socket = socket(socket_type).await;
     socket.set("CURVE_SERVER", 1).await;
     socket.set("CURVE_SECRETKEY", secret).await;
     socket.bind(place).await;

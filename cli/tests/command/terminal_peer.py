@@ -39,7 +39,7 @@ command = subprocess.Popen(
     stdout=theirs,
     stderr=theirs,
     start_new_session=True,
-    preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+    preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),  # noqa: PLW1509 (one thread)
 )
 drawn = screens()
 for line in sys.stdin:
