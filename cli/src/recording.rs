@@ -129,6 +129,7 @@ fn classify(line: &[u8]) -> Result<Line> {
     if line.is_empty() {
         return Ok(Line::Blank);
     }
+    ensure!(!line.starts_with(b"["), "this is for cat --format json; {EXPECTED}");
     let fault = match parse_json(line) {
         Ok(fields) => return entry(fields).map(Line::Whole),
         Err(fault) => fault.context(EXPECTED),
@@ -150,7 +151,7 @@ fn is_unfinished(line: &[u8]) -> bool {
 }
 
 fn entry(mut fields: Map<String, Value>) -> Result<Entry> {
-    if let Some(version) = fields.get("version") {
+    if let Some(version) = fields.get("version").filter(|_| !fields.contains_key("frames")) {
         ensure!(fields.get("format").is_some_and(|format| format == FORMAT), EXPECTED);
         ensure!(
             version.as_f64() == Some(VERSION as f64),

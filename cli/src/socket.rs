@@ -1,16 +1,23 @@
 //! A socket whose type is chosen on the command line.
 
 use std::collections::HashSet;
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use tokio::time::timeout;
 use zestmq::kind::Kind;
 use zestmq::{
     AttachError, Cause, Delivery, DiscardReason, Endpoint, Event, EventKind, Events, Message,
     Options, Peer, RecvError, Socket, SocketType, Stats,
 };
 
-use crate::console;
+use crate::console::{self, counted};
+use crate::session::Stop;
+
+/// A wait that is shorter than this is not worth a line.
+pub const NOTABLE_WAIT: Duration = Duration::from_millis(500);
+pub const UNREAD_BY_PEER: &str = "a peer has not read the last messages, and may lose them";
 
 /// How many different connection faults are shown without `-v`.
 const MOST_FAULTS: usize = 20;
@@ -178,6 +185,32 @@ impl AnySocket {
     /// Makes a later close drop what is still queued rather than wait for it.
     pub fn abandon_queue(&self) {
         each!(self, socket => socket.update_options(|it| it.linger(Duration::ZERO)));
+    }
+
+    /// Closes a flushed socket, and waits until its peers have read everything, which they may be unable to
+    /// do once the process has ended. Returns false if the stop or the end of `patience` came first.
+    pub async fn close_when_read(&self, patience: Duration, stop: &Stop) -> bool {
+        each!(self, socket => socket.update_options(|it| it.linger(None).linger_until_read(true)));
+        let mut closed = pin!(self.close());
+        let wait = async {
+            if timeout(NOTABLE_WAIT, &mut closed).await.is_err() {
+                console::say("waiting for a peer to read the last messages");
+                closed.await;
+            }
+        };
+        // However little patience there is, a peer that keeps up gets the time to hang up.
+        let wait = timeout(patience.max(NOTABLE_WAIT / 2), wait);
+        stop.unless_requested(wait).await.is_some_and(|waited| waited.is_ok())
+    }
+
+    /// Says how many messages a zestmq publisher has dropped for this subscriber, if any.
+    pub fn warn_of_missed(&self) {
+        if let missed @ 1.. = self.stats().missed() {
+            let messages = counted(missed, "message");
+            console::warn(format_args!(
+                "missed {messages}, which a publisher could not queue for us"
+            ));
+        }
     }
 
     pub async fn close(&self) {

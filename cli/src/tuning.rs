@@ -76,11 +76,13 @@ impl Tuning {
 
 /// Reads a number of bytes. Every unit is a power of 1024.
 pub fn parse_size(text: &str) -> Result<usize> {
-    // Without a unit, a fraction would be rounded, perhaps to the 0 that means no limit.
+    // A fraction is rounded, and must not become the 0 that means no limit.
+    let is_zero = !text.contains(|it| matches!(it, '1'..='9'));
     let size = match text.ends_with(char::is_alphabetic) {
         true => parse_size::Config::new().with_binary().parse_size(text).ok(),
         false => text.parse().ok(),
     };
-    size.and_then(|size| size.try_into().ok())
+    size.filter(|&size| size > 0 || is_zero)
+        .and_then(|size| size.try_into().ok())
         .context("expected a number of bytes, such as 4096, 512K or 64M")
 }

@@ -4,6 +4,7 @@
 
 use crate::pattern::{self, Pattern, Publisher, Subscriber};
 use crate::peer::FEED_PROPERTY;
+use crate::quirks::Quirks;
 use crate::{Delivery, Metadata, Options, SocketType};
 
 pub(crate) mod sealed {
@@ -95,9 +96,10 @@ impl Definition {
     }
 
     /// What it says of itself in a handshake, besides its type and its routing id.
-    pub fn properties(&self, options: &Options) -> Metadata {
+    pub fn properties(&self, options: &Options, quirks: &Quirks) -> Metadata {
         let mut properties = options.metadata.clone();
-        if self.has(Ability::Publishes) || self.has(Ability::Subscribes) {
+        let has_feed = self.has(Ability::Publishes) || self.has(Ability::Subscribes);
+        if has_feed && !quirks.omit_feed_property {
             properties.insert(FEED_PROPERTY.0, FEED_PROPERTY.1);
         }
         properties

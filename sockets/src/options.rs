@@ -17,7 +17,7 @@ macro_rules! options {
         /// Settings that every socket type shares. Those of one pattern are methods of its
         /// [`Socket`](crate::Socket).
         ///
-        /// A limit of 0 means no limit. Queue sizes, `linger`, `max_peers`, `max_backlog`,
+        /// A limit of 0 means no limit. Queue sizes, `linger`, `linger_until_read`, `max_peers`, `max_backlog`,
         /// `max_shared_memory` and the subscription limits can [change](crate::Socket::update_options) at any
         /// time; each `bind` and `connect` keeps the other settings as they were when it was called. Security,
         /// heartbeats and limits on received messages guard TCP and IPC: inproc peers are trusted.
@@ -71,6 +71,10 @@ options! {
     /// How long queued messages may take to leave after a close, unbind or disconnect. `None` is
     /// for ever. Default: 10 s.
     linger, get_linger: Time [impl Into<Time>] = Some(Duration::from_secs(10));
+    /// Lingering also waits for each peer that was sent anything to hang up, as peers do once they have read
+    /// it all. Set it if the process ends after the close: a slow libzmq peer may then lose what is still in the
+    /// kernel's buffers. Default: off, so that a stalled peer delays a close only while its queue is not empty.
+    linger_until_read, get_linger_until_read: bool [bool] = false;
     /// Drops and [counts](crate::DropReason::Expired) a message that has waited this long in a peer's
     /// queue, so that a peer that returns is not handed stale ones. It cannot reach what the kernel
     /// holds, nor the 64 KiB that are being written. Default: never.

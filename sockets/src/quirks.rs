@@ -36,6 +36,8 @@ pub struct Quirks {
     /// The greeting's version waits for the peer's signature. A mismatch of mechanisms with libzmq may
     /// then show as a mere disconnection.
     pub send_signature_alone: bool,
+    /// Announce and use no feed commands, so that the handshake is libzmq's to the byte.
+    pub omit_feed_property: bool,
     /// Ping ZMTP 3.0 peers without waiting for them to ping first.
     pub ping_zmtp_3_0: bool,
     /// Discard what the kernel holds of a lost connection, if the inbox is still full since an earlier one.

@@ -131,6 +131,14 @@ pub const CALLER_TURNS: usize = 8;
 /// A caller that filled a pipe longer ago than this is no longer streaming.
 pub const STREAMING_GAP: Duration = Duration::from_millis(1);
 
+// Feeds
+
+/// How many unread messages of a peer are not replaced, when the latest of each topic is kept. More
+/// would be stale by the time that they are read, and fewer would make each receive a refill.
+pub const FRESH_INBOX: usize = 8;
+/// The longest prefix in a feed command, which so stays below any peer's limit on commands.
+pub const LONGEST_FEED_PREFIX: usize = 4 * KIB;
+
 // CURVE
 
 /// The bytes that are sealed or opened in one turn: about a millisecond. A message that is larger

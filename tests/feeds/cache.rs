@@ -11,6 +11,8 @@ both_flavours!(
     a_refresh_shows_nothing_that_was_not_approved,
     behind_a_proxy_the_proxys_cache_answers,
     evictions_are_counted,
+    snapshots_skip_exactly_what_is_not_wanted,
+    a_notice_never_takes_the_place_of_a_value,
     a_peer_that_asks_and_never_reads_is_made_to_wait,
 );
 
@@ -116,5 +118,59 @@ async fn a_peer_that_asks_and_never_reads_is_made_to_wait() {
     assert!(publisher.stats().unread().messages() > COUNT as u64 / 2);
     for _ in 0..COUNT {
         assert_eq!(peer.read_frame().await, wire::Frame::command("FEED-END", &[7; 200]));
+    }
+}
+
+async fn snapshots_skip_exactly_what_is_not_wanted() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut word = |most| {
+        Vec::from_iter((0..random.usize(..=most)).map(|_| [0, 1, 254, 255][random.usize(..4)]))
+    };
+    for invert in [false, true].repeat(30) {
+        let (publisher, sub, place) = (Pub::new(), XSub::new(), Place::inproc());
+        publisher.set_last_value_cache(1 << 20);
+        publisher.set_invert_matching(invert);
+        publisher.bind(&place).await.unwrap();
+        let topics = std::collections::BTreeSet::<Vec<u8>>::from_iter((0..80).map(|_| word(4)));
+        topics.iter().for_each(|topic| _ = publisher.try_send(&topic[..]).unwrap());
+        sub.set_notices(true);
+        sub.connect(&place).unwrap();
+        let expect = async |is_wanted: &(dyn Fn(&[u8]) -> bool + Sync)| {
+            for topic in topics.iter().filter(|topic| is_wanted(topic)) {
+                assert_eq!(sub.recv().await.unwrap()[0], topic[..]);
+            }
+            assert!(sub.recv().await.unwrap().notice().is_some());
+        };
+        let mut own: Vec<Vec<u8>> = Vec::new();
+        let has = |own: &[Vec<u8>], topic: &[u8]| own.iter().any(|it| topic.starts_with(it));
+        for _ in 0..6 {
+            let (new, prefix) = (word(3), word(1));
+            sub.subscribe(&new).unwrap();
+            expect(&|topic| !invert && topic.starts_with(&new) && !has(&own, topic)).await;
+            own.push(new);
+            sub.refresh(&prefix);
+            expect(&|topic| topic.starts_with(&prefix) && has(&own, topic) != invert).await;
+        }
+        assert_eq!(sub.refresh([0; 5000]), 0);
+    }
+}
+
+async fn a_notice_never_takes_the_place_of_a_value() {
+    for (place, conflates) in [(Place::tcp(), true), (Place::inproc(), true), (Place::tcp(), false)]
+    {
+        let (publisher, sub) = (Pub::new(), Sub::new());
+        publisher.set_last_value_cache(1 << 20);
+        publisher.bind(&place).await.unwrap();
+        publisher.publish("t", "value").await.unwrap();
+        sub.set_conflate(conflates);
+        sub.set_notices(true);
+        sub.subscribe("t").unwrap();
+        sub.connect(&place).unwrap();
+        publisher.wait_for_subscribers("t", 1).await.unwrap();
+        publisher.close().await;
+        until(|| sub.stats().unread().messages() > 0 && !sub.peers()[0].is_connected()).await;
+        sub.set_notices(conflates);
+        assert_eq!(&sub.try_recv().unwrap()[1], b"value");
+        assert!(sub.try_recv().is_err());
     }
 }

@@ -10,6 +10,7 @@ both_flavours!(
     a_stalled_subscriber_ends_with_every_last_value,
     so_does_one_of_libzmq,
     a_subscriber_keeps_the_latest_of_any_publisher,
+    only_a_few_unread_messages_are_stale_whatever_the_hwm,
     closing_delivers_what_is_kept,
     one_publisher_serves_a_recorder_and_a_dashboard,
     a_busy_topic_starves_no_other,
@@ -69,6 +70,18 @@ async fn a_subscriber_keeps_the_latest_of_any_publisher() {
     drop(publisher);
     until(|| !sub.peers()[0].is_connected()).await;
     assert_eq!(view.reached_by(&sub).await, stats.unread().messages());
+}
+
+async fn only_a_few_unread_messages_are_stale_whatever_the_hwm() {
+    for place in Place::all() {
+        let publisher = Pub::new();
+        publisher.bind(&place).await.unwrap();
+        let sub = subscriber(&publisher, &place, Options::default()).await;
+        sub.set_latest_per_topic(true);
+        let view = publish(&publisher, 10, 500).await;
+        until(|| sub.stats().received().messages() == 500).await;
+        assert_eq!(view.reached_by(&sub).await, 8 + 10);
+    }
 }
 
 async fn closing_delivers_what_is_kept() {

@@ -11,7 +11,7 @@ use zestmq::{DropReason, Message};
 use super::args::Common;
 use crate::console::{self, counted};
 use crate::session::Stop;
-use crate::socket::{AnySocket, Type};
+use crate::socket::{AnySocket, Type, UNREAD_BY_PEER};
 
 /// As good as for ever, and short enough to add to any clock.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1 << 30);
@@ -27,6 +27,10 @@ pub struct Exchange {
     pub is_owing: Cell<bool>,
     /// Follows the warning that messages were published to nobody.
     pub unmatched_hint: &'static str,
+    /// Only `--timeout` limits the wait for peers to read the last messages, and to give up is a failure.
+    pub is_lossless: bool,
+    /// All is sent, so silence is the natural end.
+    awaits_silence: Cell<bool>,
 }
 
 impl Exchange {
@@ -38,6 +42,8 @@ impl Exchange {
             last_activity: Instant::now().into(),
             is_owing: false.into(),
             unmatched_hint: "; see --wait-for-subscribers",
+            is_lossless: false,
+            awaits_silence: false.into(),
         }
     }
 
@@ -54,21 +60,47 @@ impl Exchange {
             work.await?;
             self.socket.flush().await
         };
-        let outcome = tokio::select! {
+        let (outcome, is_flushed) = tokio::select! {
             biased;
             () = stop.requested() => {
                 on_stop();
-                self.after_signal()
+                (self.after_signal(), false)
             }
-            outcome = work => outcome,
-            () = self.idleness() => self.after_timeout(),
+            outcome = work => (outcome, self.socket.stats().queued().messages() == 0),
+            () = self.idleness() => match self.awaits_silence.get() {
+                true => (Ok(()), true),
+                false => (self.after_timeout(), false),
+            },
         };
-        // Whoever pressed Ctrl-C has already given up waiting for a peer.
-        if !self.socket.has_peer() {
-            self.socket.abandon_queue();
+        let closed = self.close(is_flushed, &stop).await;
+        self.socket.warn_of_missed();
+        outcome.and(closed).and_then(|()| self.account())
+    }
+
+    async fn close(&self, is_flushed: bool, stop: &Stop) -> Result<()> {
+        if !is_flushed {
+            // Whoever pressed Ctrl-C has already given up waiting for a peer.
+            if !self.socket.has_peer() {
+                self.socket.abandon_queue();
+            }
+            self.socket.close().await;
+            return Ok(());
         }
-        self.socket.close().await;
-        outcome.and_then(|()| self.account())
+        let longest = if self.is_lossless { LONGEST_PAUSE } else { self.flags.link.session.linger };
+        let patience = self.flags.timeout.map_or(longest, |timeout| timeout.min(longest));
+        if !self.socket.close_when_read(patience, stop).await {
+            ensure!(!self.is_lossless, UNREAD_BY_PEER);
+            console::warn(UNREAD_BY_PEER);
+        }
+        Ok(())
+    }
+
+    /// With `--timeout`, this lets that end the exchange, as a success.
+    pub async fn wait_for_silence(&self) {
+        if self.flags.timeout.is_some() {
+            self.awaits_silence.set(true);
+            pending().await
+        }
     }
 
     /// What has arrived by now, up to `--count`. A peer that goes on sending cannot prolong this.

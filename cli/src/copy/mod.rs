@@ -13,6 +13,7 @@ mod tally;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -25,6 +26,7 @@ use self::tally::Tally;
 use crate::console::{self, warn_once};
 use crate::lines;
 use crate::session::{Session, Stop};
+use crate::socket::UNREAD_BY_PEER;
 
 const EXAMPLES: &str = "\
 URLs:
@@ -77,6 +79,7 @@ pub struct Args {
 struct Copy {
     route: Route,
     count: u64,
+    linger: Duration,
     is_verbose: bool,
     tally: Tally,
 }
@@ -90,7 +93,8 @@ pub fn run(args: Args) -> Result<()> {
         }
     };
     let count = args.count.unwrap_or(u64::MAX);
-    let copy = Arc::new(Copy { route, count, is_verbose: args.verbose, tally: Tally::default() });
+    let copy =
+        Arc::new(Copy { route, count, linger, is_verbose: args.verbose, tally: Tally::default() });
 
     let (job, mut progress) = (Arc::clone(&copy), Progress::new(&copy.route, &copy.tally));
     let outcome = args.session.run(async move |stop| job.run(&stop).await, || progress.update());
@@ -107,6 +111,7 @@ impl Copy {
         let close_input = async {
             if let Some(socket) = self.route.input.socket() {
                 socket.close().await;
+                socket.warn_of_missed();
             }
         };
         let close_output = async {
@@ -115,7 +120,11 @@ impl Copy {
             if outcome.is_ok() {
                 socket.flush().await?;
             }
-            socket.close().await;
+            if outcome.is_err() || stop.is_requested() {
+                socket.close().await;
+            } else if !socket.close_when_read(self.linger, stop).await {
+                console::warn(UNREAD_BY_PEER);
+            }
             Ok(())
         };
         let ((), flushed) = tokio::join!(close_input, close_output);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tokio::time::sleep;
-use zestmq::{Dealer, Policy, Proxy, Pull, Push, Router, XPub, XSub};
+use zestmq::{Dealer, DropReason, Policy, Proxy, Pull, Push, Router, XPub, XSub};
 
 use super::watch::Watch;
 use super::{Args, Device, counters};
@@ -109,16 +109,27 @@ impl Forwarder {
     fn report(&self, outcome: Result<()>) -> Result<()> {
         let moved = self.proxy.stats();
         let sides = [&self.frontend, &self.backend];
+        let stats = self.backend.stats();
+        let replaced = stats.dropped_for(DropReason::Conflated).messages();
         let dropped = sides.iter().map(|side| side.unsent() + side.unread()).sum::<u64>()
             + moved.refused().messages()
-            + moved.held();
+            + moved.held()
+            - replaced;
         let (down, up) = (moved.to_backend().messages(), moved.to_frontend().messages());
         if outcome.is_ok() || down + up + dropped > 0 {
             let down = counted(down, "message");
+            let replaced =
+                if replaced > 0 { format!(", replaced {replaced}") } else { String::new() };
             console::say(format_args!(
-                "forwarded {down} to the backend and {up} to the frontend, dropped {dropped}"
+                "forwarded {down} to the backend and {up} to the frontend{replaced}, dropped {dropped}"
             ));
         }
+        if matches!(&self.backend, AnySocket::XPub(it) if it.policy() == Policy::LatestPerTopic)
+            && stats.dropped_for(DropReason::Hwm).messages() > 0
+        {
+            console::warn("--latest-per-topic ran out of room: is the value in the topic's frame?");
+        }
+        self.frontend.warn_of_missed();
         self.watch.report();
         outcome
     }

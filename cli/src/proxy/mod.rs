@@ -49,7 +49,7 @@ pub struct Args {
     /// Wait for a full subscriber rather than let it miss messages (xsub-xpub)
     #[arg(long)]
     nodrop: bool,
-    /// Keep each topic's newest message for a full subscriber, so that it ends up right (xsub-xpub)
+    /// Keep each topic's newest message for a full subscriber; a topic is a whole first frame (xsub-xpub)
     #[arg(long, conflicts_with = "nodrop")]
     latest_per_topic: bool,
     /// Print each peer's counters this often, as JSON Lines

@@ -7,7 +7,7 @@ use zestmq::{Peer, Router};
 
 use crate::cat::exchange::Exchange;
 use crate::console::{self, counted};
-use crate::socket::AnySocket;
+use crate::socket::{AnySocket, NOTABLE_WAIT};
 
 /// Events may lag or be lost, so the peers themselves are looked at.
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
@@ -15,8 +15,6 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 const QUIET: Duration = Duration::from_millis(250);
 /// Subscribers that never stop changing their minds hold up a replay for no longer than this.
 const LONGEST_SETTLING: Duration = Duration::from_secs(5);
-/// A wait that is shorter than this is not worth a line.
-const NOTABLE: Duration = Duration::from_millis(500);
 
 /// Waits until `count` peers have subscribed to anything, and then for their further prefixes.
 pub async fn subscribers(exchange: &Exchange, count: usize) {
@@ -54,7 +52,7 @@ pub async fn peer_named(router: &Router, id: &[u8]) {
 async fn until(is_there: impl Fn() -> bool, whom: &str) {
     let (start, mut is_said) = (Instant::now(), false);
     while !is_there() {
-        if !is_said && start.elapsed() >= NOTABLE {
+        if !is_said && start.elapsed() >= NOTABLE_WAIT {
             console::say(format_args!("waiting for {whom}"));
             is_said = true;
         }

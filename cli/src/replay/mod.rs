@@ -26,6 +26,7 @@ pub fn run(args: Args) -> Result<()> {
         let reader = Reader::standard_input(args.max_line_size.unwrap_or(LONGEST_LINE)).await?;
         let subscribers = args.publishing.wait_for_subscribers.unwrap_or(1);
         let mut exchange = Exchange::new(args.common, socket);
+        exchange.is_lossless = true;
         if subscribers > 0 {
             exchange.unmatched_hint = ", since no subscription matched";
         }
@@ -54,7 +55,13 @@ impl<S: Fn(&Message, &mut Vec<u8>)> Replay<S> {
         let sending = async {
             let outcome = self.send_all(reader, speed).await;
             // What came before a bad line still gets as long as its peer needs.
-            self.exchange.socket.flush().await.and(outcome)
+            self.exchange.socket.flush().await.and(outcome)?;
+            if let AnySocket::Dealer(_) | AnySocket::Router(_) | AnySocket::Pair(_) =
+                self.exchange.socket
+            {
+                self.exchange.wait_for_silence().await;
+            }
+            Ok(())
         };
         tokio::select! {
             outcome = sending => outcome,
@@ -78,10 +85,10 @@ impl<S: Fn(&Message, &mut Vec<u8>)> Replay<S> {
                 None => break,
             };
             let delay = pace.delay(time, Instant::now());
-            if !delay.is_zero() {
-                self.exchange.pause(delay).await;
-            }
             let delivery = async {
+                if !delay.is_zero() {
+                    self.exchange.pause(delay).await;
+                }
                 if self.wait_for_audience(is_first).await {
                     pace.restart(Instant::now());
                 }

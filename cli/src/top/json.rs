@@ -14,6 +14,7 @@ struct Update<'a> {
     publishers: u64,
     #[serde(flatten)]
     traffic: &'a Traffic,
+    missed: u64,
     evicted: u64,
     not_shown: usize,
     topics: Vec<Row<'a>>,
@@ -38,6 +39,7 @@ pub fn line(top: &Top) -> Result<String> {
         time_ms: top.clock.now().as_millis(),
         publishers: top.socket.connected_peers(),
         traffic: &top.topics.traffic,
+        missed: top.socket.stats().missed(),
         evicted: top.topics.evicted,
         not_shown: top.topics.len() - topics.len(),
         topics,

@@ -103,6 +103,9 @@ fn topic_summary(top: &Top, skipped: usize, shown: usize) -> String {
     if let evicted @ 1.. = top.topics.evicted {
         summary += &format!(", {evicted} evicted (see --max-topics)");
     }
+    if let missed @ 1.. = top.socket.stats().missed() {
+        summary += &format!("; missed {}", counted(missed, "message"));
+    }
     summary
 }
 

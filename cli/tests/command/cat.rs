@@ -238,7 +238,7 @@ fn sizes_take_units_of_1024() {
             cat(bytes).await.succeeds().await;
             cat(bytes + 1).await.fails().await.said("too large");
         }
-        for size in ["0.4", "M", "3X", "99999999T"] {
+        for size in ["0.4", "0.4B", "M", "3X", "99999999T"] {
             let ended = zestmq!("cat pub -b {place} --max-message-size {size}").ended().await;
             assert_eq!(ended.said("--max-message-size").said("such as 4096").code, Some(2));
         }

@@ -99,3 +99,34 @@ fn what_makes_no_sense_is_refused() {
         }
     });
 }
+
+#[test]
+fn subscribers_tell_what_a_zestmq_publisher_dropped_for_them() {
+    run(async || {
+        for command in
+            ["record sub -c ", "cat sub -c ", "copy --to - --from zmq://", "top -i 0.01 "]
+        {
+            let (place, publisher) = (Place::tcp(), zestmq::Pub::new());
+            publisher.update_options(|options| options.send_hwm(1).send_buffer(4096));
+            publisher.bind(&place).await.unwrap();
+            let query = if command.starts_with("copy") { "?socket_type=sub" } else { "" };
+            let mut process = zestmq!("{command}{place}{query}");
+            publisher.wait_for_subscribers("", 1).await.unwrap();
+            process.signal("STOP");
+            while publisher.try_send("x".repeat(10_000)).unwrap().missed() == 0 {}
+            process.signal("CONT");
+            let send_last = async {
+                publisher.flush().await.unwrap();
+                publisher.send("final").await.unwrap();
+            };
+            tokio::join!(send_last, process.shows("final"));
+            if command.starts_with("top") {
+                process.line().await;
+                assert_eq!(process.json().await["missed"], 1);
+            } else {
+                process.signal("INT");
+                process.succeeds().await.said("missed 1 message,");
+            }
+        }
+    });
+}

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use zestmq_tests::{Place, frames};
 
-use crate::process::{Ended, Folder, Process, bound, connected, run, zestmq};
+use crate::process::{Ended, Folder, Process, bound, connected, run, socket, zestmq};
 
 const HEADER: &str = "{\"format\":\"zestmq-recording\",\"version\":1,\"socket_type\":\"SUB\"}\n";
 const DAY: f64 = 86_400.0;
@@ -82,7 +82,7 @@ fn a_bad_line_is_named_after_those_before_it_are_sent() {
         for (bad, message) in [
             (r#"{"time_us":1,"fra"#, "it is cut off"),
             ("hello", "expected a line of `zestmq record`"),
-            (r#"["as", "cat writes"]"#, "expected a line of `zestmq record`"),
+            (r#"["as", "cat writes"]"#, "this is for cat --format json"),
             (r#"{"frames":["x"]}"#, "`time_us` must be a number"),
             (r#"{"time_us":-1,"frames":["x"]}"#, "`time_us` must be a number"),
             (r#"{"time_us":1,"frames":[]}"#, "a message needs at least one frame"),
@@ -203,5 +203,48 @@ fn a_router_waits_for_the_peer_that_a_message_names() {
         let late = zestmq!("cat dealer -c {place} --routing-id late -n 1");
         assert_eq!(late.succeeds().await.stdout, "hi\n");
         replay.succeeds().await;
+    });
+}
+
+/// What libzmq has not taken from the kernel when its peer's process ends, it may never take.
+#[test]
+fn senders_wait_for_a_slow_peer_to_read_the_last_messages() {
+    run(async || {
+        let (folder, padding) = (Folder::new(), "x".repeat(500));
+        let recording = folder.file("recording", line(0.0, &[&padding]).repeat(40));
+        let lines = folder.file("lines", format!("{padding}\n").repeat(40));
+        for (command, option, status) in [
+            (format!("< {recording} $0 replay push -c PLACE"), "--timeout 2", 1),
+            (format!("< {lines} $0 cat push -c PLACE"), "--linger 0.3", 0),
+            (format!("< {lines} $0 copy --from - --to zmq://PLACE?format=raw"), "--linger 0.3", 0),
+        ] {
+            for gives_up in [false, true] {
+                let (place, pull) = (Place::ipc(), socket("PULL").await);
+                pull.set("RCVHWM", 1).await;
+                pull.bind(&place).await;
+                let command = command.replace("PLACE", place.endpoint());
+                if gives_up {
+                    let ended = Process::shell(&format!("{command} {option}")).ended().await;
+                    assert_eq!(ended.said("has not read the last messages").code, Some(status));
+                } else {
+                    let mut sender = Process::shell(&command);
+                    sender.says("waiting for a peer to read").await;
+                    assert_eq!(pull.recv_many(40).await.len(), 40);
+                    assert!(!sender.succeeds().await.stderr.contains("warning"));
+                }
+            }
+        }
+    });
+}
+
+#[test]
+fn with_a_timeout_the_last_replies_are_printed() {
+    run(async || {
+        let place = Place::tcp();
+        let rep = bound("REP", &place).await;
+        let replay = zestmq!("replay dealer -c {place} -t 1.5").fed(line(0.0, &["", "ask"])).await;
+        rep.recv().await;
+        rep.send(["answer"]).await;
+        assert_eq!(replay.succeeds().await.stdout, "\tanswer\n");
     });
 }

@@ -153,7 +153,8 @@ impl State {
             self.pattern.admit(&mut self.pipes, id, &mut profile)?;
         }
         self.pipes[id].describes |= profile.is_notable();
-        self.pipes[id].link = Some(Link::new(writer, profile, self.publishes));
+        let gives_notices = self.publishes && !self.pipes[id].origin.quirks.omit_feed_property;
+        self.pipes[id].link = Some(Link::new(writer, profile, gives_notices));
         if joins {
             self.pipes.set_stage(id, Stage::Connected);
             if self.probes {

@@ -80,7 +80,7 @@ async fn exchange(
     let mut config = Config {
         socket_type,
         routing_id: origin.routing_id.to_vec(),
-        metadata: core.kind.properties(&origin.options),
+        metadata: core.kind.properties(&origin.options, &origin.quirks),
         mechanism: security.mechanism().clone(),
         authenticate: security.authenticates(),
         limits: origin.options.wire_limits(&origin.quirks),

@@ -29,6 +29,7 @@ pub(super) async fn hang_up(owner: &Owner, half: ReadHalf, descriptor: i64, is_t
     loop {
         match timeout(QUIET_GRACE, &mut hung_up).await {
             Ok(true) => return,
+            Err(_) if core.with(|state| state.pipes.options().linger_until_read) => {}
             Err(_) if is_talkative && start.elapsed() < TALKATIVE_GRACE && !is_delivered() => {}
             _ => break,
         }

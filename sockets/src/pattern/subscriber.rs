@@ -8,7 +8,7 @@ use crate::message::FeedCommand;
 use crate::pipes::{Body, Destination, Pipes, Refusal, Route, WhenFull};
 use crate::queue::Queue;
 use crate::routing::Trie;
-use crate::tuning::{BYTES_PER_TOPIC, TOPICS_IN_A_SLICE};
+use crate::tuning::{BYTES_PER_TOPIC, LONGEST_FEED_PREFIX, TOPICS_IN_A_SLICE};
 use crate::{Cause, Delivery, Message, PeerId, Subscription};
 
 /// How far a publisher may fall behind, beyond twice what a replay would take.
@@ -60,6 +60,9 @@ impl Subscriber {
 
     /// Returns how many publishers understand it.
     pub fn refresh(&mut self, pipes: &mut Pipes, prefix: &[u8]) -> usize {
+        if prefix.len() > LONGEST_FEED_PREFIX {
+            return 0;
+        }
         let (body, mut asked) = (FeedCommand::Refresh(prefix).body(), 0);
         self.tell_publishers(pipes, |pipes, id, _| {
             if pipes[id].profile().is_some_and(|peer| peer.takes_feed_commands()) {
@@ -120,8 +123,11 @@ impl Subscriber {
     }
 
     fn next_with_notices(&mut self, pipes: &mut Pipes) -> Option<PeerId> {
-        let is_shown = |inbox: &Queue| self.wants_all() || inbox.starts_with_command();
-        pipes.next_unread(|inbox| is_shown(inbox) || matches(&self.topics, inbox) != self.invert)
+        let shows_notices = pipes.keeps_notices;
+        pipes.next_unread(|inbox| match inbox.starts_with_command() {
+            true => shows_notices,
+            false => self.wants_all() || matches(&self.topics, inbox) != self.invert,
+        })
     }
 
     #[inline(never)]
@@ -167,7 +173,7 @@ impl Pattern for Subscriber {
     }
 
     fn open_inbound_lane(&mut self, pipes: &mut Pipes) {
-        if self.wants_all() && !self.may_have_notices {
+        if self.wants_all() && !self.may_have_notices && !pipes.keeps_latest_unread() {
             pipes.open_inbound_lane(&[]);
         }
     }

@@ -44,7 +44,7 @@ impl Pipes {
     pub fn arrive(&mut self, id: PeerId, arrivals: &mut Queue) {
         let pipe = &mut self.slots[id];
         pipe.stats.received += arrivals.load().into();
-        if pipe.inbox_overflow.is_some() || (pipe.paused && pipe.may_overflow) {
+        if pipe.inbox_overflow.is_some() || (self.keeps_latest_unread && !pipe.conflates) {
             self.overflow_inbox(id, arrivals);
         } else {
             pipe.append_to_inbox(arrivals);
@@ -92,7 +92,9 @@ impl Pipes {
     }
 
     pub fn read_size(&self) -> usize {
-        let by_count = self.recv_mark.messages.saturating_mul(READ_PER_MESSAGE);
+        // What is left in the kernel cannot be replaced.
+        let messages = if self.keeps_latest_unread { usize::MAX } else { self.recv_mark.messages };
+        let by_count = messages.saturating_mul(READ_PER_MESSAGE);
         // Peers are read in turn, so their reads should fit in the cache together.
         let share = (2 * CHUNK / self.connected.max(1)).max(CHUNK / 4).next_power_of_two();
         by_count.min(self.recv_mark.wire).min(share).clamp(SMALLEST_READ, CHUNK)

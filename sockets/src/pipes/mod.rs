@@ -43,6 +43,7 @@ pub(crate) use waiters::{Reservation, Ticket, WakeReason};
 
 use crate::load::Mark;
 use crate::options::or_unlimited;
+use crate::tuning::FRESH_INBOX;
 use crate::{Cause, DropReason, Endpoint, Options, PeerId, Stats};
 use lanes::Lanes;
 use pipe::Work;
@@ -112,7 +113,7 @@ pub(crate) struct Pipes {
     conflate: bool,
     can_conflate_inbound: bool,
     /// A full inbox keeps the newest message of each topic.
-    pub keeps_latest_unread: bool,
+    keeps_latest_unread: bool,
     /// The notices that publishers send stay in the inboxes, as commands.
     pub keeps_notices: bool,
 
@@ -151,7 +152,19 @@ impl Pipes {
             |messages, wire| Mark { messages: or_unlimited(messages), wire: or_unlimited(wire) };
         self.send_mark = mark(options.send_hwm, options.send_hwm_bytes);
         self.recv_mark = mark(options.recv_hwm, options.recv_hwm_bytes);
+        if self.keeps_latest_unread {
+            self.recv_mark.messages = self.recv_mark.messages.min(FRESH_INBOX);
+        }
         self.options = options;
+    }
+
+    pub fn keeps_latest_unread(&self) -> bool {
+        self.keeps_latest_unread
+    }
+
+    pub fn keep_latest_unread(&mut self, keep: bool) {
+        self.keeps_latest_unread = keep;
+        self.set_options(self.options.clone());
     }
 
     pub fn conflate(&self) -> bool {

@@ -8,6 +8,7 @@ use crate::load::Load;
 use crate::message::FeedCommand;
 use crate::queue::Queue;
 use crate::stats::Gap;
+use crate::tuning::LONGEST_FEED_PREFIX;
 use crate::{DropReason, Notice, PeerId};
 
 /// What a subscriber has yet to be told. They stay beside the outbox, so that they count as no message
@@ -89,7 +90,9 @@ impl Pipe {
 impl Pipes {
     pub fn end_snapshot(&mut self, id: PeerId, prefix: &[u8]) {
         let position = self.slots[id].enqueued;
-        if let Some(notices) = self.slots[id].notices_mut() {
+        if prefix.len() <= LONGEST_FEED_PREFIX
+            && let Some(notices) = self.slots[id].notices_mut()
+        {
             let body = FeedCommand::Notice(Notice::SnapshotEnd(prefix)).body();
             notices.asked_for += load_of(&body);
             notices.later.push_back((position, Later::SnapshotEnd(body)));
@@ -139,7 +142,7 @@ impl Pipes {
             if let Some(Notice::Missed { count, reason }) = command.notice() {
                 self.slots[id].stats.missed += Gap::new(reason, count);
             }
-            if self.keeps_notices || command.notice().is_none() {
+            if (self.keeps_notices && !self.slots[id].conflates) || command.notice().is_none() {
                 arrivals.push_marked(&command);
             }
         }

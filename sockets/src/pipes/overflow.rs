@@ -68,8 +68,15 @@ impl Pipes {
             && pipe.inbox_overflow.as_ref().is_none_or(|it| it.memory() < self.recv_mark.wire)
     }
 
+    /// Puts what fits in the inbox, and the rest behind it.
     pub(super) fn overflow_inbox(&mut self, id: PeerId, arrivals: &mut Queue) {
         let pipe = &mut self.slots[id];
+        if pipe.inbox_overflow.is_none() {
+            let room = self.recv_mark.messages.saturating_sub(pipe.inbox.len());
+            let mut fitting = Queue::default();
+            arrivals.move_to(&mut fitting, arrivals.measure_first(room));
+            pipe.append_to_inbox(&mut fitting);
+        }
         while let Some(message) = arrivals.pop_marked() {
             let entry = Entry { message: lasting_copy(&message), queued_at: None };
             if let Some(replaced) = pipe.inbox_overflow.get_or_insert_default().push(entry) {

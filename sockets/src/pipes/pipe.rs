@@ -45,10 +45,10 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub fn new(writer: Arc<dyn Flush>, profile: Profile, publishes: bool) -> Self {
+    pub fn new(writer: Arc<dyn Flush>, profile: Profile, gives_notices: bool) -> Self {
         let (flushed, patience) = (Flushed::Everything, Patience::default());
         let (takes_notices, profile) =
-            (publishes && profile.takes_feed_commands(), Arc::new(profile));
+            (gives_notices && profile.takes_feed_commands(), Arc::new(profile));
         Self { waker: None, flushed, writer, patience, profile, takes_notices }
     }
 }

@@ -118,14 +118,40 @@ impl LastValues {
         }
     }
 
-    /// The `wanted` messages whose topics start with `prefix`, in the order of publication.
-    pub fn starting_with(&self, prefix: &[u8], wanted: impl Fn(&[u8]) -> bool) -> Vec<&Message> {
-        let mut found: Vec<_> = (self.by_topic)
-            .range::<[u8], _>((Bound::Included(prefix), Bound::Unbounded))
-            .take_while(|(topic, _)| topic.starts_with(prefix))
-            .filter_map(|(topic, entry)| wanted(topic).then_some(entry))
-            .collect();
+    /// The messages whose topics start with `prefix` and that `choose` takes, in the order of publication.
+    pub fn starting_with(
+        &self,
+        prefix: &[u8],
+        mut choose: impl FnMut(&[u8]) -> Choice,
+    ) -> Vec<&Message> {
+        let from = |start: &[u8]| {
+            self.by_topic.range::<[u8], _>((Bound::Included(start), Bound::Unbounded))
+        };
+        let (mut rest, mut found) = (from(prefix), Vec::new());
+        while let Some((topic, entry)) = rest.next().filter(|it| it.0.starts_with(prefix)) {
+            match choose(topic) {
+                Choice::Take => found.push(entry),
+                Choice::SkipTo(Some(start)) => rest = from(&start),
+                Choice::SkipTo(None) => break,
+            }
+        }
         found.sort_unstable_by_key(|(age, _)| *age);
         found.into_iter().map(|(_, message)| message).collect()
+    }
+}
+
+/// Whether a topic belongs in a snapshot. Skipping keeps a request that yields little from costing a
+/// walk through the whole cache.
+pub(crate) enum Choice {
+    Take,
+    /// No topic does until this later one, if any does.
+    SkipTo(Option<Vec<u8>>),
+}
+
+impl Choice {
+    /// No topic that starts with `prefix` does.
+    pub fn skip_all_of(prefix: &[u8]) -> Self {
+        let last = prefix.iter().rposition(|&byte| byte < u8::MAX);
+        Self::SkipTo(last.map(|last| [&prefix[..last], &[prefix[last] + 1]].concat()))
     }
 }

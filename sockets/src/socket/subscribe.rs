@@ -21,7 +21,7 @@ impl<K: Subscribes> Socket<K> {
     /// for the topics that start with `prefix` and that it is subscribed to. Each ends its answer with a
     /// [notice](crate::Notice::SnapshotEnd), even if it has no cache.
     ///
-    /// Returns how many were asked: only zestmq's can be. Never waits.
+    /// Returns how many were asked: only zestmq's can be, and none for a prefix of over 4 KiB. Never waits.
     pub fn refresh(&self, prefix: impl AsRef<[u8]>) -> usize {
         let prefix = prefix.as_ref();
         self.core
@@ -31,7 +31,8 @@ impl<K: Subscribes> Socket<K> {
     /// Has receives also return what zestmq publishers say about their streams, each at its place there.
     /// Such a message has a [`notice`](crate::Message::notice) and a [`peer`](crate::Message::peer), and
     /// its one frame means nothing. It counts as received. Default: off; gaps are
-    /// [counted](crate::Stats::missed) either way.
+    /// [counted](crate::Stats::missed) either way. A socket that [conflates](Self::set_conflate) gets none, since a
+    /// notice would replace the value.
     ///
     /// ```
     /// # async fn follow(sub: zestmq::Sub) -> Result<(), zestmq::RecvError> {
@@ -60,19 +61,19 @@ impl<K: Subscribes> Socket<K> {
         self.core.with(|state| state.pipes.keeps_notices)
     }
 
-    /// Goes on reading from a publisher whose queue here is [full](crate::Options::recv_hwm), and keeps
-    /// behind that queue only the newest message of each topic, as [`Policy::LatestPerTopic`](crate::Policy)
-    /// does for a publisher. It works with any publisher, and nothing grows stale in the kernel's buffers.
+    /// Keeps only the newest unread message of each topic, as [`Policy::LatestPerTopic`](crate::Policy) does
+    /// for a publisher, apart from each publisher's next eight. It goes on reading however many are unread, so
+    /// nothing grows stale in the kernel's buffers, and it works with any publisher.
     ///
     /// Replaced messages count as [conflated](crate::DiscardReason::Conflated). If what is kept reaches
     /// [`recv_hwm_bytes`](crate::Options::recv_hwm_bytes), reading pauses as usual. Default: off.
     pub fn set_latest_per_topic(&self, keep: bool) {
-        self.core.configure_pipes(|pipes| pipes.keeps_latest_unread = keep);
+        self.core.configure_pipes(|pipes| pipes.keep_latest_unread(keep));
     }
 
     /// Whether it keeps the [latest of each topic](Self::set_latest_per_topic).
     pub fn latest_per_topic(&self) -> bool {
-        self.core.with(|state| state.pipes.keeps_latest_unread)
+        self.core.with(|state| state.pipes.keeps_latest_unread())
     }
 
     /// How many distinct topics it is subscribed to.

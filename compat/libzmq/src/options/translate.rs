@@ -125,6 +125,7 @@ impl Options {
             make_room_in_halves: true,
             shortest_filled_batch: 4,
             send_signature_alone: true,
+            omit_feed_property: true,
             writable_frames: true,
             ping_zmtp_3_0: true,
             salvage_once: true,

@@ -44,7 +44,7 @@ struct End {
 impl Side {
     /// What a handshake would have told its peer.
     fn profile(&self) -> Profile {
-        let mut metadata = self.core.kind.properties(&self.origin.options);
+        let mut metadata = self.core.kind.properties(&self.origin.options, &self.origin.quirks);
         if let Some(socket_type) = self.core.kind.socket_type() {
             metadata.insert("Socket-Type", socket_type.name().as_bytes());
         }

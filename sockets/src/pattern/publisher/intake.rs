@@ -2,8 +2,6 @@
 //!
 //! A peer decides how much work that is, so it is done in slices, between which the lock is free.
 
-use std::cell::Cell;
-
 use bytes::Bytes;
 
 use super::subscriptions::Change;
@@ -12,8 +10,18 @@ use crate::event::Subject;
 use crate::message::FeedCommand;
 use crate::pattern::Pattern;
 use crate::pipes::{Pipes, WakeReason};
+use crate::routing::Choice;
 use crate::tuning::TOPICS_IN_A_SLICE;
 use crate::{Cause, DiscardReason, Event, EventKind, Limit, Message, PeerId, Subscription};
+
+/// Which of the cached topics under a prefix a snapshot has.
+#[derive(Clone, Copy, PartialEq)]
+enum Wanted {
+    Nothing,
+    Subscribed,
+    /// Those that at most this many of the peer's topics match.
+    MatchedAtMost(usize),
+}
 
 impl Publisher {
     pub(super) fn enforce(
@@ -32,33 +40,32 @@ impl Publisher {
         let change = self.in_force.add(id, topic, pipes.options())?;
         if self.last_values.capacity() > 0 {
             // Whatever the peer's other topics match, it has been getting all along.
-            let is_new = change != Change::None && self.in_force.matches_of(id, topic) == 1;
-            let is_wanted = (is_new && !self.invert).then_some(|matches| matches == 1);
-            self.send_snapshot(pipes, id, topic, is_wanted);
+            let is_new = change != Change::None && self.in_force.matches_of(id, topic).count() == 1;
+            let wanted =
+                if is_new && !self.invert { Wanted::MatchedAtMost(1) } else { Wanted::Nothing };
+            self.send_snapshot(pipes, id, topic, wanted);
         }
         Ok(change)
     }
 
-    /// Queues the cached messages under `prefix` that are wanted, given how many of the peer's topics
-    /// match each. Publishing takes the same lock, so live messages follow with no gap.
-    fn send_snapshot(
-        &mut self,
-        pipes: &mut Pipes,
-        id: PeerId,
-        prefix: &[u8],
-        is_wanted: Option<impl Fn(usize) -> bool>,
-    ) {
+    /// Publishing takes the same lock, so live messages follow a snapshot with no gap.
+    fn send_snapshot(&mut self, pipes: &mut Pipes, id: PeerId, prefix: &[u8], wanted: Wanted) {
         if self.departing.contains(&id) {
             return;
         }
-        if let Some(is_wanted) = is_wanted {
-            let looked_at = Cell::new(0);
+        if wanted != Wanted::Nothing {
             let messages = self.last_values.starting_with(prefix, |topic| {
-                looked_at.update(|count| count + 1);
-                is_wanted(self.in_force.matches_of(id, topic))
+                self.effort += 1;
+                let mut matches = self.in_force.matches_of(id, topic);
+                match wanted {
+                    Wanted::MatchedAtMost(most) => {
+                        matches.nth(most).map_or(Choice::Take, Choice::skip_all_of)
+                    }
+                    _ if matches.next().is_some() => Choice::Take,
+                    _ => Choice::SkipTo(self.in_force.topic_after(id, topic).map(Vec::from)),
+                }
             });
             pipes.enqueue_last_values(id, &messages);
-            self.effort += looked_at.get();
         }
         pipes.end_snapshot(id, prefix);
     }
@@ -97,8 +104,8 @@ impl Publisher {
         let Some(message) = pipes.pop_marked(id) else { return Ok(()) };
         self.effort += 1;
         if let Some(FeedCommand::Refresh(prefix)) = message.command() {
-            let invert = self.invert;
-            self.send_snapshot(pipes, id, prefix, Some(|matches| (matches > 0) != invert));
+            let wanted = if self.invert { Wanted::MatchedAtMost(0) } else { Wanted::Subscribed };
+            self.send_snapshot(pipes, id, prefix, wanted);
             return Ok(());
         }
         let is_news = self.handle(pipes, id, &message);

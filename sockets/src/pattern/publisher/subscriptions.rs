@@ -1,6 +1,7 @@
 //! Which peer wants which topics, indexed both ways.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Bound;
 
 use smallvec::SmallVec;
 
@@ -53,11 +54,17 @@ impl Subscriptions {
         self.by_topic.prefixes_of(frame).map(|(_, peers)| peers.as_slice())
     }
 
-    /// How many of the peer's topics match this first frame.
-    pub fn matches_of(&self, id: PeerId, frame: &[u8]) -> usize {
-        let Some(topics) = self.by_peer.get(&id) else { return 0 };
-        let matches = self.by_topic.prefixes_of(frame);
-        matches.filter(|(topic, _)| topics.positions.contains_key(*topic)).count()
+    /// The peer's topics that match this first frame, shortest first.
+    pub fn matches_of<'a>(&'a self, id: PeerId, frame: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+        let topics = self.by_peer.get(&id);
+        let matches = self.by_topic.prefixes_of(frame).map(|(topic, _)| topic);
+        matches.filter(move |topic| topics.is_some_and(|it| it.positions.contains_key(*topic)))
+    }
+
+    /// The first of the peer's topics that sorts after this one.
+    pub fn topic_after(&self, id: PeerId, topic: &[u8]) -> Option<&[u8]> {
+        let later = (Bound::Excluded(topic), Bound::Unbounded);
+        self.by_peer.get(&id)?.positions.range::<[u8], _>(later).next().map(|(topic, _)| &**topic)
     }
 
     pub fn add(&mut self, id: PeerId, topic: &[u8], limits: &Options) -> Result<Change, Limit> {
