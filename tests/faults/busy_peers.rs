@@ -35,25 +35,35 @@ fn the_topics_of_a_departed_peer_are_removed_in_slices() {
     });
 }
 
-#[test]
-fn requests_that_search_the_cache_are_served_in_slices() {
-    Flavour::CurrentThread.run(|| async {
-        let (publisher, endpoint, _): (Pub, _, _) = bound(Options::default().send_hwm(0)).await;
-        publisher.set_last_value_cache(16 * MIB);
-        for number in 0..5_000 {
-            publisher.try_send(format!("ab{number}")).unwrap();
-        }
-        let mut peer = Wire::connect(endpoint).await.handshake("SUB").await;
-        // The peer already has all that "a" matches, so each search finds nothing to send.
-        let toggles = [command("SUBSCRIBE", b"a"), command("CANCEL", b"a")].concat().repeat(20);
-        peer.write(&[command("SUBSCRIBE", b"ab"), toggles, command("SUBSCRIBE", b"z")].concat())
-            .await;
+/// How many turns a publisher leaves to others while a peer that has `topics`, and so all that is
+/// cached, asks again and again for what "a" adds to them.
+async fn turns_during_searches(topics: Vec<String>) -> usize {
+    let (publisher, endpoint, _): (Pub, _, _) = bound(Options::default().send_hwm(0)).await;
+    publisher.set_last_value_cache(16 * MIB);
+    for number in 0..5_000 {
+        publisher.try_send(format!("ab{number:04}")).unwrap();
+    }
+    let mut peer = Wire::connect(endpoint).await.handshake("SUB").await;
+    let subscribe = |topic: &String| command("SUBSCRIBE", topic.as_bytes());
+    peer.write(&Vec::from_iter(topics.iter().flat_map(subscribe))).await;
+    publisher.wait_for_subscribers("ab4999", 1).await.unwrap();
+    let toggles = [command("SUBSCRIBE", b"a"), command("CANCEL", b"a")].concat().repeat(20);
+    peer.write(&[toggles, command("SUBSCRIBE", b"z")].concat()).await;
 
-        let mut turns = 0;
-        while publisher.try_send("z").unwrap().taken() == 0 {
-            turns += usize::from(publisher.stats().unread().messages() > 0);
-            yield_now().await;
-        }
+    let mut turns = 0;
+    while publisher.try_send("z").unwrap().taken() == 0 {
+        turns += usize::from(publisher.stats().unread().messages() > 0);
+        yield_now().await;
+    }
+    turns
+}
+
+#[test]
+fn requests_that_search_the_cache_skip_what_they_can_and_are_served_in_slices() {
+    Flavour::CurrentThread.run(|| async {
+        assert_eq!(turns_during_searches(vec!["ab".into()]).await, 0);
+        let turns =
+            turns_during_searches((0..5_000).map(|it| format!("ab{it:04}")).collect()).await;
         assert!(turns >= 3, "{turns}");
     });
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use super::{Pipe, Pipes};
+use super::{Flushed, Pipe, Pipes};
 use crate::load::Load;
 use crate::message::FeedCommand;
 use crate::queue::Queue;
@@ -119,8 +119,12 @@ impl Pipes {
         let start = pipe.outbox_start();
         let Some(notices) = &mut pipe.notices else { return usize::MAX };
         notices.advance_to(start);
-        if has_room {
+        if has_room && notices.has_due() {
             notices.take_due(out);
+            // So that a close waits for them, even before the writer has told how far it got.
+            if let Some(link) = pipe.link.as_mut().filter(|it| it.flushed == Flushed::Everything) {
+                link.flushed = Flushed::Partly;
+            }
         }
         match notices.later.front() {
             _ if notices.has_due() => 0,

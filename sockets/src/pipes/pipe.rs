@@ -210,7 +210,13 @@ impl Pipe {
 
     /// Whether its owner has nothing left to do.
     pub fn is_done(&self) -> bool {
-        self.is_closed() && self.queued().messages == 0 && !self.has_more_than_outbox()
+        // No count shows the notices that a writer holds.
+        let may_hold_notices =
+            |link: &Link| link.takes_notices && link.flushed != Flushed::Everything;
+        self.is_closed()
+            && self.queued().messages == 0
+            && !self.has_more_than_outbox()
+            && !self.link.as_ref().is_some_and(may_hold_notices)
     }
 
     /// A closing pipe reads and discards, lest two closing peers wait for each other.
