@@ -163,6 +163,7 @@ impl From<&Message> for Message {
     }
 }
 
+/// An empty literal needs its type: write `b""` for one empty frame, not `&[][..]`.
 impl<F: IntoFrame + Clone> From<&[F]> for Message {
     fn from(frames: &[F]) -> Self {
         frames.iter().cloned().collect()
