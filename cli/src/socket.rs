@@ -114,6 +114,11 @@ impl AnySocket {
             socket => socket.try_recv().ok(), _ => None)
     }
 
+    /// At most so many such messages, so that a peer that goes on sending cannot prolong it.
+    pub fn take_arrived(&self, most: u64) -> impl Iterator<Item = Message> {
+        (0..most).map_while(|_| self.try_recv())
+    }
+
     /// Waits until what is queued has reached the kernel, however long its peer takes to come.
     pub async fn flush(&self) -> Result<()> {
         Ok(dispatch!(self, Push | Pub | XPub | XSub | Req | Rep | Dealer | Router | Pair,
@@ -151,7 +156,7 @@ impl AnySocket {
     }
 
     pub fn has_peer(&self) -> bool {
-        self.peers().iter().any(Peer::is_connected)
+        self.connected_peers() > 0
     }
 
     pub fn connected_peers(&self) -> u64 {

@@ -103,11 +103,11 @@ impl Exchange {
         }
     }
 
-    /// What has arrived by now, up to `--count`. A peer that goes on sending cannot prolong this.
+    /// What has arrived by now, up to `--count`.
     pub fn take_unread(&self) -> Vec<Message> {
         let wanted =
             self.flags.count.map_or(u64::MAX, |count| count.saturating_sub(self.done.get()));
-        (0..self.socket.unread().min(wanted)).map_while(|_| self.socket.try_recv()).collect()
+        self.socket.take_arrived(self.socket.unread().min(wanted)).collect()
     }
 
     pub async fn send(&self, message: Message) -> Result<()> {

@@ -136,7 +136,7 @@ async fn take_unread_and_close(socket: &AnySocket) -> VecDeque<Message> {
     // An unread request has not been acknowledged, so its sender still has it.
     let is_rep = matches!(socket, AnySocket::Rep(_));
     let unread = if is_rep { 0 } else { socket.stats().unread().messages() };
-    let messages = (0..unread).map_while(|_| socket.try_recv()).collect();
+    let messages = socket.take_arrived(unread).collect();
     socket.close().await;
     messages
 }

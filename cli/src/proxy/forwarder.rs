@@ -77,7 +77,7 @@ impl Forwarder {
             self.frontend.export_metrics("frontend")?;
             self.backend.export_metrics("backend")
         };
-        self.watch.start(args.verbose, export).await?;
+        self.watch.start(&args.watch, args.verbose, export).await?;
         self.frontend.attach(&args.frontend, &args.frontend_connect, args.verbose).await?;
         self.backend.attach(&args.backend, &args.backend_connect, args.verbose).await?;
         // Beside the sockets, where a slow reader of the counters cannot hold it up.

@@ -91,7 +91,7 @@ impl Queue {
             self.frontend.export_metrics("frontend")?;
             self.backend.export_metrics("backend")
         };
-        self.watch.start(args.verbose, export).await?;
+        self.watch.start(&args.watch, args.verbose, export).await?;
         attach(&self.frontend, &args.frontend, &args.frontend_connect, args.verbose).await?;
         attach(&self.backend, &args.backend, &args.backend_connect, args.verbose).await?;
         // Beside the sockets, where a slow file or reader cannot hold it up.

@@ -1,7 +1,6 @@
 //! `--capture` and `--metrics`: how others watch a proxy.
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use metrics_exporter_prometheus::PrometheusBuilder;
@@ -10,7 +9,7 @@ use zestmq::{AttachError, Endpoint, Message, Options, Pub};
 use crate::console::{self, counted};
 use crate::socket::attach;
 
-#[derive(Clone, clap::Args)]
+#[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
     /// Bind a PUB here, which gets a copy of every message and never holds the proxy up
@@ -23,7 +22,6 @@ pub struct Args {
 
 #[derive(Clone)]
 pub struct Watch {
-    args: Arc<Args>,
     pub capture: Option<Pub>,
 }
 
@@ -32,16 +30,17 @@ impl Watch {
         // A stuck watcher gets only a moment at the end, so that it cannot make the stop fail.
         let options = options.clone().linger(options.get_linger().map(|linger| linger / 20));
         let capture = (!args.capture.is_empty()).then(|| Pub::with_options(options));
-        Self { args: Arc::new(args.clone()), capture }
+        Self { capture }
     }
 
     /// Listens for watchers. `export_sides` is called if metrics are served.
     pub async fn start(
         &self,
+        args: &Args,
         is_verbose: bool,
         export_sides: impl FnOnce() -> Result<(), AttachError>,
     ) -> Result<()> {
-        if let Some(address) = self.args.metrics {
+        if let Some(address) = args.metrics {
             let server = PrometheusBuilder::new().with_http_listener(address);
             server.install().with_context(|| format!("--metrics {address}"))?;
             export_sides()?;
@@ -49,7 +48,7 @@ impl Watch {
         }
         if let Some(capture) = &self.capture {
             capture.set_subscription_events(is_verbose);
-            attach(capture, &self.args.capture, &[], is_verbose).await.context("--capture")?;
+            attach(capture, &args.capture, &[], is_verbose).await.context("--capture")?;
         }
         Ok(())
     }

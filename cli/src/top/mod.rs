@@ -9,7 +9,6 @@ mod topics;
 mod view;
 
 use std::io::{self, IsTerminal};
-use std::iter;
 use std::num::NonZeroU64;
 use std::pin::pin;
 use std::time::{Duration, Instant};
@@ -25,7 +24,7 @@ use crate::session::Stop;
 use crate::socket::AnySocket;
 
 /// How many messages are taken between looks at the clock and the keyboard.
-const BURST: usize = 256;
+const BURST: u64 = 256;
 
 pub fn run(mut args: Args) -> Result<()> {
     args.link.connect.append(&mut args.endpoints);
@@ -102,7 +101,7 @@ impl Top {
         let mut end = pin!(sleep_until((self.interval_start + self.interval).into()));
         let mut input = pin!(input);
         // Even if showing takes longer than an interval, messages get their turn.
-        self.take(self.socket.unread() as usize);
+        self.take(self.socket.unread());
         loop {
             tokio::select! {
                 biased;
@@ -118,9 +117,9 @@ impl Top {
         Ok(Wake::Update)
     }
 
-    fn take(&mut self, most: usize) {
+    fn take(&mut self, most: u64) {
         let now = Instant::now();
-        for message in iter::from_fn(|| self.socket.try_recv()).take(most) {
+        for message in self.socket.take_arrived(most) {
             self.topics.add(&message, now);
         }
     }

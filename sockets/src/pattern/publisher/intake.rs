@@ -15,9 +15,8 @@ use crate::tuning::TOPICS_IN_A_SLICE;
 use crate::{Cause, DiscardReason, Event, EventKind, Limit, Message, PeerId, Subscription};
 
 /// Which of the cached topics under a prefix a snapshot has.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Wanted {
-    Nothing,
     Subscribed,
     /// Those that at most this many of the peer's topics match.
     MatchedAtMost(usize),
@@ -41,19 +40,24 @@ impl Publisher {
         if self.last_values.capacity() > 0 {
             // Whatever the peer's other topics match, it has been getting all along.
             let is_new = change != Change::None && self.in_force.matches_of(id, topic).count() == 1;
-            let wanted =
-                if is_new && !self.invert { Wanted::MatchedAtMost(1) } else { Wanted::Nothing };
+            let wanted = (is_new && !self.invert).then_some(Wanted::MatchedAtMost(1));
             self.send_snapshot(pipes, id, topic, wanted);
         }
         Ok(change)
     }
 
     /// Publishing takes the same lock, so live messages follow a snapshot with no gap.
-    fn send_snapshot(&mut self, pipes: &mut Pipes, id: PeerId, prefix: &[u8], wanted: Wanted) {
+    fn send_snapshot(
+        &mut self,
+        pipes: &mut Pipes,
+        id: PeerId,
+        prefix: &[u8],
+        wanted: Option<Wanted>,
+    ) {
         if self.departing.contains(&id) {
             return;
         }
-        if wanted != Wanted::Nothing {
+        if let Some(wanted) = wanted {
             let messages = self.last_values.starting_with(prefix, |topic| {
                 self.effort += 1;
                 let mut matches = self.in_force.matches_of(id, topic);
@@ -61,8 +65,10 @@ impl Publisher {
                     Wanted::MatchedAtMost(most) => {
                         matches.nth(most).map_or(Choice::Take, Choice::skip_all_of)
                     }
-                    _ if matches.next().is_some() => Choice::Take,
-                    _ => Choice::SkipTo(self.in_force.topic_after(id, topic).map(Vec::from)),
+                    Wanted::Subscribed if matches.next().is_some() => Choice::Take,
+                    Wanted::Subscribed => {
+                        Choice::SkipTo(self.in_force.topic_after(id, topic).map(Vec::from))
+                    }
                 }
             });
             pipes.enqueue_last_values(id, &messages);
@@ -105,7 +111,7 @@ impl Publisher {
         self.effort += 1;
         if let Some(FeedCommand::Refresh(prefix)) = message.command() {
             let wanted = if self.invert { Wanted::MatchedAtMost(0) } else { Wanted::Subscribed };
-            self.send_snapshot(pipes, id, prefix, wanted);
+            self.send_snapshot(pipes, id, prefix, Some(wanted));
             return Ok(());
         }
         let is_news = self.handle(pipes, id, &message);
