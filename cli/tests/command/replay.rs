@@ -169,11 +169,17 @@ fn a_slow_subscriber_misses_nothing_unless_drops_are_allowed() {
 
         // It takes all of its input though the subscriber reads nothing.
         let place = Place::ipc();
-        let _sub = slow_subscriber(&place).await;
-        let replay = zestmq!("replay pub -b {place} --send-hwm 1 --allow-drops --linger 0");
-        let replay = replay.fed(&lines).await;
-        replay.signal("INT");
-        replay.fails().await.said("a peer was too slow");
+        let sub = slow_subscriber(&place).await;
+        let replay = zestmq!("replay pub -b {place} --send-hwm 1 --allow-drops").fed(&lines).await;
+        let reading = async {
+            loop {
+                sub.recv().await;
+            }
+        };
+        tokio::select! {
+            ended = replay.fails() => { ended.said("a peer was too slow"); }
+            () = reading => {}
+        }
     });
 }
 
