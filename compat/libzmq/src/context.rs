@@ -13,7 +13,7 @@ use crate::constants::*;
 use crate::errno::{ETERM, Result, boundary, ensure, status};
 use crate::foreign::Handle;
 use crate::lock;
-use crate::signal::{Deadline, Signal};
+use crate::signal::{CProgram, Deadline, Host, Signal};
 use crate::threads::{IoThreads, ThreadOptions};
 
 /// What libzmq reports when it uses epoll.
@@ -29,7 +29,7 @@ pub struct Context {
 }
 
 /// What C holds. In a child made by `fork` it leads to a new context with the same options.
-type ContextHandle = PerProcess<Arc<Context>>;
+pub type ContextHandle = PerProcess<Arc<Context>>;
 
 #[derive(Default)]
 struct State {
@@ -81,17 +81,23 @@ impl Context {
     ///
     /// As for [`Handle::find`]. Unlike a socket, a context may be used by many threads at once.
     pub unsafe fn share(handle: *mut c_void) -> Result<Arc<Self>> {
-        let handle = unsafe { &*ContextHandle::find(handle)? };
-        Ok(Arc::clone(
-            handle.get_or(|parent| Self::new(parent.options(), parent.is_shutting_down())),
-        ))
+        Ok(Arc::clone(Self::current(unsafe { &*ContextHandle::find(handle)? })))
+    }
+
+    pub fn new_handle(io_threads: c_int) -> Result<ContextHandle> {
+        ensure(io_threads >= 0, libc::EINVAL)?;
+        Ok(ContextHandle::new(Self::new(ContextOptions::new(io_threads), false)))
+    }
+
+    pub fn current(handle: &ContextHandle) -> &Arc<Self> {
+        handle.get_or(|parent| Self::new(parent.options(), parent.is_shutting_down()))
     }
 
     pub fn options(&self) -> ContextOptions {
         ContextOptions::clone(&self.options.load())
     }
 
-    fn set_option(&self, option: c_int, value: c_int) -> Result<()> {
+    pub fn set_option(&self, option: c_int, value: c_int) -> Result<()> {
         let (_turn, mut options) = (lock(&self.state), self.options());
         options.set(option, value).map(|()| self.options.store(options.into()))
     }
@@ -141,7 +147,7 @@ impl Context {
         state.signals.iter().for_each(|(_, signal)| signal.raise());
     }
 
-    fn terminate(&self) -> Result<()> {
+    pub fn terminate(&self, host: &mut impl Host) -> Result<()> {
         self.shut_down();
         let Some(emptied) = lock(&self.state).emptied.clone() else { return Ok(()) };
         loop {
@@ -151,7 +157,7 @@ impl Context {
                 drop(threads);
                 return Ok(());
             }
-            Deadline::sleep(&mut Deadline::Never, &mut [emptied.pollfd()])?;
+            host.sleep(&mut Deadline::Never, &mut [emptied.pollfd()])?;
         }
     }
 }
@@ -197,7 +203,7 @@ impl ContextOptions {
         Ok(())
     }
 
-    fn get(&self, option: c_int) -> Result<c_int> {
+    pub fn get(&self, option: c_int) -> Result<c_int> {
         Ok(match option {
             ZMQ_IO_THREADS => self.io_threads,
             ZMQ_MAX_SOCKETS => self.max_sockets,
@@ -222,10 +228,7 @@ pub extern "C" fn zmq_ctx_new() -> *mut c_void {
 /// Makes a context with so many I/O threads.
 #[unsafe(no_mangle)]
 pub extern "C" fn zmq_init(io_threads: c_int) -> *mut c_void {
-    boundary(|| {
-        ensure(io_threads >= 0, libc::EINVAL)?;
-        Ok(ContextHandle::new(Context::new(ContextOptions::new(io_threads), false)).into_handle())
-    })
+    boundary(|| Context::new_handle(io_threads).map(Handle::into_handle))
 }
 
 /// Sets an option of the context.
@@ -250,7 +253,7 @@ pub unsafe extern "C" fn zmq_ctx_shutdown(context: *mut c_void) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zmq_ctx_term(context: *mut c_void) -> c_int {
     status(|| unsafe {
-        Context::share(context)?.terminate()?;
+        Context::share(context)?.terminate(&mut CProgram)?;
         let handle = ContextHandle::take(context)?;
         if handle.is_inherited() {
             mem::forget(handle);

@@ -14,6 +14,8 @@
 mod context;
 mod errno;
 mod foreign;
+#[doc(hidden)]
+pub mod hosted;
 mod kernel;
 mod keys;
 mod message;

@@ -5,9 +5,8 @@ use std::{ptr, slice};
 
 use crate::constants::*;
 use crate::errno::{Result, boundary, ensure};
-use crate::foreign::Handle;
-use crate::signal::Deadline;
-use crate::socket::Socket;
+use crate::signal::{CProgram, Deadline, Host};
+use crate::socket::{Access, Lent, Socket};
 
 /// Each of our events beside the system's.
 const EVENTS: [(c_int, c_short); 3] =
@@ -44,29 +43,36 @@ pub unsafe extern "C" fn zmq_poll(
     boundary(|| unsafe {
         let count = usize::try_from(count).map_err(|_| libc::EINVAL)?;
         ensure(count == 0 || !items.is_null(), libc::EFAULT)?;
-        poll(if count == 0 { &mut [] } else { slice::from_raw_parts_mut(items, count) }, timeout)
+        let items = if count == 0 { &mut [] } else { slice::from_raw_parts_mut(items, count) };
+        poll(&mut CProgram, items, timeout, |handle| Lent::find(handle))
     })
 }
 
-unsafe fn poll(items: &mut [zmq_pollitem_t], timeout: c_long) -> Result<c_int> {
+/// `find` gives the socket that an item points to.
+pub fn poll<A: Access>(
+    host: &mut impl Host,
+    items: &mut [zmq_pollitem_t],
+    timeout: c_long,
+    find: impl Fn(*mut c_void) -> Result<A> + Copy,
+) -> Result<c_int> {
     // When a socket is ready, a list of sockets alone needs no system call and no allocation.
-    let ready = unsafe { look_at_sockets(items, false) }?;
+    let ready = look_at_sockets(items, false, find)?;
     if (ready > 0 || timeout == 0) && items.iter().all(|item| !item.socket.is_null()) {
         return Ok(ready);
     }
-    let descriptors: Result<Vec<_>> = items.iter().map(|item| unsafe { pollfd(item) }).collect();
+    let descriptors: Result<Vec<_>> = items.iter().map(|item| pollfd(item, find)).collect();
     let (mut descriptors, mut deadline) = (descriptors?, Deadline::after(timeout));
     let mut sockets_ready = ready;
     loop {
         if sockets_ready == 0 && deadline != Deadline::Passed {
-            sockets_ready = unsafe { look_at_sockets(items, true) }?;
+            sockets_ready = look_at_sockets(items, true, find)?;
         }
         if sockets_ready > 0 {
             deadline = Deadline::Passed;
         }
-        deadline.sleep(&mut descriptors)?;
+        host.sleep(&mut deadline, &mut descriptors)?;
         if sockets_ready == 0 {
-            sockets_ready = unsafe { look_at_sockets(items, false) }?;
+            sockets_ready = look_at_sockets(items, false, find)?;
         }
         let ready = sockets_ready + look_at_descriptors(items, &descriptors);
         if ready > 0 || deadline == Deadline::Passed {
@@ -75,15 +81,18 @@ unsafe fn poll(items: &mut [zmq_pollitem_t], timeout: c_long) -> Result<c_int> {
     }
 }
 
-unsafe fn look_at_sockets(items: &mut [zmq_pollitem_t], arm: bool) -> Result<c_int> {
+fn look_at_sockets<A: Access>(
+    items: &mut [zmq_pollitem_t],
+    arm: bool,
+    find: impl Fn(*mut c_void) -> Result<A>,
+) -> Result<c_int> {
     // A socket may be listed twice, so no signal is cleared once the looking has begun.
     for item in items.iter().filter(|item| !item.socket.is_null()) {
-        let socket = unsafe { Socket::borrow(item.socket) }?;
-        if arm { socket.arm(item.events) } else { socket.acknowledge() }
+        find(item.socket)?.visit(|it| if arm { it.arm(item.events) } else { it.acknowledge() })?;
     }
     let mut ready = 0;
     for item in items.iter_mut().filter(|item| !item.socket.is_null()) {
-        item.revents = unsafe { Socket::borrow(item.socket) }?.events()? & item.events;
+        item.revents = find(item.socket)?.with(Socket::events)? & item.events;
         ready += c_int::from(item.revents != 0);
     }
     Ok(ready)
@@ -105,9 +114,12 @@ fn look_at_descriptors(items: &mut [zmq_pollitem_t], descriptors: &[libc::pollfd
     ready
 }
 
-unsafe fn pollfd(item: &zmq_pollitem_t) -> Result<libc::pollfd> {
+fn pollfd<A: Access>(
+    item: &zmq_pollitem_t,
+    find: impl Fn(*mut c_void) -> Result<A>,
+) -> Result<libc::pollfd> {
     if !item.socket.is_null() {
-        return unsafe { Socket::borrow(item.socket) }.map(|socket| socket.pollfd());
+        return find(item.socket)?.visit(|socket| socket.pollfd());
     }
     let wanted = EVENTS.iter().filter(|(ours, _)| c_int::from(item.events) & ours != 0);
     Ok(libc::pollfd {

@@ -5,57 +5,49 @@ use std::ptr;
 
 use zestmq::Message;
 
-use crate::constants::ZMQ_REP;
+use crate::constants::{ZMQ_DONTWAIT, ZMQ_REP};
 use crate::errno::{EFSM, Result, ensure, status};
-use crate::foreign::Handle;
-use crate::signal::Deadline;
-use crate::socket::{IN, OUT, Socket};
+use crate::signal::{CProgram, Deadline, Host};
+use crate::socket::{Access, IN, Lent, OUT, Socket, wait_and_retry};
 
 /// How many messages go one way before the other way and the control socket get a turn.
 const BURST: usize = 1000;
 
-/// One socket may play several parts, so each is borrowed only for a call at a time.
-#[derive(Clone, Copy)]
-struct Part(*mut Socket);
-
-impl Part {
-    fn with<T>(self, call: impl FnOnce(&mut Socket) -> T) -> T {
-        // SAFETY: the proxy's caller lends it the socket, and no call here nests another.
-        call(unsafe { &mut *self.0 })
-    }
-
-    /// The next message, or `None` if there is none to be had now.
-    fn next_message(self) -> Result<Option<Message>> {
-        match self.with(Socket::try_receive_message) {
-            Err(libc::EAGAIN | libc::ENOTSUP | EFSM) => Ok(None),
-            outcome => outcome.map(Some),
-        }
-    }
-
-    fn send(self, message: &Message) -> Result<()> {
-        self.with(|socket| socket.check_turn().and_then(|()| socket.send_message(message, 0)))
+/// The next message, or `None` if there is none to be had now.
+#[inline(always)]
+fn next_message(from: impl Access) -> Result<Option<Message>> {
+    match from.with(Socket::try_receive_message) {
+        Err(libc::EAGAIN | libc::ENOTSUP | EFSM) => Ok(None),
+        outcome => outcome.map(Some),
     }
 }
 
-struct Proxy {
+pub struct Proxy<'a, A, H> {
+    host: &'a mut H,
     /// The frontend and the backend.
-    ends: [Part; 2],
-    capture: Option<Part>,
-    control: Option<Part>,
+    ends: [A; 2],
+    capture: Option<A>,
+    control: Option<A>,
     /// The messages and bytes that came in at each end.
     traffic: [[u64; 2]; 2],
     is_paused: bool,
     is_terminated: bool,
 }
 
-impl Proxy {
-    fn run(&mut self) -> Result<()> {
+impl<'a, A: Access, H: Host> Proxy<'a, A, H> {
+    pub fn new(host: &'a mut H, ends: [A; 2], capture: Option<A>, control: Option<A>) -> Self {
+        let traffic = [[0; 2]; 2];
+        Self { host, ends, capture, control, traffic, is_paused: false, is_terminated: false }
+    }
+
+    pub fn run(&mut self) -> Result<()> {
         let parts: Vec<_> = self.ends.into_iter().chain(self.control).collect();
-        let mut descriptors: Vec<_> =
-            parts.iter().map(|part| part.with(|socket| socket.pollfd())).collect();
+        let descriptors = parts.iter().map(|part| part.visit(|socket| socket.pollfd()));
+        let mut descriptors = descriptors.collect::<Result<Vec<_>>>()?;
         let mut is_armed = false;
         loop {
             parts.iter().try_for_each(|part| part.with(Socket::check_alive))?;
+            self.host.check_interrupt()?;
             let mut moved = self.obey()?;
             if self.is_terminated {
                 return Ok(());
@@ -65,11 +57,11 @@ impl Proxy {
             }
             // It sleeps only after a round that began armed and moved nothing.
             if !moved && is_armed {
-                Deadline::sleep(&mut Deadline::Never, &mut descriptors)?;
+                self.host.sleep(&mut Deadline::Never, &mut descriptors)?;
             }
             is_armed = !moved && !is_armed;
             if is_armed {
-                parts.iter().for_each(|part| part.with(|socket| socket.arm(IN | OUT)));
+                parts.iter().try_for_each(|part| part.visit(|socket| socket.arm(IN | OUT)))?;
             }
         }
     }
@@ -78,25 +70,35 @@ impl Proxy {
     fn forward(&mut self, source: usize) -> Result<bool> {
         let (from, to) = (self.ends[source], self.ends[1 - source]);
         for count in 0..BURST {
-            let Some(mut message) = from.next_message()? else { return Ok(count > 0) };
+            let Some(mut message) = next_message(from)? else { return Ok(count > 0) };
             match to.with(|socket| socket.try_forward(&mut message)) {
                 Err(libc::EAGAIN | libc::ENOTSUP | EFSM) => {
-                    from.with(|socket| socket.put_back(message));
+                    from.visit(|socket| socket.put_back(message))?;
                     return Ok(count > 0);
                 }
                 outcome => outcome?,
             }
             let [messages, bytes] = &mut self.traffic[source];
             (*messages, *bytes) = (*messages + 1, *bytes + message.byte_len() as u64);
-            self.capture.map_or(Ok(()), |capture| capture.send(&message))?;
+            self.capture.map_or(Ok(()), |capture| self.send(capture, &message))?;
         }
         Ok(true)
+    }
+
+    fn send(&mut self, to: A, message: &Message) -> Result<()> {
+        let attempt = |socket: &mut Socket| {
+            socket.check_turn().and_then(|()| socket.send_message(message, ZMQ_DONTWAIT))
+        };
+        match to.with(attempt) {
+            Err(libc::EAGAIN) => wait_and_retry(to, self.host, OUT, 0, attempt),
+            outcome => outcome,
+        }
     }
 
     /// Returns whether there was a command.
     fn obey(&mut self) -> Result<bool> {
         let Some(control) = self.control else { return Ok(false) };
-        let Some(command) = control.next_message()? else { return Ok(false) };
+        let Some(command) = next_message(control)? else { return Ok(false) };
         match &command[0] {
             b"PAUSE" => self.is_paused = true,
             b"RESUME" => self.is_paused = false,
@@ -105,12 +107,12 @@ impl Proxy {
                 // Received and sent by the frontend, then the same for the backend.
                 let [front, back] = self.traffic;
                 let numbers = [front, back, back, front].into_iter().flatten();
-                return control.send(&numbers.map(u64::to_ne_bytes).collect()).map(|()| true);
+                return self.send(control, &numbers.map(u64::to_ne_bytes).collect()).map(|()| true);
             }
             _ => {}
         }
-        if control.with(|socket| socket.socket_type()) == ZMQ_REP {
-            control.send(&"".into())?;
+        if control.visit(|socket| socket.socket_type())? == ZMQ_REP {
+            self.send(control, &"".into())?;
         }
         Ok(true)
     }
@@ -126,19 +128,11 @@ pub unsafe extern "C" fn zmq_proxy_steerable(
 ) -> c_int {
     status(|| {
         ensure(!frontend.is_null() && !backend.is_null(), libc::EFAULT)?;
-        let part = |socket| unsafe { Socket::find(socket) }.map(Part);
+        let part = |socket| unsafe { Lent::find(socket) };
         let optional = |socket: *mut c_void| (!socket.is_null()).then(|| part(socket)).transpose();
         let (ends, capture, control) =
             ([part(frontend)?, part(backend)?], optional(capture)?, optional(control)?);
-        Proxy {
-            ends,
-            capture,
-            control,
-            traffic: [[0; 2]; 2],
-            is_paused: false,
-            is_terminated: false,
-        }
-        .run()
+        Proxy::new(&mut CProgram, ends, capture, control).run()
     })
 }
 

@@ -65,11 +65,34 @@ impl Wake for Signal {
     }
 }
 
+/// The program in which a call waits.
+pub trait Host {
+    /// As [`Deadline::sleep`], though it may return early. An error ends the call.
+    fn sleep(&mut self, deadline: &mut Deadline, descriptors: &mut [libc::pollfd]) -> Result<()>;
+
+    /// Lets the program end a call that is too busy to sleep.
+    fn check_interrupt(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Any signal ends its calls with `EINTR`.
+pub struct CProgram;
+
+impl Host for CProgram {
+    fn sleep(&mut self, deadline: &mut Deadline, descriptors: &mut [libc::pollfd]) -> Result<()> {
+        deadline.sleep(descriptors)
+    }
+}
+
 /// How long a call may still wait. It reads the clock only for a finite, nonzero wait.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Deadline {
+    /// It may look, but not wait.
     Passed,
+    /// Until then.
     At(Instant),
+    /// For as long as it takes.
     Never,
 }
 

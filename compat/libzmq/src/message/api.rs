@@ -3,9 +3,7 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 pub use super::loan::zmq_free_fn;
-use super::loan::{LentBuffer, Loan};
-use super::{Body, Frame};
-use crate::constants::{ZMQ_MORE, ZMQ_SHARED, ZMQ_SRCFD};
+use super::{Body, Frame, LentBuffer};
 use crate::errno::{Result, boundary, ensure, status};
 use crate::foreign;
 
@@ -59,9 +57,7 @@ pub unsafe extern "C" fn zmq_msg_init_data(
         initialise(message, || {
             let bytes = foreign::bytes(data, size)?;
             Ok(match release {
-                Some(_) => {
-                    Frame::new(Body::Lent(Loan::new(LentBuffer { data, len: size, release, hint })))
-                }
+                Some(_) => Frame::lent(LentBuffer { data, len: size, release, hint }),
                 None => Frame::constant(bytes),
             })
         })
@@ -128,15 +124,7 @@ pub unsafe extern "C" fn zmq_msg_more(message: *const zmq_msg_t) -> c_int {
 /// Reads `ZMQ_MORE`, `ZMQ_SRCFD` or `ZMQ_SHARED`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zmq_msg_get(message: *const zmq_msg_t, property: c_int) -> c_int {
-    boundary(|| {
-        let frame = unsafe { Frame::view(message) }?;
-        match property {
-            ZMQ_MORE => Ok(frame.more.into()),
-            ZMQ_SRCFD => frame.descriptor().ok_or(libc::EINVAL),
-            ZMQ_SHARED => Ok(frame.was_shared.into()),
-            _ => Err(libc::EINVAL),
-        }
-    })
+    boundary(|| unsafe { Frame::view(message) }?.number(property))
 }
 
 /// Fails with `EINVAL`: libzmq has no property that can be set.

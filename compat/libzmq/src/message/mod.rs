@@ -14,6 +14,7 @@ use zestmq::raw::Sender;
 use crate::errno::{Result, ensure};
 use api::zmq_msg_t;
 use block::Block;
+pub use loan::LentBuffer;
 use loan::Loan;
 pub use properties::address_text;
 
@@ -81,13 +82,17 @@ impl Frame {
     }
 
     #[inline]
-    fn empty() -> Self {
+    pub fn empty() -> Self {
         Self::new(Body::EMPTY)
     }
 
     #[inline]
     pub fn loan(&self) -> Option<&Loan> {
         if let Body::Lent(loan) = &self.body { Some(loan) } else { None }
+    }
+
+    pub fn lent(buffer: LentBuffer) -> Self {
+        Self::new(Body::Lent(Loan::new(buffer)))
     }
 
     pub fn constant(bytes: &'static [u8]) -> Self {

@@ -7,6 +7,8 @@ use zestmq::Address;
 use zestmq::raw::Sender;
 
 use super::Frame;
+use crate::constants::{ZMQ_MORE, ZMQ_SHARED, ZMQ_SRCFD};
+use crate::errno::Result;
 
 /// A peer's address as libzmq spells it, for `Peer-Address` and ZAP. Handlers compare it as text.
 pub fn address_text(address: &Address, maps_ipv4: bool) -> String {
@@ -42,13 +44,22 @@ impl Properties {
 
 impl Frame {
     /// The text lives as long as the connection or any of its frames. Inproc frames have none.
-    pub(super) fn property(&self, name: &str) -> Option<&CStr> {
+    pub fn property(&self, name: &str) -> Option<&CStr> {
         let sender = self.sender.as_ref().filter(|sender| *sender.address() != Address::Inproc)?;
         let Properties(all) = sender.memo(|| Properties::of(sender, self.maps_ipv4))?;
         all.iter().find(|(other, _)| other == name).map(|(_, value)| &**value)
     }
 
-    pub(super) fn descriptor(&self) -> Option<c_int> {
+    pub fn number(&self, property: c_int) -> Result<c_int> {
+        match property {
+            ZMQ_MORE => Ok(self.more.into()),
+            ZMQ_SRCFD => self.descriptor().ok_or(libc::EINVAL),
+            ZMQ_SHARED => Ok(self.was_shared.into()),
+            _ => Err(libc::EINVAL),
+        }
+    }
+
+    fn descriptor(&self) -> Option<c_int> {
         self.sender.as_ref()?.descriptor()?.try_into().ok()
     }
 }

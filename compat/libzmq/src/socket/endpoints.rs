@@ -28,7 +28,7 @@ impl Socket {
         Ok(is_inproc)
     }
 
-    pub(super) fn bind(&mut self, endpoint: &str) -> Result<()> {
+    pub fn bind(&mut self, endpoint: &str) -> Result<()> {
         let is_inproc = self.prepare(endpoint)?;
         let bound = match self.options[ZMQ_USE_FD] {
             descriptor @ 0.. if !is_inproc => self.adopt(endpoint, descriptor),
@@ -58,7 +58,7 @@ impl Socket {
         Ok(bound)
     }
 
-    pub(super) fn connect(&mut self, endpoint: &str) -> Result<()> {
+    pub fn connect(&mut self, endpoint: &str) -> Result<()> {
         let is_inproc = self.prepare(endpoint)?;
         // Going round a proxy that the program asked for would be worse than failing.
         ensure(self.options.socks_proxy.is_empty() || !endpoint.starts_with("tcp:"), libc::EINVAL)?;
@@ -77,7 +77,7 @@ impl Socket {
     }
 
     /// `zmq_unbind` and `zmq_disconnect` are one operation in libzmq, and programs mix them up.
-    pub(super) fn detach(&mut self, endpoint: &str) -> Result<()> {
+    pub fn detach(&mut self, endpoint: &str) -> Result<()> {
         self.check_alive()?;
         parse(endpoint)?;
         self.adopted.retain(|(bound, _)| bound != endpoint);
@@ -87,7 +87,7 @@ impl Socket {
             .map_err(|_| libc::ENOENT)
     }
 
-    pub(super) fn set_monitor(&mut self, endpoint: Option<&str>, events: c_int) -> Result<()> {
+    pub fn set_monitor(&mut self, endpoint: Option<&str>, events: c_int) -> Result<()> {
         ensure(!self.saw_shutdown && !self.membership.context.is_inherited(), ETERM)?;
         ensure((0..=ZMQ_EVENT_ALL).contains(&events), libc::EINVAL)?;
         let Some(endpoint) = endpoint else {

@@ -1,5 +1,6 @@
 //! A socket as C sees it: options by number, and one frame at a time.
 
+mod access;
 pub mod api;
 mod endpoints;
 mod receiving;
@@ -24,8 +25,9 @@ use crate::foreign::Handle;
 use crate::monitor::Monitor;
 use crate::options::{Options, Reading};
 use crate::signal::Signal;
-use receiving::Incoming;
-pub use waiting::{IN, OUT};
+pub use access::{Access, Lent};
+pub use receiving::Incoming;
+pub use waiting::{IN, OUT, wait_and_retry};
 
 pub struct Socket {
     engine: raw::Socket,
@@ -62,7 +64,7 @@ impl Handle for Socket {
 }
 
 impl Socket {
-    fn new(context: &Arc<Context>, socket_type: c_int) -> Result<Self> {
+    pub fn new(context: &Arc<Context>, socket_type: c_int) -> Result<Self> {
         ensure((ZMQ_PAIR..=ZMQ_STREAM).contains(&socket_type), libc::EINVAL)?;
         let signal = Signal::new()?;
         let membership = context.join(&signal)?;
@@ -101,7 +103,7 @@ impl Socket {
         ensure(!self.membership.context.is_inherited(), ETERM)
     }
 
-    fn set_option(&mut self, option: c_int, value: Option<&[u8]>) -> Result<()> {
+    pub fn set_option(&mut self, option: c_int, value: Option<&[u8]>) -> Result<()> {
         ensure(!self.saw_shutdown, ETERM)?;
         let topic = value.unwrap_or_default();
         match option {
@@ -137,7 +139,7 @@ impl Socket {
         Ok(())
     }
 
-    fn option(&mut self, option: c_int) -> Result<Reading<'_>> {
+    pub fn option(&mut self, option: c_int) -> Result<Reading<'_>> {
         ensure(!self.saw_shutdown, ETERM)?;
         Ok(match option {
             ZMQ_RCVMORE => Reading::State(self.is_mid_message().into()),
@@ -156,8 +158,12 @@ impl Socket {
         })
     }
 
+    pub fn stats(&self) -> Result<zestmq::Stats> {
+        ensure(!self.membership.context.is_inherited(), ETERM).map(|()| self.engine.stats())
+    }
+
     /// Returns at once, and leaves the lingering to the context's threads.
-    fn close(self) {
+    pub fn close(self) {
         if self.membership.context.is_inherited() {
             return std::mem::forget(self);
         }

@@ -11,13 +11,16 @@ use crate::errno::{EFSM, Result};
 use crate::message::Frame;
 
 /// A message that has left the engine, and of which the program has yet to read some or all.
+#[derive(Clone)]
 pub struct Incoming {
     message: Message,
     read: usize,
+    /// The one that had its place when it was [rewound](Socket::rewind).
+    next: Option<Box<Incoming>>,
 }
 
 impl Socket {
-    pub(super) fn is_mid_message(&self) -> bool {
+    pub fn is_mid_message(&self) -> bool {
         self.incoming.as_ref().is_some_and(|incoming| incoming.read > 0)
     }
 
@@ -58,7 +61,7 @@ impl Socket {
             let value = read(&mut incoming.message, incoming.read, more)?;
             incoming.read += 1;
             if !more {
-                self.incoming = None;
+                self.incoming = incoming.next.take().map(|next| *next);
             }
             return Ok(value);
         }
@@ -69,13 +72,13 @@ impl Socket {
         let more = message.len() > 1;
         let outcome = read(&mut message, 0, more);
         if more || outcome.is_err() {
-            self.incoming = Some(Incoming { message, read: outcome.is_ok().into() });
+            self.incoming = Some(Incoming { message, read: outcome.is_ok().into(), next: None });
         }
         outcome
     }
 
     #[inline(always)]
-    pub(super) fn receive_with<T>(
+    pub fn receive_with<T>(
         &mut self,
         flags: c_int,
         read: impl FnOnce(&[u8]) -> Result<T>,
@@ -84,7 +87,7 @@ impl Socket {
     }
 
     #[inline(always)]
-    pub(super) fn receive_into(&mut self, frame: &mut Frame, flags: c_int) -> Result<()> {
+    pub fn receive_into(&mut self, frame: &mut Frame, flags: c_int) -> Result<()> {
         let maps_ipv4 = self.options.is_on(ZMQ_IPV6);
         self.next_frame(
             flags,
@@ -105,15 +108,39 @@ impl Socket {
 
     /// The next message, or what is left of the present one. Never waits.
     pub fn try_receive_message(&mut self) -> Result<Message> {
-        let Some(Incoming { mut message, read }) = self.incoming.take() else {
+        let Some(Incoming { mut message, read, next }) = self.incoming.take() else {
             return self.fetch();
         };
+        self.incoming = next.map(|next| *next);
         (0..read).for_each(|_| drop(message.pop_front()));
         Ok(message)
     }
 
     /// Makes `message` the next to be received.
     pub fn put_back(&mut self, message: Message) {
-        self.incoming = Some(Incoming { message, read: 0 });
+        let next = self.incoming.take().map(Box::new);
+        self.incoming = Some(Incoming { message, read: 0, next });
+    }
+
+    /// A copy of what the next receive will read from. Never waits.
+    pub fn bookmark(&mut self) -> Result<Incoming> {
+        self.check_alive()?;
+        let incoming = match self.incoming.take() {
+            Some(incoming) => incoming,
+            None => Incoming { message: self.fetch()?, read: 0, next: None },
+        };
+        let bookmark = Incoming { message: incoming.message.clone(), next: None, ..incoming };
+        self.incoming = Some(incoming);
+        Ok(bookmark)
+    }
+
+    /// Undoes the receive that followed [`bookmark`](Self::bookmark).
+    pub fn rewind(&mut self, mut bookmark: Incoming) {
+        bookmark.next = match self.incoming.take() {
+            // The rest of the same message.
+            Some(rest) if rest.read > 0 => rest.next,
+            other => other.map(Box::new),
+        };
+        self.incoming = Some(bookmark);
     }
 }

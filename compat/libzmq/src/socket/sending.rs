@@ -29,7 +29,7 @@ impl Socket {
     }
 
     #[inline(always)]
-    pub(super) fn send(&mut self, frame: impl Outgoing, flags: c_int) -> Result<()> {
+    pub fn send(&mut self, frame: impl Outgoing, flags: c_int) -> Result<()> {
         self.check_alive()?;
         self.check_turn()?;
         let is_whole = flags & ZMQ_SNDMORE == 0 && self.staged.is_none();

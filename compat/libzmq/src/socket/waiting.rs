@@ -4,11 +4,12 @@
 //! again, for both directions.
 
 use std::ffi::{c_int, c_short};
+use std::sync::Arc;
 
-use super::Socket;
+use super::{Access, Lent, Socket};
 use crate::constants::*;
 use crate::errno::{Result, ensure};
-use crate::signal::Deadline;
+use crate::signal::{CProgram, Deadline, Host, Signal};
 
 pub const IN: c_short = ZMQ_POLLIN as c_short;
 pub const OUT: c_short = ZMQ_POLLOUT as c_short;
@@ -53,34 +54,53 @@ impl Socket {
         self.pollfd().fd
     }
 
-    /// After a first `EAGAIN`, repeats `attempt` for as long as it gives that, and the flags and
-    /// the direction's timeout allow.
+    pub fn signal(&self) -> Arc<Signal> {
+        Arc::clone(&self.signal)
+    }
+
     #[inline(never)]
     pub(super) fn wait_and_retry<T>(
         &mut self,
         direction: c_short,
         flags: c_int,
-        mut attempt: impl FnMut(&mut Self) -> Result<T>,
+        attempt: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let timeout = self.options[if direction == IN { ZMQ_RCVTIMEO } else { ZMQ_SNDTIMEO }];
-        let mut deadline = Deadline::after(if flags & ZMQ_DONTWAIT == 0 { timeout } else { 0 });
-        ensure(deadline != Deadline::Passed || self.is_exposed, libc::EAGAIN)?;
-        let mut is_armed = false;
-        loop {
-            // The attempt after a sleep comes before clearing, which keeps a system call out of
-            // the time between a message's arrival and its return.
+        wait_and_retry(Lent::from(self), &mut CProgram, direction, flags, attempt)
+    }
+}
+
+/// After a first `EAGAIN`, repeats `attempt` for as long as it gives that, and the flags and the
+/// direction's timeout allow.
+pub fn wait_and_retry<T>(
+    socket: impl Access,
+    host: &mut impl Host,
+    direction: c_short,
+    flags: c_int,
+    mut attempt: impl FnMut(&mut Socket) -> Result<T>,
+) -> Result<T> {
+    let (mut deadline, descriptor) = socket.with(|socket| {
+        let timeout = socket.options[if direction == IN { ZMQ_RCVTIMEO } else { ZMQ_SNDTIMEO }];
+        let deadline = Deadline::after(if flags & ZMQ_DONTWAIT == 0 { timeout } else { 0 });
+        ensure(deadline != Deadline::Passed || socket.is_exposed, libc::EAGAIN)?;
+        Ok((deadline, socket.pollfd()))
+    })?;
+    let mut is_armed = false;
+    loop {
+        // The attempt after a sleep comes before clearing, which keeps a system call out of
+        // the time between a message's arrival and its return.
+        if is_armed {
+            ensure(deadline != Deadline::Passed, libc::EAGAIN)?;
+            host.sleep(&mut deadline, &mut [descriptor])?;
+        }
+        is_armed = !is_armed;
+        let outcome = socket.with(|socket| {
             if is_armed {
-                ensure(deadline != Deadline::Passed, libc::EAGAIN)?;
-                deadline.sleep(&mut [self.pollfd()])?;
-            } else {
-                self.arm(direction);
+                socket.arm(direction);
             }
-            is_armed = !is_armed;
-            self.check_alive()?;
-            match attempt(self) {
-                Err(libc::EAGAIN) => {}
-                outcome => return outcome,
-            }
+            socket.check_alive().and_then(|()| attempt(socket))
+        });
+        if !matches!(outcome, Err(libc::EAGAIN)) {
+            return outcome;
         }
     }
 }

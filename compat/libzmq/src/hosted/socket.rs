@@ -1,0 +1,229 @@
+//! A socket that is locked for each step of a call, so that another thread may close it at any time.
+
+use std::ffi::{c_int, c_long, c_short, c_void};
+use std::os::fd::RawFd;
+use std::ptr;
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError, Weak};
+
+use zestmq::Stats;
+use zestmq::raw::Process;
+
+use super::Frame;
+use crate::constants::ZMQ_DONTWAIT;
+use crate::errno::{ETERM, Result};
+use crate::message::Outgoing;
+use crate::proxy::Proxy;
+use crate::signal::{Deadline, Host, Signal};
+use crate::socket::{self, Access, IN, Incoming, OUT, wait_and_retry};
+use crate::{lock, zmq_pollitem_t};
+
+/// After [`close`](Self::close) every call fails with `ENOTSOCK`, even one that was waiting.
+pub struct Socket {
+    open: Mutex<Option<socket::Socket>>,
+    signal: Weak<Signal>,
+    maker: Process,
+}
+
+/// What undoes a receive.
+pub struct Bookmark(Incoming);
+
+impl Access for &Socket {
+    #[inline(always)]
+    fn with<T>(self, step: impl FnOnce(&mut socket::Socket) -> Result<T>) -> Result<T> {
+        step(self.lock()?.as_mut().ok_or(libc::ENOTSOCK)?)
+    }
+}
+
+impl Socket {
+    pub(super) fn new(socket: socket::Socket) -> Self {
+        let signal = Arc::downgrade(&socket.signal());
+        Self { open: Mutex::new(Some(socket)), signal, maker: Process::default() }
+    }
+
+    #[inline(always)]
+    fn lock(&self) -> Result<MutexGuard<'_, Option<socket::Socket>>> {
+        match self.open.try_lock() {
+            Ok(guard) => Ok(guard),
+            // The thread that held it at the `fork` is not in this process.
+            Err(TryLockError::WouldBlock) if self.is_inherited() => Err(ETERM),
+            Err(_) => Ok(lock(&self.open)),
+        }
+    }
+
+    pub fn is_inherited(&self) -> bool {
+        !self.maker.is_current()
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.lock().is_ok_and(|open| open.is_none())
+    }
+
+    pub fn close(&self) {
+        if let Some(socket) = self.lock().ok().and_then(|mut open| open.take()) {
+            socket.signal().raise();
+            socket.close();
+        }
+    }
+
+    /// Shows `read` what a buffer of `room` bytes would get.
+    pub fn option(&self, option: c_int, room: usize, read: impl FnOnce(&[u8])) -> Result<()> {
+        self.with(|socket| {
+            socket.option(option)?.render(room, |bytes| {
+                read(bytes);
+                Ok(())
+            })
+        })
+    }
+
+    pub fn set_option(&self, option: c_int, value: &[u8]) -> Result<()> {
+        self.with(|socket| socket.set_option(option, Some(value)))
+    }
+
+    pub fn bind(&self, endpoint: &str) -> Result<()> {
+        self.with(|socket| socket.bind(endpoint))
+    }
+
+    pub fn connect(&self, endpoint: &str) -> Result<()> {
+        self.with(|socket| socket.connect(endpoint))
+    }
+
+    /// Undoes a bind or a connect.
+    pub fn detach(&self, endpoint: &str) -> Result<()> {
+        self.with(|socket| socket.detach(endpoint))
+    }
+
+    pub fn monitor(&self, endpoint: Option<&str>, events: c_int) -> Result<()> {
+        self.with(|socket| socket.set_monitor(endpoint, events))
+    }
+
+    /// Unlike `ZMQ_EVENTS`, it leaves the descriptor as it is.
+    pub fn events(&self) -> Result<c_short> {
+        self.with(socket::Socket::events)
+    }
+
+    pub fn stats(&self) -> Result<Stats> {
+        self.with(|socket| socket.stats())
+    }
+
+    #[inline(always)]
+    pub fn send(&self, host: &mut impl Host, bytes: &[u8], flags: c_int) -> Result<()> {
+        self.send_outgoing(host, bytes, flags)
+    }
+
+    pub fn send_frame(&self, host: &mut impl Host, frame: &Frame, flags: c_int) -> Result<()> {
+        self.send_outgoing(host, frame.get(), flags)
+    }
+
+    #[inline(always)]
+    fn send_outgoing(
+        &self,
+        host: &mut impl Host,
+        frame: impl Outgoing,
+        flags: c_int,
+    ) -> Result<()> {
+        self.retry(host, OUT, flags, |socket| socket.send(frame, flags | ZMQ_DONTWAIT))
+    }
+
+    /// Shows `read` the next frame, under the lock. Also returns whether more follow.
+    #[inline(always)]
+    pub fn receive_with<T>(
+        &self,
+        host: &mut impl Host,
+        flags: c_int,
+        mut read: impl FnMut(&[u8]) -> Result<T>,
+    ) -> Result<(T, bool)> {
+        self.retry(host, IN, flags, |socket| {
+            Ok((socket.receive_with(ZMQ_DONTWAIT, &mut read)?, socket.is_mid_message()))
+        })
+    }
+
+    pub fn receive_frame(&self, host: &mut impl Host, flags: c_int) -> Result<Frame> {
+        let mut frame = Frame::default();
+        self.retry(host, IN, flags, |socket| socket.receive_into(frame.get_mut(), ZMQ_DONTWAIT))?;
+        Ok(frame)
+    }
+
+    /// Marks the place of the next receive, or fails as that would without waiting.
+    pub fn bookmark(&self) -> Result<Bookmark> {
+        self.with(socket::Socket::bookmark).map(Bookmark)
+    }
+
+    pub fn rewind(&self, bookmark: &Bookmark) -> Result<()> {
+        self.visit(|socket| {
+            socket.rewind(bookmark.0.clone());
+            socket.signal().raise();
+        })
+    }
+
+    #[inline(always)]
+    fn retry<T>(
+        &self,
+        host: &mut impl Host,
+        direction: c_short,
+        flags: c_int,
+        mut attempt: impl FnMut(&mut socket::Socket) -> Result<T>,
+    ) -> Result<T> {
+        match self.with(&mut attempt) {
+            Err(libc::EAGAIN) if flags & ZMQ_DONTWAIT == 0 => {
+                wait_and_retry(self, &mut Guarded(host, [self].into_iter()), direction, 0, attempt)
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+/// Keeps the descriptors of some sockets open during each sleep, whoever closes the sockets.
+struct Guarded<'a, H, I>(&'a mut H, I);
+
+impl<'a, H: Host, I: Iterator<Item = &'a Socket> + Clone> Host for Guarded<'_, H, I> {
+    fn sleep(&mut self, deadline: &mut Deadline, descriptors: &mut [libc::pollfd]) -> Result<()> {
+        let signals: Option<Vec<_>> = self.1.clone().map(|it| it.signal.upgrade()).collect();
+        let _open = signals.ok_or(libc::ENOTSOCK)?;
+        self.0.sleep(deadline, descriptors)
+    }
+
+    fn check_interrupt(&mut self) -> Result<()> {
+        self.0.check_interrupt()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Polled<'a> {
+    Socket(&'a Socket),
+    Descriptor(RawFd),
+}
+
+/// Waits for the given events of any item, and returns those of each that happened.
+pub fn poll(
+    host: &mut impl Host,
+    items: &[(Polled<'_>, c_short)],
+    timeout: c_long,
+) -> Result<Vec<c_short>> {
+    let to_c = |&(polled, events): &(Polled<'_>, c_short)| {
+        let item = zmq_pollitem_t { events, ..Default::default() };
+        match polled {
+            Polled::Socket(it) => zmq_pollitem_t { socket: ptr::from_ref(it) as _, ..item },
+            Polled::Descriptor(fd) => zmq_pollitem_t { fd, ..item },
+        }
+    };
+    let mut in_c: Vec<_> = items.iter().map(to_c).collect();
+    let sockets = items.iter().filter_map(|item| match item.0 {
+        Polled::Socket(socket) => Some(socket),
+        Polled::Descriptor(_) => None,
+    });
+    // SAFETY: every pointer was made above from a reference that outlives the call.
+    let find = |socket: *mut c_void| Ok(unsafe { &*socket.cast::<Socket>() });
+    crate::poll::poll(&mut Guarded(host, sockets), &mut in_c, timeout, find)?;
+    Ok(in_c.into_iter().map(|item| item.revents).collect())
+}
+
+/// Forwards between the `ends` until `control` says `TERMINATE`, or until an error.
+pub fn proxy(
+    host: &mut impl Host,
+    ends: [&Socket; 2],
+    capture: Option<&Socket>,
+    control: Option<&Socket>,
+) -> Result<()> {
+    let mut host = Guarded(host, ends.into_iter().chain(capture).chain(control));
+    Proxy::new(&mut host, ends, capture, control).run()
+}

@@ -1,0 +1,66 @@
+//! The native base of `zmq.Context`.
+
+use std::ffi::c_int;
+use std::sync::{Arc, OnceLock};
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use zestmq_libzmq::hosted::{self, Process};
+
+use crate::failure::Result;
+use crate::interpreter::Interpreter;
+use crate::shadows::{self, Shadows};
+
+static OPEN: Shadows<hosted::Context> = Shadows::new();
+
+#[pyclass(subclass, frozen, module = "zestmq._native")]
+#[derive(Default)]
+pub struct Context {
+    shared: OnceLock<Arc<hosted::Context>>,
+    maker: Process,
+}
+
+impl Context {
+    pub fn shared(&self) -> hosted::Result<&Arc<hosted::Context>> {
+        self.shared.get().ok_or(libc::EFAULT)
+    }
+}
+
+#[pymethods]
+impl Context {
+    #[new]
+    #[pyo3(signature = (*_args, **_kwargs))]
+    fn new(_args: &Bound<'_, PyTuple>, _kwargs: Option<&Bound<'_, PyDict>>) -> Self {
+        Self::default()
+    }
+
+    fn _open(&self, py: Python<'_>, io_threads: c_int) -> Result<()> {
+        let context = OPEN.add(py, hosted::Context::new(io_threads)?);
+        Ok(self.shared.set(context).map_err(|_| libc::EINVAL)?)
+    }
+
+    fn _join(&self, py: Python<'_>, address: usize) -> Result<()> {
+        let context = OPEN.find(py, address).ok_or(libc::EFAULT)?;
+        Ok(self.shared.set(context).map_err(|_| libc::EINVAL)?)
+    }
+
+    fn _address(&self) -> usize {
+        self.shared.get().map_or(0, shadows::address)
+    }
+
+    fn _option(&self, option: c_int) -> Result<c_int> {
+        Ok(self.shared()?.option(option)?)
+    }
+
+    fn _set_option(&self, option: c_int, value: c_int) -> Result<()> {
+        Ok(self.shared()?.set_option(option, value)?)
+    }
+
+    fn _terminate(&self, py: Python<'_>) -> Result<()> {
+        if let Some(context) = self.shared.get().filter(|_| self.maker.is_current()) {
+            Interpreter::host(|host| context.terminate(host))?;
+            OPEN.remove(py, context);
+        }
+        Ok(())
+    }
+}

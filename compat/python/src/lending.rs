@@ -1,0 +1,110 @@
+//! Frames that are sent from a Python object's own memory, and how the object gets it back.
+//!
+//! The engine finishes with a frame on any thread and under locks, where taking the GIL could
+//! deadlock. So the loan joins a queue, which a thread of our own empties.
+
+use std::mem;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::{self, Thread};
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use zestmq_libzmq::hosted::{self, PerProcess};
+
+use crate::buffer::Buffer;
+use crate::pyzmq;
+
+static RETURNS: OnceLock<PerProcess<Returns>> = OnceLock::new();
+/// Spares each receive a look at the queue.
+static HAS_RETURNS: AtomicBool = AtomicBool::new(false);
+
+#[derive(Default)]
+struct Returns {
+    queue: Mutex<Vec<(Buffer, Option<Py<PyAny>>)>>,
+    thread: OnceLock<Thread>,
+    /// Held while the thread is in the interpreter, so that the interpreter cannot end under it.
+    is_stopped: Mutex<bool>,
+}
+
+fn returns() -> &'static Returns {
+    RETURNS.get_or_init(PerProcess::default).get()
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The buffer, and the event behind its tracker.
+struct Loan(Option<(Buffer, Option<Py<PyAny>>)>);
+
+impl AsRef<[u8]> for Loan {
+    fn as_ref(&self) -> &[u8] {
+        self.0.as_ref().map_or(&[], |(buffer, _)| buffer.as_ref())
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        let returns = returns();
+        lock(&returns.queue).extend(self.0.take());
+        HAS_RETURNS.store(true, Ordering::Release);
+        returns.thread.get().map(Thread::unpark);
+    }
+}
+
+/// A frame of the buffer's memory. With `track`, also a tracker that finishes when the loan ends.
+pub fn lend(
+    py: Python<'_>,
+    buffer: Buffer,
+    track: bool,
+) -> PyResult<(hosted::Frame, Option<Py<PyAny>>)> {
+    start_thread()?;
+    // Not remembered, since gevent replaces the class.
+    let event = track.then(|| py.import(intern!(py, "threading"))?.call_method0("Event"));
+    let event = event.transpose()?;
+    let tracker = event.as_ref().map(|event| pyzmq::tracker_class(py)?.call1((event,)));
+    let tracker = tracker.transpose()?.map(Bound::unbind);
+    Ok((hosted::Frame::lent(Loan(Some((buffer, event.map(Bound::unbind))))), tracker))
+}
+
+fn start_thread() -> PyResult<()> {
+    let returns = returns();
+    if returns.thread.get().is_none() {
+        let run = || {
+            while !*lock(&returns.is_stopped) {
+                thread::park();
+                let is_stopped = lock(&returns.is_stopped);
+                if !*is_stopped && HAS_RETURNS.load(Ordering::Acquire) {
+                    Python::try_attach(return_loans);
+                }
+            }
+        };
+        let builder = thread::Builder::new().name("zestmq/loans".into());
+        let started = hosted::without_signals(|| builder.spawn(run))?;
+        returns.thread.get_or_init(|| started.thread().clone());
+    }
+    Ok(())
+}
+
+/// Receives call this too: a program that has had the reply to a `bytearray` may resize it at once.
+#[inline]
+pub fn return_loans(py: Python<'_>) {
+    if HAS_RETURNS.load(Ordering::Relaxed) && HAS_RETURNS.swap(false, Ordering::AcqRel) {
+        let loans = mem::take(&mut *lock(&returns().queue));
+        let (buffers, events): (Vec<_>, Vec<_>) = loans.into_iter().unzip();
+        drop(buffers);
+        for event in events.into_iter().flatten() {
+            if let Err(error) = event.call_method0(py, intern!(py, "set")) {
+                error.write_unraisable(py, None);
+            }
+        }
+    }
+}
+
+/// Keeps the thread out of an interpreter that is about to end.
+#[pyfunction]
+pub fn stop_returning_loans(py: Python<'_>) {
+    let returns = returns();
+    py.detach(|| *lock(&returns.is_stopped) = true);
+}

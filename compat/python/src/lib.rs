@@ -1,0 +1,35 @@
+//! The native half of the Python package `zestmq`, a backend for pyzmq.
+//!
+//! libzmq's behaviour comes from `zestmq-libzmq`. This crate turns Python's objects into its
+//! arguments, and has the calls that a program makes for every message. The rest is Python.
+
+#![cfg(target_os = "linux")]
+
+mod buffer;
+mod context;
+mod failure;
+mod frame;
+mod functions;
+mod interpreter;
+mod lending;
+mod pyzmq;
+mod shadows;
+mod socket;
+
+// The GIL is what keeps the frames of one `send_multipart` together.
+#[pyo3::pymodule(gil_used = true)]
+mod _native {
+    #[pymodule_export]
+    use crate::context::Context;
+    #[pymodule_export]
+    use crate::frame::Frame;
+    #[pymodule_export]
+    use crate::functions::{
+        curve_keypair, curve_public, has, proxy_steerable, strerror, zmq_errno, zmq_poll,
+        zmq_version_info,
+    };
+    #[pymodule_export]
+    use crate::lending::stop_returning_loans;
+    #[pymodule_export]
+    use crate::socket::{Bookmark, Socket};
+}

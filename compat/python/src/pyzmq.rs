@@ -1,0 +1,29 @@
+//! The parts of pyzmq that native calls need. They are looked up late, since pyzmq imports us.
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+
+macro_rules! imports {
+    ($($function:ident = $module:literal $name:literal;)*) => {$(
+        pub fn $function(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
+            static FOUND: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+            FOUND.import(py, $module, $name)
+        }
+    )*};
+}
+
+imports! {
+    socket_class = "zmq" "Socket";
+    frame_class = "zmq" "Frame";
+    tracker_class = "zmq" "MessageTracker";
+    finished_tracker = "zmq" "_FINISHED_TRACKER";
+}
+
+/// Programs may change it at any time.
+pub fn copy_threshold(py: Python<'_>) -> PyResult<usize> {
+    static PACKAGE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    let package = PACKAGE.get_or_try_init(py, || py.import("zmq").map(Bound::unbind))?;
+    let threshold = package.bind(py).getattr(intern!(py, "COPY_THRESHOLD"))?;
+    Ok(threshold.extract::<Option<usize>>()?.unwrap_or(0))
+}

@@ -1,0 +1,263 @@
+"""What pyzmq asks of a backend. It is imported in the middle of ``import zmq``."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import errno
+import sys
+import weakref
+from typing import Any
+
+import zmq
+from zmq.constants import EVENT_ALL, LINGER, ROUTING_ID, SocketOption
+from zmq.error import ZMQError
+
+from . import _native
+from ._methods import replace_methods
+from ._native import (
+    curve_keypair,
+    has,
+    proxy_steerable,
+    strerror,
+    zmq_errno,
+    zmq_poll,
+    zmq_version_info,
+)
+
+__all__ = [
+    *("Context", "Socket", "Frame", "Message", "IPC_PATH_MAX_LEN", "PYZMQ_DRAFT_API"),
+    *("proxy", "proxy_steerable", "device", "monitored_queue", "zmq_poll", "has"),
+    *("strerror", "zmq_errno", "zmq_version_info", "curve_keypair", "curve_public"),
+]
+
+IPC_PATH_MAX_LEN = 107
+PYZMQ_DRAFT_API = False
+# pyzmq then uses its own.
+monitored_queue = None
+
+# The sizes of options, in bytes.
+_INT, _INT64, _LONGEST_VALUE = 4, 8, 255
+# Any other option is an int.
+_BYTES_OPTIONS = frozenset(it for it in SocketOption if it._opt_type.name == "bytes")
+_INT64_OPTIONS = frozenset(it for it in SocketOption if it._opt_type.name == "int64")
+
+atexit.register(_native.stop_returning_loans)
+
+
+def _text(value: str | bytes, what: str) -> str:
+    if isinstance(value, bytes):
+        return value.decode()
+    if not isinstance(value, str):
+        raise TypeError(f"{what} must be a str, not {value!r}")
+    return value
+
+
+def _expect(kind: type, option: int, value: object) -> None:
+    # The value is left out, since it may be a secret.
+    if not isinstance(value, kind):
+        name = getattr(option, "name", option)
+        hint = ": use setsockopt_string" if kind is bytes and isinstance(value, str) else ""
+        raise TypeError(f"Option {name} takes {kind.__name__}, not {type(value).__name__}{hint}")
+
+
+def _pack(size: int, number: int) -> bytes:
+    return number.to_bytes(size, sys.byteorder, signed=True)
+
+
+class Context(_native.Context):
+    closed = True
+
+    def __init__(self, io_threads: int = 1, shadow: int = 0) -> None:
+        if shadow:
+            self._join(shadow)
+        else:
+            self._open(io_threads)
+        self.closed = False
+
+    @property
+    def underlying(self) -> int:
+        """The number that ``shadow=`` takes. It is no pointer for another libzmq."""
+        return 0 if self.closed else self._address()
+
+    def term(self) -> None:
+        """Fails blocked calls, and waits until every socket is closed and has lingered."""
+        if not self.closed:
+            try:
+                self._terminate()
+            finally:
+                # After Ctrl-C, the program's end must not wait again.
+                self.closed = True
+
+    def get(self, option: int) -> int:
+        """Reads an option of the context."""
+        self._require_open()
+        return self._option(option)
+
+    def set(self, option: int, optval: int) -> None:
+        """Sets an option of the context."""
+        self._require_open()
+        _expect(int, option, optval)
+        self._set_option(option, optval)
+
+    def _require_open(self) -> None:
+        if self.closed:
+            raise RuntimeError("The context has been terminated")
+
+
+class Socket(_native.Socket):
+    context: Any = None
+    copy_threshold = 0
+    _closed = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        replace_methods(cls)
+
+    def __init__(
+        self,
+        context: Context | None = None,
+        socket_type: int = -1,
+        shadow: int = 0,
+        copy_threshold: int | None = None,
+    ) -> None:
+        self.context = context
+        self.copy_threshold = zmq.COPY_THRESHOLD if copy_threshold is None else copy_threshold
+        if shadow:
+            self._join(shadow)
+        elif context is None or socket_type < 0:
+            raise TypeError("A socket needs a context and a socket type")
+        elif context.closed:
+            raise ZMQError(errno.EFAULT)
+        else:
+            self._open(context, socket_type)
+
+    @property
+    def underlying(self) -> int:
+        """The number that ``shadow=`` takes. It is no pointer for another libzmq."""
+        return 0 if self._closed else self._address()
+
+    @property
+    def closed(self) -> bool:
+        """Whether it has been closed, through this object or a shadow."""
+        if not self._closed and self._is_closed():
+            self._closed = True
+        return self._closed
+
+    def close(self, linger: int | None = None) -> None:
+        """Closes at once. Queued messages linger in the background, for that many milliseconds."""
+        if self.closed or self._is_inherited():
+            return
+        if linger is not None:
+            with contextlib.suppress(ZMQError):
+                self._set_option(LINGER, _pack(_INT, linger))
+        self._close()
+        self._closed = True
+
+    def get(self, option: int) -> int | bytes:
+        """Reads an option."""
+        if option in _BYTES_OPTIONS:
+            value = self._option(option, _LONGEST_VALUE)
+            return value if option == ROUTING_ID else value.removesuffix(b"\0")
+        if option in _INT64_OPTIONS:
+            return int.from_bytes(self._option(option, _INT64), sys.byteorder, signed=True)
+        return self._number(option)
+
+    def set(self, option: int, optval: Any) -> None:
+        """Sets an option."""
+        if option in _BYTES_OPTIONS:
+            _expect(bytes, option, optval)
+        else:
+            _expect(int, option, optval)
+            optval = _pack(_INT64 if option in _INT64_OPTIONS else _INT, optval)
+        self._set_option(option, optval)
+
+    def bind(self, addr: str | bytes) -> None:
+        """Listens on an endpoint."""
+        endpoint = _text(addr, "An endpoint")
+        try:
+            self._bind(endpoint)
+        except ZMQError as error:
+            # Programs and pyzmq's tests match on these words.
+            path = endpoint.partition("://")[2]
+            if error.errno == errno.ENAMETOOLONG:
+                error.strerror = f'ipc path "{path}" is longer than {IPC_PATH_MAX_LEN} characters'
+            elif error.errno == errno.ENOENT:
+                error.strerror += f' for ipc path "{path}".'
+            raise
+
+    def connect(self, addr: str | bytes) -> None:
+        """Dials an endpoint in the background."""
+        self._connect(_text(addr, "An endpoint"))
+
+    def unbind(self, addr: str | bytes) -> None:
+        """Undoes a bind."""
+        self._detach(_text(addr, "An endpoint"))
+
+    def disconnect(self, addr: str | bytes) -> None:
+        """Undoes a connect."""
+        self._detach(_text(addr, "An endpoint"))
+
+    def monitor(self, addr: str | bytes | None, events: int = EVENT_ALL) -> None:
+        """Reports events on an inproc PAIR, or with None stops."""
+        self._monitor(None if addr is None else _text(addr, "An endpoint"), events)
+
+    def join(self, group: str | bytes) -> None:
+        """Fails, as on any backend that lacks the draft API."""
+        raise RuntimeError("Groups need draft support, which this backend lacks")
+
+    leave = join
+
+
+class Frame(_native.Frame):
+    tracker: Any = None
+    _view: Any = None
+
+    @property
+    def buffer(self) -> memoryview:
+        """A view of the content, without a copy."""
+        # Held weakly, since the view holds the frame.
+        view = self._view() if self._view else None
+        if view is None:
+            view = memoryview(self)
+            vars(self)["_view"] = weakref.ref(view)
+        return view
+
+    def fast_copy(self) -> Frame:
+        """Another frame of the same memory and tracker."""
+        copy = Frame()
+        copy._share(self)
+        copy.tracker = self.tracker
+        return copy
+
+    __copy__ = fast_copy
+
+    def get(self, option: int | str | bytes) -> int | str:
+        """Reads a numbered property, or a named one of the sender's such as "User-Id"."""
+        if isinstance(option, int):
+            return self._number(option)
+        return str(self._property(_text(option, "A property")), "utf-8")
+
+    def set(self, option: int | str, value: object) -> None:
+        """Fails: only draft properties can be set."""
+        raise ZMQError(errno.EINVAL)
+
+
+Message = Frame
+
+
+def proxy(frontend: Socket, backend: Socket, capture: Socket | None = None) -> int:
+    """Forwards messages both ways until an error, such as the context's end."""
+    return proxy_steerable(frontend, backend, capture)
+
+
+def device(device_type: int, frontend: Socket, backend: Socket) -> int:
+    """The name of `proxy` before pyzmq 26.3."""
+    return proxy(frontend, backend)
+
+
+def curve_public(secret_key: str | bytes) -> bytes:
+    """The public half of a key, in Z85."""
+    if len(secret_key) != 40:
+        raise ValueError(f"A secret key has 40 characters of Z85, not {len(secret_key)}")
+    return _native.curve_public(secret_key if isinstance(secret_key, str) else secret_key.decode())
