@@ -1,6 +1,6 @@
 """Every cell."""
 
-from . import everyday
+from . import everyday, python
 from .cell import BEST, KIB, MIB, P99, Cell, Pattern, Target, Transport, Work, size_text
 
 
@@ -92,6 +92,7 @@ BUSY = (Target(4, "libzmq"), Target(1.5, "omq"))
 
 ALL = [
     *everyday.CELLS,
+    *python.CELLS,
     push(16, SMALL),
     push(64, SMALL),
     push(64, SMALL, "ipc"),

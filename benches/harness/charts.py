@@ -50,7 +50,7 @@ class Panel:
     def lead(self) -> str:
         """How zestmq stands against the library that it would replace."""
         ours = next(filter(is_ours, self.entries), None)
-        peer = next((name for name in ("libzmq", "zeromq") if name in self.entries), None)
+        peer = next((name for name in ("libzmq", "zeromq", "pyzmq") if name in self.entries), None)
         if not (ours and peer):
             return ""
         if not (ratio := advantage(self.entries[ours], self.entries[peer], self.metric)):

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ PEERS = ROOT / "benches/peers"
 WORK = ROOT / "target/benches"
 LIBZMQ_DRIVER = WORK / "libzmq"
 OUR_PREFIX = WORK / "prefix"
+PYTHON = WORK / "venv/bin/python"
 GNU_TIME = "/usr/bin/time"
 
 Command = tuple[str | Path, ...]
@@ -33,11 +35,13 @@ class Driver:
     environment: dict[str, str] = field(default_factory=dict)
     # `zestmq perf` takes options where the others read MODE.
     is_perf: bool = False
+    # What `program` interprets.
+    script: Path | None = None
 
     def invocation(self, cell: Cell, mode: str) -> tuple[list[str], dict[str, str]]:
         """The words that go before ROLE, and the environment."""
         options = [name if n is None else f"{name}={n}" for name, n in cell.options.items()]
-        words = [str(self.program)]
+        words = [str(word) for word in (self.program, self.script) if word]
         if self.is_perf:
             words += ["perf", "--bare", f"--runtime={mode}", *(f"--{word}" for word in options)]
         return words, {**os.environ, **self.environment, "MODE": ",".join([mode, *options])}
@@ -58,6 +62,16 @@ def outside(label: str, folder: str) -> Driver:
     return Driver(label, WORK / "outside/release" / folder, (build,))
 
 
+def python(label: str, *builds: Command, **environment: str) -> Driver:
+    folder = ROOT / "benches/python"
+    venv = (sys.executable, "-m", "venv", PYTHON.parents[1])
+    peers = (*PIP_INSTALL, "--requirement", folder / "requirements.txt")
+    return Driver(
+        label, PYTHON, (venv, peers, *builds), None, environment, script=folder / "driver.py"
+    )
+
+
+PIP_INSTALL: Command = (PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check")
 C_SOURCES = (PEERS / "libzmq.c", PEERS / "everyday.c")
 COMPILE_C: Command = ("cc", "-O2", "-pthread", *C_SOURCES, "-lzmq", "-o", LIBZMQ_DRIVER)
 
@@ -93,6 +107,9 @@ DRIVERS = {
     "rzmq": rust_peer("rzmq", "rzmq", "rzmq"),
     "bare": rust_peer("bare socket", "bare", None),
     "iceoryx2": outside("iceoryx2", "iceoryx"),
+    "zestmq-py": python("zestmq", (*PIP_INSTALL, ROOT / "compat/python"), PYZMQ_BACKEND="zestmq"),
+    "pyzmq": python("pyzmq", PYZMQ_BACKEND="zmq.backend.cython"),
+    "pyomq": python("pyomq", LIBRARY="pyomq"),
 }
 
 
@@ -145,6 +162,10 @@ def check_engine(name: str, driver: Driver) -> None:
     if not driver.program.is_file():
         raise Failed(f"{driver.program} is missing: build {name} first")
     engine = driver.program
+    if driver.script:
+        if (library := python_library(driver)[0]) != driver.label:
+            raise Failed(f"{name} would run on {library}")
+        return
     if engine == LIBZMQ_DRIVER:
         libraries = call("ldd", engine, capture=True, env=os.environ | driver.environment)
         if not (found := re.search(r"libzmq\.so\.5 => (/.*) \(0x", libraries)):
@@ -156,7 +177,15 @@ def check_engine(name: str, driver: Driver) -> None:
         raise Failed(f"{name} would run {engine}, which is {'not ' * is_zestmq}zestmq")
 
 
+def python_library(driver: Driver) -> list[str]:
+    """The name and the version of what the script runs on."""
+    command = (driver.program, str(driver.script), "--version")
+    return call(*command, capture=True, env=os.environ | driver.environment).split()
+
+
 def version(name: str, driver: Driver) -> str | None:
+    if driver.script:
+        return python_library(driver)[1]
     if driver.crate:
         packages = tomllib.loads((PEERS / "Cargo.lock").read_text())["package"]
         return next(str(p["version"]) for p in packages if p["name"] == driver.crate)

@@ -4,6 +4,7 @@
 //! arguments, and has the calls that a program makes for every message. The rest is Python.
 
 #![cfg(target_os = "linux")]
+#![allow(missing_debug_implementations, reason = "only Python sees these types")]
 
 mod buffer;
 mod context;

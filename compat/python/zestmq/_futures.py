@@ -143,7 +143,7 @@ def queue_receive(
     future: Future | None = None,
 ) -> Future:
     if future is not None:
-        return queue_poll(self, self._recv_futures, future, POLLIN)
+        return queue_poll(self, self._recv_futures, future)
     flags, attempt = prepare(self, kind, args, kwargs)
     if flags & DONTWAIT:
         future = finished(self, attempt)
@@ -164,7 +164,7 @@ def queue_send(
 ) -> Future:
     line = self._send_futures
     if future is not None:
-        return queue_poll(self, line, future, POLLOUT)
+        return queue_poll(self, line, future)
     flags, attempt = prepare(self, kind, (msg,), kwargs)
     future = self._Future()
     if not line:

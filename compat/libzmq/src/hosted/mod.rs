@@ -9,37 +9,51 @@ mod frame;
 mod socket;
 
 use std::ffi::c_int;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use zestmq::raw::{PerProcess, Process};
 
 use crate::context::{self, ContextHandle};
 pub use crate::errno::Result;
+use crate::errno::ensure;
 pub use crate::signal::{Deadline, Host};
 pub use crate::threads::without_signals;
 pub use frame::Frame;
 pub use socket::{Bookmark, Polled, Socket, poll, proxy};
 
-pub struct Context(ContextHandle);
+/// Once it has terminated every call fails with `EFAULT`.
+pub struct Context {
+    handle: ContextHandle,
+    has_ended: AtomicBool,
+}
 
 impl Context {
     pub fn new(io_threads: c_int) -> Result<Self> {
-        context::Context::new_handle(io_threads).map(Self)
+        Ok(Self { handle: context::Context::new_handle(io_threads)?, has_ended: false.into() })
+    }
+
+    fn current(&self) -> Result<&Arc<context::Context>> {
+        ensure(!self.has_ended.load(Ordering::Relaxed), libc::EFAULT)?;
+        Ok(context::Context::current(&self.handle))
     }
 
     pub fn option(&self, option: c_int) -> Result<c_int> {
-        context::Context::current(&self.0).options().get(option)
+        self.current()?.options().get(option)
     }
 
     pub fn set_option(&self, option: c_int, value: c_int) -> Result<()> {
-        context::Context::current(&self.0).set_option(option, value)
+        self.current()?.set_option(option, value)
     }
 
     pub fn socket(&self, socket_type: c_int) -> Result<Socket> {
-        crate::socket::Socket::new(context::Context::current(&self.0), socket_type).map(Socket::new)
+        crate::socket::Socket::new(self.current()?, socket_type).map(Socket::new)
     }
 
     /// Waits until every socket is closed and has lingered.
     pub fn terminate(&self, host: &mut impl Host) -> Result<()> {
-        context::Context::current(&self.0).terminate(host)
+        context::Context::current(&self.handle).terminate(host)?;
+        self.has_ended.store(true, Ordering::Relaxed);
+        Ok(())
     }
 }
