@@ -6,6 +6,7 @@ import contextlib
 import importlib.machinery
 import multiprocessing.spawn
 import os
+import pkgutil
 import runpy
 import sys
 import types
@@ -71,7 +72,12 @@ def main() -> None:
     # after which its threads and exit handlers could no longer pickle its classes.
     sys.modules["__main__"] = module = types.ModuleType("__main__")
     vars(module)["__builtins__"] = builtins
+    run_module = runpy._run_module_as_main  # type: ignore[attr-defined]
     if arguments.m:
-        runpy._run_module_as_main(sys.argv[0])  # type: ignore[attr-defined]
+        run_module(sys.argv[0])
+    elif pkgutil.get_importer(sys.argv[0]):
+        # A folder or a zip file.
+        sys.path[: not sys.flags.safe_path] = [os.path.abspath(sys.argv[0])]
+        run_module("__main__", alter_argv=False)
     else:
         run_script(sys.argv[0], module)
