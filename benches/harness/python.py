@@ -13,8 +13,7 @@ def cell(name: str, title: str, factor: float, *words: str, pattern: Pattern = "
 
 
 def large(name: str, title: str, factor: float, ours: str = "") -> Cell:
-    # A HWM of 1,000 such frames would have the others spend their time on page faults.
-    settings = {"zestmq-py": ours, "pyzmq": "hwm=4", "pyomq": "hwm=4"}
+    settings = {"zestmq-py": ours, "pyzmq": "", "pyomq": ""}
     targets = (Target(factor, "pyzmq"),)
     title = f"Python, 1 MiB with copy=False, {title}"
     return Cell(
@@ -26,7 +25,8 @@ def large(name: str, title: str, factor: float, ours: str = "") -> Cell:
         targets,
         MIB,
         "ipc" if ours else "tcp",
-        options={"no-copy": None},
+        # With a HWM of 1,000 such frames, the time goes to page faults and cache misses.
+        options={"no-copy": None, "hwm": 4},
     )
 
 

@@ -43,6 +43,7 @@ def replace_methods(cls: Any) -> None:
         _deserialize=_futures.deserialize,
     )
     replace(cls._poller_class, poll=_futures.poll)
+    cls._loop_binding = None
     cls._add_recv_event = _futures.queue_receive
     cls._add_send_event = _futures.queue_send
     cls._handle_events = _futures.serve_descriptor

@@ -1,17 +1,76 @@
 //! The calls of an async socket that need not wait. `_futures.py` has those that do.
 
-use pyo3::intern;
+use std::thread::{self, ThreadId};
+
 use pyo3::prelude::*;
-use pyo3::types::PyString;
+use pyo3::types::{IntoPyDict, PyDict};
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit, intern};
 
 use super::Socket;
 use crate::failure::{Failure, Result};
 use crate::pyzmq;
 
+thread_local!(static THREAD: ThreadId = thread::current().id());
+
 #[derive(Clone, Copy)]
 pub enum Direction {
     Send,
     Receive,
+}
+
+/// What every call needs of an async socket and its loop. Looking these up would take longer than
+/// the rest of the call, since Python 3.11 makes a system call to find the loop.
+#[pyclass(frozen, module = "zestmq._native")]
+struct LoopBinding {
+    /// Those who wait, by direction.
+    lines: [Py<PyAny>; 2],
+    /// One that wraps a subclass's socket must go through that socket's methods.
+    wraps_subclass: bool,
+    future_class: Py<PyAny>,
+    future_arguments: Py<PyDict>,
+    is_loop_running: Py<PyAny>,
+    thread: ThreadId,
+}
+
+#[pymethods]
+impl LoopBinding {
+    fn __traverse__(&self, visit: PyVisit<'_>) -> std::result::Result<(), PyTraverseError> {
+        let others = [&self.future_class, self.future_arguments.as_any(), &self.is_loop_running];
+        self.lines.iter().chain(others).try_for_each(|object| visit.call(object))
+    }
+}
+
+impl LoopBinding {
+    #[inline]
+    fn of<'py>(socket: &Bound<'py, Socket>) -> PyResult<Bound<'py, Self>> {
+        let (py, name) = (socket.py(), intern!(socket.py(), "_loop_binding"));
+        if let Ok(last) = socket.getattr(name)?.cast_into_exact::<Self>()
+            && last.get().thread == THREAD.with(|id| *id)
+            && last.get().is_loop_running.bind(py).call0()?.is_truthy()?
+        {
+            return Ok(last);
+        }
+        let binding = Bound::new(py, Self::new(socket)?)?;
+        socket.setattr(name, &binding).map(|()| binding)
+    }
+
+    #[cold]
+    fn new(socket: &Bound<'_, Socket>) -> PyResult<Self> {
+        let py = socket.py();
+        let attribute = |name| socket.getattr(name).map(Bound::unbind);
+        let event_loop = py.import("asyncio")?.call_method0("get_event_loop")?;
+        Ok(Self {
+            lines: [attribute("_send_futures")?, attribute("_recv_futures")?],
+            wraps_subclass: !socket
+                .getattr("_shadow_sock")?
+                .get_type()
+                .is(pyzmq::socket_class(py)?),
+            future_class: attribute("_Future")?,
+            future_arguments: [("loop", &event_loop)].into_py_dict(py)?.unbind(),
+            is_loop_running: event_loop.getattr("is_running")?.unbind(),
+            thread: thread::current().id(),
+        })
+    }
 }
 
 /// A finished future, or `None` if the call must take its place in line.
@@ -22,28 +81,26 @@ pub fn finish_now<'py>(
     attempt: impl FnOnce() -> Result<Bound<'py, PyAny>>,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
     let py = socket.py();
-    let (sends, receives) = (intern!(py, "_send_futures"), intern!(py, "_recv_futures"));
-    let (own_line, other_line) = match direction {
-        Direction::Send => (sends, receives),
-        Direction::Receive => (receives, sends),
-    };
-    let has_waiters = |line: &Bound<'_, PyString>| socket.getattr(line)?.is_truthy();
-    // One that wraps a subclass's socket must go through that socket's methods.
-    let wrapped = socket.getattr(intern!(py, "_shadow_sock"))?;
-    if has_waiters(own_line)? || !wrapped.get_type().is(pyzmq::socket_class(py)?) {
+    // First, so that a missing event loop cannot cost a message.
+    let binding = LoopBinding::of(socket)?;
+    let LoopBinding { lines, wraps_subclass, future_class, future_arguments, .. } = binding.get();
+    let (own_line, other_line) = (&lines[direction as usize], &lines[1 - direction as usize]);
+    if *wraps_subclass || own_line.is_truthy(py)? {
         return Ok(None);
     }
-    // First, so that a missing event loop cannot cost a message.
-    let future = socket.getattr(intern!(py, "_Future"))?.call0()?;
-    match (attempt(), direction) {
-        (Ok(result), _) => future.call_method1(intern!(py, "set_result"), (result,))?,
+    let (setter, outcome) = match (attempt(), direction) {
+        (Ok(result), _) => (intern!(py, "set_result"), result),
         // A receive also waits when it is out of turn.
         (Err(Failure::Errno(_)), Direction::Receive) => return Ok(None),
         (Err(Failure::Errno(libc::EAGAIN)), Direction::Send) => return Ok(None),
-        (Err(failure), _) => future.call_method1("set_exception", (PyErr::from(failure),))?,
+        (Err(failure), _) => {
+            (intern!(py, "set_exception"), PyErr::from(failure).into_bound_py_any(py)?)
+        }
     };
+    let future = future_class.bind(py).call((), Some(future_arguments.bind(py)))?;
+    future.call_method1(setter, (outcome,))?;
     // The attempt may have cleared the descriptor, or passed the turn of a REQ or a REP.
-    if has_waiters(other_line)? {
+    if other_line.is_truthy(py)? {
         socket.call_method0(intern!(py, "_schedule_remaining_events"))?;
     }
     Ok(Some(future))

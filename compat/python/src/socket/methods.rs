@@ -258,7 +258,10 @@ impl Socket {
         let manner = Manner { flags, copy, track }.without_waiting();
         match finish_now(slf, Direction::Receive, || transfer::recv_multipart(slf, manner))? {
             Some(received) => Ok(received),
-            None => slf.call_method1("_plain_recv_multipart_async", (flags, copy, track)),
+            None => slf.call_method1(
+                intern!(slf.py(), "_plain_recv_multipart_async"),
+                (flags, copy, track),
+            ),
         }
     }
 }
