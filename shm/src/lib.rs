@@ -10,6 +10,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod copy_on_write;
 mod mapping;
 mod peer;
 mod pool;

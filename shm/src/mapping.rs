@@ -1,10 +1,13 @@
 //! A range of a file in memory.
 
+use std::fs::File;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 use std::{io, ptr, slice};
 
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use rustix::param::page_size;
 
 #[derive(Debug)]
 pub(crate) struct Mapping(*mut [u8]);
@@ -30,6 +33,18 @@ impl Mapping {
 
     pub fn addresses(&self) -> Range<usize> {
         self.0.addr()..self.0.addr() + self.0.len()
+    }
+
+    /// Whether every page is still the file's, rather than a private copy of it.
+    pub fn is_unwritten(&self) -> io::Result<bool> {
+        const IS_PRESENT_OR_SWAPPED: u64 = 0b11 << 62;
+        const IS_THE_FILES: u64 = 1 << 61;
+        let (addresses, page) = (self.addresses(), page_size());
+        let mut entries = vec![[0; 8]; addresses.len().div_ceil(page)];
+        File::open("/proc/self/pagemap")?
+            .read_exact_at(entries.as_flattened_mut(), (addresses.start / page * 8) as u64)?;
+        let mut entries = entries.into_iter().map(u64::from_ne_bytes);
+        Ok(entries.all(|entry| entry & IS_PRESENT_OR_SWAPPED == 0 || entry & IS_THE_FILES != 0))
     }
 
     fn start_of(&self, range: &Range<usize>) -> *mut u8 {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use rustix::fs::{SealFlags, fcntl_get_seals, fstat, fstatfs};
 use rustix::mm::{MapFlags, ProtFlags};
 
+use crate::copy_on_write::CopyOnWrite;
 use crate::mapping::Mapping;
 use crate::{GRAIN, LARGEST_SEGMENT};
 
@@ -24,7 +25,7 @@ pub struct PeerSegment {
 #[derive(Debug)]
 enum Access {
     ReadOnly(Arc<Mapping>),
-    CopyOnWrite(OwnedFd),
+    CopyOnWrite(CopyOnWrite),
 }
 
 /// One frame in a [`PeerSegment`]. It stays readable after that is dropped, and after its sender ends.
@@ -48,7 +49,7 @@ impl PeerSegment {
             .filter(|len| (1..=LARGEST_SEGMENT).contains(len));
         let len = len.ok_or_else(|| refusal("is empty, or larger than 1 GiB"))?;
         let access = match is_writable {
-            true => Access::CopyOnWrite(file),
+            true => Access::CopyOnWrite(CopyOnWrite::new(file, len)),
             false => Access::ReadOnly(
                 Mapping::new(&file, 0..len, ProtFlags::READ, MapFlags::SHARED)?.into(),
             ),
@@ -57,16 +58,16 @@ impl PeerSegment {
     }
 
     /// Refuses a range that is not all within the segment.
-    pub fn view(&self, offset: u64, len: u64) -> io::Result<View> {
+    pub fn view(&mut self, offset: u64, len: u64) -> io::Result<View> {
         let end = offset.checked_add(len).filter(|&end| end <= self.len as u64);
         let end = end.ok_or_else(|| refusal("ends before a frame in it does"))? as usize;
         let start = offset as usize;
-        Ok(match &self.access {
+        Ok(match &mut self.access {
             Access::ReadOnly(whole) => View(Arc::clone(whole), start..end),
             Access::CopyOnWrite(file) => {
-                let (base, access) = (start - start % GRAIN, ProtFlags::READ | ProtFlags::WRITE);
+                let base = start - start % GRAIN;
                 View(
-                    Mapping::new(file, base..end, access, MapFlags::PRIVATE)?.into(),
+                    file.map(base..end.next_multiple_of(GRAIN).min(self.len))?,
                     start - base..end - base,
                 )
             }

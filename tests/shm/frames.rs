@@ -132,14 +132,14 @@ async fn a_loan_that_is_only_borrowed_from_is_copied() {
     assert!(message[0] == vec![1; MIB]);
 }
 
-/// References are small, so without their padding the kernel would take hundreds.
+/// References are small, so with no padding the kernel would take hundreds, and with its usual
+/// buffer dozens.
 async fn a_stalled_receiver_holds_back_its_sender() {
-    let (push, pull, _place) =
-        pipeline(Options::default().send_hwm(2).recv_hwm(2).send_buffer(100 * KIB)).await;
+    let (push, pull, _place) = pipeline(Options::default().send_hwm(2).recv_hwm(2)).await;
     let mut sent = 0;
     while push.try_send(filled(sent, MIB)).is_ok() {
         sent += 1;
-        assert!(sent < 60);
+        assert!(sent < 20);
         tokio::task::yield_now().await;
     }
     for number in 0..sent {

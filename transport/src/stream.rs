@@ -219,6 +219,18 @@ impl WriteHalf {
         });
     }
 
+    /// Lowers what the system holds for the peer to about `bytes`, unless it is lower.
+    #[cfg(all(feature = "shm", target_os = "linux"))]
+    pub fn limit_buffer(&self, bytes: usize) {
+        on_either!(Writer, self.writer(), half => {
+            let socket = SockRef::from(half.as_ref());
+            if socket.send_buffer_size().is_ok_and(|size| size > bytes) {
+                // Linux doubles it. This fails only on a broken connection.
+                let _ = socket.set_send_buffer_size(bytes / 2);
+            }
+        })
+    }
+
     fn writer(&self) -> &Writer {
         self.writer.as_ref().expect("only drop takes the writer")
     }

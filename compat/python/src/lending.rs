@@ -3,6 +3,7 @@
 //! The engine finishes with a frame on any thread and under locks, where taking the GIL could
 //! deadlock. So the loan joins a queue, which a thread of our own empties.
 
+use std::cell::Cell;
 use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -18,6 +19,7 @@ use crate::pyzmq;
 static RETURNS: OnceLock<PerProcess<Returns>> = OnceLock::new();
 /// Spares each receive a look at the queue.
 static HAS_RETURNS: AtomicBool = AtomicBool::new(false);
+thread_local!(static WILL_RETURN: Cell<bool> = const { Cell::new(false) });
 
 #[derive(Default)]
 struct Returns {
@@ -49,8 +51,19 @@ impl Drop for Loan {
         let returns = returns();
         lock(&returns.queue).extend(self.0.take());
         HAS_RETURNS.store(true, Ordering::Release);
-        returns.thread.get().map(Thread::unpark);
+        if !WILL_RETURN.get() {
+            returns.thread.get().map(Thread::unpark);
+        }
     }
+}
+
+/// Drops a frame that has been sent. If it was copied or written at once, that ends its loan, and
+/// the thread need not wake.
+pub fn drop_sent(py: Python<'_>, frame: hosted::Frame) {
+    WILL_RETURN.set(true);
+    drop(frame);
+    WILL_RETURN.set(false);
+    return_loans(py);
 }
 
 /// A frame of the buffer's memory. With `track`, also a tracker that finishes when the loan ends.

@@ -138,7 +138,7 @@ async fn exchange(
                 let is_sealed = !encoder.is_transparent();
                 let (encoder, decoder) =
                     match offer.filter(|_| !is_sealed && Offer::is_in(&metadata)) {
-                        Some(offer) => offer.wrap(encoder, decoder),
+                        Some(offer) => offer.wrap(&stream.writer, encoder, decoder),
                         None => (Box::new(encoder) as _, Box::new(decoder) as _),
                     };
                 return Ok(Agreement {

@@ -78,7 +78,9 @@ fn send_any<'py>(
         return Ok(pyzmq::finished_tracker(py)?.clone());
     }
     let (frame, tracker) = lending::lend(py, buffer, track)?;
-    send_frame(&frame).map(|()| tracker.unwrap_or_else(|| py.None()).into_bound(py))
+    let outcome = send_frame(&frame);
+    lending::drop_sent(py, frame);
+    outcome.map(|()| tracker.unwrap_or_else(|| py.None()).into_bound(py))
 }
 
 #[inline]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use zestmq_transport::Stream;
+use zestmq_transport::{Stream, WriteHalf};
 use zestmq_zmtp::{Decoder, Encoder};
 
 use super::framing::{Decode, Encode};
@@ -21,7 +21,7 @@ impl Offer {
         false
     }
 
-    pub fn wrap(self, _: Encoder, _: Decoder) -> (Box<dyn Encode>, Box<dyn Decode>) {
+    pub fn wrap(self, _: &WriteHalf, _: Encoder, _: Decoder) -> (Box<dyn Encode>, Box<dyn Decode>) {
         match self {}
     }
 }

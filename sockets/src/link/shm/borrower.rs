@@ -116,7 +116,7 @@ impl Decode for Borrower {
                 header.write(&mut wire);
                 self.plain.skip(&wire)?;
                 let segment =
-                    self.segments.get(&segment).filter(|_| header.size >= SHM_FROM as u64);
+                    self.segments.get_mut(&segment).filter(|_| header.size >= SHM_FROM as u64);
                 let view = segment.ok_or(MALFORMED)?.view(offset, header.size)?;
                 let frame = self.ledger.returns.borrow(view, ticket).ok_or(MALFORMED)?;
                 return Ok(Some((frame, header.more)));
