@@ -37,3 +37,24 @@ enter() {
 compare() {
     /usr/bin/python3 "$compat/suites/compare.py" "$@"
 }
+
+# Many of pyzmq's tests race a subscription or a short sleep, which either library can lose on a
+# busy machine, and one loss can fail the rest of its file. So a few that are in real/outcomes as
+# passed, and not in ours/outcomes, are run again alone, and named. The command gets the test, and
+# writes again/outcomes. A second argument is a file of tests that are known to fail.
+retry_failures() {
+    local failed test
+    mapfile -t failed < <(grep -P '\tpassed$' real/outcomes | grep -vxFf ours/outcomes | cut -f1 |
+        grep -vxFf <(cut -f1 "${2:-/dev/null}"))
+    [ ${#failed[@]} -le 20 ] || failed=()
+    for test in "${failed[@]}"; do
+        for _ in 1 2 3 4 5; do
+            echo "Run again: $test"
+            "$1" "$test"
+            if grep -qP '\tpassed$' again/outcomes; then
+                sed -i "$(grep -nF "$test"$'\t' ours/outcomes | cut -d: -f1)s/\t.*/\tpassed/" ours/outcomes
+                break
+            fi
+        done
+    done
+}

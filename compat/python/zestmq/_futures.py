@@ -88,8 +88,9 @@ class Waiter:
         self.socket, self.future, self.attempt = socket, future, attempt
         self.line: Line | None = line
         self.timer = socket._call_later(limit / 1000, self.expire) if limit >= 0 else None
-        # It has the loop watch the descriptor.
-        socket._get_loop()
+        if socket._current_loop is not future.get_loop():
+            # It has the loop watch the descriptor.
+            socket._get_loop()
         line.append(self)
         future.add_done_callback(self.finish)
 
@@ -199,6 +200,9 @@ def serve(socket: Any) -> bool:
     """Finishes what can be finished at the head of each line. False if the socket has failed."""
     sends, receives = socket._send_futures, socket._recv_futures
     try:
+        # Before the descriptor is cleared, since the turn of a REQ or a REP would raise it again.
+        if receives and socket._events() & POLLIN:
+            serve_receive(socket, receives)
         events = socket._number(EVENTS)
         if events & POLLOUT and sends:
             while (waiter := first(sends)) and settle(socket, waiter.future, waiter.attempt):
@@ -209,9 +213,14 @@ def serve(socket: Any) -> bool:
             if not waiter.future.done():
                 waiter.future.set_exception(error)
         return False
-    if events & POLLIN and (waiter := first(receives)):
-        settle(socket, waiter.future, waiter.attempt)
+    if events & POLLIN:
+        serve_receive(socket, receives)
     return True
+
+
+def serve_receive(socket: Any, line: Line) -> None:
+    if waiter := first(line):
+        settle(socket, waiter.future, waiter.attempt)
 
 
 def first(line: Line) -> Waiter | None:

@@ -1,0 +1,16 @@
+"""Checks a fresh installation, under `python -m zestmq`."""
+
+import importlib.resources
+import sys
+
+import zmq
+
+import zestmq
+
+assert zmq.has("zestmq") and zestmq.__file__.startswith(sys.prefix)
+assert importlib.resources.files(zestmq).joinpath("py.typed").is_file()
+with zmq.Context() as context, context.socket(zmq.PULL) as pull, context.socket(zmq.PUSH) as push:
+    push.connect(pull.bind("tcp://127.0.0.1:*").addr)
+    push.send_json({"lemons": 3})
+    assert pull.recv_json() == {"lemons": 3}
+    assert zestmq.stats(pull)["received"]["messages"] == 1
