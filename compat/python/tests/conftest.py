@@ -7,6 +7,8 @@ import pytest
 import zmq
 import zmq.asyncio
 
+BACKEND = os.environ.get("PYZMQ_BACKEND")
+
 
 @pytest.fixture
 def context():
@@ -48,7 +50,7 @@ class Programs:
         (self.folder / name).write_text(textwrap.dedent(source))
         return name
 
-    def python(self, *words, backend=os.environ.get("PYZMQ_BACKEND")):
+    def python(self, *words, backend=BACKEND):
         environment = {name: it for name, it in os.environ.items() if name != "PYZMQ_BACKEND"}
         environment |= {} if backend is None else {"PYZMQ_BACKEND": backend}
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

@@ -3,9 +3,8 @@
 import importlib.resources
 import sys
 
-import zmq
-
 import zestmq
+import zmq
 
 assert zmq.has("zestmq") and zestmq.__file__.startswith(sys.prefix)
 assert importlib.resources.files(zestmq).joinpath("py.typed").is_file()

@@ -1,9 +1,8 @@
 import typing
 
 import pytest
-import zmq
-
 import zestmq
+import zmq
 
 pytestmark = pytest.mark.ours
 

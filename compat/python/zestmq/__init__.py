@@ -10,6 +10,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
+from . import _native
 from ._stats import Count, Stats, stats
 
 __all__ = ["Count", "Stats", "install", "stats"]
@@ -54,4 +55,5 @@ if not TYPE_CHECKING:
         if name not in _BACKEND:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         importlib.import_module("zmq")
-        return getattr(importlib.import_module("zestmq._backend"), name)
+        backend = importlib.import_module("zestmq._backend")
+        return getattr(backend if hasattr(backend, name) else _native, name)

@@ -1,4 +1,4 @@
-"""What pyzmq asks of a backend. It is imported in the middle of ``import zmq``."""
+"""What pyzmq asks of a backend, beside `_native`'s functions. ``import zmq`` imports it."""
 
 from __future__ import annotations
 
@@ -15,21 +15,6 @@ from zmq.error import ZMQError
 
 from . import _native
 from ._methods import replace_methods
-from ._native import (
-    curve_keypair,
-    has,
-    proxy_steerable,
-    strerror,
-    zmq_errno,
-    zmq_poll,
-    zmq_version_info,
-)
-
-__all__ = [
-    *("Context", "Socket", "Frame", "Message", "IPC_PATH_MAX_LEN", "PYZMQ_DRAFT_API"),
-    *("proxy", "proxy_steerable", "device", "monitored_queue", "zmq_poll", "has"),
-    *("strerror", "zmq_errno", "zmq_version_info", "curve_keypair", "curve_public"),
-]
 
 IPC_PATH_MAX_LEN = 107
 PYZMQ_DRAFT_API = False
@@ -248,7 +233,7 @@ Message = Frame
 
 def proxy(frontend: Socket, backend: Socket, capture: Socket | None = None) -> int:
     """Forwards messages both ways until an error, such as the context's end."""
-    return proxy_steerable(frontend, backend, capture)
+    return _native.proxy_steerable(frontend, backend, capture)
 
 
 def device(device_type: int, frontend: Socket, backend: Socket) -> int:

@@ -21,7 +21,8 @@ import zmq
 from . import _native
 
 # Plain ints, since the enums' operators are slow.
-DONTWAIT, EVENTS, POLLIN, POLLOUT = map(int, (zmq.DONTWAIT, zmq.EVENTS, zmq.POLLIN, zmq.POLLOUT))
+DONTWAIT, EVENTS = int(zmq.DONTWAIT), int(zmq.EVENTS)
+POLLIN, POLLOUT = int(zmq.POLLIN), int(zmq.POLLOUT)
 
 # For how many seconds recv_json and its like may go on without giving the loop a turn.
 TIME_SLICE = 0.001
@@ -119,7 +120,7 @@ def settle(socket: Any, future: Future, attempt: Callable[[], Any] | None) -> bo
             result = attempt and attempt()
     except zmq.Again:
         return False
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001
         future.set_exception(error)
     else:
         future.set_result(result)
@@ -130,7 +131,7 @@ def finished(socket: Any, call: Callable[[], Any]) -> Future:
     future: Future = socket._Future()
     try:
         future.set_result(call())
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001
         future.set_exception(error)
     return future
 
@@ -167,17 +168,14 @@ def queue_send(
     if future is not None:
         return queue_poll(self, line, future)
     flags, attempt = prepare(self, kind, (msg,), kwargs)
-    future = self._Future()
+    sending: Future = self._Future()
     if not line:
-        is_settled = settle(self, future, attempt)
+        if not settle(self, sending, attempt) and flags & DONTWAIT:
+            sending.set_exception(zmq.Again())
         serve_soon(self)
-        if is_settled:
-            return future
-        if flags & DONTWAIT:
-            future.set_exception(zmq.Again())
-            return future
-    Waiter(self, line, future, attempt, self._number(zmq.SNDTIMEO))
-    return future
+    if not sending.done():
+        Waiter(self, line, sending, attempt, self._number(zmq.SNDTIMEO))
+    return sending
 
 
 def queue_poll(socket: Any, line: Line, future: Future) -> Future:
@@ -272,13 +270,11 @@ def deserialize(self: Any, recvd: Future, load: Callable[[Any], Any]) -> Future:
 
 def poll(self: Any, timeout: float | None = -1) -> Future:
     """Returns a future of the (socket, events) pairs that are ready, or in time become so."""
-    future: Future
-    if timeout != 0 and is_any_ready(self):
+    is_ready = timeout != 0 and is_any_ready(self)
+    future: Future = self._Future() if is_ready else self._plain_poll(timeout)
+    if is_ready:
         # Programs count on this to yield too. pyzmq's takes three turns of the loop.
-        future = self._Future()
         future.get_loop().call_soon(finish_poll, self, future)
-    else:
-        future = self._plain_poll(timeout)
     serve_all_soon(self)
     return future
 

@@ -48,7 +48,7 @@ def run_script(path: str, module: types.ModuleType) -> None:
     except OSError as error:
         print(f"python -m zestmq: cannot read {path}: {error.strerror}", file=sys.stderr)
         sys.exit(2)
-    exec(loader.source_to_code(source, module.__file__), vars(module))
+    exec(loader.source_to_code(source, module.__file__), vars(module))  # noqa: S102
 
 
 def main() -> None:
