@@ -5,9 +5,8 @@ use std::ffi::c_int;
 use pyo3::prelude::*;
 use zestmq_libzmq::ETERM;
 
-pyo3::import_exception!(zmq.error, Again);
-pyo3::import_exception!(zmq.error, ContextTerminated);
-pyo3::import_exception!(zmq.error, ZMQError);
+use crate::calls::{call, yield_gil};
+use crate::pyzmq;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
@@ -32,10 +31,22 @@ impl From<PyErr> for Failure {
 impl From<Failure> for PyErr {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Errno(libc::EAGAIN) => Again::new_err(libc::EAGAIN),
-            Failure::Errno(ETERM) => ContextTerminated::new_err(ETERM),
-            Failure::Errno(errno) => ZMQError::new_err(errno),
+            Failure::Errno(errno) => Python::attach(|py| {
+                exception(py, errno).map_or_else(|error| error, PyErr::from_value)
+            }),
             Failure::Raised(error) => *error,
         }
     }
+}
+
+fn exception(py: Python<'_>, errno: c_int) -> PyResult<Bound<'_, PyAny>> {
+    let class = match errno {
+        libc::EAGAIN => {
+            yield_gil(py);
+            pyzmq::again_class(py)
+        }
+        ETERM => pyzmq::terminated_class(py),
+        _ => pyzmq::error_class(py),
+    };
+    call(class?, (errno,), None)
 }

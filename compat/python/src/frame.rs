@@ -11,6 +11,7 @@ use pyo3::{ffi, intern};
 use zestmq_libzmq::hosted;
 
 use crate::buffer::Buffer;
+use crate::calls::set_attribute;
 use crate::failure::Result;
 use crate::{lending, pyzmq};
 
@@ -39,7 +40,7 @@ impl Frame {
         frame.get().set_more(content.has_more());
         frame.get().content.get_or_init(|| content.into());
         if track {
-            frame.setattr(intern!(py, "tracker"), pyzmq::finished_tracker(py)?)?;
+            set_attribute(&frame, intern!(py, "tracker"), pyzmq::finished_tracker(py)?)?;
         }
         Ok(frame)
     }
@@ -84,7 +85,11 @@ impl Frame {
         }
         if track {
             let finished = pyzmq::finished_tracker(py)?.as_unbound();
-            slf.setattr(intern!(py, "tracker"), tracker.as_ref().unwrap_or(finished))?;
+            set_attribute(
+                slf,
+                intern!(py, "tracker"),
+                tracker.as_ref().unwrap_or(finished).bind(py),
+            )?;
         }
         Ok(())
     }

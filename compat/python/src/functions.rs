@@ -9,6 +9,7 @@ use pyo3::types::PyInt;
 use zestmq_libzmq as c;
 use zestmq_libzmq::hosted::{self, Polled};
 
+use crate::calls::{call, yield_gil};
 use crate::failure::Result;
 use crate::interpreter::{Interpreter, Proxying};
 use crate::socket::Socket;
@@ -29,7 +30,7 @@ pub fn zmq_poll<'py>(
     }
     let items = sockets.iter().map(|[it, events]| Ok((polled(it)?, events.extract()?)));
     let items = items.collect::<Result<Vec<_>>>()?;
-    let happened = Interpreter::host(|host| hosted::poll(host, &items, timeout))?;
+    let happened = poll(py, &items, timeout)?;
     let ready = sockets.iter().zip(&items).zip(happened).filter(|&(_, events)| events != 0);
     Ok(ready
         .map(|(([object, _], (polled, _)), events)| match *polled {
@@ -37,6 +38,18 @@ pub fn zmq_poll<'py>(
             Polled::Descriptor(fd) => (PyInt::new(py, fd).into_any(), events),
         })
         .collect())
+}
+
+pub fn poll(
+    py: Python<'_>,
+    items: &[(Polled<'_>, c_short)],
+    timeout: c_long,
+) -> Result<Vec<c_short>> {
+    let happened = Interpreter::host(|host| hosted::poll(host, items, timeout))?;
+    if timeout == 0 && happened.iter().all(|&events| events == 0) {
+        yield_gil(py);
+    }
+    Ok(happened)
 }
 
 fn polled<'a>(object: &'a Bound<'_, PyAny>) -> Result<Polled<'a>> {
@@ -50,7 +63,7 @@ fn polled<'a>(object: &'a Bound<'_, PyAny>) -> Result<Polled<'a>> {
         let text = format!("Cannot poll {object:?}: it is no socket or int, and has no fileno()");
         return Err(PyTypeError::new_err(text).into());
     };
-    let descriptor = fileno.call0().and_then(|number| number.extract()).map_err(|cause| {
+    let descriptor = call(&fileno, (), None).and_then(|number| number.extract()).map_err(|cause| {
         PyValueError::new_err(format!("Cannot poll {object:?}: its fileno() failed: {cause}"))
     });
     Ok(Polled::Descriptor(descriptor?))
@@ -66,9 +79,9 @@ pub fn proxy_steerable<'a>(
     capture: Option<&'a Socket>,
     control: Option<&'a Socket>,
 ) -> Result<c_int> {
-    let threading = py.import("threading")?;
-    let main_thread = threading.call_method0("main_thread")?.getattr("native_id")?;
-    let is_main_thread = main_thread.eq(threading.call_method0("get_native_id")?)?;
+    // `threading` would not do: gevent patches it, and `fork` leaves it stale.
+    // SAFETY: neither call has an argument.
+    let is_main_thread = unsafe { libc::gettid() == libc::getpid() };
     let shared = |socket: &'a Socket| socket.shared().map(|shared| &**shared);
     let ends = [shared(frontend)?, shared(backend)?];
     let capture = capture.map(shared).transpose()?;

@@ -14,6 +14,7 @@ use pyo3::prelude::*;
 use zestmq_libzmq::hosted::{self, PerProcess};
 
 use crate::buffer::Buffer;
+use crate::calls::{call, call_method};
 use crate::pyzmq;
 
 static RETURNS: OnceLock<PerProcess<Returns>> = OnceLock::new();
@@ -74,9 +75,11 @@ pub fn lend(
 ) -> PyResult<(hosted::Frame, Option<Py<PyAny>>)> {
     start_thread()?;
     // Not remembered, since gevent replaces the class.
-    let event = track.then(|| py.import(intern!(py, "threading"))?.call_method0("Event"));
+    let event = track.then(|| {
+        call_method(&*py.import(intern!(py, "threading"))?, intern!(py, "Event"), (), None)
+    });
     let event = event.transpose()?;
-    let tracker = event.as_ref().map(|event| pyzmq::tracker_class(py)?.call1((event,)));
+    let tracker = event.as_ref().map(|event| call(pyzmq::tracker_class(py)?, (event,), None));
     let tracker = tracker.transpose()?.map(Bound::unbind);
     Ok((hosted::Frame::lent(Loan(Some((buffer, event.map(Bound::unbind))))), tracker))
 }
@@ -108,7 +111,7 @@ pub fn return_loans(py: Python<'_>) {
         let (buffers, events): (Vec<_>, Vec<_>) = loans.into_iter().unzip();
         drop(buffers);
         for event in events.into_iter().flatten() {
-            if let Err(error) = event.call_method0(py, intern!(py, "set")) {
+            if let Err(error) = call_method(event.bind(py), intern!(py, "set"), (), None) {
                 error.write_unraisable(py, None);
             }
         }

@@ -7,6 +7,7 @@
 #![allow(missing_debug_implementations, reason = "only Python sees these types")]
 
 mod buffer;
+mod calls;
 mod context;
 mod failure;
 mod frame;

@@ -14,6 +14,9 @@ macro_rules! imports {
 }
 
 imports! {
+    again_class = "zmq.error" "Again";
+    terminated_class = "zmq.error" "ContextTerminated";
+    error_class = "zmq.error" "ZMQError";
     socket_class = "zmq" "Socket";
     frame_class = "zmq" "Frame";
     tracker_class = "zmq" "MessageTracker";

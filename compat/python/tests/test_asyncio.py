@@ -121,6 +121,59 @@ def test_a_poller_wakes_for_the_socket_that_is_ready(run, async_context, link):
             assert await pull.recv() == message
 
 
+def test_a_mandatory_routers_full_peer_holds_up_no_other(run, async_context):
+    @run
+    async def _():
+        router, slow, quick = map(async_context.socket, (zmq.ROUTER, zmq.DEALER, zmq.DEALER))
+        router.router_mandatory, router.hwm = True, 2
+        router.bind("inproc://a")
+        for dealer, name in (slow, b"slow"), (quick, b"quick"):
+            dealer.routing_id, dealer.hwm = name, 2
+            dealer.connect("inproc://a")
+            await dealer.send(b"")
+            await router.recv_multipart()
+        sends = [router.send_multipart([name, b"x"]) for name in [b"slow"] * 10 + [b"quick"]]
+        *_, last_to_slow, to_quick = await asyncio.gather(*sends, return_exceptions=True)
+        assert isinstance(last_to_slow, zmq.Again) and to_quick is None
+        assert await quick.recv() == b"x"
+
+
+def test_a_finished_future_does_not_keep_its_senders_memory(run, async_context, link):
+    @run
+    async def _():
+        pull, push = link(async_context, endpoint="inproc://a")
+        received = pull.recv()
+        tracker = await push.send(bytes(100_000), copy=False, track=True)
+        await asyncio.wait([received])
+        tracker.wait(30)
+
+
+@pytest.mark.ours
+@pytest.mark.parametrize("turns", range(6))
+@pytest.mark.parametrize("has_callback", [False, True])
+def test_a_cancelled_request_has_its_reply_once(run, async_context, link, turns, has_callback):
+    @run
+    async def _():
+        rep, req = link(async_context, zmq.REP, zmq.REQ, "inproc://a")
+        await req.send(b"?")
+        future, seen = req.recv(), set()
+        if has_callback:
+            future.add_done_callback(lambda it: it.cancelled() or seen.add(it.result()))
+
+        async def receive():
+            seen.add(await future)
+
+        task = asyncio.create_task(receive())
+        await asyncio.sleep(0)
+        await rep.send(await rep.recv())
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+        assert [*seen, *([await req.recv()] if await req.poll(0) else [])] == [b"?"]
+        await req.send(b"next")
+
+
 RECEIVES = {
     "recv": lambda socket: socket.recv(),
     "frame": lambda socket: socket.recv(copy=False),

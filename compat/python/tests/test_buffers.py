@@ -104,6 +104,15 @@ def test_a_tracker_finishes_when_its_message_is_dropped(context):
     tracker.wait(30)
 
 
+def test_settings_may_be_any_number(context, link):
+    pull, push = link(context)
+    push.copy_threshold = 1e6
+    assert push.send(GRID, copy=False, track=True).done and pull.recv() == GRID.tobytes()
+    push.close(linger=1e3)
+    pull.close(linger=numpy.int64(0))
+    assert push.closed and pull.closed
+
+
 def test_recv_into_an_array(context, link):
     pull, push = link(context)
     push.send_multipart([GRID, b"abcdef"])

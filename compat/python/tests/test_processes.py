@@ -9,7 +9,7 @@ import pytest
 import zmq
 
 PRELUDE = """
-import asyncio, os, signal, sys, threading, zmq, zmq.asyncio
+import asyncio, contextlib, os, signal, sys, threading, zmq, zmq.asyncio
 context = zmq.Context()
 pull, push = context.socket(zmq.PULL), context.socket(zmq.PUSH)
 """
@@ -125,6 +125,30 @@ print(pull.recv())
     assert output.split() == ["b'child'", "0", "b'parent'"]
 
 
+def test_a_proxy_in_a_forked_child_runs_signal_handlers(programs):
+    output = programs.run(f"""{PRELUDE}
+if os.fork() == 0:
+    signal.signal(signal.SIGALRM, lambda *_: os._exit(7))
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    own = zmq.Context()
+    zmq.proxy(own.socket(zmq.PULL), own.socket(zmq.PUSH))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+""")
+    assert output == "7"
+
+
+@pytest.mark.parametrize("call", ["pull.poll(0)", "zmq.select([pull], [], [], 0)", "pull.recv(1)"])
+def test_a_thread_that_asks_without_waiting_lets_others_run(programs, call):
+    programs.run(f"""{PRELUDE}
+sys.setswitchinterval(1000)
+thread = threading.Timer(0.01, lambda: None)
+thread.start()
+while thread.is_alive():
+    with contextlib.suppress(zmq.Again):
+        {call}
+""")
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_multiprocessing_workers(programs, method):
     source = """
@@ -148,6 +172,11 @@ def test_multiprocessing_workers(programs, method):
     assert programs.run(source, method) == "0 1 4 9 16 25"
 
 
+def in_a_daemon(body):
+    start = "threading.Thread(target=work, daemon=True).start()"
+    return f"def work():{body}\n{start}\nthreading.Event().wait(0.05)"
+
+
 @pytest.mark.parametrize(
     "last",
     [
@@ -166,6 +195,21 @@ for arguments in (pull.recv,), (push.send, bytes(100_000)):
     threading.Thread(target=forever, args=arguments, daemon=True).start()
 threading.Event().wait(0.05)
 """,
+        in_a_daemon("""
+    while True:
+        with contextlib.suppress(zmq.Again):
+            pull.recv(zmq.DONTWAIT)"""),
+        in_a_daemon("""
+    class Slow(zmq.Socket):
+        def send(self, *arguments, **options):
+            threading.Event().wait(0.001)
+    while True:
+        Slow(context, zmq.PUB).send_multipart([b"a"] * 1000)"""),
+        in_a_daemon("""
+    async def publish(socket):
+        while True:
+            await socket.send(b"a")
+    asyncio.run(publish(zmq.asyncio.Context().socket(zmq.PUB)))"""),
     ],
 )
 def test_a_program_ends_quietly_with_sockets_open(programs, last):

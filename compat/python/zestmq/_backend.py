@@ -135,7 +135,7 @@ class Socket(_native.Socket):
             return
         if linger is not None:
             with contextlib.suppress(ZMQError):
-                self._set_option(LINGER, _pack(_INT, linger))
+                self._set_option(LINGER, _pack(_INT, int(linger)))
         self._close()
         self._closed = True
 

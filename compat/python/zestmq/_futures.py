@@ -24,6 +24,9 @@ from . import _native
 DONTWAIT, EVENTS = int(zmq.DONTWAIT), int(zmq.EVENTS)
 POLLIN, POLLOUT = int(zmq.POLLIN), int(zmq.POLLOUT)
 
+# The types that may be writable and still refuse a message.
+CHOOSE_PEERS = (zmq.ROUTER, zmq.STREAM, zmq.PUB, zmq.XPUB)
+
 # For how many seconds recv_json and its like may go on without giving the loop a turn.
 TIME_SLICE = 0.001
 
@@ -40,10 +43,11 @@ class Receipt(Future):
 
     bookmark: _native.Bookmark | None = None
     load: Callable[[Any], Any] | None = None
-    is_undone = False
+    is_awaited = is_undone = False
 
     def __await__(self) -> Generator[Any, None, Any]:
         if not self.done():
+            self.is_awaited = True
             try:
                 yield from super().__await__()
             except asyncio.CancelledError:
@@ -57,7 +61,9 @@ class Receipt(Future):
 
     __iter__ = __await__
 
-    def take(self, bookmark: _native.Bookmark, receive: Any) -> Any:
+    def take(self, socket: Any, receive: Any) -> Any:
+        # With callbacks beside its waiter's and its task's, others see the message whatever happens.
+        bookmark = socket._bookmark() if self.is_awaited and len(self._callbacks) == 2 else None
         result = receive() if self.load is None else self.load(receive())
         self.bookmark = bookmark
         return result
@@ -115,7 +121,7 @@ def settle(socket: Any, future: Future, attempt: Callable[[], Any] | None) -> bo
     """Finishes the future with the attempt's outcome, unless that is to go on waiting."""
     try:
         if isinstance(future, Receipt):
-            result = future.take(socket._bookmark(), attempt)
+            result = future.take(socket, attempt)
         else:
             result = attempt and attempt()
     except zmq.Again:
@@ -169,12 +175,11 @@ def queue_send(
         return queue_poll(self, line, future)
     flags, attempt = prepare(self, kind, (msg,), kwargs)
     sending: Future = self._Future()
-    if not line:
-        if not settle(self, sending, attempt) and flags & DONTWAIT:
-            sending.set_exception(zmq.Again())
-        serve_soon(self)
+    if not line and not settle(self, sending, attempt) and flags & DONTWAIT:
+        sending.set_exception(zmq.Again())
     if not sending.done():
         Waiter(self, line, sending, attempt, self._number(zmq.SNDTIMEO))
+    serve_soon(self)
     return sending
 
 
@@ -202,9 +207,13 @@ def serve(socket: Any) -> bool:
         if receives and socket._events() & POLLIN:
             serve_receive(socket, receives)
         events = socket._number(EVENTS)
-        if events & POLLOUT and sends:
-            while (waiter := first(sends)) and settle(socket, waiter.future, waiter.attempt):
-                waiter.leave()
+        while events & POLLOUT and (waiter := first(sends)):
+            if not settle(socket, waiter.future, waiter.attempt):
+                if socket._number(zmq.TYPE) not in CHOOSE_PEERS:
+                    break
+                # As on the wheel, one full peer does not hold up the others.
+                waiter.future.set_exception(zmq.Again())
+            waiter.leave()
             events = socket._events()
     except zmq.ZMQError as error:
         for waiter in (*sends, *receives):

@@ -7,6 +7,7 @@ use pyo3::types::{IntoPyDict, PyDict};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit, intern};
 
 use super::Socket;
+use crate::calls::{call, call_method, set_attribute};
 use crate::failure::{Failure, Result};
 use crate::pyzmq;
 
@@ -46,19 +47,19 @@ impl LoopBinding {
         let (py, name) = (socket.py(), intern!(socket.py(), "_loop_binding"));
         if let Ok(last) = socket.getattr(name)?.cast_into_exact::<Self>()
             && last.get().thread == THREAD.with(|id| *id)
-            && last.get().is_loop_running.bind(py).call0()?.is_truthy()?
+            && call(last.get().is_loop_running.bind(py), (), None)?.is_truthy()?
         {
             return Ok(last);
         }
         let binding = Bound::new(py, Self::new(socket)?)?;
-        socket.setattr(name, &binding).map(|()| binding)
+        set_attribute(socket, name, &binding).map(|()| binding)
     }
 
     #[cold]
     fn new(socket: &Bound<'_, Socket>) -> PyResult<Self> {
         let py = socket.py();
         let attribute = |name| socket.getattr(name).map(Bound::unbind);
-        let event_loop = py.import("asyncio")?.call_method0("get_event_loop")?;
+        let event_loop = call_method(&*py.import("asyncio")?, "get_event_loop", (), None)?;
         Ok(Self {
             lines: [attribute("_send_futures")?, attribute("_recv_futures")?],
             wraps_subclass: !socket
@@ -97,11 +98,11 @@ pub fn finish_now<'py>(
             (intern!(py, "set_exception"), PyErr::from(failure).into_bound_py_any(py)?)
         }
     };
-    let future = future_class.bind(py).call((), Some(future_arguments.bind(py)))?;
+    let future = call(future_class.bind(py), (), Some(future_arguments.bind(py)))?;
     future.call_method1(setter, (outcome,))?;
     // The attempt may have cleared the descriptor, or passed the turn of a REQ or a REP.
     if other_line.is_truthy(py)? {
-        socket.call_method0(intern!(py, "_schedule_remaining_events"))?;
+        call_method(socket, intern!(py, "_schedule_remaining_events"), (), None)?;
     }
     Ok(Some(future))
 }

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::types::{PyCFunction, PyDict, PyString, PyTuple};
 use pyo3::{ffi, intern};
-use zestmq_libzmq::hosted::{self, Polled};
+use zestmq_libzmq::hosted::Polled;
 
 use super::futures::{Direction, finish_now};
 use super::transfer::{self, Manner};
 use super::{Bookmark, OPEN, Socket};
+use crate::calls::call_method;
 use crate::context::Context;
 use crate::failure::Result;
-use crate::interpreter::Interpreter;
-use crate::shadows;
+use crate::{functions, shadows};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -113,9 +113,9 @@ impl Socket {
         Ok(is_native(slf, intern!(py, "recv"))? && is_native(slf, intern!(py, "recv_multipart"))?)
     }
 
-    fn _poll(&self, events: c_short, timeout: c_long) -> Result<c_short> {
+    fn _poll(&self, py: Python<'_>, events: c_short, timeout: c_long) -> Result<c_short> {
         let items = [(Polled::Socket(self.shared()?), events)];
-        Ok(Interpreter::host(|host| hosted::poll(host, &items, timeout))?[0])
+        Ok(functions::poll(py, &items, timeout)?[0])
     }
 
     /// Sends one frame: bytes, any contiguous buffer, or a Frame.
@@ -134,9 +134,12 @@ impl Socket {
         group: Option<&Object<'py>>,
     ) -> Result<Object<'py>> {
         if routing_id.is_some() || group.is_some() {
-            return Ok(
-                slf.call_method1("_plain_send", (data, flags, copy, track, routing_id, group))?
-            );
+            return Ok(call_method(
+                slf,
+                "_plain_send",
+                (data, flags, copy, track, routing_id, group),
+                None,
+            )?);
         }
         transfer::send(slf, data, Manner { flags, copy, track })
     }
@@ -156,7 +159,7 @@ impl Socket {
         {
             return transfer::send_multipart(slf, &parts, Manner { flags, copy, track });
         }
-        Ok(slf.call_method("_plain_send_multipart", (msg_parts, flags, copy, track), kwargs)?)
+        Ok(call_method(slf, "_plain_send_multipart", (msg_parts, flags, copy, track), kwargs)?)
     }
 
     /// Receives one frame, as bytes, or with copy=False as a Frame.
@@ -183,7 +186,7 @@ impl Socket {
         if is_native(slf, intern!(slf.py(), "recv"))? {
             return transfer::recv_multipart(slf, Manner { flags, copy, track });
         }
-        Ok(slf.call_method1("_plain_recv_multipart", (flags, copy, track))?)
+        Ok(call_method(slf, "_plain_recv_multipart", (flags, copy, track), None)?)
     }
 
     /// Receives one frame into a buffer, cut to fit it or nbytes, and returns the frame's size.
@@ -209,7 +212,7 @@ impl Socket {
         {
             return Ok(sent);
         }
-        slf.call_method("_plain_send_async", (data, flags, copy, track), kwargs)
+        call_method(slf, "_plain_send_async", (data, flags, copy, track), kwargs)
     }
 
     /// Returns a future that finishes when the message is queued. Cancelled before, it is not sent.
@@ -229,7 +232,7 @@ impl Socket {
         {
             return Ok(sent);
         }
-        slf.call_method("_plain_send_multipart_async", (msg_parts, flags, copy, track), kwargs)
+        call_method(slf, "_plain_send_multipart_async", (msg_parts, flags, copy, track), kwargs)
     }
 
     /// Returns a future of the next frame. Cancelling it, or the task that awaits it, loses nothing.
@@ -243,7 +246,9 @@ impl Socket {
         let manner = Manner { flags, copy, track }.without_waiting();
         match finish_now(slf, Direction::Receive, || Ok(transfer::recv(slf, manner)?.0))? {
             Some(received) => Ok(received),
-            None => slf.call_method1(intern!(slf.py(), "_plain_recv_async"), (flags, copy, track)),
+            None => {
+                call_method(slf, intern!(slf.py(), "_plain_recv_async"), (flags, copy, track), None)
+            }
         }
     }
 
@@ -258,9 +263,11 @@ impl Socket {
         let manner = Manner { flags, copy, track }.without_waiting();
         match finish_now(slf, Direction::Receive, || transfer::recv_multipart(slf, manner))? {
             Some(received) => Ok(received),
-            None => slf.call_method1(
+            None => call_method(
+                slf,
                 intern!(slf.py(), "_plain_recv_multipart_async"),
                 (flags, copy, track),
+                None,
             ),
         }
     }

@@ -73,7 +73,7 @@ fn send_any<'py>(
     if copy {
         return send_copy(socket, bytes, flags).map(|()| py.None().into_bound(py));
     }
-    if bytes.len() < socket.getattr(intern!(py, "copy_threshold"))?.extract()? {
+    if (bytes.len() as f64) < socket.getattr(intern!(py, "copy_threshold"))?.extract()? {
         send_copy(socket, bytes, flags)?;
         return Ok(pyzmq::finished_tracker(py)?.clone());
     }
