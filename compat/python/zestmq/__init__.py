@@ -19,7 +19,7 @@ __all__ = ["Count", "Stats", "install", "stats"]
 _BACKEND = frozenset(
     {
         *("Context", "Socket", "Frame", "Message", "IPC_PATH_MAX_LEN", "PYZMQ_DRAFT_API"),
-        *("proxy", "proxy_steerable", "device", "monitored_queue", "zmq_poll", "has"),
+        *("proxy", "proxy_steerable", "monitored_queue", "zmq_poll", "has"),
         *("strerror", "zmq_errno", "zmq_version_info", "curve_keypair", "curve_public"),
     }
 )

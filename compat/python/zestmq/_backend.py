@@ -236,11 +236,6 @@ def proxy(frontend: Socket, backend: Socket, capture: Socket | None = None) -> i
     return _native.proxy_steerable(frontend, backend, capture)
 
 
-def device(device_type: int, frontend: Socket, backend: Socket) -> int:
-    """The name of `proxy` before pyzmq 26.3."""
-    return proxy(frontend, backend)
-
-
 def curve_public(secret_key: str | bytes) -> bytes:
     """The public half of a key, in Z85."""
     if len(secret_key) != 40:
