@@ -1,11 +1,13 @@
-//! Turns the numbers in zmq.h into Rust constants, so that they are written once.
+//! Turns the numbers in the headers into Rust constants, so that they are written once.
 
 use std::{env, fs, io, path::Path};
 
 fn main() -> io::Result<()> {
-    println!("cargo::rerun-if-changed=include/zmq.h");
+    println!("cargo::rerun-if-changed=include");
     let (mut signed, mut unsigned) = (String::new(), String::new());
-    for line in fs::read_to_string("include/zmq.h")?.lines() {
+    let headers =
+        fs::read_to_string("include/zmq.h")? + &fs::read_to_string("include/zmq_draft.h")?;
+    for line in headers.lines() {
         if let ["#define", name, value, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
             && value.starts_with(|first: char| first == '-' || first.is_ascii_digit())
         {

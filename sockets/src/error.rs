@@ -22,8 +22,9 @@ pub enum SendError {
     /// A [blocking](crate::blocking) send waited as long as it was allowed to.
     #[error("no peer could take the message in time")]
     TimedOut(Message),
-    /// A mandatory ROUTER has no peer with the routing id in the first frame.
-    #[error("no peer has this routing id")]
+    /// A mandatory ROUTER has no peer with the routing id in the first frame, the peer of a SERVER's or
+    /// PEER's message has left, or a DGRAM's first frame is no address.
+    #[error("no peer has this routing id or address")]
     Unroutable(Message),
     /// A REQ still awaits a reply, or a REP has no request to answer.
     #[error("this socket must receive before it sends")]
@@ -31,7 +32,7 @@ pub enum SendError {
     /// The message is over one of this socket's own limits.
     #[error("the message is too large: {1}")]
     TooLarge(Message, Limit),
-    /// The message has no frames, or only a ROUTER's routing id.
+    /// The message has no frames, or only a routing id, a group or an address.
     #[error("the message has no frame to send")]
     Empty(Message),
     /// The socket has been closed.
@@ -40,6 +41,12 @@ pub enum SendError {
     /// The [runtime](crate::IoRuntime) of the socket's connections has shut down.
     #[error("the socket's runtime has shut down, or stayed behind at a fork")]
     NoRuntime(Message),
+    /// This socket type sends one frame, beside any group or address, and the message has more.
+    #[error("this socket type cannot send a multipart message")]
+    Multipart(Message),
+    /// A RADIO's first frame is no valid group.
+    #[error("a group has no zero byte and at most 255 bytes, or over UDP 127")]
+    InvalidGroup(Message),
 }
 
 impl SendError {
@@ -53,6 +60,8 @@ impl SendError {
             | Self::TooLarge(message, _)
             | Self::Empty(message)
             | Self::Closed(message)
+            | Self::Multipart(message)
+            | Self::InvalidGroup(message)
             | Self::NoRuntime(message) => message,
         }
     }
@@ -139,6 +148,27 @@ pub enum AttachError {
     /// The socket has been closed.
     #[error("the socket is closed")]
     Closed,
+    /// The socket's type or options do not suit the endpoint's transport.
+    #[error("cannot use {endpoint}: {reason}")]
+    #[non_exhaustive]
+    Incompatible {
+        /// The endpoint as given.
+        endpoint: Endpoint,
+        /// What is lacking.
+        reason: &'static str,
+    },
+}
+
+/// Why a DISH could not [join](crate::Socket::join) or leave a group.
+#[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum JoinError {
+    /// The name is too long, or has a zero byte.
+    #[error("a group has no zero byte and at most 255 bytes")]
+    InvalidGroup,
+    /// The socket has been closed, or its runtime has shut down.
+    #[error("the socket is closed, or its runtime has shut down")]
+    Closed,
 }
 
 /// Why an unbind or disconnect failed.
@@ -199,7 +229,11 @@ impl SendError {
             Self::Full(_) => ErrorKind::WouldBlock,
             Self::TimedOut(_) => ErrorKind::TimedOut,
             Self::Unroutable(_) => ErrorKind::HostUnreachable,
-            Self::OutOfTurn(_) | Self::TooLarge(..) | Self::Empty(_) => ErrorKind::InvalidInput,
+            Self::OutOfTurn(_)
+            | Self::TooLarge(..)
+            | Self::Empty(_)
+            | Self::Multipart(_)
+            | Self::InvalidGroup(_) => ErrorKind::InvalidInput,
             Self::Closed(_) | Self::NoRuntime(_) => ErrorKind::NotConnected,
         }
     }
@@ -223,6 +257,7 @@ into_io_errors! {
     AttachError: |error| match error {
         AttachError::Bind { cause, .. } | AttachError::Adopt(cause) => cause.kind(),
         AttachError::Endpoint(_) | AttachError::InvalidRoutingId(_) => ErrorKind::InvalidInput,
+        AttachError::Incompatible { .. } => ErrorKind::Unsupported,
         AttachError::RoutingIdInUse(_) => ErrorKind::AlreadyExists,
         AttachError::NoRuntime | AttachError::Closed => ErrorKind::NotConnected,
     };
@@ -230,6 +265,10 @@ into_io_errors! {
         DetachError::Endpoint(_) => ErrorKind::InvalidInput,
         DetachError::NotBound(_) | DetachError::NotConnected(_) => ErrorKind::NotFound,
         DetachError::NoRuntime => ErrorKind::NotConnected,
+    };
+    JoinError: |error| match error {
+        JoinError::InvalidGroup => ErrorKind::InvalidInput,
+        JoinError::Closed => ErrorKind::NotConnected,
     };
     InvalidRoutingId: |_| ErrorKind::InvalidInput;
     ApprovalError: |error| match error {

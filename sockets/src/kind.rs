@@ -28,7 +28,7 @@ pub trait Sends: Kind {
 
 /// A socket type that receives.
 pub trait Receives: Kind {}
-/// PUB or XPUB.
+/// PUB, XPUB or RADIO.
 pub trait Publishes: Sends<Sent = Delivery> {}
 /// SUB or XSUB.
 pub trait Subscribes: Receives {}
@@ -36,21 +36,14 @@ pub trait Subscribes: Receives {}
 pub trait Addressable: Kind {}
 /// A socket type whose messages stand alone, so that a newer one can replace an older one.
 pub trait Conflates: Kind {}
-/// A socket type that gives a message to whichever peer has room: PUSH, DEALER, REQ or PAIR.
+/// A socket type that gives a message to whichever peer has room, such as PUSH or DEALER.
 pub trait Deals: Sends {}
-/// A socket type that chooses peers by a message's first frame: ROUTER, PUB or XPUB.
+/// A socket type that chooses peers by a message's first frame, such as ROUTER or PUB.
 pub trait Routes: Sends {}
+/// SERVER or PEER, which send to the [peer](crate::Message::peer) that a message names.
+pub trait Answers: Sends<Sent = ()> + Receives {}
 
-/// How messages are put on a byte stream.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Framing {
-    /// With a handshake that announces this type.
-    Zmtp(SocketType),
-    /// Not at all: each read is a message.
-    Raw,
-}
-
-/// The traits above, for code that learns the type at run time, and two that are not public.
+/// The traits above, for code that learns the type at run time, and some that are not public.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Ability {
     Sends,
@@ -61,28 +54,31 @@ pub(crate) enum Ability {
     Conflates,
     Deals,
     Routes,
+    Answers,
     /// A second `connect` to one endpoint would only duplicate traffic.
     ConnectsOnce,
-    /// A message starts with a routing id, so it needs a second frame.
+    /// A message starts with a routing id, a group or an address, so it needs a second frame.
     NeedsAddress,
+    /// Beside that, a message has one frame.
+    OneFrame,
+    /// Its subscriptions are groups.
+    Groups,
+    BindsUdp,
+    DialsUdp,
+    /// It has no handshake, and puts bare bytes on the wire.
+    Unframed,
 }
 
 /// One row of the table of socket types.
 pub(crate) struct Definition {
-    pub framing: Framing,
+    pub socket_type: SocketType,
     pub new_pattern: fn() -> Box<dyn Pattern>,
     pub abilities: &'static [Ability],
 }
 
 impl Definition {
-    pub const STREAM: Self = Self {
-        framing: Framing::Raw,
-        new_pattern: || Box::<pattern::Stream>::default(),
-        abilities: &[Ability::Sends, Ability::Receives, Ability::Routes, Ability::NeedsAddress],
-    };
-
     pub fn of(socket_type: SocketType) -> &'static Self {
-        let row = TABLE.iter().find(|row| row.framing == Framing::Zmtp(socket_type));
+        let row = TABLE.iter().find(|row| row.socket_type == socket_type);
         row.expect("every socket type has a row")
     }
 
@@ -104,20 +100,15 @@ impl Definition {
         }
         properties
     }
-
-    pub fn socket_type(&self) -> Option<SocketType> {
-        let Framing::Zmtp(socket_type) = self.framing else { return None };
-        Some(socket_type)
-    }
 }
 
 macro_rules! kinds {
     ($(
         $name:ident = $pattern:expr, $($sends:ident -> $sent:ty,)? [$($ability:ident),*]
-        $(, $private:ident)?;
+        $(, $private:ident)*;
     )*) => {
         $(
-            #[doc = concat!("The kind of [`crate::", stringify!($name), "`].")]
+            #[doc = concat!("The kind of a [", stringify!($name), "](SocketType::", stringify!($name), ") socket.")]
             #[derive(Debug)]
             pub struct $name(());
             #[allow(private_interfaces)]
@@ -133,25 +124,36 @@ macro_rules! kinds {
             $(impl $ability for $name {})*
         )*
         const TABLE: &[Definition] = &[$(Definition {
-            framing: Framing::Zmtp(SocketType::$name),
+            socket_type: SocketType::$name,
             new_pattern: || Box::new($pattern),
-            abilities: &[$(Ability::$sends,)? $(Ability::$ability,)* $(Ability::$private)?],
+            abilities: &[$(Ability::$sends,)? $(Ability::$ability,)* $(Ability::$private),*],
         }),*];
     };
 }
 
 kinds! {
-    Push = pattern::Dealer::default(), Sends -> (), [Deals, Conflates];
-    Pull = pattern::Pull, [Receives, Conflates];
+    Push = pattern::Dealer::<true>::default(), Sends -> (), [Deals, Conflates];
+    Pull = pattern::Pull::<true>, [Receives, Conflates];
     Pub = Publisher::new(false), Sends -> Delivery, [Publishes, Routes, Conflates], ConnectsOnce;
     Sub = Subscriber::new(true), [Receives, Subscribes, Conflates], ConnectsOnce;
     XPub = Publisher::new(true), Sends -> Delivery, [Receives, Publishes, Routes, Conflates];
     XSub = Subscriber::new(false), Sends -> Delivery, [Receives, Subscribes, Conflates];
     Req = pattern::Req::default(), Sends -> (), [Receives, Deals, Addressable], ConnectsOnce;
     Rep = pattern::Rep::default(), Sends -> (), [Receives];
-    Dealer = pattern::Dealer::default(), Sends -> (), [Receives, Deals, Addressable, Conflates], ConnectsOnce;
+    Dealer = pattern::Dealer::<true>::default(), Sends -> (), [Receives, Deals, Addressable, Conflates], ConnectsOnce;
     Router = pattern::Router::default(), Sends -> (), [Receives, Routes, Addressable], NeedsAddress;
-    Pair = pattern::Pair::default(), Sends -> (), [Receives, Deals, Conflates];
+    Pair = pattern::Pair::<true>::default(), Sends -> (), [Receives, Deals, Conflates];
+
+    Client = pattern::Dealer::<false>::default(), Sends -> (), [Receives, Deals, Conflates], OneFrame;
+    Server = pattern::Server::default(), Sends -> (), [Receives, Answers], OneFrame;
+    Radio = Publisher::radio(), Sends -> Delivery, [Publishes, Routes, Conflates], NeedsAddress, OneFrame, Groups, DialsUdp;
+    Dish = Subscriber::dish(), [Receives], Subscribes, Groups, BindsUdp;
+    Scatter = pattern::Dealer::<false>::default(), Sends -> (), [Deals, Conflates], OneFrame;
+    Gather = pattern::Pull::<false>, [Receives, Conflates];
+    Peer = pattern::Server::default(), Sends -> (), [Receives, Answers], OneFrame;
+    Channel = pattern::Pair::<false>::default(), Sends -> (), [Receives, Deals, Conflates], OneFrame;
+    Dgram = pattern::Dgram::default(), Sends -> (), [Receives], NeedsAddress, OneFrame, BindsUdp, Unframed;
+    Stream = pattern::Stream::default(), Sends -> (), [Receives, Routes], NeedsAddress, Unframed;
 }
 
 /// Declares a kind that peers know as one of the types above, and that has a pattern and methods of
@@ -168,7 +170,7 @@ macro_rules! custom_kind {
         impl $crate::kind::sealed::Sealed for $name {
             fn definition() -> &'static $crate::kind::Definition {
                 &$crate::kind::Definition {
-                    framing: $crate::kind::Framing::Zmtp($crate::SocketType::$type),
+                    socket_type: $crate::SocketType::$type,
                     new_pattern: || Box::<$pattern>::default(),
                     abilities: &[$($crate::kind::Ability::$ability),*],
                 }
@@ -177,36 +179,3 @@ macro_rules! custom_kind {
     };
 }
 pub(crate) use custom_kind;
-
-/// Names each kind of the `Socket` in scope.
-macro_rules! aliases {
-    () => {
-        /// Deals messages to its PULL peers in turn, skipping full ones. Waits when all are full.
-        pub type Push = Socket<$crate::kind::Push>;
-        /// Receives from its PUSH peers in turn.
-        pub type Pull = Socket<$crate::kind::Pull>;
-        /// Sends each message to every subscriber of a prefix of its first frame. A full
-        /// subscriber misses it, unless nodrop is set.
-        pub type Pub = Socket<$crate::kind::Pub>;
-        /// Receives what it subscribed to, from its publishers in turn.
-        pub type Sub = Socket<$crate::kind::Sub>;
-        /// A [`Pub`] that also receives [subscriptions](crate::Subscription) and upstream messages.
-        pub type XPub = Socket<$crate::kind::XPub>;
-        /// A [`Sub`] that does not filter, and that sends [subscriptions](crate::Subscription) and
-        /// other messages to all its publishers. A full publisher misses those others.
-        pub type XSub = Socket<$crate::kind::XSub>;
-        /// Asks its peers in turn, one request at a time. Waits when it has no peer.
-        pub type Req = Socket<$crate::kind::Req>;
-        /// Alternates between receiving a request and answering it. Drops the answer if the
-        /// requester has left or is full.
-        pub type Rep = Socket<$crate::kind::Rep>;
-        /// Sends like [`Push`] and receives like [`Pull`], with no envelope of its own.
-        pub type Dealer = Socket<$crate::kind::Dealer>;
-        /// Prefixes each received message with its sender's routing id, and sends to the peer that
-        /// the first frame names. Drops for a full or unknown peer, unless mandatory is set.
-        pub type Router = Socket<$crate::kind::Router>;
-        /// Talks to one other PAIR, and refuses a second. Waits when its peer is full or absent.
-        pub type Pair = Socket<$crate::kind::Pair>;
-    };
-}
-pub(crate) use aliases;

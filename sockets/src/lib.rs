@@ -23,6 +23,9 @@
 //! | Publish and subscribe | [`Pub`], [`Sub`], [`XPub`], [`XSub`] | That peer misses it, or [`send` waits](Socket::set_nodrop) |
 //! | Request and reply | [`Req`], [`Rep`], [`Dealer`], [`Router`] | Requests wait; replies are dropped, or [wait](Socket::set_mandatory) |
 //! | Exclusive pair | [`Pair`] | `send` waits |
+//! | One frame at a time | [`Client`], [`Server`], [`PeerSocket`], [`Scatter`], [`Gather`], [`Channel`] | `send` waits |
+//! | Groups | [`Radio`], [`Dish`] | As for [`Pub`] |
+//! | Programs that know no ZeroMQ | [`StreamSocket`], [`Dgram`] | `send` waits |
 //!
 //! For many calls at once, or jobs that must outlive their workers, use [`rpc`].
 //!
@@ -38,6 +41,9 @@
 //! |---|---|
 //! | `curve` (default) | CURVE encryption and authentication |
 //! | `shm` | The `shm://` transport, on Linux |
+//! | `tls` | The `tls://` transport, through rustls, with the application's crypto provider |
+//! | `ws` | The `ws://` transport, and with `tls`, `wss://` |
+//! | `udp` | The `udp://` transport |
 //! | `tower` | `rpc::Client` as a `tower::Service` |
 //! | `metrics` | `Socket::export_metrics`, through the `metrics` crate |
 //! | `serde` | `Serialize` for counters, reasons, peers and events |
@@ -62,6 +68,7 @@ pub mod raw;
 #[allow(dead_code, unused_imports, reason = "keeps the engine free of feature gates")]
 mod raw;
 
+mod aliases;
 mod context;
 mod engine;
 mod error;
@@ -89,13 +96,15 @@ mod testing;
 mod tuning;
 
 pub use bytes::Bytes;
+#[cfg(feature = "tls")]
+pub use rustls;
 pub use zestmq_transport::{Address, Endpoint, EndpointError, EndpointErrorKind};
 pub use zestmq_zmtp::{Error as ProtocolError, Limit, Metadata, SocketType};
 
 pub use context::Context;
 pub use error::{
-    ApprovalError, AttachError, Closed, DetachError, InvalidRoutingId, RecvError, RequestError,
-    SendError,
+    ApprovalError, AttachError, Closed, DetachError, InvalidRoutingId, JoinError, RecvError,
+    RequestError, SendError,
 };
 pub use event::{Cause, Event, EventKind, Events};
 pub use message::{Frames, IntoFrame, IntoMessage, Message, Notice, Subscription};
@@ -108,7 +117,7 @@ pub use runtime::IoRuntime;
 pub use socket::{Loan, Permit, Record, Socket};
 pub use stats::{CloseReport, Count, Delivery, DiscardReason, DropReason, Stats};
 
-kind::aliases!();
+aliases::aliases!();
 
 /// A panic elsewhere leaves this crate's data whole, since no foreign code runs under its locks.
 #[inline]

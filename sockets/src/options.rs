@@ -1,7 +1,11 @@
 //! Settings that every socket type shares.
 
+#[cfg(any(feature = "tls", feature = "ws"))]
+use std::sync::Arc;
 use std::time::Duration;
 
+#[cfg(feature = "tls")]
+use rustls::{ClientConfig, ServerConfig, pki_types::ServerName};
 use zestmq_transport::Settings;
 use zestmq_zmtp::Limits;
 
@@ -13,14 +17,16 @@ const MIB: usize = 1 << 20;
 
 /// Declares each option once: its documentation, setter, getter, type and default.
 macro_rules! options {
-    ($($(#[$doc:meta])* $name:ident, $get:ident: $type:ty [$given:ty] = $default:expr;)*) => {
+    ($(
+        $(#[$doc:meta])* $name:ident, $get:ident $(if $feature:literal)?: $type:ty [$given:ty] = $default:expr;
+    )*) => {
         /// Settings that every socket type shares. Those of one pattern are methods of its
         /// [`Socket`](crate::Socket).
         ///
         /// A limit of 0 means no limit. Queue sizes, `linger`, `linger_until_read`, `max_peers`, `max_backlog`,
         /// `max_shared_memory` and the subscription limits can [change](crate::Socket::update_options) at any
         /// time; each `bind` and `connect` keeps the other settings as they were when it was called. Security,
-        /// heartbeats and limits on received messages guard TCP and IPC: inproc peers are trusted.
+        /// heartbeats and limits on received messages guard connections: inproc peers are trusted, and UDP has none.
         ///
         /// ```
         /// # use std::time::Duration;
@@ -29,17 +35,18 @@ macro_rules! options {
         /// ```
         #[derive(Clone, Debug)]
         pub struct Options {
-            $(pub(crate) $name: $type,)*
+            $($(#[cfg(feature = $feature)])? pub(crate) $name: $type,)*
         }
 
         impl Default for Options {
             fn default() -> Self {
-                Self { $($name: $default,)* }
+                Self { $($(#[cfg(feature = $feature)])? $name: $default,)* }
             }
         }
 
         impl Options {$(
             $(#[$doc])*
+            $(#[cfg(feature = $feature)])?
             #[must_use]
             pub fn $name(mut self, value: $given) -> Self {
                 self.$name = value.into();
@@ -47,6 +54,7 @@ macro_rules! options {
             }
 
             #[doc = concat!("The value of [`", stringify!($name), "`](Self::", stringify!($name), ").")]
+            $(#[cfg(feature = $feature)])?
             pub fn $get(&self) -> $type {
                 Clone::clone(&self.$name)
             }
@@ -150,6 +158,25 @@ options! {
     /// The only network interface or VRF that TCP uses, such as `"eth1"`. Linux only. Default:
     /// empty, for any.
     device, get_device: String [impl Into<String>] = String::new();
+
+    /// How many routers a multicast datagram may pass, plus one. Default: 1, for the local network.
+    multicast_hops, get_multicast_hops if "udp": u8 [u8] = 1;
+    /// Whether sockets of this host hear its multicast datagrams. Default: on.
+    multicast_loop, get_multicast_loop if "udp": bool [bool] = true;
+
+    /// The web pages that may connect to a `ws://` or `wss://` bind. Each is like
+    /// `https://example.org`, with a port of `*` for any, or is `*` for every page. Other programs than
+    /// browsers name no origin, and are not checked. Default: the pages that the browser's own machine
+    /// serves, at `http://localhost:*`, `http://127.0.0.1:*` and `http://[::1]:*`.
+    allowed_origins, get_allowed_origins if "ws": Arc<[String]> [impl Into<Arc<[String]>>] =
+        ["localhost", "127.0.0.1", "[::1]"].map(|host| format!("http://{host}:*")).into();
+
+    /// What a `tls://` or `wss://` bind needs: its certificate, and whether clients must have one.
+    tls_server, get_tls_server if "tls": Option<Arc<ServerConfig>> [impl Into<Option<Arc<ServerConfig>>>] = None;
+    /// What a `tls://` or `wss://` connect needs: whom it trusts, and any certificate of its own.
+    tls_client, get_tls_client if "tls": Option<Arc<ClientConfig>> [impl Into<Option<Arc<ClientConfig>>>] = None;
+    /// The name that a server's certificate must have. Default: the endpoint's host.
+    tls_server_name, get_tls_server_name if "tls": Option<ServerName<'static>> [impl Into<Option<ServerName<'static>>>] = None;
 
     /// The mechanism, credentials and authenticator. Default: none, and anyone may connect.
     security, get_security: Security [Security] = Security::default();

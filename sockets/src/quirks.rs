@@ -2,11 +2,21 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
+
+type Tuner = fn(i64, i32);
+
 /// Behaviour of other libraries that their drop-ins need and only the engine can give.
 #[derive(Clone, Debug, Default)]
 pub struct Quirks {
     /// Give up on an endpoint that refuses the handshake or breaks the protocol.
     pub stop_after_refusal: bool,
+    /// Give up on an endpoint where nobody listens.
+    pub stop_if_nobody_listens: bool,
+    /// Give up on an endpoint whose handshake fails in any way.
+    pub stop_after_failed_handshake: bool,
+    /// Give up on an endpoint as soon as it has been disconnected, whatever is queued for it.
+    pub stop_after_disconnect: bool,
     /// A `connect` that lost its peer still takes its share of messages.
     pub deal_to_lost_peers: bool,
     /// A publisher's `connect` keeps its subscriptions when the connection ends.
@@ -45,4 +55,21 @@ pub struct Quirks {
     /// Whether the peer's kernel has all that was written to a descriptor. A close then stops
     /// waiting for the peer to hang up.
     pub is_delivered: Option<fn(i64) -> bool>,
+    /// Each function is given the descriptor of every new connection, and its number.
+    pub tune: Vec<(Tuner, i32)>,
+    /// Sent first on every connection.
+    pub send_on_connect: Option<Bytes>,
+    /// An empty frame is received from every new peer.
+    pub announce_connect: bool,
+    /// Received from a peer whose connection has ended.
+    pub receive_on_disconnect: Option<Bytes>,
+    /// A WebSocket listener answers at every path.
+    #[allow(dead_code, reason = "only ws:// reads it")]
+    pub any_websocket_path: bool,
+    /// The address in a DGRAM's messages ends with a zero byte.
+    #[allow(dead_code, reason = "only udp:// reads it")]
+    pub terminate_addresses: bool,
+    /// Dial through this proxy.
+    #[cfg(feature = "raw-socks")]
+    pub socks_proxy: Option<Box<zestmq_transport::SocksProxy>>,
 }

@@ -80,7 +80,7 @@ reasons! {
     DropReason {
         /// The peer's queue was at its high-water mark.
         Hwm = "hwm",
-        /// A ROUTER had no peer with that routing id.
+        /// A ROUTER had no peer with that routing id, or the system refused a datagram.
         Unroutable = "unroutable",
         /// The connection ended, or the request was abandoned.
         Disconnect = "disconnect",
@@ -102,6 +102,8 @@ reasons! {
         Closed = "closed",
         /// A newer message replaced it.
         Conflated = "conflated",
+        /// It was a datagram shorter than its group, or had more or fewer frames than the socket's type allows.
+        Malformed = "malformed",
     }
 }
 

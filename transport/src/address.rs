@@ -20,13 +20,15 @@ pub enum Address {
     },
     /// A socket in this process.
     Inproc,
+    /// Where a RADIO sends its datagrams, or where a DISH or DGRAM receives them.
+    Udp(SocketAddr),
 }
 
 impl Address {
-    /// The IP address of a TCP peer.
+    /// The IP address of a TCP or UDP peer.
     pub fn ip(&self) -> Option<IpAddr> {
         match self {
-            Self::Tcp(address) => Some(address.ip()),
+            Self::Tcp(address) | Self::Udp(address) => Some(address.ip()),
             Self::Ipc { .. } | Self::Inproc => None,
         }
     }
@@ -40,7 +42,7 @@ impl Address {
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Tcp(address) => address.fmt(f),
+            Self::Tcp(address) | Self::Udp(address) => address.fmt(f),
             Self::Ipc { pid: Some(pid), .. } => write!(f, "process {pid}"),
             Self::Ipc { pid: None, .. } => f.write_str("a local process"),
             Self::Inproc => f.write_str("this process"),

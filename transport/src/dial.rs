@@ -6,10 +6,12 @@ use std::pin::{Pin, pin};
 use std::task::Poll;
 use std::time::Duration;
 
+use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep};
 
-use crate::endpoint::{Endpoint, Form, HostPort};
+use crate::endpoint::{Endpoint, Form};
 use crate::error::no_stream;
+use crate::host::HostPort;
 use crate::resolve::{End, resolve};
 use crate::settings::Settings;
 use crate::stream::Stream;
@@ -26,18 +28,21 @@ pub async fn dial(endpoint: &Endpoint, settings: &Settings) -> io::Result<Stream
     endpoint.check_connect()?;
     match endpoint.form() {
         // Boxed, so that a connection's task does not carry this state for all its life.
-        Form::Tcp { source, target } => Box::pin(dial_tcp(source.as_ref(), target, settings)).await,
+        Form::Tcp { source, target, .. } => {
+            let (stream, address) = Box::pin(dial_tcp(source.as_ref(), target, settings)).await?;
+            Ok(Stream::tcp(stream, address))
+        }
         #[cfg(unix)]
         Form::Ipc(name) | Form::Shm(name) => Ok(Stream::ipc(crate::ipc::connect(name, settings)?)),
         _ => Err(no_stream()),
     }
 }
 
-async fn dial_tcp(
+pub(crate) async fn dial_tcp(
     source: Option<&HostPort>,
     target: &HostPort,
     settings: &Settings,
-) -> io::Result<Stream> {
+) -> io::Result<(TcpStream, Address)> {
     let sources = match source {
         Some(source) => resolve(source, End::Local, settings.ipv6).await?,
         None => Vec::new(),
@@ -46,7 +51,7 @@ async fn dial_tcp(
     let targets = resolve(target, End::Remote, settings.ipv6).await?;
     first_success(targets.into_iter().map(|target| async move {
         let stream = tcp::connect(target, sources, settings).await?;
-        Ok(Stream::tcp(stream, Address::tcp(target)))
+        Ok((stream, Address::tcp(target)))
     }))
     .await
 }

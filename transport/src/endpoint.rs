@@ -1,18 +1,16 @@
 //! The text form of endpoints.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use crate::error::{EndpointError, Fault};
+use crate::host::{Host, HostPort};
 
 /// The size of `sun_path`, less its terminator.
 pub(crate) const MAX_IPC_PATH: usize =
     if cfg!(any(target_os = "linux", target_os = "android")) { 107 } else { 103 };
-
-/// The longest name that DNS can carry, with a final dot.
-const MAX_HOST_NAME: usize = 254;
 
 /// A place to bind or to connect to. Parsing one looks nothing up, and cloning one is cheap.
 ///
@@ -23,6 +21,9 @@ const MAX_HOST_NAME: usize = 254;
 /// | `tcp://*:5555`, `tcp://eth0:5555` | Bind every interface, or the named one |
 /// | `tcp://127.0.0.1:*`, `tcp://127.0.0.1:0` | Bind a free port |
 /// | `tcp://eth0:0;example.org:5555` | Connect from the first address to the second |
+/// | `tls://example.org:5555` | Any form of `tcp://`, inside TLS. Needs the `tls` feature |
+/// | `ws://example.org:5555/feed`, `wss://example.org:443` | The same over a WebSocket, with an optional path. Needs the `ws` feature, and `wss://` also `tls` |
+/// | `udp://127.0.0.1:5555`, `udp://239.0.0.1:5555`, `udp://eth0;[ff15::1]:5555` | Datagrams, to one address or to a multicast group on an optional interface. Needs the `udp` feature |
 /// | `ipc:///run/feed`, `ipc://@feed` | A Unix socket: a file, or an abstract name on Linux |
 /// | `ipc://*` | Bind a file in a new private temporary directory |
 /// | `shm:///run/feed` | The same forms as `ipc://`, with large frames in shared memory. Needs Linux, and the `shm` feature |
@@ -32,26 +33,18 @@ pub struct Endpoint(Arc<Form>);
 
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) enum Form {
-    Tcp { source: Option<HostPort>, target: HostPort },
+    Tcp { source: Option<HostPort>, target: HostPort, layers: Layers },
+    Udp { interface: Option<Host>, target: HostPort },
     Ipc(IpcName),
     Shm(IpcName),
     Inproc(String),
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct HostPort {
-    pub host: Host,
-    /// `None` is `*`, which means what 0 does but prints as it was written.
-    pub port: Option<u16>,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Host {
-    Any,
-    Ip(IpAddr),
-    /// An IPv6 address with the name or index of its interface.
-    Zoned(Ipv6Addr, String),
-    Name(String),
+/// What runs on top of TCP.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Layers {
+    has_tls: bool,
+    websocket_path: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -62,12 +55,46 @@ pub(crate) enum IpcName {
 }
 
 impl Endpoint {
-    /// The TCP port, unless it is left for the system to choose.
+    /// The TCP or UDP port, unless it is left for the system to choose.
     pub fn port(&self) -> Option<u16> {
         match self.form() {
-            Form::Tcp { target, .. } => target.port.filter(|&port| port != 0),
+            Form::Tcp { target, .. } | Form::Udp { target, .. } => {
+                target.port.filter(|&port| port != 0)
+            }
             Form::Ipc(_) | Form::Shm(_) | Form::Inproc(_) => None,
         }
+    }
+
+    /// The host's name or address, with no brackets, of an endpoint that has a port.
+    #[doc(hidden)]
+    pub fn host(&self) -> Option<String> {
+        let (Form::Tcp { target, .. } | Form::Udp { target, .. }) = self.form() else {
+            return None;
+        };
+        Some(match &target.host {
+            Host::Ip(ip) => ip.to_string(),
+            Host::Zoned(ip, _) => ip.to_string(),
+            host => host.to_string(),
+        })
+    }
+
+    /// Whether it is a `tls://` or `wss://` endpoint.
+    #[doc(hidden)]
+    pub fn has_tls(&self) -> bool {
+        matches!(self.form(), Form::Tcp { layers, .. } if layers.has_tls)
+    }
+
+    /// The path of a `ws://` or `wss://` endpoint.
+    #[doc(hidden)]
+    pub fn websocket_path(&self) -> Option<&str> {
+        let Form::Tcp { layers, .. } = self.form() else { return None };
+        layers.websocket_path.as_deref()
+    }
+
+    /// Whether it is a `udp://` endpoint.
+    #[doc(hidden)]
+    pub fn is_udp(&self) -> bool {
+        matches!(self.form(), Form::Udp { .. })
     }
 
     /// The name of an `inproc://` endpoint.
@@ -98,7 +125,9 @@ impl Endpoint {
     #[doc(hidden)]
     pub fn check_connect(&self) -> Result<(), EndpointError> {
         let wildcard = match self.form() {
-            Form::Tcp { target, .. } => target.host == Host::Any || self.port().is_none(),
+            Form::Tcp { target, .. } | Form::Udp { target, .. } => {
+                target.host == Host::Any || self.port().is_none()
+            }
             Form::Ipc(name) | Form::Shm(name) => *name == IpcName::Temporary,
             Form::Inproc(_) => false,
         };
@@ -109,14 +138,18 @@ impl Endpoint {
         Self(Arc::new(form))
     }
 
+    /// The same kind of endpoint at another address, or else a `tcp://` one.
+    pub(crate) fn at(&self, address: SocketAddr) -> Self {
+        let target = address.into();
+        Self::new(match self.form() {
+            Form::Udp { interface, .. } => Form::Udp { interface: interface.clone(), target },
+            Form::Tcp { layers, .. } => Form::Tcp { source: None, target, layers: layers.clone() },
+            _ => return Self::tcp(address),
+        })
+    }
+
     pub(crate) fn tcp(address: SocketAddr) -> Self {
-        let host = match address {
-            SocketAddr::V6(v6) if v6.scope_id() != 0 => {
-                Host::Zoned(*v6.ip(), v6.scope_id().to_string())
-            }
-            _ => Host::Ip(address.ip().to_canonical()),
-        };
-        Self::new(Form::Tcp { source: None, target: HostPort { host, port: Some(address.port()) } })
+        Self::new(Form::Tcp { source: None, target: address.into(), layers: Layers::default() })
     }
 
     pub(crate) fn form(&self) -> &Form {
@@ -137,13 +170,34 @@ impl Form {
         match text.split_once("://").ok_or(Fault::NoScheme)? {
             ("", _) => Err(Fault::NoScheme),
             ("shm", _) if !cfg!(all(feature = "shm", target_os = "linux")) => Err(Fault::NoShm),
-            ("tcp" | "ipc" | "shm" | "inproc", "") => Err(Fault::Empty),
-            ("tcp", address) => {
-                let (source, target) = match address.split_once(';') {
-                    Some((source, target)) => (Some(HostPort::parse(source)?), target),
-                    None => (None, address),
-                };
-                Ok(Self::Tcp { source, target: HostPort::parse(target)? })
+            ("ws" | "wss", _) if !cfg!(feature = "ws") => Err(Fault::NoFeature("ws")),
+            ("tls" | "wss", _) if !cfg!(feature = "tls") => Err(Fault::NoFeature("tls")),
+            ("udp", _) if !cfg!(feature = "udp") => Err(Fault::NoFeature("udp")),
+            ("tcp" | "tls" | "ws" | "wss" | "udp" | "ipc" | "shm" | "inproc", "") => {
+                Err(Fault::Empty)
+            }
+            (scheme @ ("tcp" | "tls"), address) => {
+                Self::parse_tcp(address, Layers { has_tls: scheme == "tls", websocket_path: None })
+            }
+            (scheme @ ("ws" | "wss"), rest) => {
+                let (address, path) = rest.find('/').map_or((rest, "/"), |at| rest.split_at(at));
+                if !path.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"#<>`".contains(&byte)) {
+                    return Err(Fault::BadPath);
+                }
+                let websocket_path = Some(path.to_owned());
+                Self::parse_tcp(address, Layers { has_tls: scheme == "wss", websocket_path })
+            }
+            ("udp", address) => {
+                let (interface, target) = split_source(address);
+                let interface =
+                    interface.map(|it| Host::parse(it).ok_or(Fault::BadHost)).transpose()?;
+                let target = HostPort::parse(target)?;
+                match target.host {
+                    Host::Ip(ip) if ip.is_multicast() => {}
+                    _ if interface.is_some() => return Err(Fault::InterfaceForUnicast),
+                    _ => {}
+                }
+                Ok(Self::Udp { interface, target })
             }
             ("ipc", path) => IpcName::parse(path).map(Self::Ipc),
             ("shm", path) => IpcName::parse(path).map(Self::Shm),
@@ -151,43 +205,16 @@ impl Form {
             _ => Err(Fault::UnknownScheme),
         }
     }
-}
 
-impl HostPort {
-    fn parse(text: &str) -> Result<Self, Fault> {
-        let (host, port) = text.rsplit_once(':').ok_or(Fault::NoPort)?;
-        let port = match port {
-            "*" => None,
-            _ if port.is_empty() || port.ends_with(']') => return Err(Fault::NoPort),
-            _ if port.starts_with('+') => return Err(Fault::BadPort),
-            _ => Some(port.parse().map_err(|_| Fault::BadPort)?),
-        };
-        Ok(Self { host: Host::parse(host).ok_or(Fault::BadHost)?, port })
+    fn parse_tcp(address: &str, layers: Layers) -> Result<Self, Fault> {
+        let (source, target) = split_source(address);
+        let source = source.map(HostPort::parse).transpose()?;
+        Ok(Self::Tcp { source, target: HostPort::parse(target)?, layers })
     }
 }
 
-impl Host {
-    fn parse(text: &str) -> Option<Self> {
-        let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
-        if let Ok(ip) = bare.parse() {
-            Some(Self::Ip(ip))
-        } else if let Some((ip, zone)) = bare.split_once('%') {
-            let ip = ip.parse().ok()?;
-            is_name(zone).then(|| Self::Zoned(ip, zone.to_owned()))
-        } else if text == "*" {
-            Some(Self::Any)
-        } else {
-            is_name(text).then(|| Self::Name(text.to_owned()))
-        }
-    }
-}
-
-/// Whether this can name a host or an interface. One colon is allowed, for aliases like `eth0:1`.
-fn is_name(text: &str) -> bool {
-    text.len() <= MAX_HOST_NAME
-        && text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:".contains(&byte))
-        && text.matches(':').count() <= 1
+fn split_source(address: &str) -> (Option<&str>, &str) {
+    address.split_once(';').map_or((None, address), |(source, target)| (Some(source), target))
 }
 
 impl IpcName {
@@ -206,8 +233,20 @@ impl IpcName {
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.form() {
-            Form::Tcp { source: Some(source), target } => write!(f, "tcp://{source};{target}"),
-            Form::Tcp { source: None, target } => write!(f, "tcp://{target}"),
+            Form::Tcp { source, target, layers: Layers { has_tls, websocket_path } } => {
+                f.write_str(match (websocket_path, has_tls) {
+                    (None, false) => "tcp://",
+                    (None, true) => "tls://",
+                    (Some(_), false) => "ws://",
+                    (Some(_), true) => "wss://",
+                })?;
+                source.iter().try_for_each(|source| write!(f, "{source};"))?;
+                write!(f, "{target}{}", websocket_path.as_deref().unwrap_or_default())
+            }
+            Form::Udp { interface: Some(interface), target } => {
+                write!(f, "udp://{interface};{target}")
+            }
+            Form::Udp { interface: None, target } => write!(f, "udp://{target}"),
             Form::Ipc(name) => write!(f, "ipc://{name}"),
             Form::Shm(name) => write!(f, "shm://{name}"),
             Form::Inproc(name) => write!(f, "inproc://{name}"),
@@ -228,21 +267,5 @@ impl fmt::Display for IpcName {
 impl fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Endpoint").field(&self.to_string()).finish()
-    }
-}
-
-impl fmt::Display for HostPort {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.host {
-            Host::Any => f.write_str("*"),
-            Host::Ip(IpAddr::V4(ip)) => write!(f, "{ip}"),
-            Host::Ip(IpAddr::V6(ip)) => write!(f, "[{ip}]"),
-            Host::Zoned(ip, zone) => write!(f, "[{ip}%{zone}]"),
-            Host::Name(name) => f.write_str(name),
-        }?;
-        match self.port {
-            Some(port) => write!(f, ":{port}"),
-            None => f.write_str(":*"),
-        }
     }
 }

@@ -15,7 +15,7 @@ pub struct EndpointError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum EndpointErrorKind {
-    /// The scheme is not `tcp`, `ipc`, `inproc`, or `shm` in a build that has it.
+    /// The scheme is unknown, or needs a feature that this build lacks.
     UnknownScheme,
     /// The path of an `ipc://` endpoint does not fit in the system's socket address.
     PathTooLong,
@@ -32,12 +32,15 @@ pub(crate) enum Fault {
     NoScheme,
     UnknownScheme,
     NoShm,
+    NoFeature(&'static str),
     Empty,
     ZeroByte,
     PathTooLong(usize),
     NoPort,
     BadPort,
     BadHost,
+    BadPath,
+    InterfaceForUnicast,
     SourceOnBind,
     WildcardOnConnect,
 }
@@ -50,7 +53,9 @@ impl EndpointError {
     /// The class of this error.
     pub fn kind(&self) -> EndpointErrorKind {
         match self.fault {
-            Fault::UnknownScheme | Fault::NoShm => EndpointErrorKind::UnknownScheme,
+            Fault::UnknownScheme | Fault::NoShm | Fault::NoFeature(_) => {
+                EndpointErrorKind::UnknownScheme
+            }
             Fault::PathTooLong(_) => EndpointErrorKind::PathTooLong,
             Fault::SourceOnBind => EndpointErrorKind::NotBindable,
             Fault::WildcardOnConnect => EndpointErrorKind::NotConnectable,
@@ -59,7 +64,9 @@ impl EndpointError {
             | Fault::ZeroByte
             | Fault::NoPort
             | Fault::BadPort
-            | Fault::BadHost => EndpointErrorKind::Malformed,
+            | Fault::BadHost
+            | Fault::BadPath
+            | Fault::InterfaceForUnicast => EndpointErrorKind::Malformed,
         }
     }
 }
@@ -68,9 +75,12 @@ impl fmt::Display for EndpointError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "invalid endpoint {:?}: ", self.endpoint)?;
         f.write_str(match self.fault {
-            Fault::NoScheme => "it must start with tcp://, ipc://, shm:// or inproc://",
-            Fault::UnknownScheme => "the scheme is not tcp, ipc, shm or inproc",
+            Fault::NoScheme => "it must start with a scheme, such as tcp://",
+            Fault::UnknownScheme => "the scheme is not tcp, tls, ws, wss, udp, ipc, shm or inproc",
             Fault::NoShm => "shm:// needs Linux, and zestmq's `shm` feature",
+            Fault::NoFeature(name) => return write!(f, "it needs zestmq's `{name}` feature"),
+            Fault::BadPath => "the path must be written as in a URL, with %20 for a space",
+            Fault::InterfaceForUnicast => "only a multicast address takes an interface",
             Fault::Empty => "the address is missing",
             Fault::ZeroByte => "the path contains a zero byte",
             Fault::PathTooLong(length) => {

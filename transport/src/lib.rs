@@ -2,7 +2,7 @@
 //!
 //! An [`Endpoint`] is parsed without touching the network. [`Listener::bind`] and [`dial`] turn
 //! one into [`Stream`]s, whose halves read and write independently. `inproc://` endpoints are
-//! only parsed here: they carry no bytes.
+//! only parsed here: they carry no bytes. `udp://` ones become a `Udp`.
 //!
 //! Applications use the `zestmq` crate, which re-exports what they need from this one.
 
@@ -14,13 +14,20 @@ mod descriptors;
 mod dial;
 mod endpoint;
 mod error;
+mod host;
 #[cfg(unix)]
 mod ipc;
 mod listener;
 mod resolve;
 mod settings;
+#[cfg(feature = "socks")]
+mod socks;
 mod stream;
 mod tcp;
+#[cfg(feature = "tls")]
+mod tls;
+#[cfg(feature = "udp")]
+mod udp;
 
 pub use address::Address;
 #[cfg(all(feature = "shm", target_os = "linux"))]
@@ -30,4 +37,8 @@ pub use endpoint::Endpoint;
 pub use error::{EndpointError, EndpointErrorKind};
 pub use listener::Listener;
 pub use settings::Settings;
+#[cfg(feature = "socks")]
+pub use socks::SocksProxy;
 pub use stream::{ReadHalf, Stream, WriteHalf};
+#[cfg(feature = "udp")]
+pub use udp::{Multicast, Udp};

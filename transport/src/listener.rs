@@ -11,8 +11,9 @@ use tokio::net::TcpListener;
 #[cfg(unix)]
 use tokio::net::UnixListener;
 
-use crate::endpoint::{Endpoint, Form, Host, HostPort};
+use crate::endpoint::{Endpoint, Form};
 use crate::error::no_stream;
+use crate::host::{Host, HostPort};
 #[cfg(unix)]
 use crate::ipc;
 use crate::resolve::{End, resolve, resolve_blocking};
@@ -53,9 +54,15 @@ impl Listener {
     /// [`ErrorKind::NotFound`].
     pub async fn bind(endpoint: &Endpoint, settings: &Settings) -> io::Result<Self> {
         match endpoint.form() {
-            Form::Tcp { source: None, target: target @ HostPort { host: Host::Name(_), .. } } => {
-                Self::on_addresses(resolve(target, End::Local, settings.ipv6).await?, settings)
-            }
+            Form::Tcp {
+                source: None,
+                target: target @ HostPort { host: Host::Name(_), .. },
+                ..
+            } => Self::on_addresses(
+                endpoint,
+                resolve(target, End::Local, settings.ipv6).await?,
+                settings,
+            ),
             _ => Self::bind_blocking(endpoint, settings),
         }
     }
@@ -69,12 +76,14 @@ impl Listener {
                 let listener = tcp::listen_everywhere(port.unwrap_or(0), settings)?;
                 // The spelling that IPv4-only peers accept too.
                 let address = (Ipv4Addr::UNSPECIFIED, listener.local_addr()?.port());
-                let endpoint = Endpoint::tcp(address.into());
+                let endpoint = endpoint.at(address.into());
                 Ok(Self::new(vec![Acceptor::Tcp(listener)], endpoint, settings))
             }
-            Form::Tcp { target, .. } => {
-                Self::on_addresses(resolve_blocking(target, End::Local, settings.ipv6)?, settings)
-            }
+            Form::Tcp { target, .. } => Self::on_addresses(
+                endpoint,
+                resolve_blocking(target, End::Local, settings.ipv6)?,
+                settings,
+            ),
             #[cfg(unix)]
             Form::Ipc(name) | Form::Shm(name) => {
                 let mut files = ipc::Files::default();
@@ -120,9 +129,25 @@ impl Listener {
         Ok(listener)
     }
 
-    fn on_addresses(addresses: Vec<SocketAddr>, settings: &Settings) -> io::Result<Self> {
+    /// Has an adopted TCP listener give its endpoint with the scheme and path of another.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn named_like(mut self, model: &Endpoint) -> Self {
+        if let Acceptor::Tcp(listener) = &self.acceptors[0]
+            && let Ok(address) = listener.local_addr()
+        {
+            self.endpoint = model.at(address);
+        }
+        self
+    }
+
+    fn on_addresses(
+        endpoint: &Endpoint,
+        addresses: Vec<SocketAddr>,
+        settings: &Settings,
+    ) -> io::Result<Self> {
         let listeners = tcp::listen(addresses, settings)?;
-        let endpoint = Endpoint::tcp(listeners[0].local_addr()?);
+        let endpoint = endpoint.at(listeners[0].local_addr()?);
         Ok(Self::new(listeners.into_iter().map(Acceptor::Tcp).collect(), endpoint, settings))
     }
 

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 
 use dns_lookup::{AddrFamily, AddrInfoHints, SockType, getaddrinfo};
 
-use crate::endpoint::{Host, HostPort};
+use crate::host::{Host, HostPort};
 
 /// Which end of a connection a host stands for. Only the local end can be an interface.
 #[derive(Clone, Copy, PartialEq)]
@@ -84,7 +84,7 @@ fn interface_addresses(name: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     Ok(addresses.collect())
 }
 
-fn zone_index(zone: &str) -> io::Result<u32> {
+pub(crate) fn zone_index(zone: &str) -> io::Result<u32> {
     if let Ok(index) = zone.parse() {
         return Ok(index);
     }

@@ -118,7 +118,8 @@ impl Settings {
 }
 
 pub(crate) use system::bind_device;
-use system::{set_retransmit_timeout, set_tos};
+use system::set_retransmit_timeout;
+pub(crate) use system::set_tos;
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
 mod system {

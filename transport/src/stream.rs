@@ -45,6 +45,8 @@ pub struct Stream {
 #[derive(Debug)]
 pub struct ReadHalf {
     reader: Reader,
+    #[cfg(feature = "tls")]
+    pub(crate) tls: Option<Box<crate::tls::Decrypter>>,
     #[cfg(all(feature = "shm", target_os = "linux"))]
     descriptors: Weak<Descriptors>,
 }
@@ -53,6 +55,8 @@ pub struct ReadHalf {
 #[derive(Debug)]
 pub struct WriteHalf {
     writer: Option<Writer>,
+    #[cfg(feature = "tls")]
+    pub(crate) tls: Option<crate::tls::Session>,
     #[cfg(all(feature = "shm", target_os = "linux"))]
     descriptors: Weak<Descriptors>,
 }
@@ -106,11 +110,15 @@ impl Stream {
     fn new(reader: Reader, writer: Writer, address: Address, descriptor: i64) -> Self {
         let reader = ReadHalf {
             reader,
+            #[cfg(feature = "tls")]
+            tls: None,
             #[cfg(all(feature = "shm", target_os = "linux"))]
             descriptors: Weak::new(),
         };
         let writer = WriteHalf {
             writer: Some(writer),
+            #[cfg(feature = "tls")]
+            tls: None,
             #[cfg(all(feature = "shm", target_os = "linux"))]
             descriptors: Weak::new(),
         };
@@ -152,8 +160,12 @@ impl ReadHalf {
         if let (Reader::Ipc(half), Some(descriptors)) = (&self.reader, self.descriptors.upgrade()) {
             return descriptors.poll_read(cx, half.as_ref(), buffer, room);
         }
-        let mut spare = buffer.limit(room);
-        on_either!(Reader, &mut self.reader, half => pin!(half.read_buf(&mut spare)).poll(cx))
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &mut self.tls {
+            return tls
+                .poll_read(buffer, room, |sealed, room| self.reader.poll_read(cx, sealed, room));
+        }
+        self.reader.poll_read(cx, buffer, room)
     }
 
     /// Makes one non-blocking read, whatever the runtime believes about readiness.
@@ -162,7 +174,28 @@ impl ReadHalf {
         if let (Reader::Ipc(half), Some(descriptors)) = (&self.reader, self.descriptors.upgrade()) {
             return descriptors.read(half.as_ref(), buffer);
         }
-        on_either!(Reader, &self.reader, half => (&*SockRef::from(half.as_ref())).read(buffer))
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &mut self.tls {
+            return tls.read_now(buffer, |sealed| self.reader.read_now(sealed));
+        }
+        self.reader.read_now(buffer)
+    }
+}
+
+impl Reader {
+    #[inline]
+    fn poll_read(
+        &mut self,
+        cx: &mut Context<'_>,
+        buffer: &mut Vec<u8>,
+        room: usize,
+    ) -> Poll<io::Result<usize>> {
+        let mut spare = buffer.limit(room);
+        on_either!(Reader, self, half => pin!(half.read_buf(&mut spare)).poll(cx))
+    }
+
+    fn read_now(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        on_either!(Reader, self, half => (&*SockRef::from(half.as_ref())).read(buffer))
     }
 }
 
@@ -176,6 +209,25 @@ impl WriteHalf {
         {
             return descriptors.write(half.as_ref(), slices);
         }
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            return tls.write(slices, self);
+        }
+        self.write_socket(slices)
+    }
+
+    /// Writes what [`try_write`](Self::try_write) took and has yet to give to the system, which only
+    /// TLS does. After [`io::ErrorKind::WouldBlock`], wait and call this again.
+    #[inline]
+    pub fn try_flush(&self) -> io::Result<()> {
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            return tls.flush(self);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn write_socket(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         let send = |socket: SockRef<'_>| match slices {
             [only] => socket.send_with_flags(only, SEND_FLAGS),
             _ => socket.send_vectored_with_flags(slices, SEND_FLAGS),
@@ -205,6 +257,10 @@ impl WriteHalf {
 
     /// Ends the sending direction once all that was written is delivered. Reading goes on.
     pub fn shutdown(&self) {
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            tls.say_goodbye(self);
+        }
         // This fails only on a broken connection, which the reader reports.
         let _ = on_either!(Writer, self.writer(), half => {
             SockRef::from(half.as_ref()).shutdown(Shutdown::Write)

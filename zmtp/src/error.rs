@@ -47,6 +47,12 @@ pub enum Error {
     /// The peer sent more than is allowed.
     #[error("the peer passed {0}")]
     Limit(Limit),
+    /// The HTTP request or response that opens a WebSocket was refused, for this reason.
+    #[error("the WebSocket upgrade failed: {0}")]
+    Upgrade(String),
+    /// The peer is a web page from this origin, which the listener does not allow.
+    #[error("web pages from {0} are not among the allowed origins")]
+    Origin(String),
 }
 
 impl From<Limit> for Error {

@@ -9,8 +9,8 @@ use crate::curve;
 use crate::error::printable;
 use crate::exchange::{Exchange, Step};
 use crate::{
-    Credentials, Decoder, Encoder, Error, Header, Limit, Limits, Mechanism, Metadata, SocketType,
-    greeting, null, plain, zmtp2,
+    Config, Decoder, Encoder, Error, Header, Limit, Limits, Mechanism, Metadata, Progress, Session,
+    SocketType, greeting, null, plain, zmtp2,
 };
 
 const SOCKET_TYPE: &str = "Socket-Type";
@@ -20,52 +20,14 @@ const OPENING_PATIENCE: Duration = Duration::from_millis(500);
 /// How long READY waits for the peer's.
 const READY_PATIENCE: Duration = Duration::from_millis(20);
 
-/// What one end brings to a handshake.
-#[derive(Clone, Debug)]
-pub struct Config {
-    /// This socket's type.
-    pub socket_type: SocketType,
-    /// The identity that REQ, DEALER and ROUTER announce: up to 255 bytes, or empty for none.
-    pub routing_id: Vec<u8>,
-    /// Further properties to announce.
-    pub metadata: Metadata,
-    /// The security mechanism and this end's role in it.
-    pub mechanism: Mechanism,
-    /// Whether a server, or a NULL end, stops for a verdict on its peer. If not, it admits all.
-    pub authenticate: bool,
-    /// How much the peer may send.
-    pub limits: Limits,
-}
-
-/// How far a handshake has come.
-#[derive(Debug)]
-pub enum Progress {
-    /// Send the output, and advance again when more input has arrived.
-    NeedInput,
-    /// Judge the peer, then call [`Handshake::admit`] or [`Handshake::refuse`].
-    Authenticate(Credentials),
-    /// Send the output before anything else. Input that is left over belongs to the decoder.
-    Done(Box<Session>),
-}
-
-/// A connection whose handshake has succeeded.
-#[derive(Debug)]
-pub struct Session {
-    /// Encodes what this end sends.
-    pub encoder: Encoder,
-    /// Decodes what the peer sends.
-    pub decoder: Decoder,
-    /// What the peer announced, `Socket-Type` and `Identity` (at most 255 bytes) included.
-    pub metadata: Metadata,
-    /// Whether the peer understands PING, which came with ZMTP 3.1.
-    pub heartbeats: bool,
-}
-
 /// One end of the greeting and the security handshake.
 pub struct Handshake {
     socket_type: SocketType,
     mechanism: &'static str,
     authenticate: bool,
+    is_open_to_all: bool,
+    /// The peer may send a routing id in place of its READY.
+    may_be_bare: bool,
     limits: Limits,
     ours: Metadata,
     exchange: Box<dyn Exchange>,
@@ -82,6 +44,8 @@ enum Phase {
     HoldingReady,
     Greeting,
     Zmtp2,
+    /// Over a WebSocket with no mechanism, the peer's routing id is due.
+    Bare,
     /// The mechanism has asked for this, and it is still to be acted on.
     Pending(Step),
     Judging,
@@ -100,6 +64,7 @@ impl Handshake {
     /// 2.0 peers too, but only under NULL and with no authentication. It also lets libzmq name its
     /// mechanism, before it hangs up on reading another. Heed [`patience`](Self::patience).
     pub fn staged(config: Config, out: &mut Vec<u8>) -> Self {
+        let is_open_to_all = config.is_open_to_all();
         let Config { socket_type, routing_id, metadata, mechanism, authenticate, limits } = config;
         let as_server = mechanism.is_server();
         out.extend_from_slice(&greeting::compose(mechanism.name(), as_server)[..greeting::OPENING]);
@@ -112,6 +77,8 @@ impl Handshake {
             socket_type,
             mechanism: mechanism.name(),
             authenticate,
+            is_open_to_all,
+            may_be_bare: false,
             limits,
             ours,
             exchange: exchange_for(mechanism),
@@ -119,6 +86,26 @@ impl Handshake {
             peer_version: (0, 0),
             phase: Phase::Opening,
         }
+    }
+
+    /// Starts a handshake over a WebSocket, which has no greeting. Its input and output are ZMTP's
+    /// frames, as an [`Unwrapper`](crate::zws::Unwrapper) gives them.
+    #[cfg(feature = "ws")]
+    pub fn over_websocket(
+        config: Config,
+        terms: crate::zws::Terms,
+        out: &mut Vec<u8>,
+    ) -> Result<Self, Error> {
+        let mut it = Self::staged(config, &mut Vec::new());
+        // ZWS has subscriptions as messages. jszmq's listener agrees to NULL, and then is bare.
+        (it.peer_version, it.may_be_bare) = ((3, 0), it.is_open_to_all);
+        it.phase = if terms == crate::zws::Terms::Bare && it.may_be_bare {
+            zmtp2::write_identity(it.ours.get(IDENTITY).unwrap_or_default(), out);
+            Phase::Bare
+        } else {
+            Phase::Pending(it.exchange.start(out)?)
+        };
+        Ok(it)
     }
 
     /// After [`Progress::NeedInput`], how long to wait before [`stop_waiting`](Self::stop_waiting), if
@@ -149,9 +136,8 @@ impl Handshake {
 
     /// Answers the opening of the peer's greeting, if that is there.
     fn open(&mut self, input: &[u8], out: &mut Vec<u8>) -> Result<Phase, Error> {
-        let is_open_to_all = self.mechanism == "NULL" && !self.authenticate;
         match greeting::parse(input, self.mechanism) {
-            Err(Error::OldVersion(2)) if is_open_to_all => {
+            Err(Error::OldVersion(2)) if self.is_open_to_all => {
                 zmtp2::write(self.socket_type, self.ours.get(IDENTITY).unwrap_or_default(), out);
                 Ok(Phase::Zmtp2)
             }
@@ -159,7 +145,7 @@ impl Handshake {
             _ if input.len() < greeting::OPENING => Ok(Phase::Opening),
             _ => {
                 self.finish_greeting(out);
-                Ok(if is_open_to_all && input.len() == greeting::LENGTH {
+                Ok(if self.is_open_to_all && input.len() == greeting::LENGTH {
                     Phase::HoldingReady
                 } else {
                     Phase::Greeting
@@ -197,6 +183,22 @@ impl Handshake {
                     theirs.insert(IDENTITY, &identity);
                     self.peer_version = (2, 0);
                     Step::Finished(theirs)
+                }
+                Phase::Bare => {
+                    let Some((identity, length)) = zmtp2::parse_identity(input)? else {
+                        return self.pause(Phase::Bare, Progress::NeedInput);
+                    };
+                    input.drain(..length);
+                    let mut theirs = Metadata::default();
+                    theirs.insert(IDENTITY, &identity);
+                    Step::Finished(theirs)
+                }
+                Phase::Pending(Step::Continue)
+                    if self.may_be_bare
+                        && Header::parse(input).is_some_and(|(it, _)| !it.command) =>
+                {
+                    self.phase = Phase::Bare;
+                    continue;
                 }
                 Phase::Greeting | Phase::HoldingReady => {
                     let Some(version) = greeting::parse(input, self.mechanism)? else {

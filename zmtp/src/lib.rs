@@ -8,6 +8,7 @@
 mod command;
 #[cfg(feature = "curve")]
 mod curve;
+pub mod datagram;
 mod decoder;
 mod encoder;
 mod error;
@@ -21,8 +22,11 @@ mod mechanism;
 mod metadata;
 mod null;
 mod plain;
+mod session;
 mod socket_type;
 mod zmtp2;
+#[cfg(feature = "ws")]
+pub mod zws;
 
 pub use command::Command;
 #[cfg(feature = "curve")]
@@ -30,10 +34,11 @@ pub use curve::{KeyError, PublicKey, SecretKey};
 pub use decoder::{Decoder, Item};
 pub use encoder::Encoder;
 pub use error::Error;
-pub use handshake::{Config, Handshake, Progress, Session};
+pub use handshake::Handshake;
 pub use header::Header;
 pub use heartbeat::{Beat, Heartbeat};
 pub use limits::{Limit, Limits};
 pub use mechanism::{Credentials, Login, LoginError, Mechanism};
 pub use metadata::Metadata;
+pub use session::{Config, Progress, Session};
 pub use socket_type::SocketType;

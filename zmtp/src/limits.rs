@@ -45,6 +45,8 @@ pub enum Limit {
     Peers(usize),
     /// Bytes that one socket holds for connections that have ended.
     Backlog(usize),
+    /// Bytes in one UDP datagram.
+    Datagram(usize),
 }
 
 impl fmt::Display for Limit {
@@ -58,6 +60,7 @@ impl fmt::Display for Limit {
             Self::SubscriptionBytes(n) => write!(f, "the limit of {n} bytes of topics per peer"),
             Self::Peers(n) => write!(f, "the limit of {n} peers"),
             Self::Backlog(n) => write!(f, "the limit of {n} unread bytes from departed peers"),
+            Self::Datagram(n) => write!(f, "the limit of {n} bytes per UDP datagram"),
         }
     }
 }

@@ -26,6 +26,26 @@ pub enum SocketType {
     XPub,
     /// A subscriber that sends subscriptions as messages.
     XSub,
+    /// Answers each CLIENT by name, one frame at a time.
+    Server,
+    /// Sends to its SERVERs in turn and receives from all, one frame at a time.
+    Client,
+    /// Sends each frame to the members of its group.
+    Radio,
+    /// Receives the groups that it joined.
+    Dish,
+    /// A PULL for messages of one frame.
+    Gather,
+    /// A PUSH for messages of one frame.
+    Scatter,
+    /// Exchanges plain UDP datagrams, with no handshake.
+    Dgram,
+    /// A SERVER that talks to its own kind.
+    Peer,
+    /// A PAIR for messages of one frame.
+    Channel,
+    /// Exchanges plain bytes, with no handshake.
+    Stream,
 }
 
 impl SocketType {
@@ -43,6 +63,16 @@ impl SocketType {
             Self::Push => "PUSH",
             Self::XPub => "XPUB",
             Self::XSub => "XSUB",
+            Self::Server => "SERVER",
+            Self::Client => "CLIENT",
+            Self::Radio => "RADIO",
+            Self::Dish => "DISH",
+            Self::Gather => "GATHER",
+            Self::Scatter => "SCATTER",
+            Self::Dgram => "DGRAM",
+            Self::Peer => "PEER",
+            Self::Channel => "CHANNEL",
+            Self::Stream => "STREAM",
         }
     }
 
@@ -62,6 +92,15 @@ impl SocketType {
             Self::Router => &[Self::Req, Self::Dealer, Self::Router],
             Self::Pull => &[Self::Push],
             Self::Push => &[Self::Pull],
+            Self::Server => &[Self::Client],
+            Self::Client => &[Self::Server],
+            Self::Radio => &[Self::Dish],
+            Self::Dish => &[Self::Radio],
+            Self::Gather => &[Self::Scatter],
+            Self::Scatter => &[Self::Gather],
+            Self::Peer => &[Self::Peer],
+            Self::Channel => &[Self::Channel],
+            Self::Dgram | Self::Stream => &[],
         }
     }
 }

@@ -1,4 +1,4 @@
-/* The stable C API of libzmq 4.3.5, as zestmq provides it.
+/* The C API of libzmq 4.3.5, as zestmq provides it. Define ZMQ_BUILD_DRAFT_API for the drafts too.
  * SPDX-License-Identifier: MIT OR Apache-2.0
  *
  * Unless a comment says otherwise, a function that fails sets errno and returns -1 or NULL. */
@@ -396,6 +396,10 @@ int zmq_sendmsg(void *socket, zmq_msg_t *message, int flags);
 int zmq_recvmsg(void *socket, zmq_msg_t *message, int flags);
 int zmq_sendiov(void *socket, struct iovec *frames, size_t count, int flags);
 int zmq_recviov(void *socket, struct iovec *frames, size_t *count, int flags); /* free() each */
+
+#ifdef ZMQ_BUILD_DRAFT_API
+#include "zmq_draft.h"
+#endif
 
 #pragma GCC visibility pop
 

@@ -11,13 +11,11 @@ use zestmq::raw::{PerProcess, Process};
 
 use crate::constants::*;
 use crate::errno::{ETERM, Result, boundary, ensure, status};
-use crate::foreign::Handle;
+use crate::foreign::{self, Handle};
 use crate::lock;
+use crate::options::ContextOptions;
 use crate::signal::{CProgram, Deadline, Host, Signal};
-use crate::threads::{IoThreads, ThreadOptions};
-
-/// What libzmq reports when it uses epoll.
-const SOCKET_LIMIT: c_int = 65535;
+use crate::threads::IoThreads;
 
 pub struct Context {
     pub names: zestmq::Context,
@@ -40,16 +38,6 @@ struct State {
     /// Those of the open and the lingering sockets.
     signals: Slab<Arc<Signal>>,
     open: usize,
-}
-
-#[derive(Clone)]
-pub struct ContextOptions {
-    io_threads: c_int,
-    max_sockets: c_int,
-    max_message_size: c_int,
-    threads: ThreadOptions,
-    pub ipv6: bool,
-    pub blocky: bool,
 }
 
 /// A socket's place in its context. Termination waits until it is dropped.
@@ -98,8 +86,12 @@ impl Context {
     }
 
     pub fn set_option(&self, option: c_int, value: c_int) -> Result<()> {
+        self.change_options(|options| options.set(option, value))
+    }
+
+    fn change_options(&self, change: impl FnOnce(&mut ContextOptions) -> Result<()>) -> Result<()> {
         let (_turn, mut options) = (lock(&self.state), self.options());
-        options.set(option, value).map(|()| self.options.store(options.into()))
+        change(&mut options).map(|()| self.options.store(options.into()))
     }
 
     /// Admits a socket, whose `signal` is raised at shutdown.
@@ -172,53 +164,6 @@ impl Drop for Membership {
     }
 }
 
-impl ContextOptions {
-    fn new(io_threads: c_int) -> Self {
-        Self {
-            io_threads,
-            max_sockets: ZMQ_MAX_SOCKETS_DFLT,
-            max_message_size: c_int::MAX,
-            threads: ThreadOptions::default(),
-            ipv6: false,
-            blocky: true,
-        }
-    }
-
-    fn set(&mut self, option: c_int, value: c_int) -> Result<()> {
-        match (option, value) {
-            (ZMQ_IO_THREADS, 0..) => self.io_threads = value,
-            (ZMQ_MAX_SOCKETS, 1..) => self.max_sockets = value,
-            (ZMQ_MAX_MSGSZ, 0..) => self.max_message_size = value,
-            (ZMQ_IPV6, 0..) => self.ipv6 = value != 0,
-            (ZMQ_BLOCKY, 0..) => self.blocky = value != 0,
-            (ZMQ_THREAD_PRIORITY, 0..) => self.threads.priority = Some(value),
-            (ZMQ_THREAD_SCHED_POLICY, 0..) => self.threads.policy = Some(value),
-            (ZMQ_THREAD_NAME_PREFIX, _) => self.threads.name_prefix = Some(value),
-            (ZMQ_THREAD_AFFINITY_CPU_ADD, 0..) => _ = self.threads.cpus.insert(value),
-            (ZMQ_THREAD_AFFINITY_CPU_REMOVE, _) => {
-                ensure(self.threads.cpus.remove(&value), libc::EINVAL)?
-            }
-            _ => return Err(libc::EINVAL),
-        }
-        Ok(())
-    }
-
-    pub fn get(&self, option: c_int) -> Result<c_int> {
-        Ok(match option {
-            ZMQ_IO_THREADS => self.io_threads,
-            ZMQ_MAX_SOCKETS => self.max_sockets,
-            ZMQ_MAX_MSGSZ => self.max_message_size,
-            ZMQ_IPV6 => self.ipv6.into(),
-            ZMQ_BLOCKY => self.blocky.into(),
-            ZMQ_SOCKET_LIMIT => SOCKET_LIMIT,
-            ZMQ_MSG_T_SIZE => size_of::<crate::zmq_msg_t>() as c_int,
-            ZMQ_THREAD_SCHED_POLICY => self.threads.policy.unwrap_or(ZMQ_THREAD_SCHED_POLICY_DFLT),
-            ZMQ_THREAD_NAME_PREFIX => self.threads.name_prefix.unwrap_or(0),
-            _ => return Err(libc::EINVAL),
-        })
-    }
-}
-
 /// Makes a context. Its threads start with its first socket.
 #[unsafe(no_mangle)]
 pub extern "C" fn zmq_ctx_new() -> *mut c_void {
@@ -241,6 +186,49 @@ pub unsafe extern "C" fn zmq_ctx_set(context: *mut c_void, option: c_int, value:
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zmq_ctx_get(context: *mut c_void, option: c_int) -> c_int {
     boundary(|| unsafe { Context::share(context) }?.options().get(option))
+}
+
+/// Sets an option from a buffer: an `int`, or text for `ZMQ_THREAD_NAME_PREFIX`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_ctx_set_ext(
+    context: *mut c_void,
+    option: c_int,
+    value: *const c_void,
+    size: usize,
+) -> c_int {
+    status(|| {
+        let (context, value) = unsafe { (Context::share(context)?, foreign::bytes(value, size)?) };
+        if let Ok(number) = value.try_into() {
+            return context.set_option(option, c_int::from_ne_bytes(number));
+        }
+        ensure(option == ZMQ_THREAD_NAME_PREFIX && (1..=16).contains(&size), libc::EINVAL)?;
+        let text = value.split(|&byte| byte == 0).next().unwrap_or_default();
+        context.change_options(|options| {
+            options.threads.name_prefix = String::from_utf8_lossy(text).into();
+            Ok(())
+        })
+    })
+}
+
+/// Reads an option into a buffer, whose size chooses between an `int` and text.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_ctx_get_ext(
+    context: *mut c_void,
+    option: c_int,
+    value: *mut c_void,
+    size: *mut usize,
+) -> c_int {
+    status(|| unsafe {
+        let (options, &size) =
+            (Context::share(context)?.options(), size.as_ref().ok_or(libc::EINVAL)?);
+        if size == size_of::<c_int>() {
+            return foreign::write(value, &options.get(option)?.to_ne_bytes());
+        }
+        let mut text = options.threads.name_prefix.into_bytes();
+        ensure(option == ZMQ_THREAD_NAME_PREFIX && size >= text.len(), libc::EINVAL)?;
+        text.extend((size > text.len()).then_some(0));
+        foreign::write(value, &text)
+    })
 }
 
 /// Makes calls on the context's sockets fail with `ETERM`. Does not block.

@@ -71,8 +71,14 @@ pub unsafe fn bytes<'a>(data: *const c_void, size: usize) -> Result<&'a [u8]> {
 ///
 /// `text` is null or terminated.
 pub unsafe fn text<'a>(text: *const c_char) -> Result<&'a str> {
-    ensure(!text.is_null(), libc::EINVAL)?;
-    unsafe { CStr::from_ptr(text) }.to_str().map_err(|_| libc::EINVAL)
+    unsafe { c_text(text) }?.to_str().map_err(|_| libc::EINVAL)
+}
+
+/// # Safety
+///
+/// As for [`text`].
+pub unsafe fn c_text<'a>(text: *const c_char) -> Result<&'a CStr> {
+    ensure(!text.is_null(), libc::EINVAL).map(|()| unsafe { CStr::from_ptr(text) })
 }
 
 /// # Safety

@@ -1,4 +1,4 @@
-//! What only the kernel knows about a connection.
+//! Asking the kernel about a connection, and tuning it.
 
 use std::ffi::c_int;
 
@@ -19,4 +19,27 @@ pub fn is_delivered(descriptor: i64) -> bool {
     }
     // A Unix socket writes straight into its peer's queue. TCP counts its FIN as a byte.
     domain == libc::AF_UNIX || unacknowledged <= 1
+}
+
+pub fn set_priority(descriptor: i64, priority: c_int) {
+    set_option(descriptor, libc::SO_PRIORITY, priority);
+}
+
+pub fn set_busy_poll(descriptor: i64, microseconds: c_int) {
+    set_option(descriptor, libc::SO_BUSY_POLL, microseconds);
+}
+
+/// There is nobody to tell if the system refuses.
+fn set_option(descriptor: i64, option: c_int, value: c_int) {
+    let size = size_of_val(&value) as libc::socklen_t;
+    // SAFETY: the pointer is to an int.
+    unsafe {
+        libc::setsockopt(
+            descriptor as c_int,
+            libc::SOL_SOCKET,
+            option,
+            (&raw const value).cast(),
+            size,
+        )
+    };
 }

@@ -1,4 +1,4 @@
-//! libzmq's stable C API on the zestmq engine. `include/zmq.h` describes it for C programmers.
+//! libzmq's C API on the zestmq engine. `include/zmq.h` describes it for C programmers.
 //!
 //! The engine does the messaging. This crate adds what is particular to libzmq: contexts, options
 //! by number, frame-by-frame calls, blocking that signals interrupt, ZAP and monitor sockets.
@@ -6,7 +6,8 @@
 //! # Safety
 //!
 //! Every function expects what libzmq's does. Pointers are null or valid for the stated size, text
-//! is terminated, messages are initialised, and one thread at a time uses a socket or a message.
+//! is terminated, messages are initialised, and one thread at a time uses a message, a poller, or a
+//! socket that is not of a thread-safe type.
 
 #![cfg(target_os = "linux")]
 #![allow(clippy::missing_safety_doc, reason = "the one contract is stated above")]
@@ -22,6 +23,7 @@ mod message;
 mod monitor;
 mod options;
 mod poll;
+mod poller;
 mod proxy;
 mod signal;
 mod socket;
@@ -31,28 +33,23 @@ mod utilities;
 mod zap;
 
 pub use context::{
-    zmq_ctx_destroy, zmq_ctx_get, zmq_ctx_new, zmq_ctx_set, zmq_ctx_shutdown, zmq_ctx_term,
-    zmq_init, zmq_term,
+    zmq_ctx_destroy, zmq_ctx_get, zmq_ctx_get_ext, zmq_ctx_new, zmq_ctx_set, zmq_ctx_set_ext,
+    zmq_ctx_shutdown, zmq_ctx_term, zmq_init, zmq_term,
 };
 pub use errno::{EFSM, EMTHREAD, ENOCOMPATPROTO, ETERM, zmq_errno, zmq_strerror};
 pub use keys::{zmq_curve_keypair, zmq_curve_public, zmq_z85_decode, zmq_z85_encode};
 pub use message::api::*;
-pub use poll::{zmq_poll, zmq_pollitem_t};
+pub use poll::{zmq_poll, zmq_pollitem_t, zmq_ppoll};
+pub use poller::*;
 pub use proxy::{zmq_device, zmq_proxy, zmq_proxy_steerable};
 pub use socket::api::*;
+pub use socket::draft::*;
 pub use timers::*;
 pub use utilities::*;
 
 #[allow(dead_code, reason = "generated from the whole header")]
 mod constants {
     include!(concat!(env!("OUT_DIR"), "/signed.rs"));
-
-    // Drafts that zmq.h leaves out, but that libzmq answers to even when built without drafts.
-    pub const ZMQ_ZAP_ENFORCE_DOMAIN: i32 = 93;
-    pub const ZMQ_LOOPBACK_FASTPATH: i32 = 94;
-    pub const ZMQ_MULTICAST_LOOP: i32 = 96;
-    pub const ZMQ_XPUB_MANUAL_LAST_VALUE: i32 = 98;
-    pub const ZMQ_TOPICS_COUNT: i32 = 116;
 }
 
 /// The numbers of `zmq.h`, with the types that `zmq-sys` gives them.

@@ -5,8 +5,8 @@ use std::{ptr, slice};
 
 use crate::constants::*;
 use crate::errno::{Result, boundary, ensure};
-use crate::signal::{CProgram, Deadline, Host};
-use crate::socket::{Access, Lent, Socket};
+use crate::signal::{Deadline, Host, Wait};
+use crate::socket::{Access, Found, Socket};
 
 /// Each of our events beside the system's.
 const EVENTS: [(c_int, c_short); 3] =
@@ -40,11 +40,33 @@ pub unsafe extern "C" fn zmq_poll(
     count: c_int,
     timeout: c_long,
 ) -> c_int {
+    unsafe { zmq_ppoll(items, count, timeout, ptr::null()) }
+}
+
+/// A C program that has another signal mask while it sleeps.
+struct Masked<'a>(Option<&'a libc::sigset_t>);
+
+impl Host for Masked<'_> {
+    fn sleep(&mut self, deadline: &mut Deadline, descriptors: &mut [libc::pollfd]) -> Result<()> {
+        deadline.sleep_under(descriptors, self.0)
+    }
+}
+
+/// Like [`zmq_poll`], with this signal mask while it sleeps, unless that is null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_ppoll(
+    items: *mut zmq_pollitem_t,
+    count: c_int,
+    timeout: c_long,
+    mask: *const libc::sigset_t,
+) -> c_int {
     boundary(|| unsafe {
         let count = usize::try_from(count).map_err(|_| libc::EINVAL)?;
         ensure(count == 0 || !items.is_null(), libc::EFAULT)?;
         let items = if count == 0 { &mut [] } else { slice::from_raw_parts_mut(items, count) };
-        poll(&mut CProgram, items, timeout, |handle| Lent::find(handle))
+        poll(&mut Masked(mask.as_ref()), items, timeout, &mut Wait::default(), |handle| {
+            Found::find(handle)
+        })
     })
 }
 
@@ -53,26 +75,27 @@ pub fn poll<A: Access>(
     host: &mut impl Host,
     items: &mut [zmq_pollitem_t],
     timeout: c_long,
+    wait: &mut Wait,
     find: impl Fn(*mut c_void) -> Result<A> + Copy,
 ) -> Result<c_int> {
     // When a socket is ready, a list of sockets alone needs no system call and no allocation.
-    let ready = look_at_sockets(items, false, find)?;
+    let ready = look_at_sockets(items, None, find)?;
     if (ready > 0 || timeout == 0) && items.iter().all(|item| !item.socket.is_null()) {
         return Ok(ready);
     }
-    let descriptors: Result<Vec<_>> = items.iter().map(|item| pollfd(item, find)).collect();
+    let descriptors: Result<Vec<_>> = items.iter().map(|item| pollfd(item, wait, find)).collect();
     let (mut descriptors, mut deadline) = (descriptors?, Deadline::after(timeout));
     let mut sockets_ready = ready;
     loop {
         if sockets_ready == 0 && deadline != Deadline::Passed {
-            sockets_ready = look_at_sockets(items, true, find)?;
+            sockets_ready = look_at_sockets(items, Some(wait), find)?;
         }
         if sockets_ready > 0 {
             deadline = Deadline::Passed;
         }
         host.sleep(&mut deadline, &mut descriptors)?;
         if sockets_ready == 0 {
-            sockets_ready = look_at_sockets(items, false, find)?;
+            sockets_ready = look_at_sockets(items, None, find)?;
         }
         let ready = sockets_ready + look_at_descriptors(items, &descriptors);
         if ready > 0 || deadline == Deadline::Passed {
@@ -83,12 +106,16 @@ pub fn poll<A: Access>(
 
 fn look_at_sockets<A: Access>(
     items: &mut [zmq_pollitem_t],
-    arm: bool,
+    mut arm: Option<&mut Wait>,
     find: impl Fn(*mut c_void) -> Result<A>,
 ) -> Result<c_int> {
     // A socket may be listed twice, so no signal is cleared once the looking has begun.
+    arm.iter().for_each(|wait| wait.clear());
     for item in items.iter().filter(|item| !item.socket.is_null()) {
-        find(item.socket)?.visit(|it| if arm { it.arm(item.events) } else { it.acknowledge() })?;
+        match &mut arm {
+            Some(wait) => find(item.socket)?.with(|socket| socket.arm(item.events, wait))?,
+            None => find(item.socket)?.visit(Socket::acknowledge)?,
+        }
     }
     let mut ready = 0;
     for item in items.iter_mut().filter(|item| !item.socket.is_null()) {
@@ -116,10 +143,11 @@ fn look_at_descriptors(items: &mut [zmq_pollitem_t], descriptors: &[libc::pollfd
 
 fn pollfd<A: Access>(
     item: &zmq_pollitem_t,
+    wait: &mut Wait,
     find: impl Fn(*mut c_void) -> Result<A>,
 ) -> Result<libc::pollfd> {
     if !item.socket.is_null() {
-        return find(item.socket)?.visit(|socket| socket.pollfd());
+        return find(item.socket)?.with(|socket| socket.pollfd(wait));
     }
     let wanted = EVENTS.iter().filter(|(ours, _)| c_int::from(item.events) & ours != 0);
     Ok(libc::pollfd {

@@ -7,8 +7,8 @@ use zestmq::Message;
 
 use crate::constants::{ZMQ_DONTWAIT, ZMQ_REP};
 use crate::errno::{EFSM, Result, ensure, status};
-use crate::signal::{CProgram, Deadline, Host};
-use crate::socket::{Access, IN, Lent, OUT, Socket, wait_and_retry};
+use crate::signal::{CProgram, Deadline, Host, Wait};
+use crate::socket::{Access, Found, IN, OUT, Socket, wait_and_retry};
 
 /// How many messages go one way before the other way and the control socket get a turn.
 const BURST: usize = 1000;
@@ -42,7 +42,8 @@ impl<'a, A: Access, H: Host> Proxy<'a, A, H> {
 
     pub fn run(&mut self) -> Result<()> {
         let parts: Vec<_> = self.ends.into_iter().chain(self.control).collect();
-        let descriptors = parts.iter().map(|part| part.visit(|socket| socket.pollfd()));
+        let mut wait = Wait::default();
+        let descriptors = parts.iter().map(|part| part.with(|socket| socket.pollfd(&mut wait)));
         let mut descriptors = descriptors.collect::<Result<Vec<_>>>()?;
         let mut is_armed = false;
         loop {
@@ -61,7 +62,10 @@ impl<'a, A: Access, H: Host> Proxy<'a, A, H> {
             }
             is_armed = !moved && !is_armed;
             if is_armed {
-                parts.iter().try_for_each(|part| part.visit(|socket| socket.arm(IN | OUT)))?;
+                wait.clear();
+                parts
+                    .iter()
+                    .try_for_each(|part| part.with(|socket| socket.arm(IN | OUT, &mut wait)))?;
             }
         }
     }
@@ -128,7 +132,7 @@ pub unsafe extern "C" fn zmq_proxy_steerable(
 ) -> c_int {
     status(|| {
         ensure(!frontend.is_null() && !backend.is_null(), libc::EFAULT)?;
-        let part = |socket| unsafe { Lent::find(socket) };
+        let part = |socket| unsafe { Found::find(socket) };
         let optional = |socket: *mut c_void| (!socket.is_null()).then(|| part(socket)).transpose();
         let (ends, capture, control) =
             ([part(frontend)?, part(backend)?], optional(capture)?, optional(control)?);

@@ -1,17 +1,20 @@
 //! Sleeping until something happens, in a way that signals interrupt and event loops can join.
 
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 use std::task::Wake;
 use std::time::{Duration, Instant};
+use std::{mem, ptr};
 
 use zestmq::raw::Process;
 
 use crate::errno::{Result, checked};
+use crate::lock;
 
 /// A descriptor that is readable from when it is raised until it is cleared.
 ///
@@ -22,19 +25,36 @@ pub struct Signal {
     raised: AtomicBool,
     /// A child made by `fork` shares the descriptor, and must leave it alone.
     maker: Process,
+    /// Those to raise with it, once. Only a thread-safe socket has any.
+    followers: Option<Mutex<Vec<Weak<Signal>>>>,
 }
 
 impl Signal {
     pub fn new() -> Result<Arc<Self>> {
+        Self::with_followers(false)
+    }
+
+    pub fn with_followers(has_followers: bool) -> Result<Arc<Self>> {
         // SAFETY: the descriptor is new, so it has no other owner.
         let eventfd = unsafe {
             File::from_raw_fd(checked(libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK))?)
         };
-        Ok(Arc::new(Self { eventfd, raised: AtomicBool::new(false), maker: Process::default() }))
+        Ok(Arc::new(Self {
+            eventfd,
+            raised: AtomicBool::new(false),
+            maker: Process::default(),
+            followers: has_followers.then(Mutex::default),
+        }))
     }
 
     pub fn raise(&self) {
-        if self.maker.is_current() && !self.raised.swap(true, Ordering::AcqRel) {
+        if !self.maker.is_current() {
+            return;
+        } else if let Some(followers) = &self.followers {
+            let followers = mem::take(&mut *lock(followers));
+            followers.iter().filter_map(Weak::upgrade).for_each(|follower| follower.raise());
+        }
+        if !self.raised.swap(true, Ordering::AcqRel) {
             // The counter never passes 1, so this cannot fail.
             let _ = (&self.eventfd).write(&1_u64.to_ne_bytes());
         }
@@ -50,6 +70,23 @@ impl Signal {
         }
     }
 
+    /// The signal that a call should sleep on: this one, unless other threads may clear that.
+    pub fn for_wait<'a>(self: &'a Arc<Self>, wait: &'a mut Wait) -> Result<&'a Arc<Self>> {
+        if self.followers.is_some() { wait.signal() } else { Ok(self) }
+    }
+
+    /// Has that signal raised from now on only when this one is. The caller has cleared the `wait`.
+    pub fn arm(&self, wait: &mut Wait) -> Result<()> {
+        let Some(followers) = self.followers.as_ref().filter(|_| self.maker.is_current()) else {
+            self.clear();
+            return Ok(());
+        };
+        let (follower, mut followers) = (Arc::downgrade(wait.signal()?), lock(followers));
+        followers.retain(|other| other.strong_count() > 0 && !other.ptr_eq(&follower));
+        followers.push(follower);
+        Ok(())
+    }
+
     pub fn pollfd(&self) -> libc::pollfd {
         libc::pollfd { fd: self.eventfd.as_raw_fd(), events: libc::POLLIN, revents: 0 }
     }
@@ -62,6 +99,43 @@ impl Wake for Signal {
 
     fn wake_by_ref(self: &Arc<Self>) {
         self.raise();
+    }
+}
+
+thread_local!(static SPARE: Cell<Option<Arc<Signal>>> = const { Cell::new(None) });
+
+/// The signal of one call or poller that waits for thread-safe sockets. Others need none.
+#[derive(Default)]
+pub struct Wait(Option<Arc<Signal>>);
+
+impl Wait {
+    pub fn signal(&mut self) -> Result<&Arc<Signal>> {
+        let spare = || SPARE.try_with(Cell::take).ok().flatten().filter(|it| it.maker.is_current());
+        let signal = self.0.take().or_else(spare).map_or_else(Signal::new, Ok)?;
+        Ok(self.0.insert(signal))
+    }
+
+    pub fn descriptor(&self) -> Option<c_int> {
+        self.0.as_ref().map(|signal| signal.pollfd().fd)
+    }
+
+    /// Comes once before all its sockets are armed.
+    pub fn clear(&self) {
+        self.0.iter().for_each(|signal| signal.clear());
+    }
+
+    /// Closes the descriptor, which would otherwise serve this thread's next wait.
+    pub fn discard(&mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for Wait {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(signal) = self.0.take() {
+            let _ending = SPARE.try_with(|spare| spare.set(Some(signal)));
+        }
     }
 }
 
@@ -111,18 +185,30 @@ impl Deadline {
     /// Sleeps until a descriptor is ready or the time is up. Unlike a futex, `poll` gives `EINTR`
     /// even for handlers installed with `SA_RESTART`, which is what callers rely on.
     pub fn sleep(&mut self, descriptors: &mut [libc::pollfd]) -> Result<()> {
-        let milliseconds = match *self {
-            Self::Passed => 0,
-            Self::At(end) => {
-                end.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000) as i64
-            }
-            Self::Never => -1,
+        self.sleep_under(descriptors, None)
+    }
+
+    /// The same, with another signal mask meanwhile.
+    pub fn sleep_under(
+        &mut self,
+        descriptors: &mut [libc::pollfd],
+        mask: Option<&libc::sigset_t>,
+    ) -> Result<()> {
+        let left = match *self {
+            Self::Passed => Some(Duration::ZERO),
+            Self::At(end) => Some(end.saturating_duration_since(Instant::now())),
+            Self::Never => None,
         };
-        let timeout = c_int::try_from(milliseconds).unwrap_or(c_int::MAX);
+        let timeout = left.map(|left| libc::timespec {
+            tv_sec: left.as_secs().try_into().unwrap_or(libc::time_t::MAX),
+            tv_nsec: left.subsec_nanos() as _,
+        });
+        let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
+        let mask = mask.map_or(ptr::null(), ptr::from_ref);
         // SAFETY: the pointer and the count come from one slice.
         let ready =
-            unsafe { libc::poll(descriptors.as_mut_ptr(), descriptors.len() as _, timeout) };
-        if (checked(ready)? == 0 && timeout < c_int::MAX) || timeout == 0 {
+            unsafe { libc::ppoll(descriptors.as_mut_ptr(), descriptors.len() as _, timeout, mask) };
+        if checked(ready)? == 0 || left == Some(Duration::ZERO) {
             *self = Self::Passed;
         }
         Ok(())

@@ -15,7 +15,7 @@ use crate::errno::{Result, code_of};
 /// The context options that shape threads.
 #[derive(Clone, Default)]
 pub struct ThreadOptions {
-    pub name_prefix: Option<c_int>,
+    pub name_prefix: String,
     pub policy: Option<c_int>,
     pub priority: Option<c_int>,
     pub cpus: BTreeSet<c_int>,
@@ -61,8 +61,8 @@ pub struct IoThreads {
 
 impl IoThreads {
     pub fn start(count: usize, options: &ThreadOptions) -> Result<Self> {
-        let prefix = options.name_prefix.map(|prefix| format!("{prefix}/")).unwrap_or_default();
-        let name = format!("{prefix}ZMQbg/IO");
+        let prefix = &options.name_prefix;
+        let name = format!("{prefix}{}ZMQbg/IO", if prefix.is_empty() { "" } else { "/" });
         let (stop, stopped) = oneshot::channel();
         let started = Arc::new(OnceLock::new());
         let body = {

@@ -20,7 +20,12 @@ pub unsafe extern "C" fn zmq_version(major: *mut c_int, minor: *mut c_int, patch
 /// Whether a transport or mechanism is present. `"zestmq"` tells this library from libzmq.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zmq_has(capability: *const c_char) -> c_int {
-    matches!(unsafe { foreign::text(capability) }, Ok("ipc" | "shm" | "curve" | "zestmq")).into()
+    match unsafe { foreign::text(capability) } {
+        Ok("ipc" | "shm" | "curve" | "draft" | "zestmq") => 1,
+        // libzmq knows the first two, and only in capitals.
+        Ok("WS" | "WSS" | "ws" | "wss" | "tls" | "udp") => cfg!(feature = "transports").into(),
+        _ => 0,
+    }
 }
 
 fn boxed<T>(value: T) -> *mut c_void {

@@ -91,7 +91,7 @@ impl Zap {
     async fn ask(&self, request: &Message) -> Option<Message> {
         let options = zestmq::Options::default().context(self.names.clone());
         let options = options.linger(Duration::ZERO).redial_interval(None).immediate(true);
-        let socket = raw::Socket::new(Some(SocketType::Dealer), options, self.runtime.clone());
+        let socket = raw::Socket::new(SocketType::Dealer, options, self.runtime.clone());
         socket.set_quirks(Quirks { any_type_over_inproc: true, ..Quirks::default() });
         socket.connect(&format!("inproc://{HANDLER}"), None).ok()?;
         socket.try_send(request).ok()?;

@@ -1,6 +1,6 @@
 //! The native base of `zmq.Frame`.
 
-use std::ffi::c_int;
+use std::ffi::{CString, c_int};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -131,6 +131,22 @@ impl Frame {
 
     fn _share(&self, original: &Self) {
         self.content.get_or_init(|| Arc::clone(original.content()));
+    }
+
+    fn _routing_id(&self) -> u32 {
+        self.content().routing_id()
+    }
+
+    fn _set_routing_id(&self, routing_id: u32) -> Result<()> {
+        Ok(self.content().set_routing_id(routing_id)?)
+    }
+
+    fn _group(&self) -> Vec<u8> {
+        self.content().group().into_bytes()
+    }
+
+    fn _set_group(&self, group: CString) -> Result<()> {
+        Ok(self.content().set_group(&group)?)
     }
 
     fn _number(&self, property: c_int) -> Result<c_int> {

@@ -13,7 +13,11 @@ from typing import TYPE_CHECKING, Any
 from . import _native
 from ._stats import Count, Stats, stats
 
-__all__ = ["Count", "Stats", "install", "stats"]
+__all__ = ["ALLOWED_ORIGINS", "Count", "Stats", "install", "stats"]
+
+ALLOWED_ORIGINS = 1000
+"""A socket option: the web pages that may connect to later ``ws://`` and ``wss://`` binds, such as
+``b"https://example.org,http://localhost:*"``. As in libzmq, the default is every page."""
 
 # What pyzmq reads from its backend.
 _BACKEND = frozenset(

@@ -13,18 +13,18 @@ import zmq
 from zmq.constants import EVENT_ALL, LINGER, ROUTING_ID, SocketOption
 from zmq.error import ZMQError
 
-from . import _native
+from . import ALLOWED_ORIGINS, _native
 from ._methods import replace_methods
 
 IPC_PATH_MAX_LEN = 107
-PYZMQ_DRAFT_API = False
+PYZMQ_DRAFT_API = True
 # pyzmq then uses its own.
 monitored_queue = None
 
 # The sizes of options, in bytes.
 _INT, _INT64, _LONGEST_VALUE = 4, 8, 255
 # Any other option is an int.
-_BYTES_OPTIONS = frozenset(it for it in SocketOption if it._opt_type.name == "bytes")
+_BYTES_OPTIONS = {ALLOWED_ORIGINS, *(it for it in SocketOption if it._opt_type.name == "bytes")}
 _INT64_OPTIONS = frozenset(it for it in SocketOption if it._opt_type.name == "int64")
 
 atexit.register(_native.stop_returning_loans)
@@ -188,10 +188,16 @@ class Socket(_native.Socket):
         self._monitor(None if addr is None else _text(addr, "An endpoint"), events)
 
     def join(self, group: str | bytes) -> None:
-        """Fails, as on any backend that lacks the draft API."""
-        raise RuntimeError("Groups need draft support, which this backend lacks")
+        """Has a DISH receive a group."""
+        self._change_group(_text(group, "A group"), True)
 
-    leave = join
+    def leave(self, group: str | bytes) -> None:
+        """Undoes a join."""
+        self._change_group(_text(group, "A group"), False)
+
+    def connect_peer(self, addr: str | bytes) -> int:
+        """Has a PEER dial an endpoint, and returns a routing id that can be sent to at once."""
+        return self._connect_peer(_text(addr, "An endpoint"))
 
 
 class Frame(_native.Frame):
@@ -221,11 +227,21 @@ class Frame(_native.Frame):
         """Reads a numbered property, or a named one of the sender's such as "User-Id"."""
         if isinstance(option, int):
             return self._number(option)
-        return str(self._property(_text(option, "A property")), "utf-8")
+        name = _text(option, "A property")
+        if name == "routing_id":
+            if routing_id := self._routing_id():
+                return routing_id
+            raise ZMQError(errno.EINVAL)
+        return str(self._group() if name == "group" else self._property(name), "utf-8")
 
-    def set(self, option: int | str, value: object) -> None:
-        """Fails: only draft properties can be set."""
-        raise ZMQError(errno.EINVAL)
+    def set(self, option: int | str, value: Any) -> None:
+        """Sets "routing_id" or "group"."""
+        if option == "routing_id":
+            self._set_routing_id(value)
+        elif option == "group":
+            self._set_group(_text(value, "A group"))
+        else:
+            raise ZMQError(errno.EINVAL)
 
 
 Message = Frame

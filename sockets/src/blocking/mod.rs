@@ -28,18 +28,18 @@ use thiserror::Error;
 
 use crate::engine::Waiter;
 use crate::error::into_io_errors;
-use crate::kind::{self, Kind, Publishes, Receives, Sends};
+use crate::kind::{self, Answers, Kind, Publishes, Receives, Sends};
 use crate::pipes::Refusal;
 use crate::socket::{Outgoing, parse_endpoint};
 use crate::{
     AttachError, CloseReport, Closed, Delivery, Endpoint, Event, IntoFrame, IntoMessage, IoRuntime,
-    Message, Options, Proxy, Record, RecvError, RequestError, SendError, link,
+    Message, Options, PeerId, Proxy, Record, RecvError, RequestError, SendError, link,
 };
 use park::block;
 pub(crate) use park::{block_for, block_on};
 pub use poll::{Interest, poll};
 
-kind::aliases!();
+crate::aliases::aliases!();
 
 /// A socket whose waiting methods block the calling thread.
 ///
@@ -196,6 +196,13 @@ impl<K: Receives> Socket<K> {
                 .unwrap_or(Err(RecvError::TimedOut)),
             outcome => outcome,
         }
+    }
+}
+
+impl<K: Answers> Socket<K> {
+    /// [Sends to one peer](crate::Socket::send_to), blocking while that is full.
+    pub fn send_to(&self, peer: PeerId, frame: impl IntoFrame) -> Result<(), SendError> {
+        self.send(self.0.core.pool.message_of(frame).with_peer(peer))
     }
 }
 

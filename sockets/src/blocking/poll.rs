@@ -85,6 +85,6 @@ pub fn poll(interests: &[Interest<'_>], limit: Duration) -> Result<Vec<usize>, W
 
 impl fmt::Debug for Interest<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Interest").field(&self.core.kind.framing).field(&self.reason).finish()
+        f.debug_tuple("Interest").field(&self.core.kind.socket_type).field(&self.reason).finish()
     }
 }

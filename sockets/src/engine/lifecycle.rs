@@ -60,21 +60,23 @@ impl Core {
         })
     }
 
-    /// Adds the pipe of a `connect`, unless the socket has no use for a second one there.
-    pub fn add_dialled(&self, origin: &Arc<Origin>) -> Result<Option<PeerId>, AttachError> {
+    /// Adds the pipe of a `connect`, unless the socket has no use for a second one there. Returns the
+    /// pipe, and whether it is new.
+    pub fn add_dialled(&self, origin: &Arc<Origin>) -> Result<(PeerId, bool), AttachError> {
         self.with(|state| {
             state.check_attach()?;
             let State { pattern, pipes, .. } = state;
-            let is_repeated = pipes.of_endpoint(Role::Connect, &origin.endpoint).next().is_some();
-            if is_repeated && self.kind.has(Ability::ConnectsOnce) {
-                return Ok(None);
+            let earlier = pipes.of_endpoint(Role::Connect, &origin.endpoint).next();
+            if let Some(id) = earlier.filter(|_| self.kind.has(Ability::ConnectsOnce)) {
+                return Ok((id, false));
             }
             let can_queue = pattern.check_dial(origin)?;
             let id = pipes.add(Arc::clone(origin));
-            pipes[id].keeps_queue = can_queue && !origin.options.immediate;
+            pipes[id].keeps_queue =
+                can_queue && (!origin.options.immediate || origin.endpoint.is_udp());
             pattern.dialling(pipes, id);
             pattern.offer_room(pipes, id);
-            Ok(Some(id))
+            Ok((id, true))
         })
     }
 }
@@ -159,6 +161,13 @@ impl State {
             self.pipes.set_stage(id, Stage::Connected);
             if self.probes {
                 self.pipes.enqueue_control(id, &"".into());
+            }
+            let origin = Arc::clone(&self.pipes[id].origin);
+            if let Some(frame) = &origin.quirks.send_on_connect {
+                self.pipes.enqueue_control(id, &frame.into());
+            }
+            if origin.quirks.announce_connect {
+                self.pipes.announce(id, &[]);
             }
             self.pattern.joined(&mut self.pipes, id);
             self.pattern.offer_room(&mut self.pipes, id);

@@ -30,12 +30,13 @@ pub(crate) use wait::{Waiter, Waiting};
 
 use crate::event::Hub;
 use crate::kind::{Ability, Definition};
+use crate::message::group;
 use crate::pattern::{Pattern, Subscriber};
 use crate::pipes::{Effects, Origin, Pipes, Refusal, Role};
 use crate::process::PerProcess;
 use crate::quirks::Quirks;
 use crate::shared_pool::SharedPool;
-use crate::{Closed, IoRuntime, Options, PeerId, Stats, Subscription, lock};
+use crate::{Closed, IoRuntime, JoinError, Options, Peer, PeerId, Stats, Subscription, lock};
 
 /// What the handles of one socket and its background tasks share.
 pub(crate) struct Core {
@@ -137,6 +138,11 @@ impl Core {
         self.settle(Pipes::unsettled).with(|state| state.pipes.stats())
     }
 
+    pub fn peers(&self) -> Vec<Peer> {
+        self.settle(Pipes::unsettled)
+            .with(|state| state.pipes.iter().filter_map(|pipe| pipe.describe()).collect())
+    }
+
     /// Runs `action` on the pattern, if it is a `P`.
     pub fn try_with_pattern<P: Pattern, T>(
         &self,
@@ -206,6 +212,23 @@ impl Core {
             let (subscriber, pipes) = state.pattern_as::<Subscriber>().ok_or(Closed)?;
             subscriber.apply(pipes, change, &message);
             Ok(())
+        })
+    }
+
+    /// A DISH's groups are a set. Returns whether that changed.
+    pub fn change_group(&self, change: Subscription<'_>) -> Result<bool, JoinError> {
+        if !group::is_valid(change.topic()) {
+            return Err(JoinError::InvalidGroup);
+        }
+        self.with(|state| {
+            state.check_open().map_err(|Closed| JoinError::Closed)?;
+            let (dish, pipes) = state.pattern_as::<Subscriber>().ok_or(JoinError::Closed)?;
+            let is_change =
+                dish.has_topic(change.topic()) == matches!(change, Subscription::Cancel(_));
+            if is_change {
+                dish.apply(pipes, change, &change.into());
+            }
+            Ok(is_change)
         })
     }
 }

@@ -54,6 +54,15 @@ impl State {
         flushed
     }
 
+    /// Records what the system refused to send.
+    #[cfg(feature = "udp")]
+    pub fn dropped(&mut self, id: PeerId, refused: Load) {
+        if refused.messages > 0 {
+            self.pipes.drop_refused(id, refused);
+            self.pattern.offer_room(&mut self.pipes, id);
+        }
+    }
+
     /// Notes that a system call has taken time which was not the application's.
     pub fn note_write(&mut self) {
         self.pace.note_write();

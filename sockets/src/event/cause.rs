@@ -43,7 +43,7 @@ pub enum Cause {
     /// A newer peer of this ROUTER took over its routing id.
     #[error("its routing id was handed over")]
     HandedOver,
-    /// This PAIR already has a peer.
+    /// This PAIR or CHANNEL already has a peer.
     #[error("this PAIR already has a peer")]
     AlreadyPaired,
     /// This REQ gave up on a request, so the connection could still bring a late reply.
@@ -61,6 +61,10 @@ pub enum Cause {
     /// Calls to the peer [expired](crate::Options::send_expiry) in its queue.
     #[error("calls to it expired before they could be written")]
     Expired,
+    /// TLS failed: a certificate was refused by either end, or the peer does not speak it.
+    #[cfg(feature = "tls")]
+    #[error("TLS: {0}")]
+    Tls(Arc<rustls::Error>),
 }
 
 impl Cause {
@@ -83,6 +87,8 @@ impl Cause {
             Self::SubscriptionBacklog => "subscription_backlog",
             Self::MissingEnvelope => "missing_envelope",
             Self::Expired => "expired",
+            #[cfg(feature = "tls")]
+            Self::Tls(_) => "tls",
         }
     }
 
@@ -90,7 +96,9 @@ impl Cause {
     pub(crate) fn is_refusal(&self) -> bool {
         match self {
             // Something else has the port for now, such as a load balancer that has no server.
-            Self::Protocol(ProtocolError::NotZmtp | ProtocolError::OldVersion(_)) => false,
+            Self::Protocol(
+                ProtocolError::NotZmtp | ProtocolError::OldVersion(_) | ProtocolError::Upgrade(_),
+            ) => false,
             cause => matches!(cause, Self::Protocol(_) | Self::Limit(_)),
         }
     }
@@ -98,6 +106,10 @@ impl Cause {
 
 impl From<io::Error> for Cause {
     fn from(error: io::Error) -> Self {
+        #[cfg(feature = "tls")]
+        if let Some(error) = error.get_ref().and_then(|it| it.downcast_ref::<rustls::Error>()) {
+            return Self::Tls(Arc::new(error.clone()));
+        }
         Self::Io(Arc::new(error))
     }
 }
@@ -110,6 +122,8 @@ into_io_errors! {
         Cause::Limit(_) => io::ErrorKind::QuotaExceeded,
         Cause::NotAdmitted(_) => io::ErrorKind::PermissionDenied,
         Cause::HandshakeTimeout | Cause::HeartbeatTimeout => io::ErrorKind::TimedOut,
+        #[cfg(feature = "tls")]
+        Cause::Tls(_) => io::ErrorKind::InvalidData,
         _ => io::ErrorKind::ConnectionAborted,
     };
 }

@@ -1,4 +1,4 @@
-//! The task of one TCP or IPC connection. Reading and writing never wait for each other.
+//! The task of one connection. Reading and writing never wait for each other.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -14,8 +14,7 @@ use super::handshake::{self, Pings};
 use super::hang_up::hang_up;
 use super::output::Output;
 use super::pulse::{Pulse, now};
-use super::reader::{Input, Reader};
-use super::sorter::Sorter;
+use super::reader::Reader;
 use super::writer::{Lease, Writer};
 use super::{Outcome, Owner, Reached};
 use crate::engine::{State, yield_to_runtime};
@@ -84,18 +83,17 @@ pub(super) async fn serve(owner: &Owner, stream: Box<Stream>) -> Outcome {
 impl<'a> Connection<'a> {
     async fn open(owner: &'a Owner, mut stream: Box<Stream>) -> Result<Box<Self>, Cause> {
         let Owner { core, id, origin } = owner;
+        origin.quirks.tune.iter().for_each(|(tune, value)| tune(stream.descriptor, *value));
         let agreement = handshake::agree(core, origin, &mut stream);
         let agreement = owner.while_wanted(agreement).await.ok_or(Cause::Closed)??;
 
-        let output = Output::new(agreement.encoder, core.kind.has(Ability::Subscribes));
+        let output = Output::new(agreement.encoder, core.kind);
         let writer = Writer::new(core, *id, stream.writer, output);
         core.with(|state| state.attach(*id, agreement.profile, writer.clone()))?;
 
-        let sorter = Sorter::new(core.kind);
-        let input = Input::new(agreement.decoder, agreement.is_sealed, agreement.input, sorter);
         Ok(Box::new(Self {
             owner,
-            reader: Reader::new(stream.reader, input),
+            reader: Reader::new(stream.reader, agreement.input),
             writer: Lease::new(writer),
             pulse: Pulse::pinging(&origin.options).filter(|_| agreement.pings == Pings::Taken),
             pings: agreement.pings,
@@ -211,7 +209,7 @@ impl<'a> Connection<'a> {
     fn poll_absorb(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool, Cause>> {
         let sorting = ready!(self.reader.poll_sort(cx));
         let (Owner { core, id, origin }, sorter) = (self.owner, &mut self.reader.input.sorter);
-        if let Some(ttl) = sorter.ttl.take() {
+        if let Some(ttl) = sorter.ttl.take().filter(|_| self.pings != Pings::Harmful) {
             if self.pings == Pings::Unknown {
                 (self.pings, self.pulse) = (Pings::Taken, Pulse::pinging(&origin.options));
             }
@@ -309,6 +307,9 @@ impl<'a> Connection<'a> {
             let pipe = &state.pipes[owner.id];
             pipe.is_closed() && pipe.stats.sent.messages > 0
         });
+        if matches!(cause, Cause::Closed | Cause::ClosedByPeer) {
+            writer.say_goodbye();
+        }
         if has_tail && matches!(cause, Cause::Closed) {
             writer.half.shutdown();
             hang_up(owner, reader.half, descriptor, is_talkative).await;

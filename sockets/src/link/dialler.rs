@@ -1,5 +1,6 @@
 //! Connecting, and connecting again.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,22 +11,23 @@ use super::{Outcome, Owner, Reached, carrier};
 use crate::engine::Core;
 use crate::pipes::{Origin, Role};
 use crate::process::{random, spawn};
-use crate::{AttachError, Cause, Endpoint, EventKind};
+use crate::{AttachError, Cause, Endpoint, EventKind, PeerId};
 
 pub(crate) fn connect(
     core: &Arc<Core>,
     endpoint: Endpoint,
     peer_name: Option<Bytes>,
-) -> Result<(), AttachError> {
+) -> Result<PeerId, AttachError> {
     endpoint.check_connect()?;
-    let origin = Arc::new(Origin { peer_name, ..core.origin(Role::Connect, endpoint)? });
-    if let Some(id) = core.add_dialled(&origin)? {
+    let origin = Arc::new(Origin { peer_name, ..super::origin(core, Role::Connect, endpoint)? });
+    let (id, is_new) = core.add_dialled(&origin)?;
+    if is_new {
         let owner = Arc::new(Owner { core: Arc::clone(core), id, origin: Arc::clone(&origin) });
         // Begun here, because callers expect an inproc connection to exist when `connect` returns.
         let first_attempt = dial(&owner);
         spawn(&origin.runtime, redial(owner, first_attempt));
     }
-    Ok(())
+    Ok(id)
 }
 
 fn dial(owner: &Arc<Owner>) -> BoxFuture<'static, Outcome> {
@@ -43,7 +45,7 @@ async fn redial(owner: Arc<Owner>, first_attempt: BoxFuture<'static, Outcome>) {
             owner.core.with(|state| state.dial_failed(owner.id, in_handshake));
         }
         let Some(interval) = options.redial_interval else { return };
-        if is_final(&owner, &outcome.cause) {
+        if is_final(&owner, &outcome) {
             return;
         }
         let previous = if outcome.reached == Reached::Ready { Duration::ZERO } else { backoff };
@@ -62,7 +64,15 @@ async fn redial(owner: Arc<Owner>, first_attempt: BoxFuture<'static, Outcome>) {
     }
 }
 
-fn is_final(owner: &Owner, cause: &Cause) -> bool {
-    (cause.is_refusal() && owner.origin.quirks.stop_after_refusal)
-        || owner.core.with(|state| state.pipes[owner.id].is_done())
+fn is_final(owner: &Owner, Outcome { reached, cause }: &Outcome) -> bool {
+    let quirks = &owner.origin.quirks;
+    let is_unheard =
+        matches!(cause, Cause::Io(error) if error.kind() == ErrorKind::ConnectionRefused);
+    (quirks.stop_after_refusal && cause.is_refusal())
+        || (quirks.stop_if_nobody_listens && is_unheard)
+        || (quirks.stop_after_failed_handshake && *reached == Reached::Handshake)
+        || owner.core.with(|state| {
+            let pipe = &state.pipes[owner.id];
+            pipe.is_done() || (quirks.stop_after_disconnect && pipe.is_closed())
+        })
 }

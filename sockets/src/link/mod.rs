@@ -17,6 +17,12 @@ mod reader;
 mod shm;
 mod sorter;
 mod streams;
+#[cfg(feature = "tls")]
+mod tls;
+#[cfg(feature = "udp")]
+mod udp;
+#[cfg_attr(not(feature = "ws"), path = "websocket/absent.rs")]
+mod websocket;
 mod writer;
 
 use std::future::poll_fn;
@@ -31,6 +37,7 @@ pub(crate) use inproc::is_bound;
 
 use crate::engine::Core;
 use crate::event::Subject;
+use crate::kind::{Ability, Definition};
 use crate::pipes::{Origin, Role, WakeReason};
 use crate::{AttachError, Cause, Endpoint, EventKind, PeerId};
 
@@ -50,12 +57,41 @@ trait Carrier: Sync {
 }
 
 fn carrier(endpoint: &Endpoint) -> &'static dyn Carrier {
+    #[cfg(feature = "udp")]
+    if endpoint.is_udp() {
+        return &udp::Datagrams;
+    }
     if endpoint.inproc_name().is_some() { &inproc::Inproc } else { &streams::Streams }
 }
 
 fn bind_origin(core: &Arc<Core>, endpoint: Endpoint) -> Result<Origin, AttachError> {
     endpoint.check_bind()?;
-    core.origin(Role::Bind, endpoint)
+    origin(core, Role::Bind, endpoint)
+}
+
+fn origin(core: &Arc<Core>, role: Role, endpoint: Endpoint) -> Result<Origin, AttachError> {
+    let origin = core.origin(role, endpoint)?;
+    match check_transport(core.kind, &origin) {
+        Ok(()) => Ok(origin),
+        Err(reason) => Err(AttachError::Incompatible { endpoint: origin.endpoint, reason }),
+    }
+}
+
+fn check_transport(kind: &Definition, origin: &Origin) -> Result<(), &'static str> {
+    let (endpoint, is_unframed) = (&origin.endpoint, kind.has(Ability::Unframed));
+    let udp = if origin.role == Role::Bind { Ability::BindsUdp } else { Ability::DialsUdp };
+    if endpoint.is_udp() && !kind.has(udp) {
+        return Err("over UDP a RADIO connects, and a DISH or a DGRAM binds");
+    } else if (endpoint.is_udp() || is_unframed) && origin.options.security.is_set() {
+        return Err("UDP and STREAM have no handshake, and so no mechanism or authenticator");
+    } else if !endpoint.is_udp() && is_unframed && kind.has(Ability::BindsUdp) {
+        return Err("a DGRAM only binds udp://");
+    } else if endpoint.websocket_path().is_some() && is_unframed {
+        return Err("a STREAM has no frames to put in WebSocket messages");
+    }
+    #[cfg(feature = "tls")]
+    tls::check(origin)?;
+    Ok(())
 }
 
 pub(crate) async fn bind(core: &Arc<Core>, endpoint: Endpoint) -> Bound {
@@ -70,8 +106,13 @@ pub(crate) fn bind_blocking(core: &Arc<Core>, endpoint: Endpoint) -> Bound {
 #[cfg(unix)]
 pub(crate) fn adopt(core: &Arc<Core>, alias: Option<Endpoint>, fd: std::os::fd::OwnedFd) -> Bound {
     let mut origin = bind_origin(core, alias.clone().map_or_else(|| "ipc://*".parse(), Ok)?)?;
+    if origin.endpoint.is_udp() {
+        let reason = "only a listening stream socket can be adopted";
+        return Err(AttachError::Incompatible { endpoint: origin.endpoint, reason });
+    }
     let adopt = |settings: &_| zestmq_transport::Listener::adopt(fd, settings);
-    let listener = streams::open_now(&origin, adopt).map_err(AttachError::Adopt)?;
+    let listener =
+        streams::open_now(&origin, adopt).map_err(AttachError::Adopt)?.named_like(&origin.endpoint);
     origin.endpoint = alias.unwrap_or_else(|| listener.endpoint().clone());
     listener::listen(core, origin, Ok(listener))
 }

@@ -11,7 +11,9 @@ use zestmq_zmtp::Command;
 
 use super::framing::Encode;
 use crate::Subscription;
+use crate::kind::{Ability, Definition};
 use crate::load::Load;
+use crate::message::group;
 use crate::pipes::Flushed;
 use crate::queue::{Buffer, Queue};
 use crate::tuning::{CIPHER_BYTES_PER_HEADER_BYTE, CIPHER_TURN, SEALED_FAN_OUT, WRITE_TURN};
@@ -30,6 +32,7 @@ pub(super) struct Output {
     /// Some frames of the batch go as references to shared memory.
     has_references: bool,
     sends_subscriptions: bool,
+    sends_groups: bool,
 
     /// Messages from the outbox. They stay as plain text until written, so that those which never
     /// are can go to the next connection, which has other keys.
@@ -44,6 +47,8 @@ pub(super) struct Output {
     /// The written frames that were held by reference, to be dropped under no lock.
     pub spent: Vec<Bytes>,
 
+    /// What the stream has taken and not yet given to the system, if it holds anything back.
+    pub unflushed: Option<Load>,
     /// This is written first.
     encoded: Encoded,
 }
@@ -99,9 +104,14 @@ impl Encoded {
 }
 
 impl Output {
-    pub fn new(encoder: Box<dyn Encode>, sends_subscriptions: bool) -> Self {
-        let is_transparent = encoder.is_transparent();
-        Self { encoder: Some(encoder), is_transparent, sends_subscriptions, ..Self::default() }
+    pub fn new(encoder: Box<dyn Encode>, kind: &Definition) -> Self {
+        Self {
+            is_transparent: encoder.is_transparent(),
+            encoder: Some(encoder),
+            sends_subscriptions: kind.has(Ability::Subscribes),
+            sends_groups: kind.has(Ability::Groups),
+            ..Self::default()
+        }
     }
 
     /// How to choose a batch from an outbox, given how many peers the socket has.
@@ -271,6 +281,9 @@ impl Output {
             }
             let is_command = self.sends_subscriptions && message.len() == 1;
             match Subscription::parse(&message).filter(|_| is_command) {
+                Some(change) if self.sends_groups => {
+                    encoder.extension(&group::command(change), out)
+                }
                 Some(Subscription::Subscribe(t)) => encoder.command(Command::Subscribe(t), out),
                 Some(Subscription::Cancel(t)) => encoder.command(Command::Cancel(t), out),
                 None => (message.frames().enumerate())
@@ -283,6 +296,15 @@ impl Output {
         if is_due && self.control.is_empty() {
             self.encoded.append(&mut **encoder, &self.batch);
         }
+    }
+
+    /// What ends the connection in good order, unless a frame is half written.
+    pub fn goodbye(&mut self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        if let Some(encoder) = self.encoder.as_mut().filter(|_| self.encoded.written == 0) {
+            encoder.goodbye(&mut bytes);
+        }
+        bytes
     }
 
     /// The messages of which nothing was written.

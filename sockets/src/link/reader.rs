@@ -10,6 +10,7 @@ use zestmq_transport::ReadHalf;
 
 use super::framing::{Decode, Raw};
 use super::sorter::Sorter;
+use super::websocket::WebSocket;
 use crate::Cause;
 use crate::queue::{Buffer, MAX_HEADER};
 use crate::tuning::{
@@ -50,6 +51,8 @@ pub(super) struct Input {
     is_sealed: bool,
     pub decoder: Box<dyn Decode>,
     pub sorter: Sorter,
+    /// If there is one, reads go there first.
+    pub websocket: Option<Box<WebSocket>>,
 }
 
 impl Reader {
@@ -67,13 +70,15 @@ impl Reader {
         } else {
             self.input.make_room(size)?
         };
-        self.last_read = ready!(self.half.poll_read(cx, &mut self.input.buffer, limit))?;
+        let (buffer, limit) = self.input.destination(limit);
+        self.last_read = ready!(self.half.poll_read(cx, buffer, limit))?;
         Poll::Ready(Ok(self.last_read))
     }
 
     /// Reads what the kernel has now, even if the runtime has not noticed it yet.
     pub fn read_now(&mut self, size: usize) -> io::Result<usize> {
-        let (limit, buffer) = (self.input.make_room(size)?, &mut self.input.buffer);
+        let limit = self.input.make_room(size)?;
+        let (buffer, limit) = self.input.destination(limit);
         let start = buffer.len();
         buffer.resize(start + limit.min(size), 0);
         let result = self.half.read_now(&mut buffer[start..]);
@@ -88,6 +93,13 @@ impl Reader {
 
     /// Sorts what has been read. Whatever came before an error is sorted too.
     pub fn poll_sort(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Cause>> {
+        // A WebSocket gives its verdict again, once what came before that is sorted.
+        let _early = self.input.unwrap();
+        self.poll_sort_zmtp(cx).map(|sorted| sorted.and_then(|()| self.input.unwrap()))
+    }
+
+    #[inline]
+    fn poll_sort_zmtp(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Cause>> {
         let Input { is_sealed, buffer, needed, .. } = &self.input;
         if *is_sealed && (CIPHER_TURN..=buffer.len()).contains(needed) {
             let stand_in = Input::new(Box::new(Raw), false, Vec::new(), Sorter::default());
@@ -107,9 +119,34 @@ impl Reader {
 
 impl Input {
     pub fn new(decoder: Box<dyn Decode>, is_sealed: bool, read: Vec<u8>, sorter: Sorter) -> Self {
-        let (padding, needed, largest_frame, expecting_large) = Default::default();
+        let (padding, needed, largest_frame, expecting_large, websocket) = Default::default();
         let buffer = read.into();
-        Self { buffer, padding, needed, largest_frame, expecting_large, is_sealed, decoder, sorter }
+        Self {
+            buffer,
+            padding,
+            needed,
+            largest_frame,
+            expecting_large,
+            is_sealed,
+            decoder,
+            sorter,
+            websocket,
+        }
+    }
+
+    /// Where to read to, and how much, given the room in the buffer.
+    #[inline]
+    fn destination(&mut self, room: usize) -> (&mut Buffer, usize) {
+        let Some(websocket) = &mut self.websocket else { return (&mut self.buffer, room) };
+        // Unwrapping adds at most 4 bytes in 260.
+        let limit = (room - room / 64).min(CHUNK);
+        websocket.wrapped.grow_to(limit.next_power_of_two());
+        (&mut websocket.wrapped, limit)
+    }
+
+    #[inline]
+    fn unwrap(&mut self) -> Result<(), Cause> {
+        self.websocket.as_mut().map_or(Ok(()), |it| it.unwrap(&mut self.buffer, &mut self.sorter))
     }
 
     /// Returns how much to read. Memory follows what has arrived, never what a header claims.
@@ -153,6 +190,7 @@ impl Input {
 
     /// Gives up the large buffer while there is nothing to read.
     pub fn rest(&mut self) {
+        self.websocket.iter_mut().for_each(|it| it.wrapped = Buffer::default());
         let used = self.buffer.len();
         if used < SMALL_FRAGMENT && self.buffer.capacity() > QUIET_READ.max(2 * used) {
             self.buffer = Buffer::copy_of(&self.buffer);

@@ -10,7 +10,7 @@ use zestmq_zmtp::{Command, Header, Item};
 use super::framing::Decode;
 use crate::kind::{Ability, Definition};
 use crate::load::Load;
-use crate::message::FeedCommand;
+use crate::message::{FeedCommand, group};
 use crate::queue::{Buffer, MAX_HEADER, Queue};
 use crate::tuning::{LARGE_FRAME, SLICE_FROM};
 use crate::{Cause, ProtocolError, Subscription};
@@ -24,6 +24,8 @@ const PREVIEW: usize = MAX_HEADER + b"\x09SUBSCRIBE".len();
 pub(super) struct Sorter {
     takes_messages: bool,
     takes_subscriptions: bool,
+    /// It takes them as JOIN and LEAVE, and in no other form.
+    takes_groups: bool,
     takes_notices: bool,
     /// The frames of a message that has not ended yet.
     unfinished: Queue,
@@ -52,6 +54,7 @@ impl Sorter {
         Self {
             takes_messages: kind.has(Ability::Receives),
             takes_subscriptions: kind.has(Ability::Publishes),
+            takes_groups: kind.has(Ability::Publishes) && kind.has(Ability::Groups),
             takes_notices: kind.has(Ability::Subscribes),
             ..Self::default()
         }
@@ -107,7 +110,7 @@ impl Sorter {
                     }
                     None => match FeedCommand::parse(&body) {
                         Some(command) => self.keep_command(command, &body),
-                        None => self.obey(Command::parse(&body)?),
+                        None => self.obey(&body)?,
                     },
                 },
                 Item::Incomplete { needed } if needed < LARGE_FRAME => return Ok((input, needed)),
@@ -163,7 +166,7 @@ impl Sorter {
     fn topic_in<'a>(&self, is_command: bool, body: &'a [u8]) -> Option<&'a [u8]> {
         let is_first_frame = !self.is_discarding && self.unfinished.is_empty();
         match is_command.then(|| Command::parse(body)) {
-            _ if !self.takes_subscriptions => None,
+            _ if !self.takes_subscriptions || self.takes_groups => None,
             Some(Ok(Command::Subscribe(topic) | Command::Cancel(topic))) => Some(topic),
             None if is_first_frame => Subscription::from_frame(body).map(Subscription::topic),
             _ => None,
@@ -194,20 +197,28 @@ impl Sorter {
         }
     }
 
-    fn obey(&mut self, command: Command<'_>) {
-        // Patterns know subscriptions in one form only: as messages.
-        let subscription = match command {
-            Command::Subscribe(topic) if self.takes_subscriptions => Subscription::Subscribe(topic),
-            Command::Cancel(topic) if self.takes_subscriptions => Subscription::Cancel(topic),
+    fn obey(&mut self, command: &[u8]) -> Result<(), ProtocolError> {
+        let subscription = match Command::parse(command)? {
             Command::Ping { ttl, context } => {
-                self.ttl = Some(ttl);
-                if self.pings.len() < MOST_PINGS {
-                    self.pings.push(context.to_vec());
-                }
-                return;
+                self.note_ping(ttl, context);
+                None
             }
-            _ => return,
+            _ if self.takes_groups => group::parse_command(command),
+            Command::Subscribe(topic) => Some(Subscription::Subscribe(topic)),
+            Command::Cancel(topic) => Some(Subscription::Cancel(topic)),
+            _ => None,
         };
-        self.messages.push(&subscription.into());
+        // Patterns know subscriptions in one form only: as messages.
+        if let Some(subscription) = subscription.filter(|_| self.takes_subscriptions) {
+            self.messages.push(&subscription.into());
+        }
+        Ok(())
+    }
+
+    pub fn note_ping(&mut self, ttl: Duration, context: &[u8]) {
+        self.ttl = Some(ttl);
+        if self.pings.len() < MOST_PINGS {
+            self.pings.push(context.to_vec());
+        }
     }
 }

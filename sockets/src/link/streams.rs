@@ -1,4 +1,4 @@
-//! The carrier of `tcp://` and `ipc://`: byte streams, each with a task.
+//! The carrier of `tcp://`, `ipc://` and whatever runs on them: byte streams, each with a task.
 
 use std::sync::Arc;
 use std::{io, thread};
@@ -37,10 +37,10 @@ impl Carrier for Streams {
 }
 
 /// Makes a listener for the origin's runtime, without waiting for that runtime.
-pub(super) fn open_now(
+pub(super) fn open_now<T: Send>(
     origin: &Origin,
-    open: impl FnOnce(&Settings) -> io::Result<Listener> + Send,
-) -> io::Result<Listener> {
+    open: impl FnOnce(&Settings) -> io::Result<T> + Send,
+) -> io::Result<T> {
     let open = || {
         let _entered = origin.runtime.enter();
         open(&settings(origin))
@@ -55,7 +55,7 @@ pub(super) fn open_now(
     })
 }
 
-fn settings(origin: &Origin) -> Settings {
+pub(super) fn settings(origin: &Origin) -> Settings {
     origin.options.transport_settings(&origin.quirks)
 }
 
@@ -64,6 +64,11 @@ async fn attempt(owner: &Owner) -> Outcome {
     let dial = Box::pin(async {
         await_backlog(&owner.core, || owner.subject(), EventKind::ConnectFailed).await;
         events.emit(&owner.subject(), EventKind::Connecting);
+        #[cfg(feature = "raw-socks")]
+        if let Some(proxy) = &origin.quirks.socks_proxy {
+            let limit = origin.options.handshake_timeout.unwrap_or(std::time::Duration::MAX);
+            return proxy.dial(&origin.endpoint, &settings(origin), limit).await.map(Box::new);
+        }
         zestmq_transport::dial(&origin.endpoint, &settings(origin)).await.map(Box::new)
     });
     match owner.while_wanted(dial).await {

@@ -48,6 +48,14 @@ impl Writer {
         });
     }
 
+    /// It is left out if the system has no room for it.
+    pub fn say_goodbye(&self) {
+        self.with_output(|output| match &output.goodbye()[..] {
+            [] => {}
+            bytes => drop(self.half.try_write(&[io::IoSlice::new(bytes)])),
+        });
+    }
+
     /// Takes what the pipe has, writes for one turn, and tells the pipe how far it got. Its
     /// `effects` must be run afterwards.
     pub fn take_turn(&self, effects: &mut Effects) -> io::Result<Flushed> {
@@ -55,6 +63,9 @@ impl Writer {
     }
 
     fn write(&self, output: &mut Output, effects: &mut Effects) -> io::Result<Flushed> {
+        if let Some(written) = output.unflushed.take() {
+            return self.report(output, written, Ok(Flushed::Partly), effects);
+        }
         let (size, Output { batch, control, .. }) = (output.batch_size(), &mut *output);
         let is_new_batch = batch.is_empty();
         let has_pipe = self.core.with_deferred(effects, |state| {
@@ -72,6 +83,21 @@ impl Writer {
             output.write(|slices: &[io::IoSlice<'_>]| self.half.try_write(slices), &mut written);
         if !output.spent.is_empty() {
             effects.dispose(mem::take(&mut output.spent));
+        }
+        self.report(output, written, result, effects)
+    }
+
+    /// Messages count as sent only once the system has them.
+    #[inline]
+    fn report(
+        &self,
+        output: &mut Output,
+        mut written: Load,
+        mut result: io::Result<Flushed>,
+        effects: &mut Effects,
+    ) -> io::Result<Flushed> {
+        if let Err(error) = self.half.try_flush() {
+            (output.unflushed, result) = (Some(mem::take(&mut written)), Err(error));
         }
         let flushed = self.core.with_deferred(effects, |state| {
             state.note_write();

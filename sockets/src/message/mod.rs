@@ -2,7 +2,9 @@
 
 mod content;
 mod convert;
+pub(crate) mod datagram;
 mod feed;
+pub(crate) mod group;
 mod packed;
 mod subscription;
 
@@ -144,6 +146,14 @@ impl Message {
     #[inline]
     pub fn peer(&self) -> Option<PeerId> {
         self.content().peer
+    }
+
+    /// Addresses it to a peer, for a [`Server`](crate::Server) or a [`PeerSocket`](crate::PeerSocket) to send.
+    /// A message that one of those received is already addressed to its sender.
+    #[must_use]
+    pub fn with_peer(mut self, peer: PeerId) -> Self {
+        self.content_mut().peer = Some(peer);
+        self
     }
 
     /// The user id that the authenticator gave to the sender.

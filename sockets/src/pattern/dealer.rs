@@ -1,4 +1,4 @@
-//! DEALER and PUSH: each message goes to one peer, in turn.
+//! DEALER, PUSH, CLIENT and SCATTER: each message goes to one peer, in turn.
 
 use super::Pattern;
 use crate::pipes::{Body, Pipes, Refusal, Route};
@@ -6,9 +6,9 @@ use crate::routing::LoadBalancer;
 use crate::{Delivery, PeerId};
 
 #[derive(Default)]
-pub(crate) struct Dealer(LoadBalancer);
+pub(crate) struct Dealer<const MULTIPART: bool>(LoadBalancer);
 
-impl Pattern for Dealer {
+impl<const MULTIPART: bool> Pattern for Dealer<MULTIPART> {
     #[inline(always)]
     fn route(&mut self, pipes: &mut Pipes, _: Option<Body<'_>>) -> Result<Route<'_>, Refusal> {
         self.0.route(pipes)
@@ -23,8 +23,14 @@ impl Pattern for Dealer {
         delivery
     }
 
+    fn takes_multipart(&self) -> bool {
+        MULTIPART
+    }
+
     fn open_inbound_lane(&mut self, pipes: &mut Pipes) {
-        pipes.open_inbound_lane(&[]);
+        if MULTIPART {
+            pipes.open_inbound_lane(&[]);
+        }
     }
 
     fn writable(&mut self, pipes: &mut Pipes, id: PeerId) {

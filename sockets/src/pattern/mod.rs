@@ -2,12 +2,14 @@
 //! message goes, and the pipes queue it.
 
 mod dealer;
+mod dgram;
 mod pair;
 mod publisher;
 mod pull;
 mod rep;
 mod req;
 mod router;
+mod server;
 mod stream;
 mod subscriber;
 
@@ -16,6 +18,7 @@ use std::any::Any;
 use tokio::time::Instant;
 
 pub(crate) use dealer::Dealer;
+pub(crate) use dgram::Dgram;
 pub(crate) use pair::Pair;
 pub(crate) use publisher::Publisher;
 pub use publisher::{Approval, Policy, Verbosity};
@@ -23,6 +26,7 @@ pub(crate) use pull::Pull;
 pub(crate) use rep::Rep;
 pub(crate) use req::Req;
 pub(crate) use router::Router;
+pub(crate) use server::Server;
 pub(crate) use stream::Stream;
 pub(crate) use subscriber::Subscriber;
 
@@ -36,6 +40,11 @@ pub(crate) struct FailedDial<'a> {
     pub in_handshake: Option<&'a Cause>,
     /// Peers may still come by a bind.
     pub is_listening: bool,
+}
+
+#[inline(always)]
+fn next_sender(pipes: &mut Pipes, takes_multipart: bool) -> Option<PeerId> {
+    if takes_multipart { pipes.next_unread(|_| true) } else { pipes.next_well_formed(1, |_| true) }
 }
 
 /// The defaults describe a socket that admits anyone, receives from its peers in turn, and does
@@ -59,13 +68,18 @@ pub(crate) trait Pattern: Any + Send {
         delivery
     }
 
+    /// If not, such a message from a peer is discarded.
+    fn takes_multipart(&self) -> bool {
+        true
+    }
+
     fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
-        let id = pipes.next_unread(|_| true)?;
+        let id = next_sender(pipes, self.takes_multipart())?;
         pipes.take(id)
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {
-        pipes.next_unread(|_| true).is_some()
+        next_sender(pipes, self.takes_multipart()).is_some()
     }
 
     /// Whether `recv` can give nothing until the application has sent.
@@ -168,7 +182,9 @@ pub(crate) trait Pattern: Any + Send {
     fn disconnect(&mut self, pipes: &mut Pipes, id: PeerId, cause: Cause) {
         let Some(pipe) = pipes.get(id) else { return };
         if pipe.is_connected() {
+            let farewell = pipe.origin.quirks.receive_on_disconnect.clone();
             pipes.set_stage(id, Stage::Disconnected);
+            farewell.inspect(|frame| pipes.announce(id, frame));
             self.left(pipes, id, &cause);
         }
         pipes.take_link(id, cause);

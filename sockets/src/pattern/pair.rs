@@ -1,4 +1,4 @@
-//! PAIR: one peer at a time.
+//! PAIR and CHANNEL: one peer at a time.
 
 use std::collections::BTreeSet;
 
@@ -7,14 +7,14 @@ use crate::pipes::{Body, Destination, Pipes, Refusal, Route, WhenFull};
 use crate::{Cause, PeerId};
 
 #[derive(Default)]
-pub(crate) struct Pair {
+pub(crate) struct Pair<const MULTIPART: bool> {
     /// The peer that joined last.
     partner: Option<PeerId>,
     /// Every `connect` that can queue. The oldest stands in for a partner that is gone.
     dialled: BTreeSet<PeerId>,
 }
 
-impl Pattern for Pair {
+impl<const MULTIPART: bool> Pattern for Pair<MULTIPART> {
     #[inline(always)]
     fn route(&mut self, pipes: &mut Pipes, _: Option<Body<'_>>) -> Result<Route<'_>, Refusal> {
         let is_open = |id: &PeerId| pipes.get(*id).is_some_and(|pipe| pipe.is_open());
@@ -28,8 +28,14 @@ impl Pattern for Pair {
         true
     }
 
+    fn takes_multipart(&self) -> bool {
+        MULTIPART
+    }
+
     fn open_inbound_lane(&mut self, pipes: &mut Pipes) {
-        pipes.open_inbound_lane(&[]);
+        if MULTIPART {
+            pipes.open_inbound_lane(&[]);
+        }
     }
 
     fn dialling(&mut self, pipes: &mut Pipes, id: PeerId) {

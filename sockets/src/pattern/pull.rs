@@ -1,12 +1,18 @@
-//! PULL: messages come from each peer in turn.
+//! PULL and GATHER: messages come from each peer in turn.
 
 use super::Pattern;
 use crate::pipes::Pipes;
 
-pub(crate) struct Pull;
+pub(crate) struct Pull<const MULTIPART: bool>;
 
-impl Pattern for Pull {
+impl<const MULTIPART: bool> Pattern for Pull<MULTIPART> {
+    fn takes_multipart(&self) -> bool {
+        MULTIPART
+    }
+
     fn open_inbound_lane(&mut self, pipes: &mut Pipes) {
-        pipes.open_inbound_lane(&[]);
+        if MULTIPART {
+            pipes.open_inbound_lane(&[]);
+        }
     }
 }

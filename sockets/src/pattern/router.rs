@@ -21,7 +21,7 @@ pub(crate) struct Router {
 
 impl Router {
     #[inline(always)]
-    pub(super) fn look_up(&self, pipes: &Pipes, routing_id: &[u8]) -> Option<PeerId> {
+    pub fn look_up(&self, pipes: &Pipes, routing_id: &[u8]) -> Option<PeerId> {
         if let Some(pipe) = self.last_sender.and_then(|id| pipes.get(id))
             && pipe.is_connected()
             && pipe.profile().is_some_and(|peer| peer.routing_id == routing_id)

@@ -1,11 +1,10 @@
-//! libzmq's STREAM: a ROUTER over connections that speak no ZMTP.
+//! STREAM: a ROUTER over connections that speak no ZMTP.
 //!
 //! An empty frame announces each connection and disconnection, and sending one hangs up.
 
 use super::{Pattern, Router};
 use crate::peer::Profile;
 use crate::pipes::{Body, Origin, Pipes, Refusal, Route};
-use crate::queue::Queue;
 use crate::{AttachError, Cause, Delivery, Message, PeerId};
 
 pub(crate) struct Stream(Router);
@@ -15,15 +14,6 @@ impl Default for Stream {
         let mut router = Router::default();
         router.mandatory = true;
         Self(router)
-    }
-}
-
-impl Stream {
-    fn announce(&mut self, pipes: &mut Pipes, id: PeerId) {
-        let mut notice = Queue::default();
-        notice.push_frame(&[], false);
-        pipes.arrive(id, &mut notice);
-        pipes.make_readable(id, 1);
     }
 }
 
@@ -64,12 +54,12 @@ impl Pattern for Stream {
     }
 
     fn joined(&mut self, pipes: &mut Pipes, id: PeerId) {
-        self.announce(pipes, id);
+        pipes.announce(id, &[]);
     }
 
     fn left(&mut self, pipes: &mut Pipes, id: PeerId, cause: &Cause) {
         if !pipes[id].is_closed() {
-            self.announce(pipes, id);
+            pipes.announce(id, &[]);
         }
         self.0.left(pipes, id, cause);
     }

@@ -1,4 +1,4 @@
-//! SUB and XSUB: keep a set of topics, and tell every publisher about it.
+//! SUB, XSUB and DISH: keep a set of topics, and tell every publisher about it.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -20,7 +20,11 @@ pub(crate) struct Subscriber {
     pub invert: bool,
     /// Notices have been kept at some time, so an inbox may have one.
     pub may_have_notices: bool,
+    /// Publishers hear of every cancellation, not only a topic's last.
+    pub is_verbose: bool,
     filters: bool,
+    /// Its topics are groups, which match whole.
+    has_groups: bool,
     /// How many times each topic has been subscribed to.
     topics: Trie<usize>,
     replay_size: usize,
@@ -35,6 +39,14 @@ impl Subscriber {
         Self { filters, ..Self::default() }
     }
 
+    pub fn dish() -> Self {
+        Self { has_groups: true, ..Self::new(true) }
+    }
+
+    pub fn has_topic(&self, topic: &[u8]) -> bool {
+        self.topics.prefixes_of(topic).any(|(prefix, _)| prefix.len() == topic.len())
+    }
+
     pub fn topic_count(&self) -> usize {
         self.topics.len()
     }
@@ -46,7 +58,7 @@ impl Subscriber {
         change: Subscription<'_>,
         message: &Message,
     ) -> Delivery {
-        if !self.count(change) {
+        if !self.count(change) && !self.is_verbose {
             return Delivery::default();
         }
         // A replay that has yet to reach the topic will find it as it is by then.
@@ -113,13 +125,21 @@ impl Subscriber {
 
     #[inline(always)]
     fn wants_all(&self) -> bool {
-        !self.filters || (!self.invert && self.topics.has_empty_key())
+        !self.filters || (!self.invert && !self.has_groups && self.topics.has_empty_key())
     }
 
     #[inline(always)]
     fn next(&mut self, pipes: &mut Pipes) -> Option<PeerId> {
+        if self.has_groups {
+            return self.next_in_a_group(pipes);
+        }
         let wants_all = self.wants_all();
         pipes.next_unread(|inbox| wants_all || matches(&self.topics, inbox) != self.invert)
+    }
+
+    #[inline(never)]
+    fn next_in_a_group(&self, pipes: &mut Pipes) -> Option<PeerId> {
+        pipes.next_well_formed(2, |inbox| self.has_topic(inbox.first_frame()))
     }
 
     fn next_with_notices(&mut self, pipes: &mut Pipes) -> Option<PeerId> {
@@ -179,8 +199,11 @@ impl Pattern for Subscriber {
     }
 
     fn joined(&mut self, pipes: &mut Pipes, id: PeerId) {
-        self.publishers.insert(id, Some(Vec::new()));
-        self.work(pipes, id);
+        // Datagrams come unasked.
+        if !pipes[id].origin.endpoint.is_udp() {
+            self.publishers.insert(id, Some(Vec::new()));
+            self.work(pipes, id);
+        }
     }
 
     fn left(&mut self, _: &mut Pipes, id: PeerId, _: &Cause) {

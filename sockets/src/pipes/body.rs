@@ -3,7 +3,7 @@
 use crate::load::Load;
 use crate::queue::Queue;
 use crate::tuning::SHARE_FROM;
-use crate::{Count, Message};
+use crate::{Count, Message, PeerId};
 
 /// What is being sent. Small frames are queued without making a message of them.
 #[derive(Clone, Copy)]
@@ -105,6 +105,12 @@ impl<'a> Body<'a> {
             Self::Frames(slices) => slices.frames.first().copied().unwrap_or_default(),
             Self::Message(message) => message.get(0).unwrap_or_default(),
         }
+    }
+
+    /// The peer that it is addressed to.
+    #[inline]
+    pub fn peer(self) -> Option<PeerId> {
+        if let Self::Message(message) = self { message.peer() } else { None }
     }
 
     pub fn with_message<T>(self, action: impl FnOnce(&Message) -> T) -> T {

@@ -35,6 +35,13 @@ impl Pipes {
         self.drop_outbox(id, reason);
     }
 
+    /// Counts messages that a writer took, and that the system refused.
+    #[cfg(feature = "udp")]
+    pub fn drop_refused(&mut self, id: PeerId, load: crate::load::Load) {
+        self.slots[id].in_flight -= load;
+        self.count_drop(Some(id), load.into(), DropReason::Unroutable);
+    }
+
     #[inline(never)]
     pub fn drop_outbox(&mut self, id: PeerId, reason: DropReason) {
         if !self.slots[id].outbox.is_empty() || self.slots[id].overflow.is_some() {

@@ -52,6 +52,14 @@ impl Pipes {
         self.reconsider_pause(id);
     }
 
+    /// Has the application receive a frame as if the peer had sent it.
+    pub fn announce(&mut self, id: PeerId, frame: &[u8]) {
+        let mut notice = Queue::default();
+        notice.push_frame(frame, false);
+        self.arrive(id, &mut notice);
+        self.make_readable(id, 1);
+    }
+
     /// Counts messages that arrived, and that the pattern is not to see.
     pub fn discard_arrivals(&mut self, id: PeerId, arrivals: &mut Queue, reason: DiscardReason) {
         self.count_skipped(id, arrivals.load(), reason);
@@ -136,6 +144,23 @@ impl Pipes {
                 None => {}
             }
             self.unread.remove_current();
+        }
+    }
+
+    /// The same for a type whose messages have this many frames. Others are discarded as malformed.
+    #[inline(always)]
+    pub fn next_well_formed(
+        &mut self,
+        frames: usize,
+        wanted: impl Fn(&Queue) -> bool,
+    ) -> Option<PeerId> {
+        loop {
+            let id =
+                self.next_unread(|inbox| !inbox.starts_with_frames(frames) || wanted(inbox))?;
+            if self.slots[id].inbox.starts_with_frames(frames) {
+                return Some(id);
+            }
+            self.discard(id, 1, DiscardReason::Malformed);
         }
     }
 

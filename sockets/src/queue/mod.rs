@@ -76,6 +76,12 @@ impl Queue {
             .unwrap_or_else(|| self.frames().next().map_or(&[], |frame| frame.body))
     }
 
+    /// Whether the first message has exactly this many frames.
+    #[inline]
+    pub fn starts_with_frames(&self, count: usize) -> bool {
+        self.frames().take(count).position(|frame| !frame.more) == Some(count - 1)
+    }
+
     /// Whether the first or the second frame is empty, and another follows. False may only mean a
     /// long header, or the end of a piece.
     #[inline]

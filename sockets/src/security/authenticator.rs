@@ -68,11 +68,16 @@ impl<A: Authenticator, B: Authenticator> Authenticator for Both<A, B> {
 pub struct Applicant {
     credentials: Credentials,
     address: Address,
+    certificate: Option<Vec<u8>>,
 }
 
 impl Applicant {
-    pub(super) fn new(credentials: Credentials, address: Address) -> Self {
-        Self { credentials, address }
+    pub(crate) fn new(
+        credentials: Credentials,
+        address: Address,
+        certificate: Option<Vec<u8>>,
+    ) -> Self {
+        Self { credentials, address, certificate }
     }
 
     /// What the peer presented. The variant tells the mechanism.
@@ -83,6 +88,11 @@ impl Applicant {
     /// Where the peer is.
     pub fn address(&self) -> &Address {
         &self.address
+    }
+
+    /// The TLS certificate that the peer has proved to be its own and that rustls has verified, in DER.
+    pub fn certificate(&self) -> Option<&[u8]> {
+        self.certificate.as_deref()
     }
 }
 

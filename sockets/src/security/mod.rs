@@ -29,7 +29,6 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use zestmq_transport::Address;
 use zestmq_zmtp::Mechanism;
 pub use zestmq_zmtp::{Credentials, Login, LoginError};
 #[cfg(feature = "curve")]
@@ -120,13 +119,8 @@ impl Security {
         self.authenticator.is_some()
     }
 
-    pub(crate) async fn authenticate(
-        &self,
-        credentials: Credentials,
-        address: &Address,
-    ) -> Result<Admission, Refusal> {
+    pub(crate) async fn authenticate(&self, applicant: Applicant) -> Result<Admission, Refusal> {
         let authenticator = self.authenticator.as_ref().ok_or(Refusal::Failed)?;
-        let applicant = Applicant::new(credentials, address.clone());
         // The call itself goes inside, since it may panic before it has made a future.
         let verdict = AssertUnwindSafe(async { authenticator.call(applicant).await });
         verdict.catch_unwind().await.unwrap_or(Err(Refusal::Failed))

@@ -1,6 +1,7 @@
 //! The typed asynchronous socket: thin methods over the engine.
 
 mod adapters;
+mod answer;
 mod batch;
 mod loan;
 mod options;
@@ -23,7 +24,7 @@ pub use publish::Record;
 
 use crate::engine::{Core, State};
 use crate::kind::{Conflates, Kind};
-use crate::pipes::{Pipes, WakeReason};
+use crate::pipes::WakeReason;
 use crate::{
     AttachError, Cause, CloseReport, Closed, DetachError, Endpoint, EndpointError, Events,
     IoRuntime, Options, Peer, PeerId, Stats, link,
@@ -75,7 +76,7 @@ impl<K: Kind> Socket<K> {
         Self { core, closer, adapters: Default::default(), kind: PhantomData }
     }
 
-    /// Listens on a `tcp://`, `ipc://`, `shm://` or `inproc://` endpoint. Returns it with any `*` port or
+    /// Listens on an [endpoint](Endpoint). Returns it with any `*` port or
     /// path resolved, in the form that [`connect`](Self::connect) accepts.
     ///
     /// Waits only for a host name to resolve.
@@ -104,7 +105,7 @@ impl<K: Kind> Socket<K> {
     /// Repeating a `connect` does nothing on PUB, SUB, REQ and DEALER, and opens another
     /// connection on the other types.
     pub fn connect(&self, endpoint: impl Display) -> Result<(), AttachError> {
-        link::connect(&self.core, parse_endpoint(endpoint)?, None)
+        link::connect(&self.core, parse_endpoint(endpoint)?, None).map(drop)
     }
 
     /// Stops listening; the address is free when this returns. Connections that it accepted end
@@ -150,9 +151,7 @@ impl<K: Kind> Socket<K> {
 
     /// Every connected peer, and every `connect` that is waiting for one.
     pub fn peers(&self) -> Vec<Peer> {
-        self.core
-            .settle(Pipes::unsettled)
-            .with(|state| state.pipes.iter().filter_map(|pipe| pipe.describe()).collect())
+        self.core.peers()
     }
 
     /// One of the [`peers`](Self::peers), unless it has left.

@@ -116,7 +116,7 @@ impl<K: Publishes> Socket<K> {
     }
 
     /// Greets each new peer with this frame, whatever it subscribes to; empty means no greeting.
-    /// A SUB still shows it only if it has subscribed to it.
+    /// A SUB still shows it only if it has subscribed to it. A RADIO sends it to the empty group.
     pub fn set_welcome(&self, frame: impl AsRef<[u8]>) {
         let frame = Bytes::copy_from_slice(frame.as_ref());
         self.core.configure(|publisher: &mut Publisher| publisher.welcome = frame);

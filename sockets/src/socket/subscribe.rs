@@ -1,9 +1,9 @@
-//! What only SUB and XSUB can do.
+//! What only SUB, XSUB and DISH can do.
 
 use super::Socket;
 use crate::kind::{self, Subscribes};
 use crate::pattern::Subscriber;
-use crate::{Closed, Subscription};
+use crate::{Closed, JoinError, Subscription};
 
 impl<K: Subscribes> Socket<K> {
     /// Asks every publisher, present and future, for the messages whose first frame starts with
@@ -92,5 +92,18 @@ impl Socket<kind::Sub> {
     /// Whether the [filter is inverted](Self::set_invert_filter).
     pub fn invert_filter(&self) -> bool {
         self.core.setting(|subscriber: &Subscriber| subscriber.invert)
+    }
+}
+
+impl Socket<kind::Dish> {
+    /// Asks every RADIO, present and future, for the messages of exactly this group. Returns false if it
+    /// was a member already. Never waits, and no HWM can drop it.
+    pub fn join(&self, group: impl AsRef<[u8]>) -> Result<bool, JoinError> {
+        self.core.change_group(Subscription::Subscribe(group.as_ref()))
+    }
+
+    /// Undoes a [`join`](Self::join). Returns false if it was no member.
+    pub fn leave(&self, group: impl AsRef<[u8]>) -> Result<bool, JoinError> {
+        self.core.change_group(Subscription::Cancel(group.as_ref()))
     }
 }

@@ -156,14 +156,14 @@ fn play(
     };
     let types = [hub].into_iter().chain([spoke].repeat(topics.len()));
     let players = Vec::from_iter(types.zip(b'a' - 1..).map(|(socket_type, name)| {
-        let socket = Socket::new(Some(socket_type), options(limits), runtime.handle().clone());
+        let socket = Socket::new(socket_type, options(limits), runtime.handle().clone());
         socket.set_switches(&Switches { routing_id: vec![name].into(), ..Switches::default() });
         socket
             .set_quirks(Quirks { describe_every_message: topics.len() == 2, ..Quirks::default() });
         let topic = topics[usize::from(name) % topics.len()];
         let _not_a_subscriber = socket.change_subscription(Subscription::Subscribe(topic));
         match name {
-            b'a'.. => socket.connect(HUB, None).unwrap(),
+            b'a'.. => _ = socket.connect(HUB, None).unwrap(),
             _ => drop(socket.bind(HUB).unwrap()),
         }
         Player { socket, socket_type, has_lanes, peers: RefCell::default() }

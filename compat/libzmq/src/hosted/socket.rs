@@ -5,16 +5,19 @@ use std::os::fd::RawFd;
 use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError, Weak};
 
-use zestmq::Stats;
-use zestmq::raw::Process;
+use zestmq::raw::{self, Process};
+use zestmq::{Stats, Subscription};
 
 use super::Frame;
-use crate::constants::ZMQ_DONTWAIT;
+use super::frame::Labelled;
+use crate::constants::{ZMQ_DONTWAIT, ZMQ_PAIR};
 use crate::errno::{ETERM, Result};
-use crate::message::Outgoing;
+use crate::foreign::Handle;
+use crate::message::{self, Outgoing};
+use crate::monitor::Format;
 use crate::proxy::Proxy;
-use crate::signal::{Deadline, Host, Signal};
-use crate::socket::{self, Access, IN, Incoming, OUT, wait_and_retry};
+use crate::signal::{Deadline, Host, Signal, Wait};
+use crate::socket::{self, Access, IN, Incoming, OUT, is_thread_safe, wait_and_retry};
 use crate::{lock, zmq_pollitem_t};
 
 /// After [`close`](Self::close) every call fails with `ENOTSOCK`, even one that was waiting.
@@ -22,10 +25,17 @@ pub struct Socket {
     open: Mutex<Option<socket::Socket>>,
     signal: Weak<Signal>,
     maker: Process,
+    is_single: bool,
 }
 
 /// What undoes a receive.
 pub struct Bookmark(Incoming);
+
+/// C holds its thread-safe sockets in this form.
+impl Handle for Socket {
+    const TAG: u32 = u32::from_be_bytes(*b"\xE5zts");
+    const IMPOSTOR: c_int = libc::ENOTSOCK;
+}
 
 impl Access for &Socket {
     #[inline(always)]
@@ -35,13 +45,14 @@ impl Access for &Socket {
 }
 
 impl Socket {
-    pub(super) fn new(socket: socket::Socket) -> Self {
-        let signal = Arc::downgrade(&socket.signal());
-        Self { open: Mutex::new(Some(socket)), signal, maker: Process::default() }
+    pub(crate) fn new(socket: socket::Socket) -> Self {
+        let (signal, is_single) =
+            (Arc::downgrade(&socket.signal()), is_thread_safe(socket.socket_type()));
+        Self { open: Mutex::new(Some(socket)), signal, maker: Process::default(), is_single }
     }
 
     #[inline(always)]
-    fn lock(&self) -> Result<MutexGuard<'_, Option<socket::Socket>>> {
+    pub(crate) fn lock(&self) -> Result<MutexGuard<'_, Option<socket::Socket>>> {
         match self.open.try_lock() {
             Ok(guard) => Ok(guard),
             // The thread that held it at the `fork` is not in this process.
@@ -84,7 +95,15 @@ impl Socket {
     }
 
     pub fn connect(&self, endpoint: &str) -> Result<()> {
-        self.with(|socket| socket.connect(endpoint))
+        self.with(|socket| socket.connect(endpoint)).map(drop)
+    }
+
+    pub fn connect_peer(&self, endpoint: &str) -> Result<u32> {
+        self.with(|socket| socket.connect_peer(endpoint)).map(raw::number)
+    }
+
+    pub fn change_group(&self, change: Subscription<'_>) -> Result<()> {
+        self.with(|socket| socket.change_group(change))
     }
 
     /// Undoes a bind or a connect.
@@ -93,7 +112,7 @@ impl Socket {
     }
 
     pub fn monitor(&self, endpoint: Option<&str>, events: c_int) -> Result<()> {
-        self.with(|socket| socket.set_monitor(endpoint, events))
+        self.with(|socket| socket.set_monitor(endpoint, Format::new(events as u64, 1, ZMQ_PAIR)?))
     }
 
     /// Unlike `ZMQ_EVENTS`, it leaves the descriptor as it is.
@@ -111,7 +130,8 @@ impl Socket {
     }
 
     pub fn send_frame(&self, host: &mut impl Host, frame: &Frame, flags: c_int) -> Result<()> {
-        self.send_outgoing(host, frame.get(), flags)
+        let label = frame.label();
+        self.send_outgoing(host, Labelled(frame.get(), label.as_deref()), flags)
     }
 
     #[inline(always)]
@@ -121,7 +141,32 @@ impl Socket {
         frame: impl Outgoing,
         flags: c_int,
     ) -> Result<()> {
+        if self.is_single {
+            return self.send_single(host, frame, flags);
+        }
         self.retry(host, OUT, flags, |socket| socket.send(frame, flags | ZMQ_DONTWAIT))
+    }
+
+    #[inline(never)]
+    pub(crate) fn send_single(
+        &self,
+        host: &mut impl Host,
+        frame: impl Outgoing,
+        flags: c_int,
+    ) -> Result<()> {
+        self.retry(host, OUT, flags, |socket| socket.send_single(frame, flags))
+    }
+
+    #[inline(never)]
+    pub(crate) fn receive_single_with<T>(
+        &self,
+        host: &mut impl Host,
+        flags: c_int,
+        mut read: impl FnMut(&[u8]) -> Result<T>,
+    ) -> Result<(T, bool)> {
+        self.retry(host, IN, flags, |socket| {
+            socket.receive_single(|_, message, body| Ok((read(&message[body])?, false)))
+        })
     }
 
     /// Shows `read` the next frame, under the lock. Also returns whether more follow.
@@ -132,15 +177,30 @@ impl Socket {
         flags: c_int,
         mut read: impl FnMut(&[u8]) -> Result<T>,
     ) -> Result<(T, bool)> {
+        if self.is_single {
+            return self.receive_single_with(host, flags, read);
+        }
         self.retry(host, IN, flags, |socket| {
             Ok((socket.receive_with(ZMQ_DONTWAIT, &mut read)?, socket.is_mid_message()))
         })
     }
 
     pub fn receive_frame(&self, host: &mut impl Host, flags: c_int) -> Result<Frame> {
-        let mut frame = Frame::default();
-        self.retry(host, IN, flags, |socket| socket.receive_into(frame.get_mut(), ZMQ_DONTWAIT))?;
-        Ok(frame)
+        let mut frame = message::Frame::empty();
+        self.receive_into(host, &mut frame, flags).map(|()| frame.into())
+    }
+
+    #[inline(never)]
+    pub(crate) fn receive_into(
+        &self,
+        host: &mut impl Host,
+        frame: &mut message::Frame,
+        flags: c_int,
+    ) -> Result<()> {
+        self.retry(host, IN, flags, |socket| match self.is_single {
+            true => socket.receive_single_into(frame),
+            false => socket.receive_into(frame, ZMQ_DONTWAIT),
+        })
     }
 
     /// Marks the place of the next receive, or fails as that would without waiting.
@@ -213,7 +273,7 @@ pub fn poll(
     });
     // SAFETY: every pointer was made above from a reference that outlives the call.
     let find = |socket: *mut c_void| Ok(unsafe { &*socket.cast::<Socket>() });
-    crate::poll::poll(&mut Guarded(host, sockets), &mut in_c, timeout, find)?;
+    crate::poll::poll(&mut Guarded(host, sockets), &mut in_c, timeout, &mut Wait::default(), find)?;
     Ok(in_c.into_iter().map(|item| item.revents).collect())
 }
 

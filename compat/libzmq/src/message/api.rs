@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 pub use super::loan::zmq_free_fn;
-use super::{Body, Frame, LentBuffer};
+use super::{Body, Frame, LentBuffer, label};
 use crate::errno::{Result, boundary, ensure, status};
 use crate::foreign;
 
@@ -60,6 +60,21 @@ pub unsafe extern "C" fn zmq_msg_init_data(
                 Some(_) => Frame::lent(LentBuffer { data, len: size, release, hint }),
                 None => Frame::constant(bytes),
             })
+        })
+    }
+}
+
+/// Makes a frame that is a copy of the bytes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_msg_init_buffer(
+    message: *mut zmq_msg_t,
+    data: *const c_void,
+    size: usize,
+) -> c_int {
+    unsafe {
+        initialise(message, || {
+            let mut frame = Frame::empty();
+            frame.fill(foreign::bytes(data, size)?).map(|()| frame)
         })
     }
 }
@@ -142,4 +157,32 @@ pub unsafe extern "C" fn zmq_msg_gets(
     boundary(|| unsafe {
         Frame::view(message)?.property(foreign::text(name)?).map(CStr::as_ptr).ok_or(libc::EINVAL)
     })
+}
+
+/// Names the peer that a SERVER or a PEER is to send it to.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_msg_set_routing_id(message: *mut zmq_msg_t, routing_id: u32) -> c_int {
+    status(|| label::set_routing_id(&mut unsafe { Frame::borrow(message) }?.label, routing_id))
+}
+
+/// The peer that it came from or is for, or 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_msg_routing_id(message: *mut zmq_msg_t) -> u32 {
+    unsafe { Frame::view(message) }.map_or(0, Frame::routing_id)
+}
+
+/// Names the group that a RADIO is to send it to.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_msg_set_group(message: *mut zmq_msg_t, group: *const c_char) -> c_int {
+    status(|| unsafe {
+        // It may point into the label that is replaced.
+        let group = foreign::c_text(group)?.to_owned();
+        label::set_group(&mut Frame::borrow(message)?.label, &group)
+    })
+}
+
+/// Its group, which lives as long as the frame keeps it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_msg_group(message: *mut zmq_msg_t) -> *const c_char {
+    boundary(|| unsafe { Frame::view(message) }.map(|frame| frame.group().as_ptr()))
 }

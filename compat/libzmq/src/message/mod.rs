@@ -2,18 +2,21 @@
 
 pub mod api;
 mod block;
+pub mod label;
 mod loan;
 mod properties;
 
 use std::mem;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use zestmq::IntoFrame;
-use zestmq::raw::Sender;
+use zestmq::raw::{self, Sender};
+use zestmq::{IntoFrame, Message};
 
 use crate::errno::{Result, ensure};
 use api::zmq_msg_t;
 use block::Block;
+pub use label::Label;
 pub use loan::LentBuffer;
 use loan::Loan;
 pub use properties::address_text;
@@ -33,6 +36,7 @@ pub(crate) struct Frame {
     /// The socket that received it shows IPv4 addresses in their IPv6 form.
     pub maps_ipv4: bool,
     pub sender: Option<Sender>,
+    pub label: Option<Arc<Label>>,
     body: Body,
 }
 
@@ -59,17 +63,23 @@ struct Inline {
     alignment: [usize; 0],
     bytes: [u8; INLINE],
     len: u8,
+    /// Lends its spare values to the tag of `Body`, without which a frame would not fit.
+    niche: bool,
 }
 
 impl Body {
-    const EMPTY: Self = Self::Inline(Inline { alignment: [], bytes: [0; INLINE], len: 0 });
+    const EMPTY: Self =
+        Self::Inline(Inline { alignment: [], bytes: [0; INLINE], len: 0, niche: false });
 
     #[inline]
     fn with_size(size: usize) -> Result<Self> {
         match size {
-            ..=INLINE => {
-                Ok(Self::Inline(Inline { alignment: [], bytes: [0; INLINE], len: size as u8 }))
-            }
+            ..=INLINE => Ok(Self::Inline(Inline {
+                alignment: [],
+                bytes: [0; INLINE],
+                len: size as u8,
+                niche: false,
+            })),
             _ => Block::new(size).map(Self::Block),
         }
     }
@@ -78,7 +88,15 @@ impl Body {
 impl Frame {
     #[inline]
     fn new(body: Body) -> Self {
-        Self { tag: OPEN, more: false, was_shared: false, maps_ipv4: false, sender: None, body }
+        Self {
+            tag: OPEN,
+            more: false,
+            was_shared: false,
+            maps_ipv4: false,
+            sender: None,
+            label: None,
+            body,
+        }
     }
 
     #[inline]
@@ -156,8 +174,24 @@ impl Frame {
         Ok(())
     }
 
-    pub fn adopt(&mut self, bytes: Bytes) {
-        (self.body, self.was_shared) = (Body::Received(bytes), false);
+    /// Becomes the frame at `index`, which it may take out of the message.
+    #[inline(always)]
+    pub fn receive(
+        &mut self,
+        message: &mut Message,
+        index: usize,
+        more: bool,
+        maps_ipv4: bool,
+    ) -> Result<()> {
+        // Programs cast the data to their own structures.
+        let is_aligned = message[index].as_ptr().addr().is_multiple_of(8);
+        match is_aligned.then(|| raw::take_shared_frame(message, index)).flatten() {
+            Some(bytes) => (self.body, self.was_shared) = (Body::Received(bytes), false),
+            None => self.fill(&message[index])?,
+        }
+        let sender = if more { raw::sender(message) } else { raw::take_sender(message) };
+        (self.more, self.maps_ipv4, self.sender, self.label) = (more, maps_ipv4, sender, None);
+        Ok(())
     }
 
     /// Field by field, because moving a frame that was just built stalls the CPU.
@@ -167,6 +201,7 @@ impl Frame {
         (self.more, self.was_shared, self.maps_ipv4) =
             (source.more, source.was_shared, source.maps_ipv4);
         self.sender.clone_from(&source.sender);
+        self.label.clone_from(&source.label);
         match &source.body {
             Body::Block(block) => self.body = Body::Block(block.clone()),
             body => self.body = body.clone(),
@@ -175,7 +210,7 @@ impl Frame {
 
     #[inline]
     pub fn clear(&mut self) {
-        (self.more, self.was_shared, self.sender) = (false, false, None);
+        (self.more, self.was_shared, self.sender, self.label) = (false, false, None, None);
         self.body = Body::EMPTY;
     }
 
@@ -191,6 +226,10 @@ pub trait Outgoing: IntoFrame + Copy {
     fn is_lent(self) -> bool {
         false
     }
+
+    fn label(&self) -> Option<&Label> {
+        None
+    }
 }
 
 impl Outgoing for &[u8] {}
@@ -199,6 +238,10 @@ impl Outgoing for &Frame {
     #[inline]
     fn is_lent(self) -> bool {
         self.loan().is_some()
+    }
+
+    fn label(&self) -> Option<&Label> {
+        self.label.as_deref()
     }
 }
 

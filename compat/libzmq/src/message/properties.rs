@@ -46,6 +46,7 @@ impl Frame {
     /// The text lives as long as the connection or any of its frames. Inproc frames have none.
     pub fn property(&self, name: &str) -> Option<&CStr> {
         let sender = self.sender.as_ref().filter(|sender| *sender.address() != Address::Inproc)?;
+        let name = if name == "Routing-Id" { "Identity" } else { name };
         let Properties(all) = sender.memo(|| Properties::of(sender, self.maps_ipv4))?;
         all.iter().find(|(other, _)| other == name).map(|(_, value)| &**value)
     }

@@ -1,5 +1,6 @@
-//! `zmq_socket_monitor`: a socket's events, as messages on an inproc PAIR.
+//! `zmq_socket_monitor`: a socket's events, as messages on an inproc socket.
 
+mod ends;
 mod translate;
 
 use std::collections::VecDeque;
@@ -12,11 +13,13 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use zestmq::raw::{self, Quirks, Readiness, Watch};
-use zestmq::{Address, AttachError, Event, EventKind, Message, SocketType};
+use zestmq::{Address, AttachError, Event, EventKind, Message, Peer, SocketType};
 
-use crate::constants::ZMQ_EVENT_MONITOR_STOPPED;
+use crate::constants::*;
 use crate::context::Membership;
+use crate::errno::{self, ensure};
 use crate::lock;
+use ends::Ends;
 
 /// How many events wait for a reader that is late or slow. Further ones are dropped, where libzmq
 /// would stall all its connections.
@@ -26,10 +29,32 @@ const BACKLOG: usize = 65_536;
 #[derive(Default)]
 pub struct Monitor(Mutex<Option<Outlet>>);
 
+/// Which events a program wants, and how.
+#[derive(Clone, Copy)]
+pub struct Format {
+    events: u64,
+    has_both_ends: bool,
+    socket_type: SocketType,
+}
+
+impl Format {
+    pub fn new(events: u64, version: c_int, socket_type: c_int) -> errno::Result<Self> {
+        ensure(version == 2 || (version == 1 && events <= ZMQ_EVENT_ALL as u64), libc::EINVAL)?;
+        let socket_type = match socket_type {
+            ZMQ_PAIR => SocketType::Pair,
+            ZMQ_PUB => SocketType::Pub,
+            ZMQ_PUSH => SocketType::Push,
+            _ => return Err(libc::EINVAL),
+        };
+        Ok(Self { events, has_both_ends: version == 2, socket_type })
+    }
+}
+
 struct Outlet {
-    pair: raw::Socket,
+    socket: raw::Socket,
     runtime: Handle,
-    wanted: c_int,
+    format: Format,
+    ends: Ends,
     waiting: VecDeque<Message>,
     /// Runs while events are waiting.
     courier: Option<JoinHandle<()>>,
@@ -41,18 +66,19 @@ impl Monitor {
     pub fn start(
         &self,
         endpoint: &str,
-        wanted: c_int,
+        format: Format,
         membership: &Membership,
     ) -> Result<(), AttachError> {
         self.stop();
         let names = membership.context.names.clone();
         let options = zestmq::Options::default().context(names).linger(Duration::ZERO);
         let runtime = membership.runtime.clone();
-        let pair = raw::Socket::new(Some(SocketType::Pair), options, runtime.clone());
-        pair.set_quirks(Quirks { any_type_over_inproc: true, ..Quirks::default() });
-        pair.bind(endpoint)?;
-        let (waiting, courier, explanations) = Default::default();
-        *lock(&self.0) = Some(Outlet { pair, runtime, wanted, waiting, courier, explanations });
+        let socket = raw::Socket::new(format.socket_type, options, runtime.clone());
+        socket.set_quirks(Quirks { any_type_over_inproc: true, ..Quirks::default() });
+        socket.bind(endpoint)?;
+        let (ends, waiting, courier, explanations) = Default::default();
+        *lock(&self.0) =
+            Some(Outlet { socket, runtime, format, ends, waiting, courier, explanations });
         Ok(())
     }
 
@@ -60,17 +86,41 @@ impl Monitor {
         let Some(mut outlet) = lock(&self.0).take() else { return };
         outlet.courier.take().inspect(JoinHandle::abort);
         // The reader gets all that waits, whatever its high-water mark.
-        outlet.pair.set_options(zestmq::Options::default().send_hwm(0).linger(Duration::ZERO));
-        outlet.post(ZMQ_EVENT_MONITOR_STOPPED, 0, "");
+        outlet.socket.set_options(zestmq::Options::default().send_hwm(0).linger(Duration::ZERO));
+        outlet.post(ZMQ_EVENT_MONITOR_STOPPED, &[0], "", &Default::default());
     }
 
-    pub fn report(self: &Arc<Self>, event: c_int, value: c_int, endpoint: &str) {
-        if let Some(outlet) = &mut *lock(&self.0) {
-            outlet.post(event, value, endpoint);
-            if !outlet.waiting.is_empty() && outlet.courier.is_none() {
-                outlet.courier = Some(outlet.runtime.spawn(Arc::clone(self).deliver_later()));
-            }
+    fn with_outlet<T>(self: &Arc<Self>, post: impl FnOnce(&mut Outlet) -> T) -> Option<T> {
+        let mut outlet = lock(&self.0);
+        let outlet = outlet.as_mut()?;
+        let result = post(outlet);
+        if !outlet.waiting.is_empty() && outlet.courier.is_none() {
+            outlet.courier = Some(outlet.runtime.spawn(Arc::clone(self).deliver_later()));
         }
+        Some(result)
+    }
+
+    pub fn report_failed_bind(self: &Arc<Self>, code: c_int, address: &str) {
+        let ends = [address.to_owned(), String::new()];
+        self.with_outlet(|it| it.post(ZMQ_EVENT_BIND_FAILED, &[code as u64], address, &ends));
+    }
+
+    pub fn report_queues(self: &Arc<Self>, peers: &[Peer], hwm: u64) -> errno::Result<()> {
+        let reported = self.with_outlet(|outlet| {
+            ensure(outlet.format.events & ZMQ_EVENT_PIPES_STATS as u64 != 0, libc::EINVAL)?;
+            for peer in peers {
+                let (stats, ends) = (
+                    peer.stats(),
+                    outlet.ends.of(Some(peer.id()), peer.endpoint(), peer.address()),
+                );
+                // A libzmq sender hears of what has left only in these steps.
+                let unheard = stats.sent().messages().checked_rem(hwm.div_ceil(2)).unwrap_or(0);
+                let values = [stats.queued().messages() + unheard, stats.unread().messages()];
+                outlet.post(ZMQ_EVENT_PIPES_STATS, &values, "", &ends);
+            }
+            ensure(!peers.is_empty(), libc::EAGAIN)
+        });
+        reported.unwrap_or(Err(libc::EINVAL))
     }
 
     /// Has the coming refusal of the peer at `address` reported as this event and value.
@@ -84,10 +134,17 @@ impl Monitor {
         if event.endpoint().inproc_name().is_some() {
             return;
         }
-        let endpoint = event.endpoint().to_string();
-        for (code, value) in translate::events(event, self.take_explanation(event)) {
-            self.report(code, value, &endpoint);
-        }
+        let explanation = self.take_explanation(event);
+        self.with_outlet(|outlet| {
+            let ends = if outlet.format.has_both_ends {
+                outlet.ends.note(event)
+            } else {
+                Default::default()
+            };
+            for (code, value) in translate::events(event, explanation) {
+                outlet.post(code, &[value as u64], &event.endpoint().to_string(), &ends);
+            }
+        });
     }
 
     fn take_explanation(&self, event: &Event) -> Option<(c_int, c_int)> {
@@ -104,7 +161,7 @@ impl Monitor {
         poll_fn(|cx| {
             let mut guard = lock(&self.0);
             let Some(outlet) = guard.as_mut() else { return Poll::Ready(()) };
-            outlet.pair.watch(
+            outlet.socket.watch(
                 &mut watch,
                 Readiness { readable: false, writable: true },
                 cx.waker(),
@@ -113,7 +170,7 @@ impl Monitor {
             if !outlet.waiting.is_empty() {
                 return Poll::Pending;
             }
-            outlet.pair.unwatch(&mut watch);
+            outlet.socket.unwatch(&mut watch);
             outlet.courier = None;
             Poll::Ready(())
         })
@@ -122,16 +179,25 @@ impl Monitor {
 }
 
 impl Outlet {
-    fn post(&mut self, event: c_int, value: c_int, endpoint: &str) {
+    /// Version 1 names the `endpoint`, and version 2 the local and the remote end.
+    fn post(&mut self, event: c_int, values: &[u64], endpoint: &str, ends: &[String; 2]) {
         let has_room = self.waiting.len() < BACKLOG || event == ZMQ_EVENT_MONITOR_STOPPED;
-        if self.wanted & event != 0 && has_room {
-            let head = [&(event as u16).to_ne_bytes()[..], &value.to_ne_bytes()].concat();
-            self.waiting.push_back((head, endpoint).into());
+        if self.format.events & event as u64 != 0 && has_room {
+            self.waiting.push_back(if self.format.has_both_ends {
+                let numbers =
+                    [event as u64, values.len() as u64].into_iter().chain(values.iter().copied());
+                let mut message: Message = numbers.map(u64::to_ne_bytes).collect();
+                message.extend(ends.iter().map(String::as_str));
+                message
+            } else {
+                let head = [&(event as u16).to_ne_bytes()[..], &(values[0] as u32).to_ne_bytes()];
+                (head.concat(), endpoint).into()
+            });
         }
         self.flush();
     }
 
     fn flush(&mut self) {
-        while self.waiting.pop_front_if(|event| self.pair.try_send(event).is_ok()).is_some() {}
+        while self.waiting.pop_front_if(|event| self.socket.try_send(event).is_ok()).is_some() {}
     }
 }

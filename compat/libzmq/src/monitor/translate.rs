@@ -70,6 +70,9 @@ fn handshake_failure(cause: &Cause) -> Option<Report> {
         }
         ProtocolError::Unexpected(_) => protocol(ZMQ_PROTOCOL_ERROR_ZMTP_UNEXPECTED_COMMAND),
         ProtocolError::Cryptographic(_) => protocol(ZMQ_PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC),
+        ProtocolError::Upgrade(_) | ProtocolError::Origin(_) => {
+            protocol(ZMQ_PROTOCOL_ERROR_WS_UNSPECIFIED)
+        }
         ProtocolError::Replay => protocol(ZMQ_PROTOCOL_ERROR_ZMTP_INVALID_SEQUENCE),
         ProtocolError::Malformed(part) => protocol(match *part {
             "HELLO" => ZMQ_PROTOCOL_ERROR_ZMTP_MALFORMED_COMMAND_HELLO,

@@ -1,8 +1,12 @@
 //! A socket's options, kept by number as libzmq keeps them.
 
+mod context;
 mod credentials;
 mod filters;
+mod network;
 mod table;
+#[cfg(feature = "transports")]
+mod tls;
 mod translate;
 
 use std::ffi::c_int;
@@ -12,11 +16,12 @@ use bytes::Bytes;
 use zeroize::Zeroizing;
 
 use crate::constants::*;
-use crate::context::ContextOptions;
 use crate::errno::{Result, ensure};
 use crate::keys;
+pub use context::ContextOptions;
 use credentials::Credentials;
 use filters::Filters;
+use network::Network;
 
 /// The longest name of a network device, with its terminator.
 const DEVICE_NAME: usize = libc::IFNAMSIZ;
@@ -30,7 +35,12 @@ pub struct Options {
     pub routing_id: Bytes,
     pub connect_routing_id: Option<Bytes>,
     welcome: Bytes,
-    pub socks_proxy: Vec<u8>,
+    /// `ZMQ_HELLO_MSG`, `ZMQ_DISCONNECT_MSG` and `ZMQ_HICCUP_MSG`.
+    hello: Option<Bytes>,
+    farewell: Option<Bytes>,
+    hiccup: Option<Bytes>,
+    metadata: zestmq::Metadata,
+    network: Network,
     device: Vec<u8>,
     credentials: Credentials,
     filters: Filters,
@@ -84,7 +94,7 @@ impl Options {
             table::integer(option as c_int).map_or(0, |it| it.default)
         });
         integers[ZMQ_IPV6 as usize] = context.ipv6.into();
-        if !context.blocky || matches!(socket_type, ZMQ_SUB | ZMQ_XSUB) {
+        if !context.blocky || matches!(socket_type, ZMQ_SUB | ZMQ_XSUB | ZMQ_DISH) {
             integers[ZMQ_LINGER as usize] = 0;
         }
         Self {
@@ -95,7 +105,11 @@ impl Options {
             routing_id: Bytes::new(),
             connect_routing_id: None,
             welcome: Bytes::new(),
-            socks_proxy: Vec::new(),
+            hello: None,
+            farewell: None,
+            hiccup: None,
+            metadata: zestmq::Metadata::default(),
+            network: Network::default(),
             device: Vec::new(),
             credentials: Credentials::default(),
             filters: Filters::default(),
@@ -128,8 +142,11 @@ impl Options {
             ZMQ_XPUB_WELCOME_MSG if matches!(self.socket_type, ZMQ_PUB | ZMQ_XPUB) => {
                 self.welcome = Bytes::copy_from_slice(bytes);
             }
-            ZMQ_SOCKS_PROXY | ZMQ_BINDTODEVICE if value == Some(&[]) => return Err(libc::EINVAL),
-            ZMQ_SOCKS_PROXY => self.socks_proxy = bytes.to_vec(),
+            ZMQ_HELLO_MSG => self.hello = frame_of(bytes),
+            ZMQ_DISCONNECT_MSG => self.farewell = frame_of(bytes),
+            ZMQ_HICCUP_MSG => self.hiccup = frame_of(bytes),
+            ZMQ_METADATA => self.add_property(bytes)?,
+            ZMQ_BINDTODEVICE if value == Some(&[]) => return Err(libc::EINVAL),
             ZMQ_BINDTODEVICE if bytes.len() <= DEVICE_NAME => self.device = bytes.to_vec(),
             ZMQ_TCP_ACCEPT_FILTER => self.filters.set_network(value, self.is_on(ZMQ_IPV6))?,
             ZMQ_IPC_FILTER_PID | ZMQ_IPC_FILTER_UID | ZMQ_IPC_FILTER_GID => {
@@ -139,7 +156,22 @@ impl Options {
             _ if table::integer(option).is_some() => {
                 self.set_integer(option, integer_of(bytes)?)?
             }
-            _ => self.credentials.set(option, value)?,
+            _ => self
+                .network
+                .set(option, value)
+                .unwrap_or_else(|| self.credentials.set(option, value))?,
+        }
+        Ok(())
+    }
+
+    /// The text is like `X-name:value`. The first value of a name stands.
+    fn add_property(&mut self, text: &[u8]) -> Result<()> {
+        let text = text.split(|&byte| byte == 0).next().unwrap_or_default();
+        let (name, value) = text.split_at(text.iter().position(|&byte| byte == b':').unwrap_or(0));
+        let name = str::from_utf8(name).map_err(|_| libc::EINVAL)?;
+        ensure(name.starts_with("X-") && name.len() <= 255 && value.len() > 1, libc::EINVAL)?;
+        if self.metadata.get(name).is_none() {
+            self.metadata.insert(name, &value[1..]);
         }
         Ok(())
     }
@@ -170,15 +202,18 @@ impl Options {
             ZMQ_AFFINITY => Reading::Wide(self.affinity.to_ne_bytes()),
             ZMQ_MAXMSGSIZE => Reading::Wide(self.max_frame_size.to_ne_bytes()),
             ZMQ_ROUTING_ID => Reading::Bytes(&self.routing_id),
-            ZMQ_SOCKS_PROXY => Reading::Text(&self.socks_proxy),
             ZMQ_BINDTODEVICE => Reading::Text(&self.device),
             ZMQ_IPV4ONLY => Reading::Integer(1 - self[ZMQ_IPV6]),
-            _ if table::integer(option).is_some_and(|rule| rule.types.is_none()) => {
+            _ if table::integer(option).is_some_and(|rule| rule.is_readable) => {
                 Reading::Integer(self[option])
             }
-            _ => self.credentials.get(option)?,
+            _ => self.network.get(option).map_or_else(|| self.credentials.get(option), Ok)?,
         })
     }
+}
+
+fn frame_of(value: &[u8]) -> Option<Bytes> {
+    (!value.is_empty()).then(|| Bytes::copy_from_slice(value))
 }
 
 fn array_of<const N: usize>(value: &[u8]) -> Result<[u8; N]> {

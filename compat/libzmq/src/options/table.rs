@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use crate::constants::*;
 
 /// One more than the highest number in the table.
-pub const OPTIONS: usize = ZMQ_XPUB_MANUAL_LAST_VALUE as usize + 1;
+pub const OPTIONS: usize = ZMQ_XSUB_VERBOSE_UNSUBSCRIBE as usize + 1;
 
 const PUBLISHERS: &[c_int] = &[ZMQ_PUB, ZMQ_XPUB];
 /// libzmq's REP is a ROUTER underneath, and takes its options.
@@ -22,13 +22,15 @@ const COUNT_OR_UNSET: RangeInclusive<c_int> = -1..=c_int::MAX;
 pub struct Integer {
     pub default: c_int,
     pub range: RangeInclusive<c_int>,
-    /// `None` for every type. Those of particular types cannot be read back.
+    /// `None` for every type.
     pub types: Option<&'static [c_int]>,
+    pub is_readable: bool,
 }
 
 pub fn integer(option: c_int) -> Option<Integer> {
-    let common = |default, range| Some(Integer { default, range, types: None });
-    let only = |types| Some(Integer { default: 0, range: COUNT, types: Some(types) });
+    let common = |default, range| Some(Integer { default, range, types: None, is_readable: true });
+    let only =
+        |types| Some(Integer { default: 0, range: COUNT, types: Some(types), is_readable: false });
     match option {
         ZMQ_SNDHWM | ZMQ_RCVHWM => common(1000, COUNT),
         ZMQ_LINGER | ZMQ_SNDTIMEO | ZMQ_RCVTIMEO => common(-1, COUNT_OR_UNSET),
@@ -50,12 +52,17 @@ pub fn integer(option: c_int) -> Option<Integer> {
         ZMQ_BACKLOG => common(100, COUNT),
         ZMQ_TOS | ZMQ_TCP_MAXRT => common(0, COUNT),
 
-        // For multicast transports only, as in a libzmq built without them.
+        ZMQ_PRIORITY | ZMQ_BUSY_POLL | ZMQ_RECONNECT_STOP => common(0, COUNT),
+        ZMQ_ROUTER_NOTIFY => common(0, 0..=ZMQ_NOTIFY_CONNECT | ZMQ_NOTIFY_DISCONNECT),
+        ZMQ_MULTICAST_HOPS => common(1, POSITIVE),
+        ZMQ_MULTICAST_LOOP => common(1, TRUTH),
+
+        // Reads and writes size themselves.
+        ZMQ_IN_BATCH_SIZE | ZMQ_OUT_BATCH_SIZE => common(8192, POSITIVE),
+        // For PGM and NORM only, as in a libzmq built without them.
         ZMQ_RATE => common(100, POSITIVE),
         ZMQ_RECOVERY_IVL => common(10_000, COUNT),
-        ZMQ_MULTICAST_HOPS => common(1, POSITIVE),
         ZMQ_MULTICAST_MAXTPDU => common(1500, POSITIVE),
-        ZMQ_MULTICAST_LOOP => common(1, TRUTH),
         // For Windows only.
         ZMQ_LOOPBACK_FASTPATH => common(0, TRUTH),
 
@@ -63,14 +70,19 @@ pub fn integer(option: c_int) -> Option<Integer> {
         ZMQ_ROUTER_RAW => only(&[ZMQ_ROUTER]),
         ZMQ_PROBE_ROUTER => only(&[ZMQ_ROUTER, ZMQ_REP, ZMQ_DEALER, ZMQ_REQ]),
         ZMQ_REQ_RELAXED | ZMQ_REQ_CORRELATE => only(&[ZMQ_REQ]),
-        ZMQ_XPUB_VERBOSE
-        | ZMQ_XPUB_VERBOSER
-        | ZMQ_XPUB_NODROP
-        | ZMQ_XPUB_MANUAL
-        | ZMQ_XPUB_MANUAL_LAST_VALUE => only(PUBLISHERS),
-        ZMQ_STREAM_NOTIFY => {
-            Some(Integer { default: 1, range: SWITCH, types: Some(&[ZMQ_STREAM]) })
+        ZMQ_XPUB_VERBOSE | ZMQ_XPUB_VERBOSER | ZMQ_XPUB_MANUAL | ZMQ_XPUB_MANUAL_LAST_VALUE => {
+            only(PUBLISHERS)
         }
+        ZMQ_XPUB_NODROP => only(&[ZMQ_PUB, ZMQ_XPUB, ZMQ_RADIO]),
+        ZMQ_XSUB_VERBOSE_UNSUBSCRIBE => only(&[ZMQ_XSUB]),
+        // Only a first frame is ever a subscription.
+        ZMQ_ONLY_FIRST_SUBSCRIBE => only(&[ZMQ_PUB, ZMQ_XPUB, ZMQ_XSUB]),
+        ZMQ_STREAM_NOTIFY => Some(Integer {
+            default: 1,
+            range: SWITCH,
+            types: Some(&[ZMQ_STREAM]),
+            is_readable: false,
+        }),
         _ => None,
     }
 }

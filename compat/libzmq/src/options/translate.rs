@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use zestmq::raw::{Quirks, Switches};
-use zestmq::{Approval, SocketType, Verbosity};
+use zestmq::{Approval, Endpoint, SocketType, Verbosity};
 
 use super::Options;
 use crate::constants::*;
 use crate::context::Membership;
 use crate::errno::Result;
-use crate::kernel::is_delivered;
+use crate::kernel::{self, is_delivered};
 use crate::monitor::Monitor;
 use crate::zap::Zap;
 
@@ -19,11 +19,13 @@ use crate::zap::Zap;
 const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 impl Options {
-    /// `None` if unframed.
-    pub fn pattern(&self) -> Option<SocketType> {
+    pub fn pattern(&self) -> SocketType {
         use SocketType::*;
-        let by_number = [Pair, Pub, Sub, Req, Rep, Dealer, Router, Pull, Push, XPub, XSub];
-        by_number.get(self.socket_type as usize).copied().filter(|_| !self.is_unframed())
+        const BY_NUMBER: [SocketType; 21] = [
+            Pair, Pub, Sub, Req, Rep, Dealer, Router, Pull, Push, XPub, XSub, Stream, Server,
+            Client, Radio, Dish, Gather, Scatter, Dgram, Peer, Channel,
+        ];
+        if self.is_unframed() { Stream } else { BY_NUMBER[self.socket_type as usize] }
     }
 
     /// The option's value, unless it is negative.
@@ -72,6 +74,7 @@ impl Options {
             .recv_buffer(self.given::<usize>(ZMQ_RCVBUF))
             .listen_backlog(self[ZMQ_BACKLOG] as u32)
             .tos(self.is_on(ZMQ_TOS).then_some(self[ZMQ_TOS] as u8))
+            .metadata(self.metadata.clone())
             .max_handshake_size(handshake_size)
             // libzmq has none of these limits.
             .send_hwm_bytes(0)
@@ -87,6 +90,7 @@ impl Options {
     pub fn with_access_rules(
         &self,
         options: zestmq::Options,
+        endpoint: &Endpoint,
         membership: &Membership,
         monitor: &Arc<Monitor>,
     ) -> Result<zestmq::Options> {
@@ -99,6 +103,10 @@ impl Options {
             enforces_domain: self.is_on(ZMQ_ZAP_ENFORCE_DOMAIN),
             maps_ipv4: self.is_on(ZMQ_IPV6),
         })?;
+        // Where there is no handshake libzmq ignores all that. Over UDP, a mechanism is refused instead.
+        let is_ignored =
+            self.is_unframed() || (endpoint.is_udp() && security.mechanism_name() == "NULL");
+        let security = if is_ignored { Default::default() } else { security };
         let filters = self.filters.clone();
         let device = String::from_utf8_lossy(&self.device).trim_end_matches('\0').to_owned();
         Ok(options
@@ -108,7 +116,20 @@ impl Options {
     }
 
     #[allow(clippy::needless_update, reason = "other drop-ins add quirks of their own")]
-    pub fn quirks(&self, is_inproc: bool) -> Quirks {
+    pub fn quirks(&self, is_inproc: bool, is_bind: bool) -> Quirks {
+        let is = |types: &[c_int]| types.contains(&self.socket_type);
+        let stops = |bit| self[ZMQ_RECONNECT_STOP] & bit != 0;
+        let notifies = |bit| is(&[ZMQ_ROUTER]) && self[ZMQ_ROUTER_NOTIFY] & bit != 0;
+        let farewell = match is_bind {
+            true => self.farewell.clone().filter(|_| is(&[ZMQ_ROUTER, ZMQ_SERVER, ZMQ_PEER])),
+            false => self.hiccup.clone().filter(|_| is(&[ZMQ_DEALER, ZMQ_CLIENT, ZMQ_PEER])),
+        };
+        let greets =
+            is(&[ZMQ_ROUTER, ZMQ_DEALER, ZMQ_SERVER, ZMQ_CLIENT, ZMQ_PEER]) && !self.is_unframed();
+        let tuners = [
+            (kernel::set_priority as fn(_, _), self[ZMQ_PRIORITY]),
+            (kernel::set_busy_poll, self[ZMQ_BUSY_POLL]),
+        ];
         let can_conflate =
             matches!(self.socket_type, ZMQ_PUSH | ZMQ_PULL | ZMQ_PUB | ZMQ_SUB | ZMQ_DEALER);
         Quirks {
@@ -130,6 +151,16 @@ impl Options {
             ping_zmtp_3_0: true,
             salvage_once: true,
             is_delivered: Some(is_delivered),
+            stop_if_nobody_listens: stops(ZMQ_RECONNECT_STOP_CONN_REFUSED),
+            stop_after_failed_handshake: stops(ZMQ_RECONNECT_STOP_HANDSHAKE_FAILED),
+            stop_after_disconnect: stops(ZMQ_RECONNECT_STOP_AFTER_DISCONNECT),
+            tune: tuners.into_iter().filter(|&(_, value)| value != 0).collect(),
+            send_on_connect: self.hello.clone().filter(|_| greets),
+            announce_connect: notifies(ZMQ_NOTIFY_CONNECT),
+            receive_on_disconnect: farewell
+                .or(notifies(ZMQ_NOTIFY_DISCONNECT).then(Default::default)),
+            any_websocket_path: true,
+            terminate_addresses: true,
             ..Quirks::default()
         }
     }
@@ -145,6 +176,7 @@ impl Options {
             verbosity: match (self.is_on(ZMQ_XPUB_VERBOSER), self.is_on(ZMQ_XPUB_VERBOSE)) {
                 (true, _) => Verbosity::Verboser,
                 (_, true) => Verbosity::Verbose,
+                _ if self.is_on(ZMQ_XSUB_VERBOSE_UNSUBSCRIBE) => Verbosity::Verboser,
                 _ => Verbosity::Distinct,
             },
             approval: match (self.is_on(ZMQ_XPUB_MANUAL), self.is_on(ZMQ_XPUB_MANUAL_LAST_VALUE)) {

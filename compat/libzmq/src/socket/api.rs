@@ -4,26 +4,34 @@ use std::ffi::{c_char, c_int, c_void};
 
 use libc::iovec;
 
-use super::Socket;
-use crate::constants::ZMQ_SNDMORE;
+use super::{Access, Found, Socket, is_thread_safe};
+use crate::constants::{ZMQ_FD, ZMQ_PAIR, ZMQ_SNDMORE};
 use crate::context::Context;
 use crate::errno::{boundary, ensure, status};
 use crate::foreign::{self, Handle};
 use crate::message::Frame;
-use crate::zmq_msg_t;
+use crate::{hosted, zmq_msg_t, zmq_socket_monitor_versioned};
 
 /// Makes a socket.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zmq_socket(context: *mut c_void, socket_type: c_int) -> *mut c_void {
     boundary(|| {
-        Socket::new(&unsafe { Context::share(context) }?, socket_type).map(Handle::into_handle)
+        let socket = Socket::new(&unsafe { Context::share(context) }?, socket_type)?;
+        Ok(match is_thread_safe(socket_type) {
+            true => hosted::Socket::new(socket).into_handle(),
+            false => socket.into_handle(),
+        })
     })
 }
 
 /// Frees a socket without blocking. Its queued messages linger in the background.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zmq_close(socket: *mut c_void) -> c_int {
-    status(|| unsafe { Socket::take(socket) }.map(Socket::close))
+    status(|| unsafe {
+        Socket::take(socket)
+            .map(Socket::close)
+            .or_else(|_| hosted::Socket::take(socket).map(|it| it.close()))
+    })
 }
 
 /// Sets an option.
@@ -35,9 +43,9 @@ pub unsafe extern "C" fn zmq_setsockopt(
     size: usize,
 ) -> c_int {
     status(|| unsafe {
-        let socket = Socket::borrow(socket)?;
+        let socket = Found::find(socket)?;
         let bytes = foreign::bytes(value, size).map_err(|_| libc::EINVAL)?;
-        socket.set_option(option, Some(bytes).filter(|_| !value.is_null()))
+        socket.with(|it| it.set_option(option, Some(bytes).filter(|_| !value.is_null())))
     })
 }
 
@@ -50,8 +58,10 @@ pub unsafe extern "C" fn zmq_getsockopt(
     size: *mut usize,
 ) -> c_int {
     status(|| unsafe {
-        let (socket, size) = (Socket::borrow(socket)?, size.as_mut().ok_or(libc::EINVAL)?);
-        socket.option(option)?.render(*size, |bytes| {
+        let (socket, size) = (Found::find(socket)?, size.as_mut().ok_or(libc::EINVAL)?);
+        ensure(option != ZMQ_FD || matches!(socket, Found::Lent(_)), libc::EINVAL)?;
+        let room = *size;
+        let write = |bytes: &[u8]| {
             foreign::write(value, bytes)?;
             // Programs read a larger buffer whole, such as `ZMQ_RCVMORE` as an `int64_t`.
             if !value.is_null() {
@@ -59,26 +69,29 @@ pub unsafe extern "C" fn zmq_getsockopt(
             }
             *size = bytes.len();
             Ok(())
-        })
+        };
+        socket.with(|socket| socket.option(option)?.render(room, write))
     })
 }
 
 /// Listens on an endpoint. Blocks only while a host name resolves.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zmq_bind(socket: *mut c_void, endpoint: *const c_char) -> c_int {
-    status(|| unsafe { Socket::borrow(socket)?.bind(foreign::text(endpoint)?) })
+    status(|| unsafe { Found::find(socket)?.with(|it| it.bind(foreign::text(endpoint)?)) })
 }
 
 /// Dials an endpoint in the background.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zmq_connect(socket: *mut c_void, endpoint: *const c_char) -> c_int {
-    status(|| unsafe { Socket::borrow(socket)?.connect(foreign::text(endpoint)?) })
+    status(|| unsafe {
+        Found::find(socket)?.with(|it| it.connect(foreign::text(endpoint)?)).map(drop)
+    })
 }
 
 /// Undoes a bind.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zmq_unbind(socket: *mut c_void, endpoint: *const c_char) -> c_int {
-    status(|| unsafe { Socket::borrow(socket)?.detach(foreign::text(endpoint)?) })
+    status(|| unsafe { Found::find(socket)?.with(|it| it.detach(foreign::text(endpoint)?)) })
 }
 
 /// Undoes a connect.
@@ -94,13 +107,7 @@ pub unsafe extern "C" fn zmq_socket_monitor(
     endpoint: *const c_char,
     events: c_int,
 ) -> c_int {
-    status(|| unsafe {
-        let socket = Socket::borrow(socket)?;
-        socket.set_monitor(
-            (!endpoint.is_null()).then(|| foreign::text(endpoint)).transpose()?,
-            events,
-        )
-    })
+    unsafe { zmq_socket_monitor_versioned(socket, endpoint, events as u64, 1, ZMQ_PAIR) }
 }
 
 /// Sizes are reported as an `int`, so larger frames are reported as the largest.
@@ -118,7 +125,7 @@ pub unsafe extern "C" fn zmq_send(
     flags: c_int,
 ) -> c_int {
     boundary(|| unsafe {
-        Socket::borrow(socket)?.send(foreign::bytes(data, size)?, flags).map(|()| reported(size))
+        Found::find(socket)?.send(foreign::bytes(data, size)?, flags).map(|()| reported(size))
     })
 }
 
@@ -131,7 +138,7 @@ pub unsafe extern "C" fn zmq_send_const(
     flags: c_int,
 ) -> c_int {
     boundary(|| unsafe {
-        let socket = Socket::borrow(socket)?;
+        let socket = Found::find(socket)?;
         socket.send(&Frame::constant(foreign::bytes(data, size)?), flags).map(|()| reported(size))
     })
 }
@@ -144,10 +151,10 @@ pub unsafe extern "C" fn zmq_msg_send(
     flags: c_int,
 ) -> c_int {
     boundary(|| {
-        let (socket, frame) = unsafe { (Socket::borrow(socket)?, Frame::borrow(message)?) };
+        let (socket, frame) = unsafe { (Found::find(socket)?, Frame::borrow(message)?) };
         socket.send(&*frame, flags)?;
-        if let Some(loan) = frame.loan().filter(|_| socket.uses_network) {
-            loan.release_on(&socket.membership.runtime);
+        if let Some(loan) = frame.loan() {
+            socket.visit(|it| it.uses_network.then(|| loan.release_on(&it.membership.runtime)))?;
         }
         let size = frame.bytes().len();
         frame.clear();
@@ -164,9 +171,10 @@ pub unsafe extern "C" fn zmq_recv(
     flags: c_int,
 ) -> c_int {
     boundary(|| unsafe {
-        Socket::borrow(socket)?.receive_with(flags, |frame| {
+        let received = Found::find(socket)?.receive_with(flags, |frame| {
             foreign::write(buffer, &frame[..frame.len().min(size)]).map(|()| reported(frame.len()))
-        })
+        });
+        received.map(|(size, _)| size)
     })
 }
 
@@ -178,7 +186,7 @@ pub unsafe extern "C" fn zmq_msg_recv(
     flags: c_int,
 ) -> c_int {
     boundary(|| {
-        let (socket, frame) = unsafe { (Socket::borrow(socket)?, Frame::borrow(message)?) };
+        let (socket, frame) = unsafe { (Found::find(socket)?, Frame::borrow(message)?) };
         socket.receive_into(frame, flags).map(|()| reported(frame.bytes().len()))
     })
 }
@@ -213,7 +221,7 @@ pub unsafe extern "C" fn zmq_sendiov(
     flags: c_int,
 ) -> c_int {
     boundary(|| unsafe {
-        let socket = Socket::borrow(socket)?;
+        let socket = Found::find(socket)?;
         ensure(!frames.is_null() && count > 0, libc::EINVAL)?;
         let frames = std::slice::from_raw_parts(frames, count);
         for (index, frame) in frames.iter().enumerate() {
@@ -234,16 +242,19 @@ pub unsafe extern "C" fn zmq_recviov(
     flags: c_int,
 ) -> c_int {
     boundary(|| unsafe {
-        let socket = Socket::borrow(socket)?;
+        let socket = Found::find(socket)?;
         let count =
             count.as_mut().filter(|count| **count > 0 && !frames.is_null()).ok_or(libc::EINVAL)?;
         let room = std::mem::take(count);
-        while *count == 0 || (*count < room && socket.is_mid_message()) {
-            frames.add(*count).write(socket.receive_with(flags, |frame| {
+        let mut more = true;
+        while more && *count < room {
+            let frame;
+            (frame, more) = socket.receive_with(flags, |frame| {
                 let iov_base = libc::malloc(frame.len());
                 foreign::write(iov_base, frame).map_err(|_| libc::ENOMEM)?;
                 Ok(iovec { iov_base, iov_len: frame.len() })
-            })?);
+            })?;
+            frames.add(*count).write(frame);
             *count += 1;
         }
         Ok(reported(*count))

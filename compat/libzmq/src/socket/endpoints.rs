@@ -5,31 +5,36 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use bytes::Bytes;
-use zestmq::{AttachError, Endpoint, EndpointError, EndpointErrorKind};
+use zestmq::{AttachError, Endpoint, EndpointError, EndpointErrorKind, PeerId};
 
 use super::Socket;
 use crate::constants::*;
-use crate::errno::{EMTHREAD, ETERM, Result, checked, code_of, ensure};
+use crate::errno::{EMTHREAD, ENOCOMPATPROTO, ETERM, Result, checked, code_of, ensure};
+use crate::monitor::Format;
 
 impl Socket {
     /// Gives the engine the options as they are now, for it to keep with this bind or connect.
     /// Returns whether the endpoint is an inproc one.
-    fn prepare(&mut self, endpoint: &str) -> Result<bool> {
+    fn prepare(&mut self, endpoint: &str, is_bind: bool) -> Result<bool> {
         self.check_alive()?;
-        let is_inproc = parse(endpoint)?.inproc_name().is_some();
+        let endpoint = parse(endpoint)?;
+        let is_inproc = endpoint.inproc_name().is_some();
         ensure(is_inproc || self.membership.may_use_network, EMTHREAD)?;
         self.uses_network |= !is_inproc;
         let options = self.options.for_engine(&self.membership.context.names);
-        self.engine.set_options(match is_inproc {
-            true => options.redial_interval(None).immediate(false),
-            false => self.options.with_access_rules(options, &self.membership, &self.monitor)?,
+        let mut quirks = self.options.quirks(is_inproc, is_bind);
+        self.engine.set_options(if is_inproc {
+            options.redial_interval(None).immediate(false)
+        } else {
+            let options = self.options.with_network(options, &mut quirks, &endpoint, is_bind)?;
+            self.options.with_access_rules(options, &endpoint, &self.membership, &self.monitor)?
         });
-        self.engine.set_quirks(self.options.quirks(is_inproc));
+        self.engine.set_quirks(quirks);
         Ok(is_inproc)
     }
 
     pub fn bind(&mut self, endpoint: &str) -> Result<()> {
-        let is_inproc = self.prepare(endpoint)?;
+        let is_inproc = self.prepare(endpoint, true)?;
         let bound = match self.options[ZMQ_USE_FD] {
             descriptor @ 0.. if !is_inproc => self.adopt(endpoint, descriptor),
             _ => self.engine.bind(endpoint).map_err(attach_code),
@@ -37,7 +42,7 @@ impl Socket {
         if let (Err(code), false) = (&bound, is_inproc) {
             // This event alone leaves out the scheme.
             let address = endpoint.split_once("://").map_or(endpoint, |(_, address)| address);
-            self.monitor.report(ZMQ_EVENT_BIND_FAILED, *code, address);
+            self.monitor.report_failed_bind(*code, address);
         }
         self.last_endpoint = bound?.to_string();
         Ok(())
@@ -58,22 +63,26 @@ impl Socket {
         Ok(bound)
     }
 
-    pub fn connect(&mut self, endpoint: &str) -> Result<()> {
-        let is_inproc = self.prepare(endpoint)?;
-        // Going round a proxy that the program asked for would be worse than failing.
-        ensure(self.options.socks_proxy.is_empty() || !endpoint.starts_with("tcp:"), libc::EINVAL)?;
+    pub fn connect(&mut self, endpoint: &str) -> Result<PeerId> {
+        let is_inproc = self.prepare(endpoint, false)?;
         let mut peer_name = self.options.connect_routing_id.take();
         if peer_name.is_none() && self.socket_type() == ZMQ_STREAM {
             // Programs read the new peer's id from ZMQ_ROUTING_ID.
             self.options.routing_id = fresh_routing_id();
             peer_name = Some(self.options.routing_id.clone());
         }
-        self.engine.connect(endpoint, peer_name).map_err(attach_code)?;
+        let peer = self.engine.connect(endpoint, peer_name).map_err(attach_code)?;
         if is_inproc {
             self.dialled_names.insert(endpoint.to_owned());
         }
         endpoint.clone_into(&mut self.last_endpoint);
-        Ok(())
+        Ok(peer)
+    }
+
+    pub fn connect_peer(&mut self, endpoint: &str) -> Result<PeerId> {
+        ensure(self.socket_type() == ZMQ_PEER, libc::ENOTSUP)?;
+        ensure(!self.options.is_on(ZMQ_IMMEDIATE), libc::EFAULT)?;
+        self.connect(endpoint)
     }
 
     /// `zmq_unbind` and `zmq_disconnect` are one operation in libzmq, and programs mix them up.
@@ -87,16 +96,15 @@ impl Socket {
             .map_err(|_| libc::ENOENT)
     }
 
-    pub fn set_monitor(&mut self, endpoint: Option<&str>, events: c_int) -> Result<()> {
+    pub fn set_monitor(&mut self, endpoint: Option<&str>, format: Format) -> Result<()> {
         ensure(!self.saw_shutdown && !self.membership.context.is_inherited(), ETERM)?;
-        ensure((0..=ZMQ_EVENT_ALL).contains(&events), libc::EINVAL)?;
         let Some(endpoint) = endpoint else {
             self.monitor.stop();
             return Ok(());
         };
         ensure(parse(endpoint)?.inproc_name().is_some(), libc::EPROTONOSUPPORT)?;
         self.check_alive()?;
-        self.monitor.start(endpoint, events, &self.membership).map_err(attach_code)
+        self.monitor.start(endpoint, format, &self.membership).map_err(attach_code)
     }
 }
 
@@ -121,6 +129,7 @@ fn attach_code(error: AttachError) -> c_int {
     match error {
         AttachError::Endpoint(error) => endpoint_code(&error),
         AttachError::Bind { cause, .. } | AttachError::Adopt(cause) => code_of(&cause),
+        AttachError::Incompatible { .. } => ENOCOMPATPROTO,
         _ => libc::EINVAL,
     }
 }

@@ -2,9 +2,11 @@
 
 mod access;
 pub mod api;
+pub mod draft;
 mod endpoints;
 mod receiving;
 mod sending;
+mod single;
 mod waiting;
 
 use std::collections::BTreeSet;
@@ -22,11 +24,13 @@ use crate::constants::*;
 use crate::context::{Context, Membership};
 use crate::errno::{ETERM, Result, ensure};
 use crate::foreign::Handle;
+use crate::message::Label;
 use crate::monitor::Monitor;
 use crate::options::{Options, Reading};
 use crate::signal::Signal;
-pub use access::{Access, Lent};
+pub use access::{Access, Found, Lent};
 pub use receiving::Incoming;
+pub use single::is_thread_safe;
 pub use waiting::{IN, OUT, wait_and_retry};
 
 pub struct Socket {
@@ -35,8 +39,9 @@ pub struct Socket {
     /// The frames sent so far of an unfinished message. The engine takes only whole ones.
     staged: Option<Message>,
     incoming: Option<Incoming>,
-    /// The peer whose message an XPUB read last, which is whom manual subscriptions are for.
+    /// The peer whose message was read last, which is whom manual subscriptions and most replies are for.
     last_sender: Option<PeerId>,
+    last_label: Option<Arc<Label>>,
 
     /// Raised through `waker` by the engine, and by the context when it shuts down.
     signal: Arc<Signal>,
@@ -65,8 +70,8 @@ impl Handle for Socket {
 
 impl Socket {
     pub fn new(context: &Arc<Context>, socket_type: c_int) -> Result<Self> {
-        ensure((ZMQ_PAIR..=ZMQ_STREAM).contains(&socket_type), libc::EINVAL)?;
-        let signal = Signal::new()?;
+        ensure((ZMQ_PAIR..=ZMQ_CHANNEL).contains(&socket_type), libc::EINVAL)?;
+        let signal = Signal::with_followers(is_thread_safe(socket_type))?;
         let membership = context.join(&signal)?;
         let (options, monitor) = (Options::new(socket_type, &context.options()), Arc::default());
         Ok(Self {
@@ -75,6 +80,7 @@ impl Socket {
             staged: None,
             incoming: None,
             last_sender: None,
+            last_label: None,
             waker: Arc::clone(&signal).into(),
             signal,
             watch: Watch::default(),
@@ -152,7 +158,7 @@ impl Socket {
                 let count = self.engine.topic_count().ok_or(libc::EINVAL)?;
                 Reading::State(count.try_into().unwrap_or(c_int::MAX))
             }
-            ZMQ_THREAD_SAFE => Reading::State(0),
+            ZMQ_THREAD_SAFE => Reading::State(is_thread_safe(self.socket_type()).into()),
             ZMQ_LAST_ENDPOINT => Reading::Text(self.last_endpoint.as_bytes()),
             _ => self.options.get(option)?,
         })
@@ -199,7 +205,7 @@ fn start_engine(options: &Options, membership: &Membership, monitor: &Arc<Monito
 /// socket takes those of the names that are free.
 fn answer_calls(endpoints: &BTreeSet<String>, membership: &Membership) -> raw::Socket {
     let options = zestmq::Options::default().context(membership.context.names.clone());
-    let sink = raw::Socket::new(Some(SocketType::Pull), options, membership.runtime.clone());
+    let sink = raw::Socket::new(SocketType::Pull, options, membership.runtime.clone());
     sink.set_quirks(Quirks { any_type_over_inproc: true, ..Quirks::default() });
     for endpoint in endpoints {
         let _in_use = sink.bind(endpoint);

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use zestmq::{Message, RecvError, raw};
+use zestmq::{Message, RecvError};
 
 use super::Socket;
 use super::waiting::IN;
@@ -41,7 +41,14 @@ impl Socket {
                     self.last_sender = message.peer();
                     Ok(message)
                 }
-                Err(_) if matches!(self.socket_type(), ZMQ_PUB | ZMQ_PUSH) => Err(libc::ENOTSUP),
+                Err(_)
+                    if matches!(
+                        self.socket_type(),
+                        ZMQ_PUB | ZMQ_PUSH | ZMQ_RADIO | ZMQ_SCATTER
+                    ) =>
+                {
+                    Err(libc::ENOTSUP)
+                }
                 Err(RecvError::OutOfTurn) => Err(EFSM),
                 Err(_) => Err(libc::EAGAIN),
             };
@@ -92,17 +99,7 @@ impl Socket {
         self.next_frame(
             flags,
             #[inline(always)]
-            |message, index, more| {
-                // Programs cast the data to their own structures.
-                let is_aligned = message[index].as_ptr().addr() % 8 == 0;
-                match is_aligned.then(|| raw::take_shared_frame(message, index)).flatten() {
-                    Some(bytes) => frame.adopt(bytes),
-                    None => frame.fill(&message[index])?,
-                }
-                let sender = if more { raw::sender(message) } else { raw::take_sender(message) };
-                (frame.more, frame.maps_ipv4, frame.sender) = (more, maps_ipv4, sender);
-                Ok(())
-            },
+            |message, index, more| frame.receive(message, index, more, maps_ipv4),
         )
     }
 

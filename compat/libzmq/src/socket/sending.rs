@@ -19,7 +19,7 @@ impl Socket {
     #[inline]
     pub fn check_turn(&self) -> Result<()> {
         match self.socket_type() {
-            ZMQ_SUB | ZMQ_PULL => Err(libc::ENOTSUP),
+            ZMQ_SUB | ZMQ_PULL | ZMQ_DISH | ZMQ_GATHER => Err(libc::ENOTSUP),
             // The engine's turn has passed, but the program has yet to read the last frame.
             ZMQ_REQ | ZMQ_REP => {
                 ensure(self.incoming.is_none() || self.options.is_on(ZMQ_REQ_RELAXED), EFSM)
@@ -46,6 +46,8 @@ impl Socket {
     fn stage(&mut self, frame: impl Outgoing, flags: c_int) -> Result<()> {
         let is_first = self.staged.is_none();
         let has_more = flags & ZMQ_SNDMORE != 0;
+        // An address, and then a body.
+        ensure(self.socket_type() != ZMQ_DGRAM || is_first == has_more, libc::EINVAL)?;
         let is_lone_address = !has_more && matches!(self.socket_type(), ZMQ_ROUTER | ZMQ_STREAM);
         if is_first && !is_lone_address {
             let check = |socket: &mut Self| socket.judge(socket.engine.check_send(frame.as_ref()));
@@ -54,16 +56,8 @@ impl Socket {
                 outcome => outcome,
             }?;
         }
-        let mut message = self.staged.take().unwrap_or_default();
-        if let Some(copy) = self.engine.shared_copy(frame.as_ref()) {
-            message.push(copy);
-        } else if frame.is_lent() {
-            let mut frames = message.into_frames();
-            frames.push(frame.into_frame());
-            message = raw::by_reference(frames);
-        } else {
-            message.push(frame);
-        }
+        let staged = self.staged.take().unwrap_or_default();
+        let message = self.with_frame(staged, frame);
         // Plain bytes have no frames, so a routing id and one frame always make a message.
         if has_more && (is_first || !self.options.is_unframed()) {
             self.staged = Some(message);
@@ -85,6 +79,20 @@ impl Socket {
     }
 
     #[inline(always)]
+    pub(super) fn with_frame(&self, mut message: Message, frame: impl Outgoing) -> Message {
+        if let Some(copy) = self.engine.shared_copy(frame.as_ref()) {
+            message.push(copy);
+        } else if frame.is_lent() {
+            let mut frames = message.into_frames();
+            frames.push(frame.into_frame());
+            message = raw::by_reference(frames);
+        } else {
+            message.push(frame);
+        }
+        message
+    }
+
+    #[inline(always)]
     pub fn send_message(&mut self, message: &Message, flags: c_int) -> Result<()> {
         match self.try_send(message) {
             Err(libc::EAGAIN) => self.wait_and_retry(OUT, flags, |socket| socket.try_send(message)),
@@ -101,7 +109,7 @@ impl Socket {
     }
 
     #[inline(always)]
-    fn try_send(&mut self, message: &Message) -> Result<()> {
+    pub(super) fn try_send(&mut self, message: &Message) -> Result<()> {
         if let Err(refusal) = self.engine.try_send(message) {
             return self.judge(Err(refusal));
         }
@@ -120,13 +128,19 @@ impl Socket {
     fn judge(&self, outcome: std::result::Result<(), Refusal>) -> Result<()> {
         let drops = self.options.is_on(ZMQ_ROUTER_RAW) && !self.options.is_on(ZMQ_ROUTER_MANDATORY);
         match outcome {
+            Err(Refusal::Empty | Refusal::Unroutable) if self.socket_type() == ZMQ_DGRAM => {
+                Err(libc::EINVAL)
+            }
             // A routing id with nothing after it is ignored.
             Ok(()) | Err(Refusal::Empty) => Ok(()),
             Err(Refusal::Unroutable | Refusal::Full) if drops => Ok(()),
             Err(Refusal::Full | Refusal::Writing | Refusal::Stalled) => Err(libc::EAGAIN),
             Err(Refusal::Unroutable) => Err(libc::EHOSTUNREACH),
             Err(Refusal::OutOfTurn) => Err(EFSM),
-            Err(Refusal::TooManyBytes | Refusal::TooManyFrames) => Err(libc::EMSGSIZE),
+            Err(Refusal::TooManyBytes | Refusal::TooManyFrames | Refusal::TooLargeForUdp) => {
+                Err(libc::EMSGSIZE)
+            }
+            Err(Refusal::Multipart | Refusal::InvalidGroup) => Err(libc::EINVAL),
             Err(Refusal::Closed | Refusal::NoRuntime) => Err(ETERM),
         }
     }

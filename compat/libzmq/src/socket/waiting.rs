@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::{Access, Lent, Socket};
 use crate::constants::*;
 use crate::errno::{Result, ensure};
-use crate::signal::{CProgram, Deadline, Host, Signal};
+use crate::signal::{CProgram, Deadline, Host, Signal, Wait};
 
 pub const IN: c_short = ZMQ_POLLIN as c_short;
 pub const OUT: c_short = ZMQ_POLLOUT as c_short;
@@ -17,17 +17,21 @@ pub const OUT: c_short = ZMQ_POLLOUT as c_short;
 impl Socket {
     /// Clears the signal, and has it raised when one of the `wanted` directions may have gained.
     /// Directions add up, because a poll may list a socket twice.
-    pub fn arm(&mut self, wanted: c_short) {
+    pub fn arm(&mut self, wanted: c_short, wait: &mut Wait) -> Result<()> {
+        self.signal.arm(wait).map(|()| self.watch_for(wanted))
+    }
+
+    fn watch_for(&mut self, wanted: c_short) {
         self.wanted.readable |= wanted & IN != 0;
         self.wanted.writable |= wanted & OUT != 0;
-        self.signal.clear();
         self.engine.watch(&mut self.watch, self.wanted, &self.waker);
     }
 
     /// Asking for the events is how an event loop acknowledges the descriptor.
     pub fn acknowledge(&mut self) {
         if self.is_exposed {
-            self.arm(IN | OUT);
+            self.signal.clear();
+            self.watch_for(IN | OUT);
         }
     }
 
@@ -40,8 +44,8 @@ impl Socket {
         Ok(if readable { IN } else { 0 } | if writable { OUT } else { 0 })
     }
 
-    pub fn pollfd(&self) -> libc::pollfd {
-        self.signal.pollfd()
+    pub fn pollfd(&self, wait: &mut Wait) -> Result<libc::pollfd> {
+        self.signal.for_wait(wait).map(|signal| signal.pollfd())
     }
 
     pub(super) fn expose(&mut self) -> c_int {
@@ -51,7 +55,7 @@ impl Socket {
                 self.signal.raise();
             }
         }
-        self.pollfd().fd
+        self.signal.pollfd().fd
     }
 
     pub fn signal(&self) -> Arc<Signal> {
@@ -78,11 +82,12 @@ pub fn wait_and_retry<T>(
     flags: c_int,
     mut attempt: impl FnMut(&mut Socket) -> Result<T>,
 ) -> Result<T> {
+    let mut wait = Wait::default();
     let (mut deadline, descriptor) = socket.with(|socket| {
         let timeout = socket.options[if direction == IN { ZMQ_RCVTIMEO } else { ZMQ_SNDTIMEO }];
         let deadline = Deadline::after(if flags & ZMQ_DONTWAIT == 0 { timeout } else { 0 });
         ensure(deadline != Deadline::Passed || socket.is_exposed, libc::EAGAIN)?;
-        Ok((deadline, socket.pollfd()))
+        Ok((deadline, socket.pollfd(&mut wait)?))
     })?;
     let mut is_armed = false;
     loop {
@@ -95,7 +100,8 @@ pub fn wait_and_retry<T>(
         is_armed = !is_armed;
         let outcome = socket.with(|socket| {
             if is_armed {
-                socket.arm(direction);
+                wait.clear();
+                socket.arm(direction, &mut wait)?;
             }
             socket.check_alive().and_then(|()| attempt(socket))
         });

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::types::{PyCFunction, PyDict, PyString, PyTuple};
 use pyo3::{ffi, intern};
+use zestmq::Subscription;
 use zestmq_libzmq::hosted::Polled;
 
 use super::futures::{Direction, finish_now};
@@ -85,6 +86,15 @@ impl Socket {
 
     fn _connect(&self, endpoint: &str) -> Result<()> {
         Ok(self.shared()?.connect(endpoint)?)
+    }
+
+    fn _connect_peer(&self, endpoint: &str) -> Result<u32> {
+        Ok(self.shared()?.connect_peer(endpoint)?)
+    }
+
+    fn _change_group(&self, group: &str, joins: bool) -> Result<()> {
+        let change = if joins { Subscription::Subscribe } else { Subscription::Cancel };
+        Ok(self.shared()?.change_group(change(group.as_bytes()))?)
     }
 
     fn _detach(&self, endpoint: &str) -> Result<()> {

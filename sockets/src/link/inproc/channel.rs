@@ -45,9 +45,7 @@ impl Side {
     /// What a handshake would have told its peer.
     fn profile(&self) -> Profile {
         let mut metadata = self.core.kind.properties(&self.origin.options, &self.origin.quirks);
-        if let Some(socket_type) = self.core.kind.socket_type() {
-            metadata.insert("Socket-Type", socket_type.name().as_bytes());
-        }
+        metadata.insert("Socket-Type", self.core.kind.socket_type.name().as_bytes());
         if !self.origin.routing_id.is_empty() {
             metadata.insert("Identity", &self.origin.routing_id);
         }
@@ -55,14 +53,11 @@ impl Side {
     }
 
     fn check_type(&self, peer: &Self) -> Result<(), Cause> {
-        match (self.core.kind.socket_type(), peer.core.kind.socket_type()) {
-            (Some(ours), Some(theirs))
-                if !ours.accepts(theirs) && !self.origin.quirks.any_type_over_inproc =>
-            {
-                Err(ProtocolError::IncompatibleSocket { ours, theirs: theirs.to_string() }.into())
-            }
-            _ => Ok(()),
+        let (ours, theirs) = (self.core.kind.socket_type, peer.core.kind.socket_type);
+        if ours.accepts(theirs) || self.origin.quirks.any_type_over_inproc {
+            return Ok(());
         }
+        Err(ProtocolError::IncompatibleSocket { ours, theirs: theirs.to_string() }.into())
     }
 
     /// Not deferred like other effects, or the dialler's next event could overtake it.

@@ -111,7 +111,7 @@ proptest! {
         turns in vec((select(vec![0, 1, 2, 9, 96, 97, 300, 5000, 300_000]), any::<bool>()), 0..30),
         is_cut_short in any::<bool>(),
     ) {
-        let output = Output::new(Box::new(Plain { is_transparent }), false);
+        let output = Output::new(Box::new(Plain { is_transparent }), crate::kind::Definition::of(crate::SocketType::Push));
         let (outbox, wire, written) = Default::default();
         let (mut it, mut pings) = (Connection { outbox, output, wire, written }, 0);
         messages.iter().for_each(|message| _ = it.outbox.push(message));

@@ -20,6 +20,8 @@ enum Wanted {
     Subscribed,
     /// Those that at most this many of the peer's topics match.
     MatchedAtMost(usize),
+    /// The one that is the prefix itself.
+    Group,
 }
 
 impl Publisher {
@@ -40,8 +42,9 @@ impl Publisher {
         if self.last_values.capacity() > 0 {
             // Whatever the peer's other topics match, it has been getting all along.
             let is_new = change != Change::None && self.in_force.matches_of(id, topic).count() == 1;
-            let wanted = (is_new && !self.invert).then_some(Wanted::MatchedAtMost(1));
-            self.send_snapshot(pipes, id, topic, wanted);
+            let wanted =
+                if self.in_force.are_groups { Wanted::Group } else { Wanted::MatchedAtMost(1) };
+            self.send_snapshot(pipes, id, topic, (is_new && !self.invert).then_some(wanted));
         }
         Ok(change)
     }
@@ -65,6 +68,8 @@ impl Publisher {
                     Wanted::MatchedAtMost(most) => {
                         matches.nth(most).map_or(Choice::Take, Choice::skip_all_of)
                     }
+                    Wanted::Group if topic == prefix => Choice::Take,
+                    Wanted::Group => Choice::SkipTo(None),
                     Wanted::Subscribed if matches.next().is_some() => Choice::Take,
                     Wanted::Subscribed => {
                         Choice::SkipTo(self.in_force.topic_after(id, topic).map(Vec::from))

@@ -1,4 +1,4 @@
-//! PUB and XPUB: filter at the source, and fan out.
+//! PUB, XPUB and RADIO: filter at the source, and fan out.
 
 mod intake;
 mod notices;
@@ -11,6 +11,7 @@ use bytes::Bytes;
 
 use super::Pattern;
 use crate::event::Observer;
+use crate::message::{datagram, group};
 use crate::pipes::{Body, Destination, Pipes, Refusal, Route, WakeReason};
 use crate::routing::{FanOut, LastValues};
 use crate::{ApprovalError, Cause, Delivery, DiscardReason, Message, PeerId, Subscription};
@@ -42,11 +43,36 @@ pub(crate) struct Publisher {
     /// The work done for one peer in this hold of the lock.
     effort: usize,
     fan_out: FanOut,
+    /// A RADIO's `udp://` endpoints, which get every group.
+    udp_peers: Vec<PeerId>,
 }
 
 impl Publisher {
     pub fn new(notifies: bool) -> Self {
         Self { notices: notifies.then(Notices::default), ..Self::default() }
+    }
+
+    pub fn radio() -> Self {
+        let mut radio = Self::default();
+        radio.in_force.are_groups = true;
+        radio
+    }
+
+    /// Refuses what a DISH could not receive.
+    #[inline(never)]
+    fn check_group(&self, body: Body<'_>) -> Result<(), Refusal> {
+        let (name, has_udp) = (body.first_frame(), !self.udp_peers.is_empty());
+        if !group::is_valid(name) || (has_udp && name.len() > datagram::LONGEST_GROUP) {
+            Err(Refusal::InvalidGroup)
+        } else if has_udp && 1 + body.bytes() > datagram::LARGEST_DATAGRAM {
+            Err(Refusal::TooLargeForUdp)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn forget_if_closed(&mut self, pipes: &Pipes, id: PeerId) {
+        self.udp_peers.retain(|&other| other != id || !pipes[id].is_closed());
     }
 
     pub fn set_nodrop(&mut self, nodrop: bool) {
@@ -66,7 +92,8 @@ impl Publisher {
     /// Whether `count` connected peers would get a message with this first frame.
     pub fn reaches(&mut self, pipes: &mut Pipes, frame: &[u8], count: usize) -> bool {
         // This is asked again as each peer joins, so they are gathered only once they may suffice.
-        let subscriptions = self.in_force.matches(frame).map(<[PeerId]>::len).sum();
+        let members: usize = self.in_force.matches(frame).map(<[PeerId]>::len).sum();
+        let subscriptions = members + self.udp_peers.len();
         if count > if self.invert { pipes.connected() } else { subscriptions } {
             return false;
         }
@@ -100,6 +127,8 @@ impl Publisher {
         if self.invert {
             let everyone = pipes.iter().filter(|pipe| pipe.is_connected()).map(|pipe| pipe.id);
             self.fan_out.invert(pipes, everyone);
+        } else {
+            self.fan_out.include(pipes, &self.udp_peers);
         }
     }
 }
@@ -108,6 +137,9 @@ impl Pattern for Publisher {
     #[inline(always)]
     fn route(&mut self, pipes: &mut Pipes, body: Option<Body<'_>>) -> Result<Route<'_>, Refusal> {
         let Some(body) = body else { return Ok(Route::TO_PATTERN) };
+        if self.in_force.are_groups {
+            self.check_group(body)?;
+        }
         self.gather(pipes, body.first_frame());
         if let Some(requester) = self.last_requester
             && self.approval == Approval::ManualLastValue
@@ -161,14 +193,23 @@ impl Pattern for Publisher {
         self.resume(pipes, id);
     }
 
+    fn dialling(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.udp_peers.extend(pipes[id].origin.endpoint.is_udp().then_some(id));
+    }
+
     fn joined(&mut self, pipes: &mut Pipes, id: PeerId) {
         if !self.welcome.is_empty() {
-            pipes.enqueue_control(id, &Message::from(&self.welcome));
+            let mut welcome = Message::from(&self.welcome);
+            if self.in_force.are_groups {
+                welcome.push_front("");
+            }
+            pipes.enqueue_control(id, &welcome);
         }
     }
 
     fn left(&mut self, pipes: &mut Pipes, id: PeerId, _: &Cause) {
         self.deferred.remove(&id);
+        self.forget_if_closed(pipes, id);
         self.last_requester.take_if(|requester| *requester == id);
         self.remove_peer(pipes, id);
     }
@@ -182,6 +223,7 @@ impl Pattern for Publisher {
     }
 
     fn detached(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.forget_if_closed(pipes, id);
         if !pipes[id].is_open() {
             self.remove_peer(pipes, id);
         }

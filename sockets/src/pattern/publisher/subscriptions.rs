@@ -23,6 +23,8 @@ pub(super) enum Change {
 /// Each peer's topics are a set: one cancellation undoes any number of subscriptions.
 #[derive(Default)]
 pub(super) struct Subscriptions {
+    /// They match a whole frame, and not its start.
+    pub are_groups: bool,
     by_topic: Trie<SmallVec<[PeerId; 2]>>,
     by_peer: HashMap<PeerId, Topics>,
 }
@@ -45,19 +47,26 @@ impl Subscriptions {
 
     /// Whether every message has the same subscribers.
     pub fn has_only_the_empty_topic(&self) -> bool {
-        self.by_topic.len() == 1 && self.by_topic.has_empty_key()
+        !self.are_groups && self.by_topic.len() == 1 && self.by_topic.has_empty_key()
+    }
+
+    #[inline(always)]
+    fn entries<'a>(&'a self, frame: &'a [u8]) -> impl Iterator<Item = (&'a [u8], &'a [PeerId])> {
+        let prefixes = self.by_topic.prefixes_of(frame);
+        let matches = prefixes.filter(|(topic, _)| !self.are_groups || topic.len() == frame.len());
+        matches.map(|(topic, peers)| (topic, peers.as_slice()))
     }
 
     /// The subscribers of each topic that matches this first frame.
     #[inline(always)]
     pub fn matches<'a>(&'a self, frame: &'a [u8]) -> impl Iterator<Item = &'a [PeerId]> {
-        self.by_topic.prefixes_of(frame).map(|(_, peers)| peers.as_slice())
+        self.entries(frame).map(|(_, peers)| peers)
     }
 
     /// The peer's topics that match this first frame, shortest first.
     pub fn matches_of<'a>(&'a self, id: PeerId, frame: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
         let topics = self.by_peer.get(&id);
-        let matches = self.by_topic.prefixes_of(frame).map(|(topic, _)| topic);
+        let matches = self.entries(frame).map(|(topic, _)| topic);
         matches.filter(move |topic| topics.is_some_and(|it| it.positions.contains_key(*topic)))
     }
 

@@ -2,7 +2,8 @@
 //!
 //! Nothing here is offered to users, and it may change in any release.
 
-use std::any::Any;
+mod details;
+
 use std::sync::Arc;
 use std::task::Waker;
 use std::{fmt, mem};
@@ -14,17 +15,19 @@ pub use crate::pipes::Refusal;
 pub use crate::process::{PerProcess, Process};
 pub use crate::quirks::Quirks;
 pub use crate::routing::Trie;
+pub use details::*;
+#[cfg(feature = "raw-socks")]
+pub use zestmq_transport::SocksProxy;
 
 use crate::engine::{Core, State, Waiter};
 use crate::kind::{Definition, Kind};
-use crate::pattern::{Publisher, Rep, Req, Router, Subscriber};
-use crate::peer::Profile;
+use crate::pattern::{Publisher, Rep, Req, Router, Server, Subscriber};
 use crate::pipes::{Body, WakeReason};
 use crate::socket::{Closer, parse_endpoint};
 use crate::{
-    Address, Approval, ApprovalError, AttachError, CloseReport, Closed, Context, Delivery,
-    DetachError, Endpoint, Event, Message, Metadata, Options, PeerId, RecvError, RequestError,
-    SocketType, Stats, Subscription, Verbosity, link,
+    Approval, ApprovalError, AttachError, CloseReport, Closed, Context, Delivery, DetachError,
+    Endpoint, JoinError, Message, Options, Peer, PeerId, RecvError, RequestError, SocketType,
+    Stats, Subscription, Verbosity, link,
 };
 
 /// Dropping it begins to close it.
@@ -66,10 +69,9 @@ pub struct Readiness {
 pub struct Watch([Waiter; 2]);
 
 impl Socket {
-    /// With no type, its connections are unframed: libzmq's STREAM.
-    pub fn new(socket_type: Option<SocketType>, options: Options, runtime: Handle) -> Self {
-        let kind = socket_type.map_or(&Definition::STREAM, Definition::of);
-        let core = Core::new(kind, options, runtime.into());
+    /// A socket with no endpoint yet, whose tasks run on that runtime.
+    pub fn new(socket_type: SocketType, options: Options, runtime: Handle) -> Self {
+        let core = Core::new(Definition::of(socket_type), options, runtime.into());
         Self { _closer: Arc::new(Closer(Arc::clone(&core))), core }
     }
 
@@ -96,6 +98,7 @@ impl Socket {
                 publisher.welcome = switches.welcome.clone();
             } else if let Some((subscriber, _)) = state.pattern_as::<Subscriber>() {
                 subscriber.invert = switches.invert;
+                subscriber.is_verbose = switches.verbosity != Verbosity::Distinct;
             } else if let Some((req, _)) = state.pattern_as::<Req>() {
                 (req.relaxed, req.correlate) = (switches.relaxed, switches.correlate);
             } else if let Some((rep, _)) = state.pattern_as::<Rep>() {
@@ -119,7 +122,7 @@ impl Socket {
     }
 
     /// Connects, and on a ROUTER or STREAM names the peer.
-    pub fn connect(&self, endpoint: &str, peer_name: Option<Bytes>) -> Result<(), AttachError> {
+    pub fn connect(&self, endpoint: &str, peer_name: Option<Bytes>) -> Result<PeerId, AttachError> {
         link::connect(&self.core, parse_endpoint(endpoint)?, peer_name)
     }
 
@@ -216,6 +219,28 @@ impl Socket {
         self.core.change_subscription(change)
     }
 
+    /// For a DISH. Returns whether its groups changed.
+    pub fn change_group(&self, change: Subscription<'_>) -> Result<bool, JoinError> {
+        self.core.change_group(change)
+    }
+
+    /// The peer of a SERVER or PEER that has this [`number`].
+    pub fn find_peer(&self, number: u32) -> Option<PeerId> {
+        self.core.try_with_pattern(|it: &mut Server, _| it.find(number.try_into().ok()?))?
+    }
+
+    /// Whether the peer of a ROUTER that has this routing id has room, if there is one.
+    pub fn has_room_for(&self, routing_id: &[u8]) -> Option<bool> {
+        self.core.try_with_pattern(|it: &mut Router, pipes| {
+            it.look_up(pipes, routing_id).map(|id| pipes.has_room(&pipes[id]))
+        })?
+    }
+
+    /// See [`crate::Socket::peers`].
+    pub fn peers(&self) -> Vec<Peer> {
+        self.core.peers()
+    }
+
     /// Approves or rejects a topic on a manual XPUB.
     pub fn decide(&self, peer: PeerId, decision: Subscription<'_>) -> Result<(), ApprovalError> {
         let decide = |it: &mut Publisher, pipes: &mut _| it.decide(pipes, peer, decision);
@@ -260,7 +285,7 @@ impl<K: Kind> From<&crate::Socket<K>> for Socket {
 
 impl fmt::Debug for Socket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Socket").field("framing", &self.core.kind.framing).finish_non_exhaustive()
+        f.debug_struct("Socket").field("type", &self.core.kind.socket_type).finish_non_exhaustive()
     }
 }
 
@@ -272,60 +297,4 @@ fn readiness(state: &mut State) -> Readiness {
 /// Whether `inproc://name` is bound.
 pub fn is_bound(context: &Context, name: &str) -> bool {
     link::is_bound(context, name)
-}
-
-/// A message whose frames are queued by reference, however small they are.
-pub fn by_reference(frames: Vec<Bytes>) -> Message {
-    Message::by_reference(frames)
-}
-
-/// Takes the frame at `index`, leaving an empty one, if the message holds it by reference.
-#[inline]
-pub fn take_shared_frame(message: &mut Message, index: usize) -> Option<Bytes> {
-    message.content_mut().shared.get_mut(index).map(mem::take)
-}
-
-/// Messages have their sender under [`Quirks::describe_every_message`].
-#[inline]
-pub fn sender(message: &Message) -> Option<Sender> {
-    message.content().profile.clone().map(Sender)
-}
-
-/// Like [`sender`], without the cost of sharing it.
-#[inline]
-pub fn take_sender(message: &mut Message) -> Option<Sender> {
-    message.content_mut().profile.take().map(Sender)
-}
-
-/// What the handshake of a message's connection established.
-#[derive(Clone, Debug)]
-pub struct Sender(Arc<Profile>);
-
-#[allow(missing_docs, reason = "`Peer` and `Message` document the same values")]
-impl Sender {
-    pub fn address(&self) -> &Address {
-        &self.0.address
-    }
-
-    pub fn descriptor(&self) -> Option<i64> {
-        self.0.descriptor
-    }
-
-    pub fn granted(&self) -> &Metadata {
-        &self.0.granted
-    }
-
-    pub fn announced(&self) -> &Metadata {
-        &self.0.metadata
-    }
-
-    /// A value that is made once and kept with the connection. `None` if it is of another type.
-    pub fn memo<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Option<&T> {
-        self.0.memo.get_or_init(|| Box::new(make())).downcast_ref()
-    }
-}
-
-/// The descriptor that an event is about.
-pub fn descriptor(event: &Event) -> Option<i64> {
-    event.subject.descriptor
 }

@@ -1,0 +1,252 @@
+//! `zmq_poller`: a list of items for [`poll`] that is kept between waits.
+
+use std::ffi::{c_int, c_long, c_short, c_void};
+use std::{ptr, slice};
+
+use crate::constants::*;
+use crate::errno::{Result, boundary, ensure, status};
+use crate::foreign::Handle;
+use crate::poll::poll;
+use crate::signal::{CProgram, Wait};
+use crate::socket::{Access, Found, IN, OUT};
+use crate::zmq_pollitem_t;
+
+const ALL_EVENTS: c_int = ZMQ_POLLIN | ZMQ_POLLOUT | ZMQ_POLLERR | ZMQ_POLLPRI;
+
+/// What a poller says of one of its items.
+#[allow(non_camel_case_types)]
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct zmq_poller_event_t {
+    /// The socket, or null.
+    pub socket: *mut c_void,
+    /// The descriptor, or -1.
+    pub fd: c_int,
+    /// What the item was added with.
+    pub user_data: *mut c_void,
+    /// What happened.
+    pub events: c_short,
+}
+
+const NO_EVENT: zmq_poller_event_t =
+    zmq_poller_event_t { socket: ptr::null_mut(), fd: -1, user_data: ptr::null_mut(), events: 0 };
+
+/// A socket and -1, or null and a descriptor.
+type Key = (*mut c_void, c_int);
+
+#[derive(Default)]
+struct Poller {
+    items: Vec<zmq_pollitem_t>,
+    user_data: Vec<*mut c_void>,
+    wait: Wait,
+    /// The program has its descriptor, so the thread-safe members must be kept armed.
+    is_exposed: bool,
+}
+
+impl Handle for Poller {
+    const TAG: u32 = u32::from_be_bytes(*b"\xE5zpl");
+    const IMPOSTOR: c_int = libc::EFAULT;
+}
+
+fn check_events(events: c_short) -> Result<()> {
+    ensure(c_int::from(events) & !ALL_EVENTS == 0, libc::EINVAL)
+}
+
+/// Here and below, every socket among the items must be alive.
+impl Poller {
+    fn position(&self, key: Key) -> Result<usize> {
+        self.items.iter().position(|item| (item.socket, item.fd) == key).ok_or(libc::EINVAL)
+    }
+
+    unsafe fn add(&mut self, key: Key, user_data: *mut c_void, events: c_short) -> Result<()> {
+        check_events(events)?;
+        ensure(self.position(key).is_err(), libc::EINVAL)?;
+        self.items.push(zmq_pollitem_t { socket: key.0, fd: key.1, events, revents: 0 });
+        self.user_data.push(user_data);
+        unsafe { self.arm(key.0) }
+    }
+
+    fn modify(&mut self, key: Key, events: c_short) -> Result<()> {
+        let index = check_events(events).and(self.position(key))?;
+        self.items[index].events = events;
+        Ok(())
+    }
+
+    fn remove(&mut self, key: Key) -> Result<()> {
+        let index = self.position(key)?;
+        self.items.remove(index);
+        self.user_data.remove(index);
+        Ok(())
+    }
+
+    /// Has the descriptor raised by a thread-safe socket that is ready, or when it becomes so.
+    unsafe fn arm(&mut self, socket: *mut c_void) -> Result<()> {
+        let Ok(socket @ Found::Shared(_)) = (unsafe { Found::find(socket) }) else { return Ok(()) };
+        let own = self.wait.signal()?.clone();
+        socket.with(|socket| {
+            socket.arm(IN | OUT, &mut self.wait)?;
+            if !self.is_exposed || socket.events() != Ok(0) {
+                own.raise();
+            }
+            Ok(())
+        })
+    }
+
+    unsafe fn wait(&mut self, events: &mut [zmq_poller_event_t], timeout: c_long) -> Result<c_int> {
+        events.fill(NO_EVENT);
+        ensure(timeout >= 0 || self.items.iter().any(|item| item.events != 0), libc::EFAULT)?;
+        let find = |socket| unsafe { Found::find(socket) };
+        if self.is_exposed {
+            self.wait.clear();
+            for item in &self.items {
+                if let Ok(socket @ Found::Shared(_)) = find(item.socket) {
+                    socket.with(|socket| socket.arm(IN | OUT, &mut self.wait))?;
+                }
+            }
+        }
+        let ready = poll(&mut CProgram, &mut self.items, timeout, &mut self.wait, find)?;
+        ensure(ready > 0, libc::EAGAIN)?;
+        let items = self.items.iter().zip(&self.user_data).filter(|(item, _)| item.revents != 0);
+        for (event, (item, &user_data)) in events.iter_mut().zip(items) {
+            *event = zmq_poller_event_t {
+                socket: item.socket,
+                fd: item.fd,
+                user_data,
+                events: item.revents,
+            };
+        }
+        Ok(ready.min(events.len() as c_int))
+    }
+}
+
+impl Drop for Poller {
+    fn drop(&mut self) {
+        self.wait.discard();
+    }
+}
+
+unsafe fn of_socket<'a>(poller: *mut c_void, socket: *mut c_void) -> Result<(&'a mut Poller, Key)> {
+    unsafe { Ok((Poller::borrow(poller)?, Found::find(socket).map(|_| (socket, -1))?)) }
+}
+
+unsafe fn of_descriptor<'a>(poller: *mut c_void, fd: c_int) -> Result<(&'a mut Poller, Key)> {
+    let poller = unsafe { Poller::borrow(poller) }?;
+    ensure(fd >= 0, libc::EBADF).map(|()| (poller, (ptr::null_mut(), fd)))
+}
+
+/// Makes a poller with no items.
+#[unsafe(no_mangle)]
+pub extern "C" fn zmq_poller_new() -> *mut c_void {
+    Poller::default().into_handle()
+}
+
+/// Frees a poller, and sets the pointer to null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_poller_destroy(poller: *mut *mut c_void) -> c_int {
+    status(|| unsafe {
+        let poller = poller.as_mut().ok_or(libc::EFAULT)?;
+        Poller::take(*poller).map(|_| *poller = ptr::null_mut())
+    })
+}
+
+/// Counts the items.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_poller_size(poller: *mut c_void) -> c_int {
+    boundary(|| unsafe { Poller::borrow(poller) }.map(|poller| poller.items.len() as c_int))
+}
+
+/// Adds a socket.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_poller_add(
+    poller: *mut c_void,
+    socket: *mut c_void,
+    user_data: *mut c_void,
+    events: c_short,
+) -> c_int {
+    status(|| unsafe {
+        of_socket(poller, socket).and_then(|(it, key)| it.add(key, user_data, events))
+    })
+}
+
+/// Adds a descriptor.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_poller_add_fd(
+    poller: *mut c_void,
+    fd: c_int,
+    user_data: *mut c_void,
+    events: c_short,
+) -> c_int {
+    status(|| unsafe {
+        of_descriptor(poller, fd).and_then(|(it, key)| it.add(key, user_data, events))
+    })
+}
+
+/// Changes what a socket is watched for.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_poller_modify(
+    poller: *mut c_void,
+    socket: *mut c_void,
+    events: c_short,
+) -> c_int {
+    status(|| unsafe { of_socket(poller, socket) }.and_then(|(it, key)| it.modify(key, events)))
+}
+
+/// Changes what a descriptor is watched for.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_poller_modify_fd(
+    poller: *mut c_void,
+    fd: c_int,
+    events: c_short,
+) -> c_int {
+    status(|| unsafe { of_descriptor(poller, fd) }.and_then(|(it, key)| it.modify(key, events)))
+}
+
+/// Removes a socket.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_poller_remove(poller: *mut c_void, socket: *mut c_void) -> c_int {
+    status(|| unsafe { of_socket(poller, socket) }.and_then(|(it, key)| it.remove(key)))
+}
+
+/// Removes a descriptor.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_poller_remove_fd(poller: *mut c_void, fd: c_int) -> c_int {
+    status(|| unsafe { of_descriptor(poller, fd) }.and_then(|(it, key)| it.remove(key)))
+}
+
+/// Waits until an item is ready, and describes the first.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_poller_wait(
+    poller: *mut c_void,
+    event: *mut zmq_poller_event_t,
+    timeout: c_long,
+) -> c_int {
+    unsafe { zmq_poller_wait_all(poller, event, 1, timeout) }.min(0)
+}
+
+/// Waits until items are ready, describes up to `room` of them, and returns how many.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_poller_wait_all(
+    poller: *mut c_void,
+    events: *mut zmq_poller_event_t,
+    room: c_int,
+    timeout: c_long,
+) -> c_int {
+    boundary(|| unsafe {
+        let poller = Poller::borrow(poller)?;
+        ensure(!events.is_null(), libc::EFAULT)?;
+        let room = usize::try_from(room).map_err(|_| libc::EINVAL)?;
+        (0..room).for_each(|index| events.add(index).write(NO_EVENT));
+        poller.wait(slice::from_raw_parts_mut(events, room), timeout)
+    })
+}
+
+/// Gives the descriptor that stands for the thread-safe sockets, once there has been one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zmq_poller_fd(poller: *mut c_void, fd: *mut c_int) -> c_int {
+    status(|| unsafe {
+        let (poller, fd) = (Poller::borrow(poller)?, fd.as_mut().ok_or(libc::EFAULT)?);
+        *fd = poller.wait.descriptor().ok_or(libc::EINVAL)?;
+        poller.is_exposed = true;
+        Ok(())
+    })
+}

@@ -1,0 +1,62 @@
+//! The TLS handshake of `tls://` and `wss://`, as a bind's or a connect's options ask for it.
+
+use std::io;
+use std::sync::Arc;
+
+use rustls::pki_types::ServerName;
+use rustls::{ClientConnection, Connection, ServerConnection};
+use zestmq_transport::Stream;
+
+use crate::Cause;
+use crate::pipes::{Origin, Role};
+
+/// libzmq leaves the rest of a longer record unread until more traffic comes.
+const LONGEST_WSS_RECORD: Option<usize> = Some(8192);
+
+/// Why the origin cannot do TLS, if so.
+pub(super) fn check(origin: &Origin) -> Result<(), &'static str> {
+    match origin.role {
+        _ if !origin.endpoint.has_tls() => Ok(()),
+        Role::Bind if origin.options.tls_server.is_none() => {
+            Err("it needs a certificate, in the option tls_server")
+        }
+        Role::Connect if origin.options.tls_client.is_none() => {
+            Err("it needs someone to trust, in the option tls_client")
+        }
+        Role::Connect if server_name(origin).is_none() => {
+            Err("no certificate can name its host: set tls_server_name")
+        }
+        _ => Ok(()),
+    }
+}
+
+fn server_name(origin: &Origin) -> Option<ServerName<'static>> {
+    origin.options.tls_server_name.clone().or_else(|| origin.endpoint.host()?.try_into().ok())
+}
+
+fn connection(origin: &Origin) -> Option<Result<Connection, rustls::Error>> {
+    let is_wss = origin.endpoint.websocket_path().is_some();
+    Some(if origin.role == Role::Bind {
+        let mut config = origin.options.tls_server.clone()?;
+        if is_wss && config.max_fragment_size.is_none() {
+            Arc::make_mut(&mut config).max_fragment_size = LONGEST_WSS_RECORD;
+        }
+        ServerConnection::new(config).map(Connection::from)
+    } else {
+        let mut config = origin.options.tls_client.clone()?;
+        if is_wss && config.max_fragment_size.is_none() {
+            Arc::make_mut(&mut config).max_fragment_size = LONGEST_WSS_RECORD;
+        }
+        ClientConnection::new(config, server_name(origin)?).map(Connection::from)
+    })
+}
+
+/// Returns the peer's certificate, if it has one.
+pub(super) async fn secure(origin: &Origin, stream: &mut Stream) -> Result<Option<Vec<u8>>, Cause> {
+    if !origin.endpoint.has_tls() {
+        return Ok(None);
+    }
+    let connection = connection(origin).ok_or(io::Error::from(io::ErrorKind::InvalidInput))?;
+    let certificate = Box::pin(stream.secure(connection.map_err(io::Error::other)?)).await?;
+    Ok(certificate.map(|certificate| certificate.to_vec()))
+}

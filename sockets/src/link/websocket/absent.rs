@@ -1,0 +1,38 @@
+//! In place of this module, in a build that has no `ws://`.
+
+use zestmq_transport::Stream;
+use zestmq_zmtp::{Config, Encoder, Handshake, Limits};
+
+use super::framing::Encode;
+use super::sorter::Sorter;
+use crate::Cause;
+use crate::pipes::Origin;
+use crate::queue::Buffer;
+
+pub(super) struct WebSocket {
+    pub wrapped: Buffer,
+    never: std::convert::Infallible,
+}
+
+impl WebSocket {
+    pub async fn open(
+        _: &Origin,
+        _: &mut Stream,
+        _: Config,
+        _: &mut Vec<u8>,
+    ) -> Result<(Box<Self>, Handshake), Cause> {
+        Err(std::io::Error::from(std::io::ErrorKind::Unsupported).into())
+    }
+
+    pub fn wrap(&self, _: &mut Vec<u8>) {
+        match self.never {}
+    }
+
+    pub fn encoder(&mut self, _: Encoder, _: Limits) -> Box<dyn Encode> {
+        match self.never {}
+    }
+
+    pub fn unwrap(&mut self, _: &mut Vec<u8>, _: &mut Sorter) -> Result<(), Cause> {
+        match self.never {}
+    }
+}

@@ -1,0 +1,144 @@
+//! The framing of `ws://` and `wss://`: ZMTP's frames, each wrapped in a WebSocket message.
+
+use std::time::Duration;
+
+use zestmq_transport::Stream;
+use zestmq_zmtp::zws::{Acceptor, Dialler, Unwrapper, Wrapper};
+use zestmq_zmtp::{Command, Config, Encoder, Handshake, Limit, Limits};
+
+use super::framing::Encode;
+use super::handshake::{receive, send};
+use super::sorter::Sorter;
+use crate::Cause;
+use crate::pipes::{Origin, Role};
+use crate::queue::Buffer;
+
+/// A ping that carries a TTL has ZMTP's PING command as its payload.
+const PING: &[u8] = b"\x04PING";
+/// What CURVE adds to a frame.
+const SEAL: u64 = 33;
+
+/// One connection's WebSocket, and what it has read that is not yet ZMTP.
+pub(super) struct WebSocket {
+    wrapper: Wrapper,
+    unwrapper: Unwrapper,
+    pub wrapped: Buffer,
+}
+
+impl WebSocket {
+    /// Does the HTTP upgrade, and starts the handshake that follows it.
+    pub async fn open(
+        origin: &Origin,
+        stream: &mut Stream,
+        config: Config,
+        output: &mut Vec<u8>,
+    ) -> Result<(Box<Self>, Handshake), Cause> {
+        let Origin { endpoint, options, quirks, .. } = origin;
+        let (is_client, mut head, mut input) =
+            (origin.role == Role::Connect, Vec::new(), Vec::new());
+        let path = endpoint.websocket_path().unwrap_or_default();
+        let dialler = is_client
+            .then(|| Dialler::start(&url(origin, path), &config, &mut head))
+            .transpose()?;
+        let path = if quirks.any_websocket_path { "/" } else { path };
+        let acceptor = Acceptor::new(path, &options.allowed_origins, &config);
+        let terms = loop {
+            let progress = match &dialler {
+                Some(dialler) => dialler.advance(&mut input),
+                None => acceptor.advance(&mut input, &mut head),
+            };
+            let sent = send(&stream.writer, &mut head).await;
+            if let Some(terms) = progress? {
+                break sent.map(|()| terms)?;
+            } else if receive(stream, &mut input).await? == 0 {
+                return Err(Cause::ClosedByPeer);
+            }
+        };
+        let (mut unwrapper, most) = (Unwrapper::new(is_client), config.limits.handshake_size);
+        unwrapper.hold_up_to(most as u64, Limit::HandshakeSize(most));
+        let it = Self { wrapper: Wrapper::new(is_client), unwrapper, wrapped: input.into() };
+        Ok((Box::new(it), Handshake::over_websocket(config, terms, output)?))
+    }
+
+    /// Wraps what a handshake has to send.
+    pub fn wrap(&self, output: &mut Vec<u8>) {
+        self.wrapper.wrap(&std::mem::take(output), output);
+    }
+
+    /// Ends the handshake.
+    pub fn encoder(&mut self, zmtp: Encoder, limits: Limits) -> Box<dyn Encode> {
+        let (most, limit) = match limits.frame_size < limits.message_size {
+            true => (limits.frame_size, Limit::FrameSize(limits.frame_size)),
+            false => (limits.message_size, Limit::MessageSize(limits.message_size)),
+        };
+        self.unwrapper
+            .hold_up_to(most.max(limits.handshake_size as u64).saturating_add(SEAL), limit);
+        Box::new(Wrapping { wrapper: self.wrapper, zmtp })
+    }
+
+    /// Appends the ZMTP in what has been read, and tells the sorter of pings.
+    pub fn unwrap(&mut self, zmtp: &mut Vec<u8>, sorter: &mut Sorter) -> Result<(), Cause> {
+        let wrapped = std::mem::take(&mut self.wrapped);
+        self.unwrapper.feed(&wrapped, zmtp, |payload| match Command::parse(payload) {
+            Ok(Command::Ping { ttl, .. }) => sorter.note_ping(ttl, payload),
+            _ => sorter.note_ping(Duration::ZERO, payload),
+        })?;
+        if self.unwrapper.is_closed() { Err(Cause::ClosedByPeer) } else { Ok(()) }
+    }
+}
+
+fn url(origin: &Origin, path: &str) -> String {
+    let (host, port) = origin.endpoint.host().zip(origin.endpoint.port()).unwrap_or_default();
+    if host.contains(':') {
+        format!("ws://[{host}]:{port}{path}")
+    } else {
+        format!("ws://{host}:{port}{path}")
+    }
+}
+
+struct Wrapping {
+    wrapper: Wrapper,
+    zmtp: Encoder,
+}
+
+impl Wrapping {
+    fn wrap(&mut self, out: &mut Vec<u8>, encode: impl FnOnce(&mut Encoder, &mut Vec<u8>)) {
+        let mut zmtp = Vec::new();
+        encode(&mut self.zmtp, &mut zmtp);
+        self.wrapper.wrap(&zmtp, out);
+    }
+}
+
+impl Encode for Wrapping {
+    fn is_transparent(&self) -> bool {
+        false
+    }
+
+    fn frame(&mut self, body: &[u8], more: bool, out: &mut Vec<u8>) {
+        if self.zmtp.is_transparent() {
+            self.wrapper.frame(body, more, out);
+        } else {
+            self.wrap(out, |zmtp, out| zmtp.frame(body, more, out));
+        }
+    }
+
+    fn command(&mut self, command: Command<'_>, out: &mut Vec<u8>) {
+        match command {
+            Command::Ping { ttl, .. } if ttl.is_zero() => self.wrapper.ping(&[], out),
+            Command::Ping { ttl, .. } => {
+                let tenths = u16::try_from(ttl.as_millis() / 100).unwrap_or(u16::MAX);
+                self.wrapper.ping(&[PING, &tenths.to_be_bytes()].concat(), out);
+            }
+            Command::Pong(payload) => self.wrapper.pong(payload, out),
+            _ => self.wrap(out, |zmtp, out| zmtp.command(command, out)),
+        }
+    }
+
+    fn extension(&mut self, body: &[u8], out: &mut Vec<u8>) {
+        self.wrap(out, |zmtp, out| zmtp.extension(body, out));
+    }
+
+    fn goodbye(&mut self, out: &mut Vec<u8>) {
+        self.wrapper.close(out);
+    }
+}

@@ -1,0 +1,186 @@
+//! Opening UDP sockets, for one address or for a multicast group.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use socket2::{Domain, Socket, Type};
+use tokio::net::UdpSocket;
+
+use crate::endpoint::{Endpoint, Form};
+use crate::host::{Host, HostPort};
+use crate::resolve::{End, resolve, resolve_blocking, zone_index};
+use crate::settings::{Settings, bind_device, set_tos};
+
+/// How far multicast datagrams go.
+#[derive(Clone, Copy, Debug)]
+pub struct Multicast {
+    hops: u8,
+    reaches_own_host: bool,
+}
+
+impl Multicast {
+    /// With 1 hop they stay on the local network.
+    pub fn new(hops: u8, reaches_own_host: bool) -> Self {
+        Self { hops, reaches_own_host }
+    }
+}
+
+/// A UDP socket. The thread that opens one must have entered a tokio runtime.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Udp {
+    /// It is never connected, so nobody's absence is an error.
+    pub socket: UdpSocket,
+    /// What was bound or dialled.
+    pub address: SocketAddr,
+    /// The endpoint, with that address.
+    pub endpoint: Endpoint,
+    /// The system's descriptor, for monitoring only.
+    pub descriptor: i64,
+}
+
+fn parts(endpoint: &Endpoint) -> io::Result<(Option<&Host>, &HostPort)> {
+    match endpoint.form() {
+        Form::Udp { interface, target } => Ok((interface.as_ref(), target)),
+        _ => Err(io::Error::new(ErrorKind::InvalidInput, "not a udp:// endpoint")),
+    }
+}
+
+/// Nothing tells which of a name's addresses is in use, and libzmq's default is IPv4.
+fn choose(addresses: Vec<SocketAddr>) -> SocketAddr {
+    addresses.iter().copied().find(SocketAddr::is_ipv4).unwrap_or(addresses[0])
+}
+
+fn everywhere(address: SocketAddr) -> IpAddr {
+    if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() }
+}
+
+impl Udp {
+    /// Binds a port, and joins the group if the address is one. Several sockets may bind one group's
+    /// port. Only resolving a name waits.
+    pub async fn bind(
+        endpoint: &Endpoint,
+        settings: &Settings,
+        multicast: Multicast,
+    ) -> io::Result<Self> {
+        let addresses = resolve(parts(endpoint)?.1, End::Local, settings.ipv6).await?;
+        Self::bind_at(choose(addresses), endpoint, settings, multicast)
+    }
+
+    /// Like [`bind`](Self::bind), but resolves a name on this thread.
+    pub fn bind_blocking(
+        endpoint: &Endpoint,
+        settings: &Settings,
+        multicast: Multicast,
+    ) -> io::Result<Self> {
+        let addresses = resolve_blocking(parts(endpoint)?.1, End::Local, settings.ipv6)?;
+        Self::bind_at(choose(addresses), endpoint, settings, multicast)
+    }
+
+    fn bind_at(
+        mut address: SocketAddr,
+        endpoint: &Endpoint,
+        settings: &Settings,
+        multicast: Multicast,
+    ) -> io::Result<Self> {
+        let (interface, _) = parts(endpoint)?;
+        let socket = open(address, interface, settings, multicast)?;
+        if address.ip().is_multicast() {
+            socket.set_reuse_address(true)?;
+            #[cfg(unix)]
+            socket.set_reuse_port(true)?;
+            socket.bind(&SocketAddr::new(everywhere(address), address.port()).into())?;
+            join(&socket, address, interface)?;
+        } else {
+            socket.bind(&address.into())?;
+        }
+        let local = socket.local_addr()?.as_socket();
+        address.set_port(local.map_or(0, |local| local.port()));
+        Self::new(socket, address, endpoint)
+    }
+
+    /// Opens a socket that sends to the endpoint. Only resolving a name waits.
+    pub async fn dial(
+        endpoint: &Endpoint,
+        settings: &Settings,
+        multicast: Multicast,
+    ) -> io::Result<Self> {
+        let (interface, target) = parts(endpoint)?;
+        let address = choose(resolve(target, End::Remote, settings.ipv6).await?);
+        let socket = open(address, interface, settings, multicast)?;
+        socket.bind(&SocketAddr::new(everywhere(address), 0).into())?;
+        Self::new(socket, address, endpoint)
+    }
+
+    /// Sends one datagram without waiting, from any thread, whether or not the runtime has looked at
+    /// the socket yet. After [`ErrorKind::WouldBlock`], wait until it is ready to send.
+    pub fn try_send(&self, datagram: &[u8], to: SocketAddr) -> io::Result<usize> {
+        match socket2::SockRef::from(&self.socket).send_to(datagram, &to.into()) {
+            // This clears the readiness.
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                self.socket.try_send_to(datagram, to)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn new(socket: Socket, address: SocketAddr, endpoint: &Endpoint) -> io::Result<Self> {
+        let socket = UdpSocket::from_std(socket.into())?;
+        let descriptor = crate::stream::descriptor(&socket);
+        Ok(Self { socket, address, endpoint: endpoint.at(address), descriptor })
+    }
+}
+
+fn open(
+    address: SocketAddr,
+    interface: Option<&Host>,
+    settings: &Settings,
+    multicast: Multicast,
+) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
+    socket.set_nonblocking(true)?;
+    settings.size_buffers(&socket)?;
+    settings.device.iter().try_for_each(|device| bind_device(&socket, device))?;
+    settings.tos.into_iter().try_for_each(|tos| set_tos(&socket, tos.into(), address.is_ipv6()))?;
+    if address.is_ipv4() {
+        socket.set_multicast_ttl_v4(multicast.hops.into())?;
+        socket.set_multicast_loop_v4(multicast.reaches_own_host)?;
+        socket.set_multicast_if_v4(&interface_address(interface)?)?;
+        // Or it would hear every group that any socket of this host has joined.
+        #[cfg(target_os = "linux")]
+        socket.set_multicast_all_v4(false)?;
+    } else {
+        socket.set_only_v6(false)?;
+        socket.set_multicast_hops_v6(multicast.hops.into())?;
+        socket.set_multicast_loop_v6(multicast.reaches_own_host)?;
+        socket.set_multicast_if_v6(interface_index(interface, address)?)?;
+        #[cfg(target_os = "linux")]
+        socket.set_multicast_all_v6(false)?;
+    }
+    Ok(socket)
+}
+
+fn join(socket: &Socket, group: SocketAddr, interface: Option<&Host>) -> io::Result<()> {
+    match group.ip() {
+        IpAddr::V4(ip) => socket.join_multicast_v4(&ip, &interface_address(interface)?),
+        IpAddr::V6(ip) => socket.join_multicast_v6(&ip, interface_index(interface, group)?),
+    }
+}
+
+fn interface_address(interface: Option<&Host>) -> io::Result<Ipv4Addr> {
+    let place = HostPort { host: interface.cloned().unwrap_or(Host::Any), port: None };
+    match resolve_blocking(&place, End::Local, false)?[0] {
+        SocketAddr::V4(address) => Ok(*address.ip()),
+        SocketAddr::V6(_) => Err(ErrorKind::AddrNotAvailable.into()),
+    }
+}
+
+fn interface_index(interface: Option<&Host>, group: SocketAddr) -> io::Result<u32> {
+    match (interface, group) {
+        (None | Some(Host::Any), SocketAddr::V6(group)) => Ok(group.scope_id()),
+        (Some(Host::Name(name)), _) => zone_index(name),
+        _ => {
+            Err(io::Error::new(ErrorKind::InvalidInput, "an IPv6 group's interface must be a name"))
+        }
+    }
+}
