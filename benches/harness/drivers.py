@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tomllib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from . import Failed
@@ -17,6 +17,8 @@ ROOT = Path(__file__).resolve().parents[2]
 PEERS = ROOT / "benches/peers"
 WORK = ROOT / "target/benches"
 LIBZMQ_DRIVER = WORK / "libzmq"
+DRAFT_PREFIX = ROOT / "target/draft-libzmq"
+TLS_PEM = WORK / "tls.pem"
 OUR_PREFIX = WORK / "prefix"
 PYTHON = WORK / "venv/bin/python"
 GNU_TIME = "/usr/bin/time"
@@ -74,6 +76,16 @@ def python(label: str, *builds: Command, **environment: str) -> Driver:
 PIP_INSTALL: Command = (PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check")
 C_SOURCES = (PEERS / "libzmq.c", PEERS / "everyday.c")
 COMPILE_C: Command = ("cc", "-O2", "-pthread", *C_SOURCES, "-lzmq", "-o", LIBZMQ_DRIVER)
+COMPILE_DRAFT: Command = (
+    *("cc", "-O2", "-pthread", "-DZMQ_BUILD_DRAFT_API", f"-I{DRAFT_PREFIX}/include", *C_SOURCES),
+    *(f"-L{DRAFT_PREFIX}/lib", f"-Wl,-rpath,{DRAFT_PREFIX}/lib", "-lzmq", "-o", WORK / "draft"),
+)
+MAKE_CERTIFICATE: Command = (
+    *("openssl", "req", "-x509", "-newkey", "ed25519", "-noenc", "-subj", "/CN=benchmark"),
+    *("-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"),
+    *("-keyout", TLS_PEM, "-out", TLS_PEM),
+)
+EVERYDAY = outside("zestmq", "everyday")
 
 DRIVERS = {
     "zestmq": Driver(
@@ -82,7 +94,10 @@ DRIVERS = {
         (cargo(ROOT / "cli", ROOT / "target"),),
         is_perf=True,
     ),
-    "zestmq-app": outside("zestmq", "everyday"),
+    "zestmq-app": EVERYDAY,
+    "zestmq-tls": replace(
+        EVERYDAY, builds=(*EVERYDAY.builds, MAKE_CERTIFICATE), environment={"TLS_PEM": str(TLS_PEM)}
+    ),
     "ipc": outside("zestmq over ipc://", "everyday"),
     "sockets": outside("zestmq's plain sockets", "everyday"),
     "unstalled": outside("zestmq with none stalled", "everyday"),
@@ -101,6 +116,9 @@ DRIVERS = {
         "zestmq's shim", WORK / "peers/release/zmqrs-shim", (cargo(PEERS / "shim", WORK / "peers"),)
     ),
     "libzmq": Driver("libzmq", LIBZMQ_DRIVER, (COMPILE_C,)),
+    "libzmq-draft": Driver(
+        "libzmq", WORK / "draft", ((ROOT / "tests/draft-libzmq",), COMPILE_DRAFT)
+    ),
     "omq": rust_peer("omq", "omq", "omq-tokio"),
     "zeromq": rust_peer("zeromq", "zmqrs", "zeromq"),
     "monocoque": rust_peer("monocoque", "monocoque", "monocoque-rs"),

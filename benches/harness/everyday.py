@@ -1,5 +1,7 @@
 """The cells whose zestmq driver is an outside program, built with Cargo's default profile."""
 
+from dataclasses import replace
+
 from .cell import KIB, MIB, Cell, Pattern, Target, Transport
 
 
@@ -46,6 +48,12 @@ def shared(name: str, title: str, factor: float, size: int, width: int, mode: st
     )
 
 
+def draft(name: str, title: str, factor: float, pattern: Pattern, *words: str) -> Cell:
+    plain = cell(name, title, factor, "draft", *words, pattern=pattern, size=64)
+    settings = {"zestmq-app": "", "libzmq-draft": ""}
+    return replace(plain, settings=settings, targets=(Target(factor, "libzmq-draft"),))
+
+
 def calls(name: str, title: str, target: Target, pattern: Pattern, width: int, mode: str) -> Cell:
     settings = {"zestmq-app": mode, "sockets": ""}
     return Cell(f"rpc:{name}", title, "patterns", pattern, settings, (target,), 200, width=width)
@@ -76,6 +84,14 @@ CELLS = [
     cell("proxy:c", "Through zmq_proxy, 200 B", 1.5, pattern="proxy"),
     cell("curve:64", "CURVE, 64 B", 1.5, "curve", size=64),
     cell("curve:16384", "CURVE, 16 KiB", 1.5, "curve", size=16 * KIB),
+    replace(
+        cell("tls", "TLS against libzmq's CURVE, 16 KiB", 3, size=16 * KIB),
+        settings={"zestmq-tls": "tls", "libzmq": "curve"},
+    ),
+    cell("ws:64", "WebSocket, 64 B", 3, "ws", size=64),
+    cell("ws:16384", "WebSocket, 16 KiB", 3, "ws", size=16 * KIB),
+    draft("client", "CLIENT/SERVER round trip, 64 B", 2, "req"),
+    draft("radio", "RADIO/DISH, 64 B", 4, "pub", "group"),
     cell("batch:64", "Batches of 100, 64 B", 6, size=64, ours="batch=100"),
     cell("batch:200", "Batches of 100, 200 B", 6, ours="batch=100"),
     inproc("inproc", "inproc between threads, 64 B", 2),

@@ -149,8 +149,8 @@ static void ask_ahead(struct role *role) {
     serve(role, ask_again);
 }
 
-static void ask(struct role *role) {
-    void *socket = dialled(open_socket(role, ZMQ_REQ), endpoint);
+static void ask(struct role *role, int type) {
+    void *socket = dialled(open_socket(role, type), endpoint);
     double *laps = malloc(count * sizeof *laps);
     for (long i = 0; i < count; i++) {
         double start = now();
@@ -173,6 +173,39 @@ static void forward(struct role *role) {
     CHECK(zmq_proxy(bound(open_socket(role, ZMQ_PULL), front), backend, NULL) == 0);
 }
 
+#ifdef ZMQ_BUILD_DRAFT_API
+static const char GROUP[] = "prices";
+
+static void broadcast(struct role *role) {
+    void *socket = open_socket(role, ZMQ_RADIO);
+    CHECK(zmq_socket_monitor(socket, "inproc://peers", ZMQ_EVENT_HANDSHAKE_SUCCEEDED) == 0);
+    void *monitor = dialled(open_socket(role, ZMQ_PAIR), "inproc://peers");
+    set(socket, ZMQ_XPUB_NODROP, 1), bound(socket, endpoint);
+    CHECK(zmq_msg_recv(&role->frame, monitor, 0) > 0);
+    zmq_sleep(1); /* nothing tells a RADIO that a JOIN has come */
+    for (uint64_t i = 0; i < (uint64_t)count; i++) {
+        zmq_msg_t body;
+        CHECK(zmq_msg_init_size(&body, size) == 0 && zmq_msg_set_group(&body, GROUP) == 0);
+        memcpy(zmq_msg_data(&body), memcpy(role->buffer, &i, 8), size);
+        CHECK(zmq_msg_send(&body, socket, 0) > 0);
+    }
+}
+
+static void play_draft(struct role *role, const char *name) {
+    if (!strcmp(name, "rep")) echo(role, ZMQ_SERVER);
+    else if (!strcmp(name, "req")) ask(role, ZMQ_CLIENT);
+    else if (!strcmp(name, "pub")) broadcast(role);
+    else {
+        void *socket = open_socket(role, ZMQ_DISH);
+        CHECK(zmq_join(socket, GROUP) == 0);
+        for (dialled(socket, endpoint);; record(role))
+            CHECK(take(role, socket, 0) == role->seen && !strcmp(zmq_msg_group(&role->frame), GROUP));
+    }
+}
+#else
+static void play_draft(struct role *role, const char *name) { CHECK(!role && !name); }
+#endif
+
 /* The end that reports exits by itself. */
 static void *exit_with_stdin(void *unused) {
     for (char byte; read(0, &byte, 1) > 0;) {}
@@ -185,13 +218,15 @@ void *play_everyday(void *name) {
     zmq_msg_init(&role.frame);
     pthread_t watcher;
     CHECK(pthread_create(&watcher, NULL, exit_with_stdin, NULL) == 0);
-    if (!strcmp(name, "push")) push(&role);
+    if (flag("ws")) endpoint = memcpy(strdup(endpoint + 1), "ws", 2); /* in place of tcp */
+    if (flag("draft")) play_draft(&role, name);
+    else if (!strcmp(name, "push")) push(&role);
     else if (!strcmp(name, "pull")) pull(&role);
     else if (!strcmp(name, "pub")) publish(&role);
     else if (!strcmp(name, "sub")) subscribe(&role);
     else if (!strcmp(name, "dealer")) ask_ahead(&role);
     else if (!strcmp(name, "router")) echo(&role, ZMQ_ROUTER);
-    else if (!strcmp(name, "req")) ask(&role);
+    else if (!strcmp(name, "req")) ask(&role, ZMQ_REQ);
     else if (!strcmp(name, "rep")) echo(&role, ZMQ_REP);
     else if (!strcmp(name, "proxy")) forward(&role);
     else fprintf(stderr, "unknown role %s\n", (char *)name), exit(2);

@@ -1,6 +1,6 @@
 //! The flags that `cat`, `record`, `replay` and `top` have in common.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use zestmq::Endpoint;
 
 use crate::cat::notation::unescape;
@@ -30,7 +30,10 @@ pub struct Link {
 impl Link {
     /// A socket with these settings, not yet bound or connected.
     pub fn socket(&self, socket_type: Type) -> Result<AnySocket> {
-        Ok(AnySocket::new(socket_type, self.tuning.options(self.session.linger)?))
+        Ok(AnySocket::new(
+            socket_type,
+            self.tuning.options(self.session.linger, &self.bind, &self.connect)?,
+        ))
     }
 
     pub async fn attach(&self, socket: &AnySocket) -> Result<()> {
@@ -40,8 +43,8 @@ impl Link {
 
 #[derive(clap::Args)]
 pub struct Prefixes {
-    /// Receive only topics with this prefix; may be repeated (sub, xsub) [default: everything]
-    #[arg(short, long, value_name = "PREFIX")]
+    /// Receive only topics with this prefix; may be repeated (sub, xsub) [default: everything]. A dish joins this group
+    #[arg(short, long, visible_alias = "join", value_name = "PREFIX")]
     pub subscribe: Vec<String>,
 }
 
@@ -50,6 +53,11 @@ impl Prefixes {
         if self.subscribe.is_empty() && matches!(socket, AnySocket::Sub(_) | AnySocket::XSub(_)) {
             socket.subscribe(b"")?;
         }
+        let is_dish = matches!(socket, AnySocket::Dish(_));
+        ensure!(
+            !(is_dish && self.subscribe.is_empty()),
+            "a DISH receives only the groups that it joins: give --join"
+        );
         for prefix in &self.subscribe {
             let topic = unescape(prefix.as_bytes());
             socket.subscribe(&topic.with_context(|| format!("--subscribe {prefix}"))?)?;

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod attach;
 mod bench;
 mod cat;
 mod console;
@@ -17,6 +18,7 @@ mod recording;
 mod replay;
 mod session;
 mod socket;
+mod tls;
 mod top;
 mod tuning;
 

@@ -44,7 +44,7 @@ impl Args {
         let socket = self.common.socket()?;
         let sends = self.script.echo || !self.script.send.is_empty();
         match socket {
-            AnySocket::Push(_) | AnySocket::Pub(_) => {
+            _ if !socket.receives() => {
                 bail!("a {} socket receives nothing to record; try pull or sub", socket.name())
             }
             AnySocket::Req(_) => ensure!(sends, "a REQ socket must ask first: give --send"),

@@ -1,30 +1,23 @@
 //! A socket whose type is chosen on the command line.
 
-use std::collections::HashSet;
 use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use tokio::time::timeout;
-use zestmq::kind::Kind;
+use zestmq::kind::{self, Answers, Kind};
 use zestmq::{
-    AttachError, Cause, Delivery, DiscardReason, Endpoint, Event, EventKind, Events, Message,
-    Options, Peer, RecvError, Socket, SocketType, Stats,
+    AttachError, Delivery, DiscardReason, Endpoint, Message, Options, Peer, RecvError, Socket,
+    SocketType, Stats,
 };
 
+use crate::attach::attach;
 use crate::console::{self, counted};
 use crate::session::Stop;
 
 /// A wait that is shorter than this is not worth a line.
 pub const NOTABLE_WAIT: Duration = Duration::from_millis(500);
 pub const UNREAD_BY_PEER: &str = "a peer has not read the last messages, and may lose them";
-
-/// How many different connection faults are shown without `-v`.
-const MOST_FAULTS: usize = 20;
-
-/// A server cannot read what was sealed for another key, so it leaves without a word.
-const WRONG_KEY_HINT: &str = "; the server key may be wrong: check that --curve-server-file \
-    (curve_server_file in a route) is this server's certificate";
 
 /// Evaluates `$body` with the typed socket, if it is one of the listed types.
 macro_rules! dispatch {
@@ -33,6 +26,13 @@ macro_rules! dispatch {
             $(AnySocket::$type($socket) => $body,)+
             $($rest => $otherwise,)?
         }
+    };
+}
+
+macro_rules! receivers {
+    ($any:expr, $socket:ident => $body:expr, $otherwise:expr) => {
+        dispatch!($any, Pull | Sub | XPub | XSub | Req | Rep | Dealer | Router | Pair | Client | Server
+            | Dish | Gather | Peer | Channel | Dgram | Stream, $socket => $body, _ => $otherwise)
     };
 }
 
@@ -46,7 +46,7 @@ macro_rules! any_socket {
 
         #[derive(Clone)]
         pub enum AnySocket {
-            $($type(zestmq::$type),)+
+            $($type(Socket<kind::$type>),)+
         }
 
         impl AnySocket {
@@ -65,7 +65,28 @@ macro_rules! any_socket {
     };
 }
 
-any_socket!(Push | Pull | Pub | Sub | XPub | XSub | Req | Rep | Dealer | Router | Pair);
+any_socket!(
+    Push | Pull
+        | Pub
+        | Sub
+        | XPub
+        | XSub
+        | Req
+        | Rep
+        | Dealer
+        | Router
+        | Pair
+        | Client
+        | Server
+        | Radio
+        | Dish
+        | Scatter
+        | Gather
+        | Peer
+        | Channel
+        | Dgram
+        | Stream
+);
 
 impl AnySocket {
     /// The type as peers know it, such as `"PUSH"`.
@@ -77,7 +98,15 @@ impl AnySocket {
     }
 
     pub fn is_publisher(&self) -> bool {
-        matches!(self, Self::Pub(_) | Self::XPub(_))
+        matches!(self, Self::Pub(_) | Self::XPub(_) | Self::Radio(_))
+    }
+
+    pub fn sends(&self) -> bool {
+        !matches!(self, Self::Pull(_) | Self::Sub(_) | Self::Dish(_) | Self::Gather(_))
+    }
+
+    pub fn receives(&self) -> bool {
+        !matches!(self, Self::Push(_) | Self::Pub(_) | Self::Radio(_) | Self::Scatter(_))
     }
 
     pub async fn attach(
@@ -86,7 +115,7 @@ impl AnySocket {
         connects: &[Endpoint],
         is_verbose: bool,
     ) -> Result<()> {
-        dispatch!(self, Pub | XPub, socket => socket.set_subscription_events(is_verbose), _ => ());
+        dispatch!(self, Pub | XPub | Radio, socket => socket.set_subscription_events(is_verbose), _ => ());
         each!(self, socket => attach(socket, binds, connects, is_verbose).await)
     }
 
@@ -95,23 +124,35 @@ impl AnySocket {
         match self {
             Self::Pub(socket) => return Ok(Some(socket.send(message).await?)),
             Self::XPub(socket) => return Ok(Some(socket.send(message).await?)),
+            Self::Radio(socket) => return Ok(Some(socket.send(message).await?)),
+            Self::Server(socket) => socket.send(addressed(socket, message).await?).await?,
+            Self::Peer(socket) => socket.send(addressed(socket, message).await?).await?,
             Self::XSub(socket) => _ = socket.send(message).await?,
-            _ => dispatch!(self, Push | Req | Rep | Dealer | Router | Pair,
+            _ => {
+                dispatch!(self, Push | Req | Rep | Dealer | Router | Pair | Client | Scatter | Channel | Dgram | Stream,
                 socket => socket.send(message).await?,
-                _ => bail!("a {} socket cannot send", self.name())),
+                _ => bail!("a {} socket cannot send", self.name()))
+            }
         }
         Ok(None)
     }
 
     pub async fn recv(&self) -> Result<Message, RecvError> {
-        dispatch!(self, Pull | Sub | XPub | XSub | Req | Rep | Dealer | Router | Pair,
-            socket => socket.recv().await, _ => std::future::pending().await)
+        receivers!(self, socket => socket.recv().await, std::future::pending().await)
+            .map(|it| self.labelled(it))
     }
 
     /// A message that has already arrived, if it is this socket's turn to receive.
     pub fn try_recv(&self) -> Option<Message> {
-        dispatch!(self, Pull | Sub | XPub | XSub | Req | Rep | Dealer | Router | Pair,
-            socket => socket.try_recv().ok(), _ => None)
+        receivers!(self, socket => socket.try_recv().ok(), None).map(|it| self.labelled(it))
+    }
+
+    /// A SERVER or a PEER shows its peer's id as a first frame, like a ROUTER.
+    fn labelled(&self, mut message: Message) -> Message {
+        if let (Self::Server(_) | Self::Peer(_), Some(peer)) = (self, message.peer()) {
+            message.push_front(peer.to_string());
+        }
+        message
     }
 
     /// At most so many such messages, so that a peer that goes on sending cannot prolong it.
@@ -121,29 +162,33 @@ impl AnySocket {
 
     /// Waits until what is queued has reached the kernel, however long its peer takes to come.
     pub async fn flush(&self) -> Result<()> {
-        Ok(dispatch!(self, Push | Pub | XPub | XSub | Req | Rep | Dealer | Router | Pair,
+        Ok(dispatch!(self, Push | Pub | XPub | XSub | Req | Rep | Dealer | Router | Pair | Client
+            | Server | Radio | Scatter | Peer | Channel | Dgram | Stream,
             socket => socket.flush().await, _ => Ok(()))?)
     }
 
     pub fn subscribe(&self, topic: &[u8]) -> Result<()> {
+        if let Self::Dish(dish) = self {
+            return Ok(dish.join(topic).map(drop)?);
+        }
         dispatch!(self, Sub | XSub, socket => Ok(socket.subscribe(topic)?),
-            _ => bail!("only SUB and XSUB subscribe, not {}", self.name()))
+            _ => bail!("only SUB, XSUB and DISH subscribe, not {}", self.name()))
     }
 
     pub fn set_nodrop(&self) -> Result<()> {
-        dispatch!(self, Pub | XPub, socket => socket.set_nodrop(true),
-            _ => bail!("nodrop is for PUB and XPUB, not {}", self.name()));
+        dispatch!(self, Pub | XPub | Radio, socket => socket.set_nodrop(true),
+            _ => bail!("nodrop is for PUB, XPUB and RADIO, not {}", self.name()));
         Ok(())
     }
 
     pub async fn wait_for_subscribers(&self, topic: &[u8], count: usize) -> Result<()> {
-        dispatch!(self, Pub | XPub, socket => Ok(socket.wait_for_subscribers(topic, count).await?),
-            _ => bail!("only PUB and XPUB have subscribers, not {}", self.name()))
+        dispatch!(self, Pub | XPub | Radio, socket => Ok(socket.wait_for_subscribers(topic, count).await?),
+            _ => bail!("only PUB, XPUB and RADIO have subscribers, not {}", self.name()))
     }
 
     /// How many distinct topics the peers of a publisher have subscribed to.
     pub fn topic_count(&self) -> usize {
-        dispatch!(self, Pub | XPub, socket => socket.topic_count(), _ => 0)
+        dispatch!(self, Pub | XPub | Radio, socket => socket.topic_count(), _ => 0)
     }
 
     pub fn set_routing_id(&self, id: &[u8]) -> Result<()> {
@@ -223,64 +268,20 @@ impl AnySocket {
     }
 }
 
-/// Binds and connects. From then on it prints every connection event if `is_verbose`, and
-/// otherwise only the faults that will not pass by themselves.
-pub async fn attach(
-    socket: &Socket<impl Kind>,
-    binds: &[Endpoint],
-    connects: &[Endpoint],
-    is_verbose: bool,
-) -> Result<()> {
-    let options = socket.options();
-    let security = options.get_security();
-    let is_curve_client = security.mechanism_name() == "CURVE" && !security.is_server();
-    tokio::spawn(print_events(socket.events(), is_verbose, is_curve_client));
-    if let Some(local) =
-        binds.iter().chain(connects).find(|it| it.to_string().starts_with("inproc:"))
-    {
-        bail!("{local} cannot reach another process: use tcp://, ipc:// or shm://");
+/// Undoes [`AnySocket::labelled`]. A lone frame is for the only peer, once there is one.
+async fn addressed(socket: &Socket<impl Answers>, mut message: Message) -> Result<Message> {
+    let name = (message.len() > 1).then(|| message.pop_front()).flatten();
+    if message.peer().is_some() {
+        return Ok(message);
     }
-    for endpoint in binds {
-        let bound = socket.bind(endpoint).await?;
-        if bound != *endpoint && !is_verbose {
-            console::say(format_args!("{bound}: listening"));
-        }
-    }
-    for endpoint in connects {
-        socket.connect(endpoint)?;
-    }
-    Ok(())
-}
-
-async fn print_events(mut events: Events, is_verbose: bool, is_curve_client: bool) {
-    let mut faults_shown = HashSet::new();
-    while let Some(event) = events.recv().await {
-        let hint = if is_curve_client && is_hang_up(&event) { WRONG_KEY_HINT } else { "" };
-        // A peer's reason for refusing us must not pass for further lines of ours.
-        let line = || event.to_string().replace('\n', "\\n") + hint;
-        if is_verbose {
-            console::say(line());
-        } else if is_fault(&event)
-            && faults_shown.len() < MOST_FAULTS
-            && faults_shown.insert(event.kind().to_string())
-        {
-            console::warn(line());
-        }
-    }
-}
-
-fn is_hang_up(event: &Event) -> bool {
-    matches!(event.kind(), EventKind::HandshakeFailed(Cause::ClosedByPeer | Cause::Io(_)))
-}
-
-fn is_fault(event: &Event) -> bool {
-    match (event.kind(), event.cause()) {
-        (_, None | Some(Cause::Closed | Cause::RequestAbandoned)) => false,
-        (EventKind::Disconnected(_), Some(Cause::ClosedByPeer | Cause::Io(_))) => false,
-        (EventKind::ConnectFailed(_), Some(Cause::Io(error))) => {
-            use std::io::ErrorKind::{ConnectionRefused, NotFound};
-            !matches!(error.kind(), ConnectionRefused | NotFound)
-        }
-        _ => true,
-    }
+    socket.wait_for_peers(1).await?;
+    let mut peers = socket.peers().into_iter().map(|peer| peer.id());
+    let peer = match name {
+        Some(name) => (peers.find(|peer| peer.to_string() == name))
+            .with_context(|| format!("no peer has the id {}", name.escape_ascii()))?,
+        None => (peers.next().filter(|_| peers.next().is_none())).context(
+            "there is not just one peer, so a message must start with an id, such as #1",
+        )?,
+    };
+    Ok(message.with_peer(peer))
 }

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use zestmq::Options;
+use anyhow::{Context, Result, bail, ensure};
 use zestmq::security::{AllowAny, AllowKeys, Certificate, SecretKey, Security};
+use zestmq::{Endpoint, Options};
+
+use crate::tls::Tls;
 
 const MISSED_HEARTBEATS: u32 = 3;
 
@@ -33,15 +35,27 @@ pub struct Tuning {
     /// Be a CURVE server for the clients whose certificates are in this directory, or for `any`
     #[arg(long, value_name = "DIRECTORY")]
     pub curve_allow: Option<PathBuf>,
+    #[command(flatten)]
+    pub tls: Tls,
+    /// Let web pages from here, such as https://example.org or *, connect to a ws:// or wss:// bind; may be
+    /// repeated [default: pages from localhost]
+    #[arg(long, value_name = "ORIGIN", value_delimiter = ',')]
+    pub allow_origin: Vec<String>,
 }
 
 impl Tuning {
     /// Reads the key files, if there are any.
-    pub fn options(&self, linger: Duration) -> Result<Options> {
+    pub fn options(
+        &self,
+        linger: Duration,
+        binds: &[Endpoint],
+        connects: &[Endpoint],
+    ) -> Result<Options> {
         let defaults = Options::default();
         let heartbeat =
             self.heartbeat_ms.filter(|&ms| ms > 0).map(|ms| Duration::from_millis(ms.into()));
-        Ok(Options::default()
+        let options = self.allow_origins(Options::default(), binds)?;
+        Ok((self.tls.apply(options, binds, connects)?)
             .send_hwm(self.send_hwm.unwrap_or(defaults.get_send_hwm()))
             .recv_hwm(self.recv_hwm.unwrap_or(defaults.get_recv_hwm()))
             .max_message_size(self.max_message_size.unwrap_or(defaults.get_max_message_size()))
@@ -49,6 +63,24 @@ impl Tuning {
             .heartbeat_timeout(heartbeat.map(|interval| interval * MISSED_HEARTBEATS))
             .linger(linger)
             .security(self.security()?))
+    }
+
+    fn allow_origins(&self, options: Options, binds: &[Endpoint]) -> Result<Options> {
+        if self.allow_origin.is_empty() {
+            return Ok(options);
+        }
+        ensure!(
+            binds.iter().any(|it| it.websocket_path().is_some()),
+            "allow_origin is for a ws:// or wss:// bind"
+        );
+        for origin in self.allow_origin.iter().map(|it| it.trim().trim_end_matches('/')) {
+            let is_site = origin.split_once("://").is_some_and(|(_, site)| !site.contains('/'));
+            ensure!(
+                is_site || matches!(origin, "*" | "null"),
+                "an origin is like https://example.org, not {origin}"
+            );
+        }
+        Ok(options.allowed_origins(self.allow_origin.clone()))
     }
 
     fn security(&self) -> Result<Security> {

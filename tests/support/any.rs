@@ -1,12 +1,13 @@
 //! Sockets whose type and library are chosen at run time, so that one scenario serves them all.
 
 use std::fmt::Display;
+use std::sync::Mutex;
 use std::time::Duration;
 
-use zestmq::{Events, Message, Options};
+use zestmq::{Events, Message, Options, PeerId};
 
 use crate::libzmq::{self, Libzmq};
-use crate::{Frames, frames, recv, until};
+use crate::{Frames, Place, frames, payload, until};
 
 /// Every valid pairing. The first of each pair speaks first.
 pub const PAIRINGS: [(&str, &str); 12] = [
@@ -24,6 +25,17 @@ pub const PAIRINGS: [(&str, &str); 12] = [
     ("PAIR", "PAIR"),
 ];
 
+/// The same for the types whose messages have one frame. A PEER can speak first only if it dials.
+pub const DRAFT_PAIRINGS: [(&str, &str); 5] = [
+    ("CLIENT", "SERVER"),
+    ("RADIO", "DISH"),
+    ("SCATTER", "GATHER"),
+    ("PEER", "PEER"),
+    ("CHANNEL", "CHANNEL"),
+];
+
+/// The group of every RADIO's messages here, which every DISH has joined.
+const GROUP: &str = "tv";
 /// The routing id of every ROUTER here, by which another can address it.
 const ROUTER_ID: &str = "router";
 
@@ -41,6 +53,8 @@ pub enum Library {
 pub struct AnySocket {
     socket_type: &'static str,
     inner: Inner,
+    /// Whom a SERVER or a PEER last heard from or dialled, and so sends to.
+    peer: Mutex<Option<PeerId>>,
 }
 
 macro_rules! inner {
@@ -64,14 +78,18 @@ macro_rules! inner {
 
 inner!(
     "PUSH" Push, "PULL" Pull, "PUB" Pub, "SUB" Sub, "XPUB" XPub, "XSUB" XSub,
-    "REQ" Req, "REP" Rep, "DEALER" Dealer, "ROUTER" Router, "PAIR" Pair
+    "REQ" Req, "REP" Rep, "DEALER" Dealer, "ROUTER" Router, "PAIR" Pair,
+    "CLIENT" Client, "SERVER" Server, "RADIO" Radio, "DISH" Dish, "SCATTER" Scatter, "GATHER" Gather,
+    "PEER" PeerSocket, "CHANNEL" Channel
 );
 
 /// Evaluates `$ours` on the listed zestmq types, or on all of them, and `$theirs` on libzmq.
 macro_rules! dispatch {
     ($any:expr, $socket:ident => $ours:expr, $theirs:expr) => {
         dispatch!(
-            $any, [Push Pull Pub Sub XPub XSub Req Rep Dealer Router Pair] $socket => $ours, $theirs
+            $any, [Push Pull Pub Sub XPub XSub Req Rep Dealer Router Pair Client Server Radio Dish Scatter Gather
+                PeerSocket Channel]
+            $socket => $ours, $theirs
         )
     };
     ($any:expr, [$($kind:ident)*] $socket:ident => $ours:expr, $theirs:expr) => {
@@ -101,10 +119,13 @@ impl Library {
             Self::Zestmq(options) => Inner::zestmq(socket_type, Options::clone(options)),
             Self::Libzmq(libzmq) => Inner::Libzmq(libzmq.socket(socket_type).await),
         };
-        let any = AnySocket { socket_type, inner };
+        let any = AnySocket { socket_type, inner, peer: Mutex::default() };
         match socket_type {
             "SUB" => {
                 dispatch!(any, [Sub] it => it.subscribe("").unwrap(), it.set("SUBSCRIBE", "").await)
+            }
+            "DISH" => {
+                dispatch!(any, [Dish] it => assert!(it.join(GROUP).unwrap()), it.join(GROUP).await)
             }
             "XSUB" => any.send([[1]]).await,
             "ROUTER" => dispatch!(
@@ -124,6 +145,9 @@ impl AnySocket {
 
     /// Starts connecting.
     pub async fn connect(&self, endpoint: impl Display) {
+        if let Inner::PeerSocket(it) = &self.inner {
+            return *self.peer.lock().unwrap() = Some(it.connect_peer(endpoint).unwrap());
+        }
         dispatch!(self, it => it.connect(endpoint).unwrap(), it.connect(endpoint).await);
     }
 
@@ -132,11 +156,13 @@ impl AnySocket {
         self.send_owned(frames(parts)).await;
     }
 
-    async fn send_owned(&self, parts: Frames) {
+    async fn send_owned(&self, mut parts: Frames) {
+        parts.splice(..0, (self.socket_type == "RADIO").then(|| GROUP.into()));
+        let peer = *self.peer.lock().unwrap();
         dispatch!(
             self,
-            [Push Pub XPub XSub Req Rep Dealer Router Pair] it => {
-                it.send(Message::from(parts)).await.unwrap();
+            [Push Pub XPub XSub Req Rep Dealer Router Pair Client Server Radio Scatter PeerSocket Channel] it => {
+                it.send(peer.into_iter().fold(Message::from(parts), Message::with_peer)).await.unwrap();
             },
             it.send_all([parts]).await
         );
@@ -144,7 +170,42 @@ impl AnySocket {
 
     /// Waits for one message.
     pub async fn recv(&self) -> Frames {
-        dispatch!(self, [Pull Sub XPub XSub Req Rep Dealer Router Pair] it => recv(it).await, it.recv().await)
+        let mut parts = dispatch!(
+            self,
+            [Pull Sub XPub XSub Req Rep Dealer Router Pair Client Server Dish Gather PeerSocket Channel] it => {
+                let message = it.recv().await.unwrap();
+                *self.peer.lock().unwrap() = message.peer();
+                frames(message.frames())
+            },
+            it.recv().await
+        );
+        if self.socket_type == "DISH" {
+            assert_eq!(parts.remove(0), GROUP.as_bytes());
+        }
+        parts
+    }
+
+    /// Sets an option of a libzmq socket. A zestmq one has its library's.
+    pub async fn set_if_libzmq(&self, option: &str, value: impl Into<libzmq::Setting>) {
+        if let Inner::Libzmq(it) = &self.inner {
+            it.set(option, value).await;
+        }
+    }
+
+    /// Like [`wait_for_peer`](Self::wait_for_peer), also for a libzmq that cannot count subscriptions.
+    pub async fn wait_to_reach(&self, other: &Self) {
+        if !matches!((&self.inner, self.socket_type), (Inner::Libzmq(_), "PUB" | "RADIO")) {
+            return self.wait_for_peer().await;
+        }
+        let probing = async {
+            loop {
+                self.send(["probe"]).await;
+                tokio::time::sleep(Duration::from_millis(2)).await;
+            }
+        };
+        tokio::select!(() = probing => {}, _ = other.recv() => {});
+        self.send(["reached"]).await;
+        while other.recv().await != [b"reached"] {}
     }
 
     /// The events of a zestmq socket.
@@ -162,6 +223,7 @@ impl AnySocket {
         match (&self.inner, self.socket_type) {
             (_, "XPUB") => while self.recv().await != [[1]] {},
             (Inner::Pub(it), _) => it.wait_for_subscribers("", 1).await.unwrap(),
+            (Inner::Radio(it), _) => it.wait_for_subscribers(GROUP, 1).await.unwrap(),
             (Inner::Router(it), _) => {
                 until(|| it.peers().iter().any(|peer| peer.is_connected())).await
             }
@@ -206,10 +268,41 @@ impl AnySocket {
             sizes(body)
         );
 
-        if !matches!(other.socket_type, "PULL" | "SUB" | "XSUB") {
+        if !matches!(other.socket_type, "PULL" | "SUB" | "XSUB" | "DISH" | "GATHER") {
             other.send_owned(received).await;
             let echo = self.recv().await;
             assert!(echo == sent, "{pairing:?}: {:?} back for {:?}", sizes(&echo), sizes(body));
+        }
+    }
+}
+
+/// Connects each pairing with either end bound, after `prepare` has seen the first socket and the
+/// second, and passes every message that the types can carry.
+pub async fn converse_in_every_way(
+    [first, second]: [&Library; 2],
+    pairings: &[(&'static str, &'static str)],
+    new_place: impl Fn() -> Place,
+    prepare: impl AsyncFn(&AnySocket, &AnySocket),
+) {
+    // Around the sizes at which ZMTP's and WebSocket's headers grow.
+    let sizes = [0, 1, 124, 125, 255, 256, 65_534, 65_535, 300_000];
+    for &pairing @ (first_type, second_type) in pairings {
+        for first_binds in [false, true].into_iter().filter(|&binds| !binds || first_type != "PEER")
+        {
+            let (first, second) = (first.open(first_type).await, second.open(second_type).await);
+            prepare(&first, &second).await;
+            let (bound, connecting) =
+                if first_binds { (&first, &second) } else { (&second, &first) };
+            let place = new_place();
+            bound.bind(&place).await;
+            connecting.connect(&place).await;
+            first.wait_to_reach(&second).await;
+            for size in sizes {
+                first.converse(&second, &[payload(size)]).await;
+            }
+            if !DRAFT_PAIRINGS.contains(&pairing) {
+                first.converse(&second, &sizes.map(payload)[1..]).await;
+            }
         }
     }
 }

@@ -13,6 +13,8 @@ use tokio::sync::oneshot;
 use crate::Frames;
 
 const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/test-venv/bin/python");
+const DRAFT_LIBZMQ: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../target/draft-libzmq/lib/libzmq.so.5");
 
 pub(crate) type Reply = Result<(Value, Frames), String>;
 
@@ -27,9 +29,12 @@ pub(crate) struct Child {
 }
 
 impl Child {
-    pub fn spawn() -> Self {
+    pub fn spawn(has_drafts: bool) -> Self {
+        let is_there = !has_drafts || std::fs::exists(DRAFT_LIBZMQ).unwrap();
+        assert!(is_there, "libzmq with drafts is not built: run `tests/run --setup`");
         let mut process = Command::new(PYTHON)
             .args(["-I", "-c", include_str!("libzmq_peer.py")])
+            .envs(has_drafts.then_some(("LD_PRELOAD", DRAFT_LIBZMQ)))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()

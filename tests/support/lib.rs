@@ -7,6 +7,7 @@
 //! | [`libzmq`] | The real libzmq in a child process, driven call by call |
 //! | [`wire`] | A ZMTP peer written byte by byte over plain sockets |
 //! | [`relay`] | A link that cuts, stalls, trickles or discards |
+//! | [`tls`] | Authorities and the certificates that they issue |
 //! | [`events`] | Waits for a zestmq socket's events |
 //! | [`any`] | Sockets whose type and library are chosen at run time |
 //! | [`isolated`] | Runs a test with its own network and `/etc/hosts` |
@@ -35,6 +36,7 @@ mod net;
 pub mod relay;
 #[cfg(test)]
 mod self_test;
+pub mod tls;
 pub mod wire;
 
 pub use harness::{Flavour, isolated, until, within_deadline};
@@ -87,3 +89,7 @@ struct Feeds;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/monitoring.md")]
 struct Monitoring;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/web.md")]
+struct Web;

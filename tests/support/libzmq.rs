@@ -55,7 +55,13 @@ pub struct ZapRequest {
 impl Libzmq {
     /// Starts the process.
     pub fn start() -> Self {
-        Self(Arc::new(Child::spawn()))
+        Self(Arc::new(Child::spawn(false)))
+    }
+
+    /// Starts one with libzmq 4.3.4 as `tests/draft-libzmq` builds it. A RADIO's or a DISH's messages are a
+    /// group and a body. A SERVER or a PEER sends to the peer that it last heard from or dialled.
+    pub fn with_drafts() -> Self {
+        Self(Arc::new(Child::spawn(true)))
     }
 
     /// Opens a socket of this type.
@@ -138,6 +144,16 @@ impl Socket {
     /// Undoes a connect.
     pub async fn disconnect(&self, endpoint: impl Display) {
         self.link("disconnect", endpoint.to_string()).await;
+    }
+
+    /// Has a DISH join a group.
+    pub async fn join(&self, group: &str) {
+        self.link("join", group.into()).await;
+    }
+
+    /// Undoes a join.
+    pub async fn leave(&self, group: &str) {
+        self.link("leave", group.into()).await;
     }
 
     /// Sends one message, waiting as libzmq does.

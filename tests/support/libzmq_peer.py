@@ -4,6 +4,7 @@ A request or a reply is a line of JSON, followed by the frames whose sizes it li
 Each socket has a thread of its own, so a call that blocks holds up no other socket.
 """
 
+import ctypes
 import errno
 import json
 import os
@@ -44,6 +45,54 @@ def answer(request: Request, call: Callable[[Request], Reply]) -> None:
         sys.stdout.buffer.flush()
 
 
+class DraftSocket(zmq.Socket[bytes]):
+    """The wheel's binding has no draft calls, so these go to the preloaded library."""
+
+    library = ctypes.CDLL(None)
+    routing_id_of_peer = 0
+
+    def c(self, name: str, *arguments: Any) -> int:
+        result: int = getattr(self.library, f"zmq_{name}")(*arguments)
+        if result == -1:
+            raise zmq.ZMQError(self.library.zmq_errno())
+        return result
+
+    def handle(self) -> ctypes.c_void_p:
+        return ctypes.c_void_p(self.underlying)
+
+    def join(self, group: str) -> None:
+        self.c("join", self.handle(), group.encode())
+
+    def leave(self, group: str) -> None:
+        self.c("leave", self.handle(), group.encode())
+
+    def connect(self, addr: str) -> Any:
+        if self.type != zmq.PEER:
+            return super().connect(addr)
+        self.routing_id_of_peer = self.c("connect_peer", self.handle(), addr.encode())
+
+    def send_multipart(self, frames: Any, flags: int = 0, *_: Any, **__: Any) -> None:
+        message = (ctypes.c_uint64 * 8)()
+        self.c("msg_init_buffer", message, frames[-1], ctypes.c_size_t(len(frames[-1])))
+        if self.type == zmq.RADIO:
+            self.c("msg_set_group", message, frames[0])
+        elif self.routing_id_of_peer:
+            self.c("msg_set_routing_id", message, self.routing_id_of_peer)
+        self.c("msg_send", message, self.handle(), int(flags))
+
+    def recv_multipart(self, *_: Any, **__: Any) -> Any:
+        message = (ctypes.c_uint64 * 8)()
+        self.c("msg_init", message)
+        size = self.c("msg_recv", message, self.handle(), 0)
+        self.library.zmq_msg_data.restype = ctypes.c_void_p
+        self.library.zmq_msg_group.restype = ctypes.c_char_p
+        self.routing_id_of_peer = self.library.zmq_msg_routing_id(message)
+        group = [self.library.zmq_msg_group(message)] if self.type == zmq.DISH else []
+        body = ctypes.string_at(self.library.zmq_msg_data(message), size)
+        self.c("msg_close", message)
+        return [*group, body]
+
+
 class Worker:
     """One socket and its monitor."""
 
@@ -71,7 +120,9 @@ class Worker:
         self.socket.get(zmq.EVENTS)
 
     def open(self, request: Request) -> Reply:
-        self.socket = context.socket(zmq.SocketType[request["argument"]])
+        socket_type = zmq.SocketType[request["argument"]]
+        is_draft = socket_type >= zmq.SERVER and socket_type != zmq.DGRAM
+        self.socket = (DraftSocket if is_draft else zmq.Socket)(context, socket_type)
         address = f"inproc://monitor-{request['socket']}"
         self.socket.monitor(address, zmq.EVENT_ALL)
         self.monitor = context.socket(zmq.PAIR)

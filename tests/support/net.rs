@@ -42,6 +42,18 @@ impl Place {
         Self { endpoint: place.endpoint.replace("ipc://", "shm://"), ..place }
     }
 
+    /// A loopback port, with another scheme that runs on TCP.
+    pub fn over_tcp(scheme: &str) -> Self {
+        let place = Self::tcp();
+        let path = if scheme.starts_with("ws") { "/feed" } else { "" };
+        Self { endpoint: place.endpoint.replace("tcp", scheme) + path, ..place }
+    }
+
+    /// The same port as a `tcp://` endpoint.
+    pub fn beneath(&self) -> String {
+        format!("tcp://{}", self.endpoint.split('/').nth(2).unwrap())
+    }
+
     /// A new inproc name.
     pub fn inproc() -> Self {
         static NEXT: AtomicUsize = AtomicUsize::new(0);

@@ -1,13 +1,15 @@
 //! zestmq's driver for everyday workloads: the public API, default options, and a number in every
 //! message that its receiver checks.
 //!
-//! MODE, for the program: `multi-thread` or `blocking`; `batch=N`; `shm`; `loan`; `rpc`; `spawn`. For the
-//! workload: `mixed`, `frames`, `whole`, `curve`, `deal`, `topics=N`, `clients=N`, `lossy` and `stalled`.
+//! MODE, for the program: `multi-thread` or `blocking`; `batch=N`; `shm`; `loan`; `rpc`; `spawn`; `tls`. For the
+//! workload: `ws`, `draft`, `group`, `mixed`, `frames`, `whole`, `curve`, `deal`, `topics=N`, `clients=N`, `lossy` and `stalled`.
 
 mod calls;
+mod draft;
 mod meter;
 mod tasks;
 mod threads;
+mod tls;
 mod workload;
 
 use std::{env, io, process, thread};

@@ -12,6 +12,7 @@ use crate::workload::{ENVELOPE, Workload, flag, number, options};
 
 pub async fn play(role: String, work: &'static Workload) {
     match &role[..] {
+        role if flag("draft") => crate::draft::play(role, work).await,
         "push" => push(work).await,
         "pull" if flag("deal") => pull_shares(work),
         "pull" => pull(work).await,

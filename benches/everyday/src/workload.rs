@@ -16,6 +16,7 @@ pub struct Workload {
     pub width: u64,
     pub has_envelope: bool,
     pub topics: Vec<String>,
+    has_topic: bool,
     is_mixed: bool,
     /// Every byte is written and read.
     is_whole: bool,
@@ -27,12 +28,16 @@ impl Workload {
         let width = width.parse().unwrap();
         let topic = |index| format!("{}.{index:06}", index % width);
         Box::leak(Box::new(Self {
-            endpoint: endpoint.replace("ipc:", if flag("shm") { "shm:" } else { "ipc:" }),
+            endpoint: match ["shm", "ws", "tls"].into_iter().find(|&scheme| flag(scheme)) {
+                Some(scheme) => format!("{scheme}{}", &endpoint["tcp".len()..]),
+                None => endpoint.clone(),
+            },
             size: size.parse().unwrap(),
             count: count.parse().unwrap(),
             width,
             has_envelope: flag("frames"),
             topics: (0..number("topics").unwrap_or(0)).map(topic).collect(),
+            has_topic: number("topics").is_some() || flag("group"),
             is_mixed: flag("mixed"),
             is_whole: flag("whole"),
         }))
@@ -60,7 +65,7 @@ impl Workload {
     /// Checks a message's shape, and returns its number.
     #[inline]
     pub fn read(&self, message: &Message) -> u64 {
-        let last = if self.has_envelope { 2 } else { usize::from(!self.topics.is_empty()) };
+        let last = if self.has_envelope { 2 } else { usize::from(self.has_topic) };
         let (number, rest) = message[last].split_first_chunk().unwrap();
         let number = u64::from_le_bytes(*number);
         assert!(message.len() == last + 1 && 8 + rest.len() == self.size_of(number));
@@ -73,6 +78,9 @@ impl Workload {
 
 /// Both ends must agree on the server's key without talking, and there is nothing to protect.
 pub fn options(is_server: bool) -> Options {
+    if flag("tls") {
+        return crate::tls::options();
+    }
     let key = SecretKey::from(&[7; 32]);
     Options::default().security(match (flag("curve"), is_server) {
         (false, _) => Security::default(),

@@ -42,17 +42,17 @@ pub struct ScriptFlags {
     /// Send this rather than standard input; may be repeated. A REP gives these answers in rotation
     #[arg(long, value_name = "LINE", allow_hyphen_values = true)]
     pub send: Vec<String>,
-    /// Send each message back to its sender (rep, router, dealer, pair)
+    /// Send each message back to its sender (rep, router, dealer, pair, server and their like)
     #[arg(long, conflicts_with = "send")]
     pub echo: bool,
 }
 
 #[derive(clap::Args)]
 pub struct Publishing {
-    /// Hold the first message until this many subscribers want it (pub, xpub)
+    /// Hold the first message until this many subscribers want it (pub, xpub, radio)
     #[arg(long, value_name = "COUNT")]
     pub wait_for_subscribers: Option<usize>,
-    /// Wait for a full subscriber rather than let it miss messages (pub, xpub)
+    /// Wait for a full subscriber rather than let it miss messages (pub, xpub, radio)
     #[arg(long)]
     nodrop: bool,
 }
@@ -65,7 +65,7 @@ pub struct Common {
     /// The name by which ROUTER peers know us (req, dealer, router)
     #[arg(long, value_name = "ID")]
     routing_id: Option<String>,
-    /// End after receiving this many messages; on push and pub, after sending them
+    /// End after receiving this many messages; on a type that only sends, after sending them
     #[arg(short = 'n', long)]
     pub count: Option<u64>,
     /// End when no message has come or gone for this long
@@ -79,8 +79,9 @@ impl ScriptFlags {
     pub fn check(&self, socket: &AnySocket) -> Result<()> {
         use AnySocket::*;
         let name = socket.name();
-        let can_send = !matches!(socket, Pull(_) | Sub(_));
-        let can_echo = matches!(socket, Rep(_) | Router(_) | Dealer(_) | Pair(_));
+        let can_send = socket.sends();
+        let can_echo =
+            can_send && socket.receives() && !matches!(socket, Req(_) | XPub(_) | XSub(_));
         ensure!(self.send.is_empty() || can_send, "a {name} socket cannot send");
         ensure!(!self.echo || can_echo, "a {name} socket cannot echo");
         Ok(())
@@ -91,7 +92,7 @@ impl Publishing {
     pub fn apply(&self, socket: &AnySocket) -> Result<()> {
         ensure!(
             self.wait_for_subscribers.is_none() || socket.is_publisher(),
-            "only PUB and XPUB have subscribers, not {}",
+            "only PUB, XPUB and RADIO have subscribers, not {}",
             socket.name()
         );
         if self.nodrop { socket.set_nodrop() } else { Ok(()) }

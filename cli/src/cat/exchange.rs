@@ -182,7 +182,9 @@ impl Exchange {
             console::warn(format_args!("{unmatched} published to nobody{}", self.unmatched_hint));
         }
         // Unlike a subscriber's, these went to nobody else.
-        if let (Type::Pull, unread @ 1..) = (self.flags.socket_type, self.socket.unread()) {
+        if let (Type::Pull | Type::Gather, unread @ 1..) =
+            (self.flags.socket_type, self.socket.unread())
+        {
             console::warn(format_args!("{} received and not printed", counted(unread, "message")));
         }
         let because = |reason| stats.dropped_for(reason).messages() > 0;

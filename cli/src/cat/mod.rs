@@ -54,8 +54,8 @@ impl<S: Fn(&Message, &mut Vec<u8>)> Cat<S> {
     pub async fn converse(&self, script: &mut Script, output: &mut LineWriter) -> Result<()> {
         match &self.exchange.socket {
             _ if self.echoes => self.echo(output).await,
-            AnySocket::Push(_) | AnySocket::Pub(_) => self.send_all(script, true).await,
-            AnySocket::Pull(_) | AnySocket::Sub(_) => self.print_all(output).await,
+            socket if !socket.receives() => self.send_all(script, true).await,
+            socket if !socket.sends() => self.print_all(output).await,
             AnySocket::Req(socket) => self.ask(socket, script, output).await,
             AnySocket::Rep(_) => self.answer(script, output).await,
             _ => self.send_and_print(script, output).await,
@@ -119,7 +119,10 @@ impl<S: Fn(&Message, &mut Vec<u8>)> Cat<S> {
             let message = self.exchange.socket.recv().await?;
             self.add_line(&message, output);
             self.show(output)?;
-            self.exchange.send(message).await?;
+            // That announces a connection or its end, and to send it would hang up.
+            if !(matches!(self.exchange.socket, AnySocket::Stream(_)) && message[1].is_empty()) {
+                self.exchange.send(message).await?;
+            }
         }
         Ok(())
     }

@@ -33,7 +33,7 @@ pub fn run(args: Args) -> Result<()> {
 
 impl Forwarder {
     fn new(args: &Args) -> Result<Self> {
-        let options = args.tuning.options(args.session.linger)?;
+        let options = args.options()?;
         let watch = Watch::new(&args.watch, &options);
         macro_rules! between {
             ($front:ident, $back:ident) => {{

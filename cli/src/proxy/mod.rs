@@ -77,6 +77,15 @@ enum Device {
     Queue,
 }
 
+impl Args {
+    /// The options of all its sockets.
+    fn options(&self) -> Result<zestmq::Options> {
+        let binds = [&self.frontend[..], &self.backend, &self.watch.capture].concat();
+        let connects = [&self.frontend_connect[..], &self.backend_connect].concat();
+        self.tuning.options(self.session.linger, &binds, &connects)
+    }
+}
+
 pub fn run(args: Args) -> Result<()> {
     ensure!(args.stats != Some(Duration::ZERO), "--stats needs an interval above zero");
     if args.device != Device::XsubXpub {

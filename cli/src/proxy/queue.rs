@@ -13,11 +13,11 @@ use zestmq::{DiscardReason, Message};
 
 use super::counters;
 use super::watch::Watch;
+use crate::attach::attach;
 use crate::cat::notation::Notation;
 use crate::console::{self, counted};
 use crate::lines::{self, LineWriter};
 use crate::session::{Stop, parse_seconds};
-use crate::socket::attach;
 
 const ATTEMPTS: u32 = 3;
 
@@ -62,7 +62,7 @@ type Failure = (Request, CallError);
 pub fn run(args: super::Args) -> Result<()> {
     let Args { jobs_per_worker, attempts, job_timeout, .. } = args.queue;
     ensure!(job_timeout != Some(Duration::ZERO), "--job-timeout needs a time above zero");
-    let options = args.tuning.options(args.session.linger)?;
+    let options = args.options()?;
     let queue = Queue {
         watch: Watch::new(&args.watch, &options),
         frontend: Server::with_options(options.clone()),

@@ -6,15 +6,15 @@ use anyhow::{Context, Result, ensure};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use zestmq::{AttachError, Endpoint, Message, Options, Pub};
 
+use crate::attach::attach;
 use crate::console::{self, counted};
-use crate::socket::attach;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
     /// Bind a PUB here, which gets a copy of every message and never holds the proxy up
     #[arg(long, value_name = "ENDPOINT")]
-    capture: Vec<Endpoint>,
+    pub capture: Vec<Endpoint>,
     /// Serve the counters to Prometheus at this address, such as 127.0.0.1:9100
     #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
     metrics: Option<SocketAddr>,

@@ -56,10 +56,13 @@ impl Args {
         let socket = self.common.socket()?;
         let name = socket.name();
         match &socket {
-            Pull(_) | Sub(_) => bail!("a {name} socket cannot send; try push or pub"),
+            _ if !socket.sends() => bail!("a {name} socket cannot send; try push or pub"),
+            Server(_) | Peer(_) | Stream(_) => bail!(
+                "the peers of a {name} socket have new ids each time; try the type at the other end"
+            ),
             Rep(_) => bail!("a REP socket only answers, so it cannot keep a pace; try req"),
             XSub(_) => bail!("an XSUB socket cannot wait for a full peer; try pub or push"),
-            Push(_) | Pub(_) => {
+            _ if !socket.receives() => {
                 let why = format!("has no effect, since a {name} socket prints nothing");
                 ensure!(self.format.is_none(), "--format {why}");
                 ensure!(self.common.link.tuning.recv_hwm.is_none(), "--recv-hwm {why}");

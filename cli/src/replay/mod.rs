@@ -56,8 +56,12 @@ impl<S: Fn(&Message, &mut Vec<u8>)> Replay<S> {
             let outcome = self.send_all(reader, speed).await;
             // What came before a bad line still gets as long as its peer needs.
             self.exchange.socket.flush().await.and(outcome)?;
-            if let AnySocket::Dealer(_) | AnySocket::Router(_) | AnySocket::Pair(_) =
-                self.exchange.socket
+            if let AnySocket::Dealer(_)
+            | AnySocket::Router(_)
+            | AnySocket::Pair(_)
+            | AnySocket::Client(_)
+            | AnySocket::Channel(_)
+            | AnySocket::Dgram(_) = self.exchange.socket
             {
                 self.exchange.wait_for_silence().await;
             }

@@ -11,6 +11,7 @@ use super::fields::Fields;
 use super::{Side, note_no_effect};
 use crate::copy::framing::Framing;
 use crate::socket::{AnySocket, Type};
+use crate::tls::Tls;
 use crate::tuning::Tuning;
 
 const INPUT_TYPES: [(&str, Type); 3] =
@@ -75,7 +76,9 @@ impl SocketEnd {
         }
         ensure!(request_timeout_ms != Some(0), "`request_timeout_ms` must be above zero");
 
-        let options = tuning.options(linger)?;
+        let endpoint: Endpoint = url.context("`url` is missing")?.trim().parse()?;
+        let (bound, dialled) = slice::from_ref(&endpoint).split_at(binds.into());
+        let options = tuning.options(linger, bound, dialled)?;
         let max_message_size = Some(options.get_max_message_size()).filter(|&size| size > 0);
         let socket = AnySocket::new(socket_type, options);
         if nodrop == Some(true) {
@@ -85,7 +88,7 @@ impl SocketEnd {
         let needs_topic = socket_type == Type::Sub || framing == Framing::RawFramed;
         Ok(Self {
             socket,
-            endpoint: url.context("`url` is missing")?.trim().parse()?,
+            endpoint,
             binds,
             framing,
             topic: topic.or(needs_topic.then(Vec::new)).filter(|_| has_topic),
@@ -126,5 +129,17 @@ fn tuning(fields: &mut Fields) -> Result<Tuning> {
         curve_secret_file: fields.text("curve_secret_file")?.map(PathBuf::from),
         curve_server_file: fields.text("curve_server_file")?.map(PathBuf::from),
         curve_allow: fields.text("curve_allow")?.map(PathBuf::from),
+        tls: Tls {
+            tls_cert_file: fields.text("tls_cert_file")?.map(PathBuf::from),
+            tls_key_file: fields.text("tls_key_file")?.map(PathBuf::from),
+            tls_ca_file: fields.text("tls_ca_file")?.map(PathBuf::from),
+            tls_name: fields.text("tls_name")?,
+        },
+        allow_origin: fields
+            .text("allow_origin")?
+            .iter()
+            .flat_map(|it| it.split(','))
+            .map(Into::into)
+            .collect(),
     })
 }

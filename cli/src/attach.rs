@@ -1,0 +1,78 @@
+//! Binding and connecting a socket, and reporting what becomes of its connections.
+
+use std::collections::HashSet;
+
+use anyhow::{Result, bail};
+use zestmq::kind::Kind;
+use zestmq::{Cause, Endpoint, Event, EventKind, Events, Socket};
+
+use crate::console;
+
+/// How many different connection faults are shown without `-v`.
+const MOST_FAULTS: usize = 20;
+
+/// A server cannot read what was sealed for another key, so it leaves without a word.
+const WRONG_KEY_HINT: &str = "; the server key may be wrong: check that --curve-server-file \
+    (curve_server_file in a route) is this server's certificate";
+
+/// Binds and connects. From then on it prints every connection event if `is_verbose`, and
+/// otherwise only the faults that will not pass by themselves.
+pub async fn attach(
+    socket: &Socket<impl Kind>,
+    binds: &[Endpoint],
+    connects: &[Endpoint],
+    is_verbose: bool,
+) -> Result<()> {
+    let options = socket.options();
+    let security = options.get_security();
+    let is_curve_client = security.mechanism_name() == "CURVE" && !security.is_server();
+    tokio::spawn(print_events(socket.events(), is_verbose, is_curve_client));
+    if let Some(local) =
+        binds.iter().chain(connects).find(|it| it.to_string().starts_with("inproc:"))
+    {
+        bail!("{local} cannot reach another process: use tcp://, ipc:// or shm://");
+    }
+    for endpoint in binds {
+        let bound = socket.bind(endpoint).await?;
+        if bound != *endpoint && !is_verbose {
+            console::say(format_args!("{bound}: listening"));
+        }
+    }
+    for endpoint in connects {
+        socket.connect(endpoint)?;
+    }
+    Ok(())
+}
+
+async fn print_events(mut events: Events, is_verbose: bool, is_curve_client: bool) {
+    let mut faults_shown = HashSet::new();
+    while let Some(event) = events.recv().await {
+        let hint = if is_curve_client && is_hang_up(&event) { WRONG_KEY_HINT } else { "" };
+        // A peer's reason for refusing us must not pass for further lines of ours.
+        let line = || event.to_string().replace('\n', "\\n") + hint;
+        if is_verbose {
+            console::say(line());
+        } else if is_fault(&event)
+            && faults_shown.len() < MOST_FAULTS
+            && faults_shown.insert(event.kind().to_string())
+        {
+            console::warn(line());
+        }
+    }
+}
+
+fn is_hang_up(event: &Event) -> bool {
+    matches!(event.kind(), EventKind::HandshakeFailed(Cause::ClosedByPeer | Cause::Io(_)))
+}
+
+fn is_fault(event: &Event) -> bool {
+    match (event.kind(), event.cause()) {
+        (_, None | Some(Cause::Closed | Cause::RequestAbandoned)) => false,
+        (EventKind::Disconnected(_), Some(Cause::ClosedByPeer | Cause::Io(_))) => false,
+        (EventKind::ConnectFailed(_), Some(Cause::Io(error))) => {
+            use std::io::ErrorKind::{ConnectionRefused, NotFound};
+            !matches!(error.kind(), ConnectionRefused | NotFound)
+        }
+        _ => true,
+    }
+}

@@ -1,0 +1,179 @@
+//! RADIO, DISH and DGRAM over unicast UDP.
+
+use tokio::net::UdpSocket;
+use zestmq::security::Security;
+use zestmq::{
+    AttachError, Dgram, DiscardReason, Dish, DropReason, Limit, Options, Pub, Radio, SendError,
+    blocking,
+};
+use zestmq_tests::libzmq::Libzmq;
+use zestmq_tests::{both_flavours, frames, isolated, payload, recv, until};
+
+both_flavours!(
+    libzmqs_radio_reaches_our_dish,
+    our_radio_reaches_libzmqs_dish,
+    dgrams_converse_with_libzmq,
+    malformed_datagrams_are_counted,
+    what_libzmq_would_cut_or_abort_on_is_refused,
+    a_datagram_that_the_system_refuses_is_counted,
+    each_type_has_its_role,
+    unbinding_and_closing_free_the_port,
+);
+
+const LOOPBACKS: [&str; 2] = ["127.0.0.1", "[::1]"];
+/// With a group of two bytes, the largest that fits.
+const SIZES: [usize; 3] = [0, 300, 8189];
+
+async fn libzmqs_radio_reaches_our_dish() {
+    for host in LOOPBACKS {
+        let (radio, dish) = (Libzmq::with_drafts().socket("RADIO").await, Dish::new());
+        dish.join("tv").unwrap();
+        radio.set("IPV6", i32::from(host.contains(':'))).await;
+        radio.connect(dish.bind(format!("udp://{host}:*")).await.unwrap()).await;
+        for size in SIZES {
+            radio.send(["tv2", "unwanted"]).await;
+            radio.send([&b"tv"[..], &payload(size)]).await;
+            assert_eq!(recv(&dish).await, [b"tv".into(), payload(size)]);
+        }
+        assert_eq!(dish.stats().discarded_for(DiscardReason::Unwanted).messages(), 3);
+    }
+}
+
+/// libzmq cannot say which port it was given, so this has a network in which any is free.
+async fn our_radio_reaches_libzmqs_dish() {
+    if !isolated("") {
+        return;
+    }
+    for (port, host) in (5555..).zip(LOOPBACKS) {
+        let (radio, dish) = (Radio::new(), Libzmq::with_drafts().socket("DISH").await);
+        dish.set("IPV6", i32::from(host.contains(':'))).await;
+        dish.join("tv").await;
+        dish.bind(format!("udp://{host}:{port}")).await;
+        until_bound(port).await;
+        radio.connect(format!("udp://{host}:{port}")).unwrap();
+        for size in SIZES {
+            assert_eq!(radio.publish("tv", payload(size)).await.unwrap().taken(), 1);
+            assert_eq!(dish.recv().await, [b"tv".into(), payload(size)]);
+        }
+        assert_eq!(radio.close().await.stats().sent().messages(), 3);
+    }
+}
+
+/// libzmq binds in the background.
+pub async fn until_bound(port: u16) {
+    let tables =
+        || ["udp", "udp6"].map(|it| std::fs::read_to_string(format!("/proc/net/{it}")).unwrap());
+    until(|| tables().concat().contains(&format!(":{port:04X} "))).await;
+}
+
+async fn dgrams_converse_with_libzmq() {
+    let (ours, theirs) = (Dgram::new(), Libzmq::with_drafts().socket("DGRAM").await);
+    let address =
+        format!("127.0.0.1:{}", ours.bind("udp://127.0.0.1:0").await.unwrap().port().unwrap());
+    theirs.bind("udp://127.0.0.1:*").await;
+    for size in [0, 300, 8192] {
+        theirs.send([address.as_bytes(), &payload(size)]).await;
+        let message = ours.recv().await.unwrap();
+        assert!(message[0].starts_with(b"127.0.0.1:") && message[1] == payload(size));
+        ours.send(message).await.unwrap();
+        assert_eq!(theirs.recv().await, [format!("{address}\0").into(), payload(size)]);
+    }
+}
+
+async fn malformed_datagrams_are_counted() {
+    let (dish, plain) = (Dish::new(), UdpSocket::bind("127.0.0.1:0").await.unwrap());
+    dish.join("tv").unwrap();
+    plain
+        .connect(("127.0.0.1", dish.bind("udp://127.0.0.1:0").await.unwrap().port().unwrap()))
+        .await
+        .unwrap();
+    let largest = [&b"\x02tv"[..], &payload(65_504)].concat();
+    for datagram in [&b""[..], b"\x03tv", b"\xff", &largest] {
+        plain.send(datagram).await.unwrap();
+    }
+    assert_eq!(recv(&dish).await, [&b"tv"[..], &largest[3..]]);
+    let stats = dish.stats();
+    assert_eq!(
+        (stats.received().messages(), stats.discarded_for(DiscardReason::Malformed).messages()),
+        (4, 3)
+    );
+}
+
+async fn what_libzmq_would_cut_or_abort_on_is_refused() {
+    let (radio, dish, dgram) = (Radio::new(), Dish::new(), Dgram::new());
+    let endpoint = dish.bind("udp://127.0.0.1:0").await.unwrap();
+    radio.connect(&endpoint).unwrap();
+    let too_large = |error| matches!(error, SendError::TooLarge(_, Limit::Datagram(8192)));
+    assert!(too_large(radio.publish("tv", payload(8190)).await.unwrap_err()));
+    assert!(too_large(dgram.send(("127.0.0.1:9", payload(8193))).await.unwrap_err()));
+    assert!(matches!(radio.publish("g".repeat(128), "").await, Err(SendError::InvalidGroup(_))));
+    assert!(matches!(dgram.send(("no address", "")).await, Err(SendError::Unroutable(_))));
+    radio.disconnect(&endpoint).unwrap();
+    assert_eq!(radio.publish("tv", payload(8190)).await.unwrap().taken(), 0);
+}
+
+async fn a_datagram_that_the_system_refuses_is_counted() {
+    let dgram = Dgram::new();
+    let own =
+        format!("127.0.0.1:{}", dgram.bind("udp://127.0.0.1:0").await.unwrap().port().unwrap());
+    dgram.send(("[::1]:9", "of the other family")).await.unwrap();
+    dgram.send((own.clone(), "to itself")).await.unwrap();
+    assert_eq!(recv(&dgram).await, frames([&own[..], "to itself"]));
+    let stats = dgram.close().await.stats().clone();
+    assert_eq!(
+        (stats.sent().messages(), stats.dropped_for(DropReason::Unroutable).messages()),
+        (1, 1)
+    );
+}
+
+async fn each_type_has_its_role() {
+    let (udp, secure) = (
+        "udp://127.0.0.1:9",
+        Options::default().security(Security::plain_client("a", "b").unwrap()),
+    );
+    for outcome in [
+        Radio::new().bind(udp).await.map(drop),
+        Dish::new().connect(udp),
+        Dgram::new().connect(udp),
+        Dgram::new().bind("tcp://127.0.0.1:0").await.map(drop),
+        Pub::new().connect(udp),
+        Radio::with_options(secure).connect(udp),
+    ] {
+        assert!(matches!(outcome, Err(AttachError::Incompatible { .. })), "{outcome:?}");
+    }
+}
+
+async fn unbinding_and_closing_free_the_port() {
+    if !isolated("") {
+        return;
+    }
+    let (first, second, endpoint) = (Dgram::new(), Dgram::new(), "udp://127.0.0.1:5555");
+    first.bind(endpoint).await.unwrap();
+    assert!(matches!(second.bind(endpoint).await, Err(AttachError::Bind { .. })));
+    first.unbind(endpoint).unwrap();
+    second.bind(endpoint).await.unwrap();
+    first.bind("udp://*:5556").await.unwrap();
+    for _ in 0..100 {
+        first.try_send(("127.0.0.1:5555", "queued at the close")).unwrap();
+    }
+    assert_eq!(first.close().await.unsent(), 0);
+    Dgram::new().bind("udp://*:5556").await.unwrap();
+    for _ in 0..100 {
+        assert_eq!(recv(&second).await, frames(["127.0.0.1:5556", "queued at the close"]));
+    }
+}
+
+#[test]
+fn blocking_sockets_send_what_was_queued_before_the_socket_opened() {
+    let (radio, dish) = (blocking::Radio::new(), blocking::Dish::new());
+    dish.join("tv").unwrap();
+    radio
+        .connect(format!(
+            "udp://localhost:{}",
+            dish.bind("udp://localhost:0").unwrap().port().unwrap()
+        ))
+        .unwrap();
+    radio.publish("tv", "early").unwrap();
+    assert_eq!(radio.close().unsent(), 0);
+    assert_eq!(&dish.recv().unwrap()[1], b"early");
+}

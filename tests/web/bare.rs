@@ -1,0 +1,209 @@
+//! A browser, played byte by byte.
+
+use zestmq::security::{AllowAny, Security};
+use zestmq::{Cause, Events, Limit, Options, ProtocolError, Router};
+use zestmq_tests::events::{disconnected, handshake_failed};
+use zestmq_tests::wire::Wire;
+use zestmq_tests::{Place, both_flavours, frames, payload, recv};
+
+both_flavours!(
+    fragments_are_joined_and_never_sent,
+    only_listed_origins_get_in,
+    a_bare_peer_never_passes_an_authenticator,
+    a_wrong_request_is_answered_and_explained,
+    faults_end_the_connection_after_what_came_before,
+    a_close_is_echoed_and_sent,
+);
+
+const FINAL: u8 = 0x80;
+const BINARY: u8 = 2;
+
+/// A masked frame.
+fn frame(first: u8, payload: &[u8]) -> Vec<u8> {
+    let mask = [1, 2, 3, 4];
+    let length = match payload.len() {
+        short @ ..126 => vec![0x80 | short as u8],
+        long => [&[0xff][..], &(long as u64).to_be_bytes()].concat(),
+    };
+    let masked = payload.iter().zip(mask.iter().cycle()).map(|(byte, mask)| byte ^ mask);
+    [first].into_iter().chain(length).chain(mask).chain(masked).collect()
+}
+
+fn request(path: &str, protocol: &str, more: &str) -> String {
+    format!(
+        "GET {path} HTTP/1.1\r\nHost: example.org\r\nConnection: keep-alive, Upgrade\r\nUpgrade: websocket\r\n\
+         Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n\
+         Sec-WebSocket-Protocol: {protocol}\r\n{more}\r\n"
+    )
+}
+
+struct Site {
+    router: Router,
+    events: Events,
+    place: Place,
+}
+
+impl Site {
+    async fn with(options: Options) -> Self {
+        let (router, place) = (Router::with_options(options), Place::over_tcp("ws"));
+        let events = router.events();
+        router.bind(&place).await.unwrap();
+        Self { router, events, place }
+    }
+
+    /// Returns the head of the response.
+    async fn ask(&self, request: &str) -> (Wire, String) {
+        let (mut wire, mut head) = (Wire::connect(self.place.beneath()).await, Vec::new());
+        wire.write(request.as_bytes()).await;
+        while !head.ends_with(b"\r\n\r\n") {
+            head.extend(wire.read(1).await);
+        }
+        (wire, String::from_utf8(head).unwrap())
+    }
+
+    /// A page whose routing id is `page`, and which sends `early` right behind that.
+    async fn page(&self, early: &[u8]) -> Wire {
+        let (mut wire, head) = self.ask(&request("/feed?token=1", "chat, ZWS2.0", "")).await;
+        // The answer to the sample key of RFC 6455.
+        assert!(
+            head.contains("s3pPLMBiTxaQ9kYGzzhZRbK+xOo=") && head.contains(": ZWS2.0\r\n"),
+            "{head}"
+        );
+        wire.write(&[&frame(FINAL | BINARY, b"\0page"), early].concat()).await;
+        assert_eq!(wire.read(3).await, [FINAL | BINARY, 1, 0]);
+        wire
+    }
+}
+
+async fn fragments_are_joined_and_never_sent() {
+    let (site, body) = (Site::with(Options::default()).await, payload(300_000));
+    let fragments = [
+        frame(BINARY, &[&[0], &body[..100_000]].concat()),
+        frame(FINAL | 9, b"between"),
+        frame(0, b""),
+        frame(FINAL, &body[100_000..]),
+    ];
+    let mut page = site.page(&fragments.concat()).await;
+    let message = site.router.recv().await.unwrap();
+    assert!(message[0] == *b"page" && message[1] == body);
+    assert_eq!(page.read(9).await, b"\x8a\x07between");
+    site.router.send(message).await.unwrap();
+    assert_eq!(
+        page.read(11).await,
+        [&[FINAL | BINARY, 127][..], &300_001_u64.to_be_bytes(), &[0]].concat()
+    );
+    assert!(page.read(300_000).await == body);
+}
+
+async fn only_listed_origins_get_in() {
+    let listed =
+        Options::default().allowed_origins(["https://Example.org/".into(), "http://lab:*".into()]);
+    for (options, allowed, refused) in [
+        (
+            Options::default(),
+            &["http://localhost", "http://localhost:8000", "http://127.0.0.1:1", "http://[::1]:80"]
+                [..],
+            &[
+                "http://example.org",
+                "null",
+                "",
+                "http://localhost.example.org",
+                "http://localhost:80@a",
+                "file://",
+            ][..],
+        ),
+        (
+            listed,
+            &["https://example.org", "http://lab:1"],
+            &["http://example.org", "https://example.org:1", "http://localhost"],
+        ),
+        (Options::default().allowed_origins(["*".into()]), &["https://example.org", "null"], &[]),
+    ] {
+        let mut site = Site::with(options).await;
+        for origin in refused.iter().chain(allowed) {
+            let (_wire, head) =
+                site.ask(&request("/feed", "ZWS2.0", &format!("Origin: {origin}\r\n"))).await;
+            assert_eq!(
+                &head[9..12],
+                if allowed.contains(origin) { "101" } else { "403" },
+                "{origin}"
+            );
+            if refused.contains(origin) {
+                let cause = handshake_failed(&mut site.events).await;
+                assert!(
+                    matches!(cause, Cause::Protocol(ProtocolError::Origin(named)) if named == *origin)
+                );
+            }
+        }
+    }
+}
+
+async fn a_bare_peer_never_passes_an_authenticator() {
+    for security in [Security::null(AllowAny), Security::plain_server(AllowAny)] {
+        let protocol = format!("ZWS2.0/{}", security.mechanism_name());
+        let mut site = Site::with(Options::default().security(security)).await;
+        assert!(site.ask(&request("/feed", "ZWS2.0", "")).await.1.starts_with("HTTP/1.1 400"));
+        handshake_failed(&mut site.events).await;
+
+        let (mut wire, _) = site.ask(&request("/feed", &protocol, "")).await;
+        wire.write(&frame(FINAL | BINARY, b"\0sneaked in").repeat(2)).await;
+        assert!(matches!(
+            handshake_failed(&mut site.events).await,
+            Cause::Protocol(ProtocolError::Unexpected(_))
+        ));
+        assert_eq!(site.router.stats().received().messages(), 0);
+    }
+}
+
+async fn a_wrong_request_is_answered_and_explained() {
+    let mut site = Site::with(Options::default()).await;
+    let endless = format!("GET / HTTP/1.1\r\nCookie: {}", "a".repeat(32 * 1024 - 24));
+    for (request, status, cause) in [
+        (request("/other", "ZWS2.0", ""), "404", "/other"),
+        (request("/feed", "chat", ""), "400", "not \"chat\""),
+        ("GET /feed HTTP/1.1\r\nHost: a\r\n\r\n".into(), "400", "upgrade"),
+        ("\x7f\0\0\0\0\0\0\0\x01".into(), "400", "upgrade failed"),
+        (endless, "400", "32768 bytes"),
+    ] {
+        assert_eq!(&site.ask(&request).await.1[9..12], status);
+        let said = handshake_failed(&mut site.events).await.to_string();
+        assert!(said.contains(cause), "{said}");
+    }
+}
+
+async fn faults_end_the_connection_after_what_came_before() {
+    let mut site = Site::with(Options::default().max_message_size(100_000)).await;
+    let (large, too_large) = (payload(60_000), Limit::MessageSize(100_000).to_string());
+    for (fault, cause) in [
+        (frame(FINAL | 1, b"text"), "text"),
+        (frame(FINAL | BINARY, b""), "lacks its byte of flags"),
+        (vec![FINAL | BINARY, 1, 0], "header"),
+        (frame(FINAL | 0x40 | BINARY, b"\0"), "header"),
+        (frame(FINAL | 3, b"\0"), "header"),
+        (frame(FINAL, b"\0"), "fragment"),
+        ([frame(BINARY, b"\0"), frame(FINAL | BINARY, b"\0")].concat(), "fragment"),
+        (frame(9, b""), "control"),
+        (frame(FINAL | 9, &[0; 126]), "control"),
+        ([&[FINAL | BINARY, 0xff][..], &[0x7f; 8], &[0; 5]].concat(), &too_large),
+        ([frame(BINARY, &large), frame(0, &large)].concat(), &too_large),
+    ] {
+        let mut page = site.page(&[]).await;
+        let _refused = page.try_write(&[frame(FINAL | BINARY, b"\0before"), fault].concat()).await;
+        let said = disconnected(&mut site.events).await.to_string();
+        assert!(said.contains(cause), "{said}");
+        assert_eq!(recv(&site.router).await, frames(["page", "before"]));
+    }
+}
+
+async fn a_close_is_echoed_and_sent() {
+    const CLOSE: [u8; 4] = [FINAL | 8, 2, 0x03, 0xe8];
+    let mut site = Site::with(Options::default()).await;
+    let mut page = site.page(&frame(FINAL | 8, &CLOSE[2..])).await;
+    assert!(matches!(disconnected(&mut site.events).await, Cause::ClosedByPeer));
+    assert_eq!(page.closed().await, CLOSE);
+
+    let mut page = site.page(&frame(FINAL | BINARY, b"\0hello")).await;
+    site.router.recv().await.unwrap();
+    site.router.close().await;
+    assert_eq!(page.closed().await, CLOSE);
+}
