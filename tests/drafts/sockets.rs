@@ -31,14 +31,14 @@ async fn every_pairing_converses_with_libzmq() {
         (Library::zestmq(Options::default()), Library::Libzmq(Libzmq::with_drafts()));
     for libraries in [[&ours, &theirs], [&theirs, &ours]] {
         for new_place in [Place::tcp, Place::ipc] {
-            converse_in_every_way(libraries, &DRAFT_PAIRINGS, new_place, async |_, _| {}).await;
+            converse_in_every_way(libraries, &DRAFT_PAIRINGS, new_place, async |_| {}).await;
         }
     }
 }
 
 async fn every_pairing_converses_over_inproc() {
     let ours = Library::zestmq(Options::default());
-    converse_in_every_way([&ours; 2], &DRAFT_PAIRINGS, Place::inproc, async |_, _| {}).await;
+    converse_in_every_way([&ours; 2], &DRAFT_PAIRINGS, Place::inproc, async |_| {}).await;
 }
 
 async fn a_draft_type_refuses_its_stable_twin() {

@@ -193,7 +193,7 @@ impl AnySocket {
     }
 
     /// Like [`wait_for_peer`](Self::wait_for_peer), also for a libzmq that cannot count subscriptions.
-    pub async fn wait_to_reach(&self, other: &Self) {
+    async fn wait_to_reach(&self, other: &Self) {
         if !matches!((&self.inner, self.socket_type), (Inner::Libzmq(_), "PUB" | "RADIO")) {
             return self.wait_for_peer().await;
         }
@@ -237,6 +237,24 @@ impl AnySocket {
         }
     }
 
+    /// Joins it to the second socket of a pairing, and passes every message that their types can carry.
+    pub async fn meet(&self, other: &Self, binds: bool, place: Place) {
+        // Around the sizes at which ZMTP's and WebSocket's headers grow.
+        let sizes = [0, 1, 124, 125, 255, 256, 65_534, 65_535, 300_000];
+        let pairing = (self.socket_type, other.socket_type);
+        println!("{pairing:?} at {place}; the first binds: {binds}");
+        let (bound, connecting) = if binds { (self, other) } else { (other, self) };
+        bound.bind(&place).await;
+        connecting.connect(&place).await;
+        self.wait_to_reach(other).await;
+        for size in sizes {
+            self.converse(other, &[payload(size)]).await;
+        }
+        if !DRAFT_PAIRINGS.contains(&pairing) {
+            self.converse(other, &sizes.map(payload)[1..]).await;
+        }
+    }
+
     /// Passes `body` to the second socket of a pairing, and back if the pattern allows, checking
     /// the envelopes and the content at both ends.
     pub async fn converse(&self, other: &Self, body: &[Vec<u8>]) {
@@ -276,33 +294,20 @@ impl AnySocket {
     }
 }
 
-/// Connects each pairing with either end bound, after `prepare` has seen the first socket and the
-/// second, and passes every message that the types can carry.
+/// Has each pairing [meet](AnySocket::meet) with either end bound, after `prepare` has seen both sockets.
 pub async fn converse_in_every_way(
     [first, second]: [&Library; 2],
     pairings: &[(&'static str, &'static str)],
     new_place: impl Fn() -> Place,
-    prepare: impl AsyncFn(&AnySocket, &AnySocket),
+    prepare: impl AsyncFn(&AnySocket),
 ) {
-    // Around the sizes at which ZMTP's and WebSocket's headers grow.
-    let sizes = [0, 1, 124, 125, 255, 256, 65_534, 65_535, 300_000];
-    for &pairing @ (first_type, second_type) in pairings {
+    for &(first_type, second_type) in pairings {
         for first_binds in [false, true].into_iter().filter(|&binds| !binds || first_type != "PEER")
         {
             let (first, second) = (first.open(first_type).await, second.open(second_type).await);
-            prepare(&first, &second).await;
-            let (bound, connecting) =
-                if first_binds { (&first, &second) } else { (&second, &first) };
-            let place = new_place();
-            bound.bind(&place).await;
-            connecting.connect(&place).await;
-            first.wait_to_reach(&second).await;
-            for size in sizes {
-                first.converse(&second, &[payload(size)]).await;
-            }
-            if !DRAFT_PAIRINGS.contains(&pairing) {
-                first.converse(&second, &sizes.map(payload)[1..]).await;
-            }
+            prepare(&first).await;
+            prepare(&second).await;
+            first.meet(&second, first_binds, new_place()).await;
         }
     }
 }

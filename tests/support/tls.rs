@@ -15,6 +15,11 @@ fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 
+/// socat knows no other curve.
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
+}
+
 /// A root of trust.
 #[derive(Debug)]
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -33,7 +38,7 @@ impl Authority {
         let mut parameters = CertificateParams::default();
         parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         parameters.distinguished_name.push(DnType::CommonName, name);
-        Self(CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap())
+        Self(CertifiedIssuer::self_signed(parameters, new_key()).unwrap())
     }
 
     /// Its own certificate.
@@ -48,8 +53,7 @@ impl Authority {
 
     /// The same, valid until that year begins.
     pub fn issue_until(&self, name: &str, year: i32) -> Identity {
-        let (mut parameters, key) =
-            (CertificateParams::new([name.into()]).unwrap(), KeyPair::generate().unwrap());
+        let (mut parameters, key) = (CertificateParams::new([name.into()]).unwrap(), new_key());
         parameters.not_after = date_time_ymd(year, 1, 1);
         Identity {
             certificate: parameters.signed_by(&key, &self.0).unwrap().pem(),

@@ -1,7 +1,7 @@
 //! `tls://`.
 
 use std::future::ready;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::time::Duration;
 
 use tempfile::TempDir;
@@ -38,7 +38,7 @@ async fn every_pairing_converses() {
         [&ours; 2],
         &[&PAIRINGS[..], &DRAFT_PAIRINGS].concat(),
         tls,
-        async |_, _| {},
+        async |_| {},
     )
     .await;
 }
@@ -82,9 +82,7 @@ async fn libzmq_converses_through_a_tunnel() {
             ]
         };
         let mut socat = Command::new("socat");
-        let _tunnel = Tunnel(
-            socat.args(ends).current_dir(&folder).stderr(Stdio::null()).spawn().expect("socat"),
-        );
+        let _tunnel = Tunnel(socat.args(ends).current_dir(&folder).spawn().expect("socat"));
         for size in [0, 300, 16_384, 3 << 20] {
             req.converse(&rep, &[payload(size), payload(5)]).await;
         }
@@ -130,7 +128,7 @@ async fn the_name_can_be_given() {
     let options = options.tls_server(authority.issue("example.org").server(None));
     let ours =
         Library::zestmq(options.tls_server_name(ServerName::try_from("example.org").unwrap()));
-    converse_in_every_way([&ours; 2], &[("PUSH", "PULL")], tls, async |_, _| {}).await;
+    converse_in_every_way([&ours; 2], &[("PUSH", "PULL")], tls, async |_| {}).await;
 }
 
 async fn the_authenticator_sees_the_clients_certificate() {

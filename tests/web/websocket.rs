@@ -31,11 +31,7 @@ async fn converse_in_both_roles(options: Options, scheme: &str, prepare: impl As
     let (ours, theirs) = (Library::zestmq(options), Library::Libzmq(Libzmq::with_drafts()));
     let pairings = [&PAIRINGS[..], &DRAFT_PAIRINGS].concat();
     for libraries in [[&ours, &theirs], [&theirs, &ours], [&ours, &ours]] {
-        let prepare = async |first: &AnySocket, second: &AnySocket| {
-            prepare(first).await;
-            prepare(second).await;
-        };
-        converse_in_every_way(libraries, &pairings, || Place::over_tcp(scheme), prepare).await;
+        converse_in_every_way(libraries, &pairings, || Place::over_tcp(scheme), &prepare).await;
     }
 }
 
@@ -84,19 +80,23 @@ async fn plain_and_curve_work_in_both_roles() {
         ),
     ];
     for (ours, settings, switch) in cases {
-        let prepare = async |first: &AnySocket, second: &AnySocket| {
-            for socket in [first, second] {
+        for pairing in [("REQ", "ROUTER"), ("XPUB", "SUB"), ("CLIENT", "SERVER"), ("RADIO", "DISH")]
+        {
+            for (libraries, ours_is_first) in [([&ours, &theirs], true), ([&theirs, &ours], false)]
+            {
+                let (first, second) =
+                    (libraries[0].open(pairing.0).await, libraries[1].open(pairing.1).await);
+                let their_socket = if ours_is_first { &second } else { &first };
                 for (option, value) in settings {
-                    socket.set_if_libzmq(option, *value).await;
+                    their_socket.set_if_libzmq(option, *value).await;
                 }
                 if !switch.is_empty() {
-                    socket.set_if_libzmq(switch, 1).await;
+                    their_socket.set_if_libzmq(switch, 1).await;
                 }
+                // The mechanism's server binds: a libzmq one that dials can stall, even with its own kind.
+                first.meet(&second, ours_is_first == switch.is_empty(), ws()).await;
             }
-        };
-        let pairings = [("REQ", "ROUTER"), ("XPUB", "SUB"), ("CLIENT", "SERVER")];
-        converse_in_every_way([&ours, &theirs], &pairings, ws, prepare).await;
-        converse_in_every_way([&theirs, &ours], &pairings, ws, prepare).await;
+        }
     }
 }
 

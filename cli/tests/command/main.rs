@@ -16,3 +16,4 @@ mod replay;
 mod routes;
 mod shell;
 mod top;
+mod transports;

@@ -97,7 +97,9 @@ impl Sorter {
             match item {
                 Item::Messages { wire, count, payload } => {
                     let load = Load { messages: count, payload, wire: wire.len() };
-                    if wire.len() < SLICE_FROM {
+                    if self.takes_groups {
+                        self.unwanted += load;
+                    } else if wire.len() < SLICE_FROM {
                         self.messages.push_run(wire, load);
                     } else {
                         self.messages.push_shared_run(own(wire), load);
