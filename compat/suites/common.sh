@@ -4,6 +4,7 @@
 compat=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 work=${CARGO_TARGET_DIR:-${compat%/*}/target}/compat
 prefix=$work/prefix
+draft=${compat%/*}/target/draft-libzmq
 
 # Builds and installs our library in $prefix. Suites that run side by side take turns, and leave
 # an unchanged library alone, since another may have it loaded.
@@ -21,12 +22,10 @@ isolated() {
     unshare --map-root-user --net sh -c 'ip link set lo up && exec "$@"' sh "$@"
 }
 
-# Runs a command with the system's libzmq ("real") or with ours ("ours").
+# Runs a command with the system's libzmq ("real"), one with the drafts ("draft"), or ours ("ours").
 on() {
-    local libraries=
-    [ "$1" = real ] || libraries=$prefix/lib
-    shift
-    LD_LIBRARY_PATH=$libraries isolated "$@"
+    local -A libraries=([real]='' [draft]=$draft/lib [ours]=$prefix/lib)
+    LD_LIBRARY_PATH=${libraries[$1]} isolated "${@:2}"
 }
 
 # Makes an empty folder in $work and enters it.

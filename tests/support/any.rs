@@ -238,7 +238,7 @@ impl AnySocket {
     }
 
     /// Joins it to the second socket of a pairing, and passes every message that their types can carry.
-    pub async fn meet(&self, other: &Self, binds: bool, place: Place) {
+    async fn meet(&self, other: &Self, binds: bool, place: Place) {
         // Around the sizes at which ZMTP's and WebSocket's headers grow.
         let sizes = [0, 1, 124, 125, 255, 256, 65_534, 65_535, 300_000];
         let pairing = (self.socket_type, other.socket_type);
@@ -294,7 +294,7 @@ impl AnySocket {
     }
 }
 
-/// Has each pairing [meet](AnySocket::meet) with either end bound, after `prepare` has seen both sockets.
+/// Has each pairing converse with either end bound, after `prepare` has seen both sockets.
 pub async fn converse_in_every_way(
     [first, second]: [&Library; 2],
     pairings: &[(&'static str, &'static str)],

@@ -51,7 +51,8 @@ async fn every_pairing_converses_inside_tls() {
 
 async fn plain_and_curve_work_in_both_roles() {
     let libzmq = Libzmq::with_drafts();
-    libzmq.authenticate(|_| Ok("anyone".into())).await;
+    // libzmq's REQ and DISH hang up on a user id.
+    libzmq.authenticate(|_| Ok(String::new())).await;
     let (theirs, (public, secret)) =
         (Library::Libzmq(libzmq.clone()), libzmq.curve_keypair().await);
     let ours = |security| Library::zestmq(Options::default().security(security));
@@ -80,23 +81,18 @@ async fn plain_and_curve_work_in_both_roles() {
         ),
     ];
     for (ours, settings, switch) in cases {
-        for pairing in [("REQ", "ROUTER"), ("XPUB", "SUB"), ("CLIENT", "SERVER"), ("RADIO", "DISH")]
-        {
-            for (libraries, ours_is_first) in [([&ours, &theirs], true), ([&theirs, &ours], false)]
-            {
-                let (first, second) =
-                    (libraries[0].open(pairing.0).await, libraries[1].open(pairing.1).await);
-                let their_socket = if ours_is_first { &second } else { &first };
-                for (option, value) in settings {
-                    their_socket.set_if_libzmq(option, *value).await;
-                }
-                if !switch.is_empty() {
-                    their_socket.set_if_libzmq(switch, 1).await;
-                }
-                // The mechanism's server binds: a libzmq one that dials can stall, even with its own kind.
-                first.meet(&second, ours_is_first == switch.is_empty(), ws()).await;
+        let prepare = async |socket: &AnySocket| {
+            for (option, value) in settings {
+                socket.set_if_libzmq(option, *value).await;
             }
-        }
+            if !switch.is_empty() {
+                socket.set_if_libzmq(switch, 1).await;
+            }
+        };
+        let pairings =
+            [("REQ", "ROUTER"), ("XPUB", "SUB"), ("CLIENT", "SERVER"), ("RADIO", "DISH")];
+        converse_in_every_way([&ours, &theirs], &pairings, ws, &prepare).await;
+        converse_in_every_way([&theirs, &ours], &pairings, ws, &prepare).await;
     }
 }
 

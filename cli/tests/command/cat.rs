@@ -188,7 +188,7 @@ fn bad_lines_and_unfit_options_are_explained() {
             ("pub -f json", "[]\n", "at least one frame"),
             ("pub -f json", "[1]\n", "a frame must be a string"),
             ("pull --send a", "", "a PULL socket cannot send"),
-            ("push --subscribe a", "", "only SUB and XSUB subscribe"),
+            ("push --subscribe a", "", "only SUB, XSUB and DISH subscribe"),
             ("sub --nodrop", "", "nodrop is for PUB and XPUB"),
         ] {
             zestmq!("cat {options} -b {place}").fed(input).await.fails().await.said(message);

@@ -76,7 +76,7 @@ fn what_makes_no_sense_is_refused() {
             ("record pub", 1, "receives nothing to record"),
             ("record rep", 1, "give --send or --echo"),
             ("record req", 1, "give --send"),
-            ("record pull -s a", 1, "only SUB and XSUB subscribe"),
+            ("record pull -s a", 1, "only SUB, XSUB and DISH subscribe"),
             ("record sub --send a", 1, "cannot send"),
             ("record sub --send-hwm 1", 1, "--send-hwm has no effect"),
             ("record sub --format hex", 2, "unexpected argument '--format'"),

@@ -113,10 +113,10 @@ fn pem_files_secure_cat_and_copy() {
 #[test]
 fn other_sites_pages_are_refused_until_allowed() {
     run(async || {
-        for (flags, status) in [("", "403"), ("--allow-origin https://a.org,https://b.org", "101")]
+        for (flags, status) in [("", "403"), (" --allow-origin https://a.org,https://b.org", "101")]
         {
             let place = Place::over_tcp("ws");
-            let mut cat = zestmq!("cat pub -v -b {place} {flags}");
+            let mut cat = zestmq!("cat pub -v -b {place}{flags}");
             cat.says("listening").await;
             let mut page = Wire::connect(place.beneath()).await;
             page.write(b"GET /feed HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nOrigin: https://b.org\r\n\

@@ -146,6 +146,6 @@ int zmq_ppoll(zmq_pollitem_t *items, int count, long timeout, const sigset_t *ma
 int zmq_socket_monitor_versioned(void *socket, const char *endpoint, uint64_t events, int version,
                                  int type);
 
-/* Reports two values for each peer: the messages that wait to be sent, and to be received. As in
- * libzmq, messages leave the first count in steps of half the high-water mark. */
+/* Reports two values for each peer: the messages that wait to be sent, and to be received. Above half
+ * of ZMQ_SNDHWM the first reads as the whole of it, much as in libzmq, which counts in halves. */
 int zmq_socket_monitor_pipes_stats(void *socket);

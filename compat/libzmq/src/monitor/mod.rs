@@ -113,9 +113,10 @@ impl Monitor {
                     peer.stats(),
                     outlet.ends.of(Some(peer.id()), peer.endpoint(), peer.address()),
                 );
-                // A libzmq sender hears of what has left only in these steps.
-                let unheard = stats.sent().messages().checked_rem(hwm.div_ceil(2)).unwrap_or(0);
-                let values = [stats.queued().messages() + unheard, stats.unread().messages()];
+                // A libzmq sender hears of room only in halves, and programs compare this with the mark.
+                let queued = stats.queued().messages();
+                let queued = if queued > hwm / 2 { queued.max(hwm) } else { queued };
+                let values = [queued, stats.unread().messages()];
                 outlet.post(ZMQ_EVENT_PIPES_STATS, &values, "", &ends);
             }
             ensure(!peers.is_empty(), libc::EAGAIN)

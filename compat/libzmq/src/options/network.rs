@@ -25,16 +25,18 @@ pub struct Network {
     origins: Option<Vec<String>>,
 }
 
-fn text(value: &[u8]) -> Result<String> {
-    str::from_utf8(value).map(str::to_owned).map_err(|_| libc::EINVAL)
+/// Programs often count the terminator.
+pub(super) fn text(value: &[u8]) -> Result<String> {
+    str::from_utf8(value)
+        .map(|text| text.trim_end_matches('\0').to_owned())
+        .map_err(|_| libc::EINVAL)
 }
 
 impl Network {
     /// `None` for an option that is not one of these.
     pub fn set(&mut self, option: c_int, value: Option<&[u8]>) -> Option<Result<()>> {
         let whole = value.unwrap_or_default();
-        // Programs often count the terminator.
-        let bytes = whole.strip_suffix(b"\0").unwrap_or(whole).to_vec();
+        let bytes = whole.to_vec();
         match option {
             ZMQ_SOCKS_PROXY if value == Some(&[]) => return Some(Err(libc::EINVAL)),
             ZMQ_SOCKS_USERNAME | ZMQ_SOCKS_PASSWORD if bytes.len() > 255 => {

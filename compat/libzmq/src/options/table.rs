@@ -53,7 +53,6 @@ pub fn integer(option: c_int) -> Option<Integer> {
         ZMQ_TOS | ZMQ_TCP_MAXRT => common(0, COUNT),
 
         ZMQ_PRIORITY | ZMQ_BUSY_POLL | ZMQ_RECONNECT_STOP => common(0, COUNT),
-        ZMQ_ROUTER_NOTIFY => common(0, 0..=ZMQ_NOTIFY_CONNECT | ZMQ_NOTIFY_DISCONNECT),
         ZMQ_MULTICAST_HOPS => common(1, POSITIVE),
         ZMQ_MULTICAST_LOOP => common(1, TRUTH),
 
@@ -67,6 +66,10 @@ pub fn integer(option: c_int) -> Option<Integer> {
         ZMQ_LOOPBACK_FASTPATH => common(0, TRUTH),
 
         ZMQ_ROUTER_MANDATORY | ZMQ_ROUTER_HANDOVER => only(ROUTERS),
+        ZMQ_ROUTER_NOTIFY => {
+            let range = 0..=ZMQ_NOTIFY_CONNECT | ZMQ_NOTIFY_DISCONNECT;
+            Some(Integer { default: 0, range, types: Some(&[ZMQ_ROUTER]), is_readable: true })
+        }
         ZMQ_ROUTER_RAW => only(&[ZMQ_ROUTER]),
         ZMQ_PROBE_ROUTER => only(&[ZMQ_ROUTER, ZMQ_REP, ZMQ_DEALER, ZMQ_REQ]),
         ZMQ_REQ_RELAXED | ZMQ_REQ_CORRELATE => only(&[ZMQ_REQ]),

@@ -14,7 +14,7 @@ use rustls::{
 };
 use zestmq::Options;
 
-use super::network::Network;
+use super::network::{Network, text};
 
 type Failure = Box<dyn std::error::Error>;
 
@@ -23,8 +23,14 @@ fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 
+/// Without a byte order mark, or the terminator that programs often count.
+fn bare(pem: &[u8]) -> &[u8] {
+    let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem);
+    pem.strip_suffix(b"\0").unwrap_or(pem)
+}
+
 fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Failure> {
-    Ok(CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>()?)
+    Ok(CertificateDer::pem_slice_iter(bare(pem)).collect::<Result<_, _>>()?)
 }
 
 impl Network {
@@ -52,7 +58,7 @@ impl Network {
                 WebPkiClientVerifier::builder_with_provider(roots, provider).build()?,
             ),
         };
-        let key = PrivateKeyDer::from_pem_slice(&self.key_pem)?;
+        let key = PrivateKeyDer::from_pem_slice(bare(&self.key_pem))?;
         Ok(options.tls_server(Arc::new(
             builder.with_single_cert(certificates(&self.certificate_pem)?, key)?,
         )))
@@ -79,12 +85,13 @@ impl Network {
         let config = match self.key_pem.is_empty() {
             true => builder.with_no_client_auth(),
             false => {
-                let key = PrivateKeyDer::from_pem_slice(&self.key_pem)?;
+                let key = PrivateKeyDer::from_pem_slice(bare(&self.key_pem))?;
                 builder.with_client_auth_cert(certificates(&self.certificate_pem)?, key)?
             }
         };
-        let name = Some(str::from_utf8(&self.hostname)?).filter(|name| !name.is_empty());
-        let name = name.map(|name| ServerName::try_from(name.to_owned())).transpose()?;
+        let name =
+            Some(text(&self.hostname).map_err(|_| "no text")?).filter(|name| !name.is_empty());
+        let name = name.map(ServerName::try_from).transpose()?;
         Ok(options.tls_client(Arc::new(config)).tls_server_name(name))
     }
 }

@@ -119,7 +119,7 @@ impl Options {
     pub fn quirks(&self, is_inproc: bool, is_bind: bool) -> Quirks {
         let is = |types: &[c_int]| types.contains(&self.socket_type);
         let stops = |bit| self[ZMQ_RECONNECT_STOP] & bit != 0;
-        let notifies = |bit| is(&[ZMQ_ROUTER]) && self[ZMQ_ROUTER_NOTIFY] & bit != 0;
+        let notifies = |bit| self[ZMQ_ROUTER_NOTIFY] & bit != 0;
         let farewell = match is_bind {
             true => self.farewell.clone().filter(|_| is(&[ZMQ_ROUTER, ZMQ_SERVER, ZMQ_PEER])),
             false => self.hiccup.clone().filter(|_| is(&[ZMQ_DEALER, ZMQ_CLIENT, ZMQ_PEER])),

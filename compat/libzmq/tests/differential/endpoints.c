@@ -191,12 +191,3 @@ SCENARIO(with_several_io_threads) {
     void *pull = open_socket(ZMQ_PULL);
     SHOW(crosses(pull, bind_tcp(pull)));
 }
-
-SCENARIO(a_socks_proxy_is_never_bypassed) {
-    const char *endpoint, *proxy;
-    int listener = wire_listen(&endpoint);
-    void *push = open_socket(ZMQ_PUSH);
-    wire_listen(&proxy), set_text(push, ZMQ_SOCKS_PROXY, proxy + strlen("tcp://"));
-    note("connecting", outcome(zmq_connect(push, endpoint)));
-    SEE(wire_silent(listener));
-}

@@ -16,9 +16,6 @@
 /* Something that is due may take this long; something that is not is given this long to show. */
 enum { PATIENCE_MS = 15000, SILENCE_MS = 120 };
 
-/* Drafts that libzmq answers to even when built without drafts. */
-enum { ZAP_ENFORCE_DOMAIN = 93, XPUB_MANUAL_LAST_VALUE = 98, TOPICS_COUNT = 116 };
-
 /* Each scenario runs in its own process and empty directory, with a fresh context. */
 #define SCENARIO(name) \
     static void name(void); \

@@ -6,7 +6,7 @@
 #include <netinet/tcp.h>
 
 /* Later numbers are drafts, and GSSAPI depends on how libzmq was built. */
-enum { LAST_OPTION = XPUB_MANUAL_LAST_VALUE };
+enum { LAST_OPTION = ZMQ_XPUB_MANUAL_LAST_VALUE };
 
 static bool is_gssapi(int option) {
     return (option >= ZMQ_GSSAPI_SERVER && option <= ZMQ_GSSAPI_PLAINTEXT) ||
@@ -50,7 +50,7 @@ SCENARIO(option_defaults) {
 }
 
 SCENARIO(option_defaults_by_type) {
-    for (int type = ZMQ_PAIR; type <= ZMQ_STREAM; type++) {
+    for (int type = ZMQ_PAIR; type <= ZMQ_CHANNEL; type++) {
         void *socket = zmq_socket(context, type);
         note(text("type %d", type), text("type %d, linger %d, events %d", get(socket, ZMQ_TYPE),
                                          get(socket, ZMQ_LINGER), events(socket)));
@@ -85,7 +85,7 @@ SCENARIO(options_of_one_type) {
         ZMQ_SUBSCRIBE, ZMQ_UNSUBSCRIBE, ZMQ_ROUTER_MANDATORY, ZMQ_ROUTER_RAW, ZMQ_ROUTER_HANDOVER,
         ZMQ_PROBE_ROUTER, ZMQ_REQ_CORRELATE, ZMQ_REQ_RELAXED, ZMQ_CONNECT_ROUTING_ID,
         ZMQ_STREAM_NOTIFY, ZMQ_XPUB_VERBOSE, ZMQ_XPUB_VERBOSER, ZMQ_XPUB_NODROP, ZMQ_XPUB_MANUAL,
-        XPUB_MANUAL_LAST_VALUE, ZMQ_XPUB_WELCOME_MSG, ZMQ_INVERT_MATCHING, ZMQ_CONFLATE};
+        ZMQ_XPUB_MANUAL_LAST_VALUE, ZMQ_XPUB_WELCOME_MSG, ZMQ_INVERT_MATCHING, ZMQ_CONFLATE};
     for (size_t i = 0; i < COUNT(options); i++)
         for (int type = ZMQ_PAIR; type <= ZMQ_STREAM; type++) {
             const char *all = text("[%s]", effect(type, options[i], "", 0));

@@ -15,11 +15,6 @@ SCENARIO(each_type_without_peers) {
     }
 }
 
-SCENARIO(draft_types) {
-    void *server = zmq_socket(context, 12);
-    note("SERVER", outcome(server ? zmq_close(server) : -1));
-}
-
 SCENARIO(round_robin_skips_full_queues) {
     for (int type = ZMQ_DEALER; type <= ZMQ_PUSH; type += ZMQ_PUSH - ZMQ_DEALER) {
         void *sender = open_socket(type), *receivers[3];

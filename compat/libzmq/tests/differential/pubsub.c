@@ -149,7 +149,7 @@ SCENARIO(xpub_manual) {
 
 SCENARIO(xpub_manual_last_value) {
     void *xpub = open_socket(ZMQ_XPUB), *subs[2];
-    set(xpub, XPUB_MANUAL_LAST_VALUE, 1);
+    set(xpub, ZMQ_XPUB_MANUAL_LAST_VALUE, 1);
     for (int i = 0; i < 2; i++) {
         subs[i] = subscriber(xpub, "a");
         take(xpub), set_text(xpub, ZMQ_SUBSCRIBE, "a"), put(xpub, text("a for %d", i));
@@ -161,8 +161,8 @@ SCENARIO(xpub_manual_last_value) {
 SCENARIO(topics_are_counted) {
     void *xpub = open_socket(ZMQ_XPUB), *sub = subscriber(xpub, "a");
     set_text(sub, ZMQ_SUBSCRIBE, "a"), set_text(sub, ZMQ_SUBSCRIBE, "b"), events(xpub);
-    note("by the publisher", outcome(get(xpub, TOPICS_COUNT)));
-    note("by the subscriber", outcome(get(sub, TOPICS_COUNT)));
+    note("by the publisher", outcome(get(xpub, ZMQ_TOPICS_COUNT)));
+    note("by the subscriber", outcome(get(sub, ZMQ_TOPICS_COUNT)));
 }
 
 SCENARIO(a_topic_of_255_bytes_to_an_older_peer) {

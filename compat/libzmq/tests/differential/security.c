@@ -115,12 +115,12 @@ SCENARIO(zap_without_a_domain) {
 SCENARIO(zap_with_the_domain_enforced) {
     for (int mechanism = ZMQ_NULL; mechanism <= ZMQ_CURVE; mechanism++) {
         void *server = open_server(mechanism), *monitor = watch(server, HANDSHAKES);
-        set(server, ZAP_ENFORCE_DOMAIN, 1), zmq_connect(open_client(mechanism), bind_tcp(server));
+        set(server, ZMQ_ZAP_ENFORCE_DOMAIN, 1), zmq_connect(open_client(mechanism), bind_tcp(server));
         note(text("%s without a handler", MECHANISMS[mechanism]), next_event(monitor));
     }
     void *handler = open_handler(ZMQ_REP), *server = open_socket(ZMQ_DEALER);
     set(server, ZMQ_CURVE_SERVER, 1), set_key(server, ZMQ_CURVE_SECRETKEY, SERVER_SECRET);
-    set(server, ZAP_ENFORCE_DOMAIN, 1), link_tcp(server, open_client(ZMQ_CURVE));
+    set(server, ZMQ_ZAP_ENFORCE_DOMAIN, 1), link_tcp(server, open_client(ZMQ_CURVE));
     note("CURVE without a domain", take_none(handler));
 }
 
