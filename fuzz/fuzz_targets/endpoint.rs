@@ -6,7 +6,8 @@ use zestmq_transport::Endpoint;
 
 fuzz_target!(|input: &[u8]| {
     let Some((&scheme, address)) = input.split_first() else { return };
-    let scheme = ["", "tcp://", "ipc://", "inproc://"][usize::from(scheme % 4)];
+    let schemes = ["", "tcp://", "ipc://", "inproc://", "ws://", "wss://", "tls://", "udp://"];
+    let scheme = schemes[usize::from(scheme) % schemes.len()];
     match format!("{scheme}{}", String::from_utf8_lossy(address)).parse::<Endpoint>() {
         Ok(endpoint) => {
             assert_eq!(endpoint.to_string().parse().ok(), Some(endpoint));

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 const LAYERS: &str = "tuning process context runtime quirks stats load security peer message error options \
-    event queue shared_pool pipes routing pattern kind engine link socket proxy blocking raw rpc export";
+    event queue shared_pool pipes routing pattern kind aliases engine link socket proxy blocking raw rpc export";
 
 fn source_folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")

@@ -90,7 +90,7 @@ async fn counters_peers_and_events_serialize() {
             "conflated": none, "expired": none,
         },
         "received": {"messages": 1, "bytes": 1}, "unread": none,
-        "discarded": {"unwanted": none, "closed": none, "conflated": none},
+        "discarded": {"unwanted": none, "closed": none, "conflated": none, "malformed": none},
         "missed": {"hwm": missed, "conflated": missed, "expired": missed},
     });
     let (peer, endpoint) = (publisher.peers().remove(0), place.endpoint());

@@ -189,7 +189,7 @@ fn bad_lines_and_unfit_options_are_explained() {
             ("pub -f json", "[1]\n", "a frame must be a string"),
             ("pull --send a", "", "a PULL socket cannot send"),
             ("push --subscribe a", "", "only SUB, XSUB and DISH subscribe"),
-            ("sub --nodrop", "", "nodrop is for PUB and XPUB"),
+            ("sub --nodrop", "", "nodrop is for PUB, XPUB and RADIO"),
         ] {
             zestmq!("cat {options} -b {place}").fed(input).await.fails().await.said(message);
         }

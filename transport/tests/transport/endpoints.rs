@@ -40,7 +40,7 @@ fn a_bad_endpoint_is_named_with_its_fault() {
         ("", Malformed, "must start with"),
         ("localhost:5555", Malformed, "must start with"),
         ("://x", Malformed, "must start with"),
-        ("udp://localhost:1", UnknownScheme, "scheme"),
+        ("pgm://localhost:1", UnknownScheme, "scheme"),
         ("TCP://localhost:1", UnknownScheme, "scheme"),
         ("tcp://", Malformed, "address is missing"),
         ("ipc://@", Malformed, "address is missing"),

@@ -47,8 +47,11 @@ SCENARIO(polling_sockets_and_descriptors) {
         for (size_t i = 0; i < COUNT(items); i++) all = text("%s %d", all, items[i].revents);
         note(text("step %d", step), all);
     }
-    SEE(zmq_poll(items, -1, 0));
-    SEE(zmq_poll(NULL, 1, 0));
+    // A libzmq with its drafts crashes on these.
+    if (zmq_has("zestmq")) {
+        MUST(zmq_poll(items, -1, 0) < 0 && errno == EINVAL);
+        MUST(zmq_poll(NULL, 1, 0) < 0 && errno == EFAULT);
+    }
 }
 
 SCENARIO(the_descriptor_signals_both_directions) {
