@@ -15,6 +15,10 @@ const MOST_FAULTS: usize = 20;
 const WRONG_KEY_HINT: &str = "; the server key may be wrong: check that --curve-server-file \
     (curve_server_file in a route) is this server's certificate";
 
+/// `openssl req -x509` makes such certificates by default.
+const AUTHORITY_HINT: &str = "; the peer's certificate is an authority's: make it with \
+    -addext basicConstraints=CA:FALSE";
+
 /// Binds and connects. From then on it prints every connection event if `is_verbose`, and
 /// otherwise only the faults that will not pass by themselves.
 pub async fn attach(
@@ -47,7 +51,11 @@ pub async fn attach(
 async fn print_events(mut events: Events, is_verbose: bool, is_curve_client: bool) {
     let mut faults_shown = HashSet::new();
     while let Some(event) = events.recv().await {
-        let hint = if is_curve_client && is_hang_up(&event) { WRONG_KEY_HINT } else { "" };
+        let hint = match event.cause() {
+            Some(Cause::Tls(it)) if it.to_string().contains("CaUsedAsEndEntity") => AUTHORITY_HINT,
+            _ if is_curve_client && is_hang_up(&event) => WRONG_KEY_HINT,
+            _ => "",
+        };
         // A peer's reason for refusing us must not pass for further lines of ours.
         let line = || event.to_string().replace('\n', "\\n") + hint;
         if is_verbose {

@@ -124,6 +124,9 @@ impl AnySocket {
         match self {
             Self::Pub(socket) => return Ok(Some(socket.send(message).await?)),
             Self::XPub(socket) => return Ok(Some(socket.send(message).await?)),
+            Self::Radio(_) | Self::Dgram(_) if message.len() < 2 => {
+                bail!("a {} sends two frames: a group or an address, and a body", self.name())
+            }
             Self::Radio(socket) => return Ok(Some(socket.send(message).await?)),
             Self::Server(socket) => socket.send(addressed(socket, message).await?).await?,
             Self::Peer(socket) => socket.send(addressed(socket, message).await?).await?,
@@ -135,6 +138,18 @@ impl AnySocket {
             }
         }
         Ok(None)
+    }
+
+    /// Sends back what it received, if this type would otherwise wait or fail because of that one peer.
+    /// Returns whether that worked, or else the message.
+    pub fn echo_at_once(&self, mut message: Message) -> Result<bool, Message> {
+        if matches!(self, Self::Server(_) | Self::Peer(_)) {
+            message.pop_front();
+        } else if matches!(self, Self::Stream(_)) && message[1].is_empty() {
+            // That announces a connection or its end, and to send it would hang up.
+            return Ok(true);
+        }
+        dispatch!(self, Server | Peer | Stream | Dgram, socket => Ok(socket.try_send(message).is_ok()), _ => Err(message))
     }
 
     pub async fn recv(&self) -> Result<Message, RecvError> {

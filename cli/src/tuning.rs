@@ -54,6 +54,9 @@ impl Tuning {
         let defaults = Options::default();
         let heartbeat =
             self.heartbeat_ms.filter(|&ms| ms > 0).map(|ms| Duration::from_millis(ms.into()));
+        let mut endpoints = binds.iter().chain(connects).peekable();
+        let is_all_udp = endpoints.peek().is_some() && endpoints.all(Endpoint::is_udp);
+        ensure!(heartbeat.is_none() || !is_all_udp, "udp:// has no heartbeats");
         let options = self.allow_origins(Options::default(), binds)?;
         Ok((self.tls.apply(options, binds, connects)?)
             .send_hwm(self.send_hwm.unwrap_or(defaults.get_send_hwm()))
@@ -74,7 +77,8 @@ impl Tuning {
             "allow_origin is for a ws:// or wss:// bind"
         );
         for origin in self.allow_origin.iter().map(|it| it.trim().trim_end_matches('/')) {
-            let is_site = origin.split_once("://").is_some_and(|(_, site)| !site.contains('/'));
+            let site = origin.trim_end_matches(":*").split_once("://");
+            let is_site = site.is_some_and(|(_, site)| !site.contains(['/', '*']));
             ensure!(
                 is_site || matches!(origin, "*" | "null"),
                 "an origin is like https://example.org, not {origin}"

@@ -26,7 +26,7 @@ macro_rules! options {
         /// A limit of 0 means no limit. Queue sizes, `linger`, `linger_until_read`, `max_peers`, `max_backlog`,
         /// `max_shared_memory` and the subscription limits can [change](crate::Socket::update_options) at any
         /// time; each `bind` and `connect` keeps the other settings as they were when it was called. Security,
-        /// heartbeats and limits on received messages guard connections: inproc peers are trusted, and UDP has none.
+        /// heartbeats and limits on received messages guard connections: inproc peers are trusted, and UDP has only the size limit.
         ///
         /// ```
         /// # use std::time::Duration;

@@ -14,6 +14,7 @@ both_flavours!(
     our_radio_reaches_libzmqs_dish,
     dgrams_converse_with_libzmq,
     malformed_datagrams_are_counted,
+    the_size_limit_applies_to_what_arrives,
     what_libzmq_would_cut_or_abort_on_is_refused,
     a_datagram_that_the_system_refuses_is_counted,
     each_type_has_its_role,
@@ -97,6 +98,17 @@ async fn malformed_datagrams_are_counted() {
         (stats.received().messages(), stats.discarded_for(DiscardReason::Malformed).messages()),
         (4, 3)
     );
+}
+
+async fn the_size_limit_applies_to_what_arrives() {
+    let dgram = Dgram::with_options(Options::default().max_message_size(4));
+    let port = dgram.bind("udp://127.0.0.1:0").await.unwrap().port().unwrap();
+    let plain = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+    for datagram in ["12345", "1234"] {
+        plain.send_to(datagram.as_bytes(), ("127.0.0.1", port)).await.unwrap();
+    }
+    assert_eq!(&dgram.recv().await.unwrap()[1], b"1234");
+    assert_eq!(dgram.stats().discarded_for(DiscardReason::Malformed).messages(), 1);
 }
 
 async fn what_libzmq_would_cut_or_abort_on_is_refused() {

@@ -1,7 +1,10 @@
 //! A browser, played byte by byte.
 
+use std::time::Duration;
+
+use zestmq::kind::Kind;
 use zestmq::security::{AllowAny, Security};
-use zestmq::{Cause, Events, Limit, Options, ProtocolError, Router};
+use zestmq::{Cause, Events, Limit, Options, ProtocolError, Pub, Push, Radio, Router, Socket};
 use zestmq_tests::events::{disconnected, handshake_failed};
 use zestmq_tests::wire::Wire;
 use zestmq_tests::{Place, both_flavours, frames, payload, recv};
@@ -13,6 +16,8 @@ both_flavours!(
     a_wrong_request_is_answered_and_explained,
     faults_end_the_connection_after_what_came_before,
     a_close_is_echoed_and_sent,
+    a_sender_holds_no_fragments_that_it_has_no_use_for,
+    a_radio_exchanges_pings_with_a_page,
 );
 
 const FINAL: u8 = 0x80;
@@ -37,6 +42,26 @@ fn request(path: &str, protocol: &str, more: &str) -> String {
     )
 }
 
+/// Returns the head of the response.
+async fn ask(endpoint: &str, request: &str) -> (Wire, String) {
+    let (mut wire, mut head) = (Wire::connect(endpoint).await, Vec::new());
+    wire.write(request.as_bytes()).await;
+    while !head.ends_with(b"\r\n\r\n") {
+        head.extend(wire.read(1).await);
+    }
+    (wire, String::from_utf8(head).unwrap())
+}
+
+/// A page that has exchanged routing ids with the socket.
+async fn visit(socket: &Socket<impl Kind>) -> Wire {
+    let port = socket.bind("ws://127.0.0.1:0/feed?a=1").await.unwrap().port().unwrap();
+    let (mut page, _) =
+        ask(&format!("tcp://127.0.0.1:{port}"), &request("/feed?a=1", "ZWS2.0", "")).await;
+    page.write(&frame(FINAL | BINARY, b"\0")).await;
+    assert_eq!(page.read(3).await, [FINAL | BINARY, 1, 0]);
+    page
+}
+
 struct Site {
     router: Router,
     events: Events,
@@ -51,14 +76,8 @@ impl Site {
         Self { router, events, place }
     }
 
-    /// Returns the head of the response.
     async fn ask(&self, request: &str) -> (Wire, String) {
-        let (mut wire, mut head) = (Wire::connect(self.place.beneath()).await, Vec::new());
-        wire.write(request.as_bytes()).await;
-        while !head.ends_with(b"\r\n\r\n") {
-            head.extend(wire.read(1).await);
-        }
-        (wire, String::from_utf8(head).unwrap())
+        ask(&self.place.beneath().to_string(), request).await
     }
 
     /// A page whose routing id is `page`, and which sends `early` right behind that.
@@ -96,8 +115,8 @@ async fn fragments_are_joined_and_never_sent() {
 }
 
 async fn only_listed_origins_get_in() {
-    let listed =
-        Options::default().allowed_origins(["https://Example.org/".into(), "http://lab:*".into()]);
+    let listed = Options::default()
+        .allowed_origins(["https://Example.org:443/".into(), "http://lab:*".into()]);
     for (options, allowed, refused) in [
         (
             Options::default(),
@@ -206,4 +225,28 @@ async fn a_close_is_echoed_and_sent() {
     site.router.recv().await.unwrap();
     site.router.close().await;
     assert_eq!(page.closed().await, CLOSE);
+}
+
+async fn a_sender_holds_no_fragments_that_it_has_no_use_for() {
+    let publisher = Pub::with_options(Options::default().max_subscription_bytes(100_000));
+    let push = Push::new();
+    for (mut events, mut page, limit) in [
+        (publisher.events(), visit(&publisher).await, Limit::SubscriptionBytes(100_000)),
+        (push.events(), visit(&push).await, Limit::FrameSize(65_536)),
+    ] {
+        let _refused = page.try_write(&frame(BINARY, &payload(200_000))).await;
+        let said = disconnected(&mut events).await.to_string();
+        assert!(said.contains(&limit.to_string()), "{said}");
+    }
+}
+
+async fn a_radio_exchanges_pings_with_a_page() {
+    let answering = Radio::new();
+    let mut page = visit(&answering).await;
+    page.write(&frame(FINAL | 9, b"a")).await;
+    assert_eq!(page.read(3).await, [FINAL | 10, 1, b'a']);
+
+    let options = Options::default().heartbeat_interval(Duration::from_millis(10));
+    let pinging = Radio::with_options(options.heartbeat_timeout(Duration::from_secs(600)));
+    assert_eq!(visit(&pinging).await.read(2).await, [FINAL | 9, 0]);
 }

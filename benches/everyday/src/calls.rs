@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use tokio::spawn;
 use zestmq::rpc::{Client, Server};
-use zestmq::{Message, Message, Rep, Req};
+use zestmq::{Message, Rep, Req};
 
 use crate::meter::{Meter, report_laps};
 use crate::workload::{Workload, flag};
@@ -49,21 +49,16 @@ pub async fn reply(work: &Workload) {
 pub async fn time_round_trips(work: &Workload) {
     let (client, req, is_rpc) = (Client::new(), Req::new(), flag("rpc"));
     if is_rpc { client.connect(&work.endpoint) } else { req.connect(&work.endpoint) }.unwrap();
-    time_laps(work, async |body| {
-        if is_rpc {
-            return client.call(body).await.unwrap();
-        }
-        req.send(body).await.unwrap();
-        req.recv().await.unwrap()
-    })
-    .await
-}
-
-pub async fn time_laps(work: &Workload, ask: impl AsyncFn(&[u8]) -> Message) {
     let (mut buffer, mut laps) = (vec![0; work.size], Vec::new());
     for number in 0..work.count {
         let (start, body) = (Instant::now(), work.write(number, &mut buffer));
-        assert_eq!(work.read(&ask(body).await), number);
+        let reply = if is_rpc {
+            client.call(body).await.unwrap()
+        } else {
+            req.send(body).await.unwrap();
+            req.recv().await.unwrap()
+        };
+        assert_eq!(work.read(&reply), number);
         laps.push(start.elapsed());
     }
     report_laps(laps);

@@ -1,9 +1,10 @@
 //! The roles under `draft`: CLIENT and SERVER, and RADIO and DISH.
 
+use std::time::Instant;
+
 use zestmq::{Client, Dish, Radio, Server};
 
-use crate::calls::time_laps;
-use crate::meter::Meter;
+use crate::meter::{Meter, report_laps};
 use crate::workload::Workload;
 
 const GROUP: &str = "prices";
@@ -21,11 +22,14 @@ pub async fn play(role: &str, work: &Workload) {
         "req" => {
             let client = Client::new();
             client.connect(&work.endpoint).unwrap();
-            time_laps(work, async |body| {
-                client.send(body).await.unwrap();
-                client.recv().await.unwrap()
-            })
-            .await;
+            let mut laps = Vec::new();
+            for number in 0..work.count {
+                let start = Instant::now();
+                client.send(work.write(number, &mut buffer)).await.unwrap();
+                assert_eq!(work.read(&client.recv().await.unwrap()), number);
+                laps.push(start.elapsed());
+            }
+            report_laps(laps);
         }
         "pub" => {
             let radio = Radio::new();

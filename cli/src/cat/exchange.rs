@@ -31,6 +31,7 @@ pub struct Exchange {
     pub is_lossless: bool,
     /// All is sent, so silence is the natural end.
     awaits_silence: Cell<bool>,
+    unechoed: Cell<u64>,
 }
 
 impl Exchange {
@@ -44,6 +45,7 @@ impl Exchange {
             unmatched_hint: "; see --wait-for-subscribers",
             is_lossless: false,
             awaits_silence: false.into(),
+            unechoed: 0.into(),
         }
     }
 
@@ -114,6 +116,14 @@ impl Exchange {
         self.owing(self.socket.send(message)).await.map(drop)
     }
 
+    pub async fn echo(&self, message: Message) -> Result<()> {
+        match self.socket.echo_at_once(message) {
+            Ok(is_sent) => self.unechoed.update(|count| count + u64::from(!is_sent)),
+            Err(message) => self.send(message).await?,
+        }
+        Ok(())
+    }
+
     /// Waits for `delivery`. To be stopped or timed out meanwhile is a failure.
     pub async fn owing<T>(&self, delivery: impl Future<Output = Result<T>>) -> Result<T> {
         self.is_owing.set(true);
@@ -180,6 +190,12 @@ impl Exchange {
         if let unmatched @ 1.. = stats.unmatched().messages() {
             let unmatched = counted(unmatched, "message");
             console::warn(format_args!("{unmatched} published to nobody{}", self.unmatched_hint));
+        }
+        if let unechoed @ 1.. = self.unechoed.get() {
+            let unechoed = counted(unechoed, "message");
+            console::warn(format_args!(
+                "{unechoed} not echoed: too large, or for a full or departed peer"
+            ));
         }
         // Unlike a subscriber's, these went to nobody else.
         if let (Type::Pull | Type::Gather, unread @ 1..) =

@@ -119,10 +119,7 @@ impl<S: Fn(&Message, &mut Vec<u8>)> Cat<S> {
             let message = self.exchange.socket.recv().await?;
             self.add_line(&message, output);
             self.show(output)?;
-            // That announces a connection or its end, and to send it would hang up.
-            if !(matches!(self.exchange.socket, AnySocket::Stream(_)) && message[1].is_empty()) {
-                self.exchange.send(message).await?;
-            }
+            self.exchange.echo(message).await?;
         }
         Ok(())
     }

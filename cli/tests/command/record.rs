@@ -87,7 +87,11 @@ fn what_makes_no_sense_is_refused() {
             ("replay pub --format hex", 1, "--format has no effect"),
             ("replay push --recv-hwm 1", 1, "--recv-hwm has no effect"),
             ("replay push --allow-drops", 1, "--allow-drops is for PUB and XPUB"),
-            ("replay push --wait-for-subscribers 1", 1, "only PUB, XPUB and RADIO have subscribers"),
+            (
+                "replay push --wait-for-subscribers 1",
+                1,
+                "only PUB, XPUB and RADIO have subscribers",
+            ),
             ("replay pub --subscribe a", 2, "unexpected argument '--subscribe'"),
             ("replay pub --speed 0", 2, "a factor above 0"),
             ("replay pub --speed nan", 2, "a factor above 0"),

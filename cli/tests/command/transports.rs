@@ -1,5 +1,6 @@
 //! The command over TLS, WebSocket and UDP, and `cat` on the draft sockets.
 
+use tokio::net::UdpSocket;
 use zestmq_tests::libzmq::Libzmq;
 use zestmq_tests::tls::Authority;
 use zestmq_tests::wire::Wire;
@@ -50,6 +51,29 @@ fn a_server_names_its_clients() {
 }
 
 #[test]
+fn an_echo_outlasts_what_it_cannot_send() {
+    run(async || {
+        let mut cat = zestmq!("cat dgram -b udp://127.0.0.1:0 --echo -n 2");
+        let said = cat.says("listening").await;
+        let address = &said[said.find("127.").unwrap()..said.find(": listening").unwrap()];
+        let (peer, mut echo) = (UdpSocket::bind("127.0.0.1:0").await.unwrap(), [0; 2]);
+        for datagram in [&[b'a'; 9000][..], b"b"] {
+            peer.send_to(datagram, address).await.unwrap();
+        }
+        assert_eq!((peer.recv(&mut echo).await.unwrap(), echo[0]), (1, b'b'));
+        cat.succeeds().await.said("1 message not echoed");
+
+        let (place, client) = (Place::tcp(), zestmq::Client::new());
+        let cat = zestmq!("cat server -b {place} --echo -n 1");
+        client.connect(&place).unwrap();
+        client.send("a").await.unwrap();
+        assert_eq!(&client.recv().await.unwrap()[0], b"a");
+        client.close().await;
+        cat.succeeds().await;
+    });
+}
+
+#[test]
 fn a_dish_hears_a_radio_over_udp() {
     run(async || {
         let mut dish = zestmq!("cat dish -b udp://127.0.0.1:0 --join tv -n 1");
@@ -58,6 +82,8 @@ fn a_dish_hears_a_radio_over_udp() {
         zestmq!("cat radio -c {endpoint}").fed("other\tno\ntv\tyes\n").await.succeeds().await;
         assert_eq!(dish.succeeds().await.stdout, "tv\tyes\n");
         zestmq!("cat radio -c {endpoint}").fed("tv\ta\tb").await.fails().await.said("multipart");
+        zestmq!("cat radio -c {endpoint} --send tv").fails().await.said("two frames");
+        zestmq!("cat radio -c {endpoint} --heartbeat-ms 5").fails().await.said("no heartbeats");
         zestmq!("cat dish -b udp://127.0.0.1:0").fails().await.said("--join");
     });
 }
@@ -104,6 +130,10 @@ fn pem_files_secure_cat_and_copy() {
             (format!("-b tcp://127.0.0.1:0 --tls-cert-file {both}"), "no endpoint is tls://"),
             ("-b tcp://127.0.0.1:0 --allow-origin *".into(), "for a ws://"),
             ("-b ws://127.0.0.1:0 --allow-origin example.org".into(), "like https://example.org"),
+            (
+                "-b ws://127.0.0.1:0 --allow-origin https://*.a.org".into(),
+                "like https://example.org",
+            ),
         ] {
             zestmq!("cat pull {flags}").fails().await.said(cause);
         }

@@ -92,6 +92,12 @@ impl Poller {
         })
     }
 
+    /// poll(2) reports a hang-up even to one who asks for nothing, unless the descriptor is negative.
+    fn flip_unwatched(&mut self) {
+        let unwatched = self.items.iter_mut().filter(|it| it.socket.is_null() && it.events == 0);
+        unwatched.for_each(|item| item.fd = !item.fd);
+    }
+
     unsafe fn wait(&mut self, events: &mut [zmq_poller_event_t], timeout: c_long) -> Result<c_int> {
         events.fill(NO_EVENT);
         ensure(timeout >= 0 || self.items.iter().any(|item| item.events != 0), libc::EFAULT)?;
@@ -104,7 +110,10 @@ impl Poller {
                 }
             }
         }
-        let ready = poll(&mut CProgram, &mut self.items, timeout, &mut self.wait, find)?;
+        self.flip_unwatched();
+        let ready = poll(&mut CProgram, &mut self.items, timeout, &mut self.wait, find);
+        self.flip_unwatched();
+        let ready = ready?;
         ensure(ready > 0, libc::EAGAIN)?;
         let items = self.items.iter().zip(&self.user_data).filter(|(item, _)| item.revents != 0);
         for (event, (item, &user_data)) in events.iter_mut().zip(items) {

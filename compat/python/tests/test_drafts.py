@@ -3,6 +3,7 @@ import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import zestmq
@@ -29,7 +30,7 @@ def test_threads_share_a_client_and_a_server(context, link, endpoint):
 
     with ThreadPoolExecutor(6) as pool:
         serving = [pool.submit(serve) for _ in range(3)]
-        answers = sum(pool.map(ask, [0, 500, 1000]), [])
+        answers = [it for some in pool.map(ask, [0, 500, 1000]) for it in some]
     assert sorted(answers) == list(range(1500))
     assert [it.result() for it in serving] == [None] * 3
 
@@ -95,27 +96,51 @@ def test_hello_and_hiccup_messages(context):
     assert dealer.recv() == b"hiccup"
 
 
-@pytest.mark.parametrize("scheme", ["wss", "tls"])
-@pytest.mark.parametrize("name", ["feed.test", "other.test"])
-def test_tls_checks_the_name(context, tmp_path, scheme, name):
-    request = "openssl req -x509 -newkey rsa:2048 -noenc -subj /CN=feed.test -keyout key -out cert"
-    subprocess.run(request.split(), cwd=tmp_path, check=True, capture_output=True)
-    key, certificate = ((tmp_path / it).read_bytes() for it in ("key", "cert"))
+def certify(folder, name, words=""):
+    request = f"req -x509 -newkey ed25519 -noenc -subj /CN={name} -keyout {name}.key -out {name}"
+    command = f"openssl {request} {words}".split()
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return (folder / f"{name}.key").read_bytes(), (folder / name).read_bytes()
+
+
+def is_trusted(context, scheme, identity, **client_options):
     pull, push = context.socket(zmq.PULL), context.socket(zmq.PUSH)
-    pull.wss_key_pem, pull.wss_cert_pem = key, certificate
-    push.wss_trust_pem, push.wss_hostname = certificate, name.encode()
+    pull.wss_key_pem, pull.wss_cert_pem = identity
+    for name, value in client_options.items():
+        setattr(push, f"wss_{name}", value)
     monitor = push.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED)
     pull.bind(f"{scheme}://127.0.0.1:*")
     push.connect(pull.last_endpoint.decode())
-    succeeded = int.from_bytes(monitor.recv()[:2], "little") == zmq.EVENT_HANDSHAKE_SUCCEEDED
-    assert succeeded == (name == "feed.test")
-    if succeeded:
-        push.send(b"a")
-        assert pull.recv() == b"a"
+    with pull, push, monitor:
+        return int.from_bytes(monitor.recv()[:2], "little") == zmq.EVENT_HANDSHAKE_SUCCEEDED
+
+
+@pytest.mark.parametrize("scheme", ["wss", "tls"])
+def test_tls_checks_the_name(context, tmp_path, scheme):
+    identity = certify(tmp_path, "feed.test")
+    trusts = partial(is_trusted, context, scheme, identity, trust_pem=identity[1])
+    assert trusts(hostname=b"feed.test")
+    assert not trusts(hostname=b"other.test")
+    assert trusts() == (scheme == "wss")
+    assert not trusts(trust_system=1)
+
+
+@pytest.mark.parametrize("constrained", [None, "root", "issuer"])
+def test_a_subject_cannot_escape_name_constraints(context, tmp_path, constrained):
+    limit = {constrained: "-addext nameConstraints=critical,permitted;DNS:partner.test"}
+    _, root = certify(tmp_path, "root", limit.get("root", ""))
+    _, issuer = certify(tmp_path, "issuer", "-CA root -CAkey root.key " + limit.get("issuer", ""))
+    signed = "-CA issuer -CAkey issuer.key -addext basicConstraints=CA:FALSE"
+    key, leaf = certify(tmp_path, "bank.test", signed)
+    trusted = is_trusted(
+        context, "wss", (key, leaf + issuer), trust_pem=root, hostname=b"bank.test"
+    )
+    assert trusted == (constrained is None)
 
 
 @pytest.mark.parametrize(
-    "allowed, status", [(None, 101), (b"https://a.test", 403), (b"https://a.test, https://b.test", 101)]
+    "allowed, status",
+    [(None, 101), (b"https://a.test", 403), (b"https://a.test, https://b.test", 101)],
 )
 def test_origins_can_be_listed(context, allowed, status):
     publisher = context.socket(zmq.PUB)

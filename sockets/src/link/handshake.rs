@@ -92,7 +92,7 @@ async fn exchange(
     };
     let offer = Offer::make(core, origin, stream, &mut config.metadata);
     let (mut input, mut output) = (Vec::new(), Vec::new());
-    let (limits, mut sorter) = (config.limits, Sorter::new(core.kind));
+    let mut sorter = Sorter::new(core.kind);
     let (mut websocket, mut handshake) = match origin.endpoint.websocket_path() {
         Some(_) => {
             let (websocket, handshake) =
@@ -156,7 +156,7 @@ async fn exchange(
                 let (encoder, decoder) = match (offer, &mut websocket) {
                     (Some(offer), _) => offer.wrap(&stream.writer, encoder, decoder),
                     (_, Some(websocket)) => {
-                        (websocket.encoder(encoder, limits), Box::new(decoder) as _)
+                        (websocket.encoder(encoder, core.kind, origin), Box::new(decoder) as _)
                     }
                     _ => (Box::new(encoder) as _, Box::new(decoder) as _),
                 };
@@ -170,9 +170,11 @@ async fn exchange(
 }
 
 fn pings(core: &Core, origin: &Origin, session: &Session) -> Pings {
-    let is_zestmq = session.metadata.get(FEED_PROPERTY.0).is_some();
+    let announces = |name| session.metadata.get(name).is_some();
+    // libzmq is bare only if it must be, and a RADIO that takes bare peers offers it a handshake.
+    let may_be_libzmq = announces("Socket-Type") && !announces(FEED_PROPERTY.0);
     match session.encoder.peer_version() {
-        _ if core.kind.socket_type == SocketType::Radio && !is_zestmq => Pings::Harmful,
+        _ if core.kind.socket_type == SocketType::Radio && may_be_libzmq => Pings::Harmful,
         _ if origin.endpoint.websocket_path().is_some() => Pings::Taken,
         (..3, _) => Pings::Never,
         _ if session.heartbeats || origin.quirks.ping_zmtp_3_0 => Pings::Taken,
@@ -194,6 +196,9 @@ pub(super) async fn send(writer: &WriteHalf, output: &mut Vec<u8>) -> io::Result
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             Err(error) => return Err(error),
         }
+    }
+    while writer.try_flush().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+        poll_fn(|cx| writer.poll_writable(cx)).await?;
     }
     Ok(())
 }

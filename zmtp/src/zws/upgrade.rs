@@ -107,6 +107,7 @@ impl<'a> Acceptor<'a> {
     /// The path `/` stands for any. An origin is `*` for any, or is like `https://example.org`, with a
     /// port of `*` for any. A request with no `Origin` is no browser's, and is always allowed.
     pub fn new(path: &'a str, origins: &'a [String], config: &Config) -> Self {
+        let path = path.split_once('?').map_or(path, |(path, _query)| path);
         Self { protocols: Protocols::of(config), path, origins }
     }
 
@@ -152,7 +153,7 @@ impl<'a> Acceptor<'a> {
             [b':', digits @ ..] => digits.iter().all(u8::is_ascii_digit),
             _ => rest.is_empty(),
         };
-        self.origins.iter().map(|allowed| allowed.trim().trim_end_matches('/')).any(|allowed| {
+        self.origins.iter().map(|allowed| as_browsers_write(allowed)).any(|allowed| {
             match allowed.strip_suffix(":*") {
                 Some(site) => origin.split_at_checked(site.len()).is_some_and(|(start, rest)| {
                     start.eq_ignore_ascii_case(site.as_bytes()) && is_port(rest)
@@ -161,4 +162,11 @@ impl<'a> Acceptor<'a> {
             }
         })
     }
+}
+
+/// With no final slash, and no port that the scheme implies.
+fn as_browsers_write(origin: &str) -> &str {
+    let origin = origin.trim().trim_end_matches('/');
+    let is_secure = origin.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https:"));
+    origin.strip_suffix(if is_secure { ":443" } else { ":80" }).unwrap_or(origin)
 }

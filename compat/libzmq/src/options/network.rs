@@ -95,6 +95,7 @@ impl Options {
                 .parse()
                 .map_err(|_| libc::EINVAL)?;
             let login = (text(&network.socks_username)?, text(&network.socks_password)?);
+            ensure(login.0.is_empty() || !login.1.is_empty(), libc::EINVAL)?;
             let login = Some(login).filter(|(name, _)| !name.is_empty());
             quirks.socks_proxy = Some(zestmq::raw::SocksProxy::new(proxy, login).into());
         }

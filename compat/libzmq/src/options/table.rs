@@ -52,7 +52,8 @@ pub fn integer(option: c_int) -> Option<Integer> {
         ZMQ_BACKLOG => common(100, COUNT),
         ZMQ_TOS | ZMQ_TCP_MAXRT => common(0, COUNT),
 
-        ZMQ_PRIORITY | ZMQ_BUSY_POLL | ZMQ_RECONNECT_STOP => common(0, COUNT),
+        ZMQ_PRIORITY | ZMQ_BUSY_POLL => common(0, COUNT),
+        ZMQ_RECONNECT_STOP => common(0, c_int::MIN..=c_int::MAX),
         ZMQ_MULTICAST_HOPS => common(1, POSITIVE),
         ZMQ_MULTICAST_LOOP => common(1, TRUTH),
 

@@ -12,6 +12,9 @@ use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, ServerConfig,
     SignatureScheme,
 };
+use x509_cert::Certificate;
+use x509_cert::der::{Decode, oid::db::rfc4519::COMMON_NAME};
+use x509_cert::ext::pkix::{NameConstraints, SubjectAltName};
 use zestmq::Options;
 
 use super::network::{Network, text};
@@ -69,15 +72,12 @@ impl Network {
         options: Options,
         is_wss: bool,
     ) -> Result<Options, Failure> {
-        let provider = provider();
+        let (provider, roots) = (provider(), self.roots()?);
         let verifier = LikeGnuTls {
-            strict: WebPkiServerVerifier::builder_with_provider(
-                self.roots()?,
-                Arc::clone(&provider),
-            )
-            .build()?,
+            has_constrained_root: roots.roots.iter().any(|root| root.name_constraints.is_some()),
+            strict: WebPkiServerVerifier::builder_with_provider(roots, provider.clone()).build()?,
             trusted: certificates(&self.trust_pem)?,
-            checks_name: !is_wss || !self.hostname.is_empty(),
+            checks_name: !is_wss || !self.hostname.is_empty() || self.trusts_system,
         };
         let builder =
             ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
@@ -102,8 +102,21 @@ impl Network {
 struct LikeGnuTls {
     strict: Arc<WebPkiServerVerifier>,
     trusted: Vec<CertificateDer<'static>>,
-    /// Over `wss://`, libzmq checks the name only if the program gives one.
+    has_constrained_root: bool,
+    /// Over `wss://`, libzmq checks the name only if the program gives one. Under the system's
+    /// authorities that would admit anyone.
     checks_name: bool,
+}
+
+impl LikeGnuTls {
+    /// webpki applies an authority's name constraints to the alternative names alone.
+    fn may_name_anyone(&self, chain: &[CertificateDer<'_>]) -> bool {
+        let is_free = |issuer: &CertificateDer<'_>| {
+            Certificate::from_der(issuer)
+                .is_ok_and(|it| matches!(it.tbs_certificate.get::<NameConstraints>(), Ok(None)))
+        };
+        !self.has_constrained_root && chain.iter().all(is_free)
+    }
 }
 
 fn is_misnamed(error: &Error) -> bool {
@@ -118,11 +131,7 @@ fn is_an_authority(error: &Error) -> bool {
 }
 
 fn has_only_this_common_name(certificate: &CertificateDer<'_>, name: &ServerName<'_>) -> bool {
-    use x509_cert::der::{Decode, oid::db::rfc4519::COMMON_NAME};
-    use x509_cert::ext::pkix::SubjectAltName;
-
-    let Ok(x509_cert::Certificate { tbs_certificate: parsed, .. }) = Decode::from_der(certificate)
-    else {
+    let Ok(Certificate { tbs_certificate: parsed, .. }) = Decode::from_der(certificate) else {
         return false;
     };
     let mut attributes = parsed.subject.0.iter().flat_map(|part| part.0.iter());
@@ -149,10 +158,10 @@ impl ServerCertVerifier for LikeGnuTls {
             Err(error) if is_misnamed(&error) => Err(error),
             verdict => return verdict,
         };
+        let is_subject =
+            || self.may_name_anyone(chain) && has_only_this_common_name(certificate, name);
         match named {
-            Err(error) if self.checks_name && !has_only_this_common_name(certificate, name) => {
-                Err(error)
-            }
+            Err(error) if self.checks_name && !is_subject() => Err(error),
             _ => Ok(ServerCertVerified::assertion()),
         }
     }

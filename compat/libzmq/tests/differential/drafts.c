@@ -80,11 +80,22 @@ SCENARIO(a_pollers_descriptor_follows_its_thread_safe_sockets) {
     link_inproc(gather, scatter);
     SEE(zmq_poller_add(poller, gather, "mine", ZMQ_POLLIN)), SEE(zmq_poller_fd(poller, &watched.fd));
     for (int i = 0; i < 3; i++) {
-        while (poll(&watched, 1, SILENCE_MS) == 1) MUST(zmq_poller_wait(poller, &event, 1) == -1);
+        do MUST(zmq_poller_wait(poller, &event, 1) == -1);
+        while (poll(&watched, 1, SILENCE_MS) == 1);
         put(scatter, "x");
         SEE(poll(&watched, 1, PATIENCE_MS)), SEE(zmq_poller_wait(poller, &event, 0));
         SHOW((char *)event.user_data), SHOW(take(gather));
     }
+    SEE(zmq_poller_destroy(&poller));
+}
+
+SCENARIO(a_poller_ignores_a_descriptor_with_no_events) {
+    void *poller = zmq_poller_new();
+    zmq_poller_event_t event;
+    int ends[2];
+    MUST(pipe(ends) == 0), close(ends[1]);
+    SEE(zmq_poller_add_fd(poller, ends[0], NULL, 0)), SEE(zmq_poller_wait(poller, &event, 1));
+    SEE(zmq_poller_modify_fd(poller, ends[0], ZMQ_POLLIN)), SEE(zmq_poller_wait(poller, &event, 1));
     SEE(zmq_poller_destroy(&poller));
 }
 

@@ -5,8 +5,8 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
-/* Later numbers are drafts, and GSSAPI depends on how libzmq was built. */
-enum { LAST_OPTION = ZMQ_XPUB_MANUAL_LAST_VALUE };
+/* Later numbers are not in 4.3.4, and GSSAPI depends on how libzmq was built. */
+enum { LAST_OPTION = ZMQ_PRIORITY };
 
 static bool is_gssapi(int option) {
     return (option >= ZMQ_GSSAPI_SERVER && option <= ZMQ_GSSAPI_PLAINTEXT) ||

@@ -17,6 +17,7 @@ use crate::kind::Ability;
 use crate::link::Owner;
 use crate::load::Load;
 use crate::message::datagram::parse_address;
+use crate::options::or_unlimited;
 use crate::peer::Profile;
 use crate::pipes::{Effects, Flush, Flushed, Origin};
 use crate::queue::Queue;
@@ -177,7 +178,10 @@ impl Carrying<'_> {
     fn poll_read(&self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<()> {
         let (Port { core, state, .. }, id) = (self.0, self.1);
         let (mut messages, mut malformed) = (Queue::default(), Load::default());
-        let terminator = core.with(|state| state.pipes[id].origin.quirks.terminate_addresses);
+        let origin = core.with(|state| Arc::clone(&state.pipes[id].origin));
+        let (terminator, has_groups) =
+            (origin.quirks.terminate_addresses, core.kind.has(Ability::Groups));
+        let largest = or_unlimited(origin.options.max_message_size);
         let mut read_one = || {
             let mut buffer = ReadBuf::new(buffer);
             let Some(udp) = &lock(state).udp else { return Poll::Pending };
@@ -187,14 +191,17 @@ impl Carrying<'_> {
             };
             let (address, bytes) =
                 (SocketAddr::new(sender.ip().to_canonical(), sender.port()), buffer.filled());
-            if !core.kind.has(Ability::Groups) {
+            if !has_groups && bytes.len() <= largest {
                 let address = if address.is_ipv4() { address } else { sender };
                 messages.push_frame(
                     format!("{address}{}", if terminator { "\0" } else { "" }).as_bytes(),
                     true,
                 );
                 messages.push_frame(bytes, false);
-            } else if let Some((group, body)) = datagram::parse(bytes) {
+            } else if has_groups
+                && let Some((group, body)) = datagram::parse(bytes)
+                && group.len() + body.len() <= largest
+            {
                 messages.push_frame(group, true);
                 messages.push_frame(body, false);
             } else {

@@ -1,11 +1,12 @@
 //! In place of this module, in a build that has no `ws://`.
 
 use zestmq_transport::Stream;
-use zestmq_zmtp::{Config, Encoder, Handshake, Limits};
+use zestmq_zmtp::{Config, Encoder, Handshake};
 
 use super::framing::Encode;
 use super::sorter::Sorter;
 use crate::Cause;
+use crate::kind::Definition;
 use crate::pipes::Origin;
 use crate::queue::Buffer;
 
@@ -28,7 +29,7 @@ impl WebSocket {
         match self.never {}
     }
 
-    pub fn encoder(&mut self, _: Encoder, _: Limits) -> Box<dyn Encode> {
+    pub fn encoder(&mut self, _: Encoder, _: &Definition, _: &Origin) -> Box<dyn Encode> {
         match self.never {}
     }
 

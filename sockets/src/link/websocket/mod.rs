@@ -1,5 +1,6 @@
 //! The framing of `ws://` and `wss://`: ZMTP's frames, each wrapped in a WebSocket message.
 
+use std::cmp::min_by_key;
 use std::time::Duration;
 
 use zestmq_transport::Stream;
@@ -10,13 +11,15 @@ use super::framing::Encode;
 use super::handshake::{receive, send};
 use super::sorter::Sorter;
 use crate::Cause;
+use crate::kind::{Ability, Definition};
+use crate::options::or_unlimited;
 use crate::pipes::{Origin, Role};
 use crate::queue::Buffer;
 
 /// A ping that carries a TTL has ZMTP's PING command as its payload.
 const PING: &[u8] = b"\x04PING";
-/// What CURVE adds to a frame.
-const SEAL: u64 = 33;
+/// What CURVE and the name of a command add to a frame or a topic.
+const OVERHEAD: u64 = 33 + 10;
 
 /// One connection's WebSocket, and what it has read that is not yet ZMTP.
 pub(super) struct WebSocket {
@@ -66,13 +69,14 @@ impl WebSocket {
     }
 
     /// Ends the handshake.
-    pub fn encoder(&mut self, zmtp: Encoder, limits: Limits) -> Box<dyn Encode> {
-        let (most, limit) = match limits.frame_size < limits.message_size {
-            true => (limits.frame_size, Limit::FrameSize(limits.frame_size)),
-            false => (limits.message_size, Limit::MessageSize(limits.message_size)),
-        };
-        self.unwrapper
-            .hold_up_to(most.max(limits.handshake_size as u64).saturating_add(SEAL), limit);
+    pub fn encoder(
+        &mut self,
+        zmtp: Encoder,
+        kind: &Definition,
+        origin: &Origin,
+    ) -> Box<dyn Encode> {
+        let (most, limit) = most_fragmented(kind, origin);
+        self.unwrapper.hold_up_to(most.saturating_add(OVERHEAD), limit);
         Box::new(Wrapping { wrapper: self.wrapper, zmtp })
     }
 
@@ -85,6 +89,24 @@ impl WebSocket {
         })?;
         if self.unwrapper.is_closed() { Err(Cause::ClosedByPeer) } else { Ok(()) }
     }
+}
+
+/// Fragments are held until their last, so they may have no more than the socket has a use for.
+fn most_fragmented(kind: &Definition, origin: &Origin) -> (u64, Limit) {
+    let Limits { message_size, frame_size, handshake_size, .. } =
+        origin.options.wire_limits(&origin.quirks);
+    let topics = or_unlimited(origin.options.max_subscription_bytes);
+    let useful = match (kind.has(Ability::Receives), kind.has(Ability::Publishes)) {
+        (true, _) => (message_size, Limit::MessageSize(message_size)),
+        (_, true) => (topics as u64, Limit::SubscriptionBytes(topics)),
+        _ => (handshake_size as u64, Limit::FrameSize(handshake_size as u64)),
+    };
+    let allowed = [
+        (message_size, Limit::MessageSize(message_size)),
+        (frame_size, Limit::FrameSize(frame_size)),
+    ];
+    let (most, limit) = allowed.into_iter().fold(useful, |a, b| min_by_key(a, b, |it| it.0));
+    (most.max(handshake_size as u64), limit)
 }
 
 fn url(origin: &Origin, path: &str) -> String {
