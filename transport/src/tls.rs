@@ -10,8 +10,9 @@ use rustls::pki_types::CertificateDer;
 
 use crate::{Stream, WriteHalf};
 
-/// The most that one write encrypts, and so the most that waits here for the system.
-const MOST_SEALED: usize = 128 * 1024;
+/// The most that one write encrypts, and so the most that waits here for the system. Seven records fit
+/// two of the kernel's 64 KiB segments; with an eighth, the rate fell by up to 40%.
+const MOST_SEALED: usize = 7 * 16 * 1024;
 const READ_SIZES: (usize, usize) = (4 * 1024, 128 * 1024);
 
 #[derive(Clone, Debug)]
