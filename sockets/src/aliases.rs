@@ -38,13 +38,13 @@ macro_rules! aliases {
         /// A [`Pub`] whose messages are a group and one frame, for each DISH that has joined exactly
         /// that group. A `udp://` endpoint gets them all.
         pub type Radio = Socket<$crate::kind::Radio>;
-        /// Receives the groups that it has [joined](Socket::join), as a group and one frame.
+        /// Receives the groups that it has [joined](crate::Socket::join), as a group and one frame.
         pub type Dish = Socket<$crate::kind::Dish>;
         /// A [`Push`] for GATHER peers, whose messages have one frame.
         pub type Scatter = Socket<$crate::kind::Scatter>;
         /// A [`Pull`] for SCATTER peers, whose messages have one frame.
         pub type Gather = Socket<$crate::kind::Gather>;
-        /// A PEER: a [`Server`] that talks to its own kind, and [learns the id](Socket::connect_peer)
+        /// A PEER: a [`Server`] that talks to its own kind, and [learns the id](crate::Socket::connect_peer)
         /// of a peer that it dials.
         pub type PeerSocket = Socket<$crate::kind::Peer>;
         /// A [`Pair`] for another CHANNEL, whose messages have one frame.

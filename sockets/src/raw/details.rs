@@ -26,7 +26,7 @@ pub fn take_shared_frame(message: &mut Message, index: usize) -> Option<Bytes> {
     message.content_mut().shared.get_mut(index).map(mem::take)
 }
 
-/// Messages have their sender under [`Quirks::describe_every_message`].
+/// Messages have their sender under [`describe_every_message`](super::Quirks::describe_every_message).
 #[inline]
 pub fn sender(message: &Message) -> Option<Sender> {
     message.content().profile.clone().map(Sender)
