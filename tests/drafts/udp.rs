@@ -18,6 +18,7 @@ both_flavours!(
     what_libzmq_would_cut_or_abort_on_is_refused,
     a_datagram_that_the_system_refuses_is_counted,
     each_type_has_its_role,
+    a_wildcard_takes_both_ip_versions,
     unbinding_and_closing_free_the_port,
 );
 
@@ -188,4 +189,20 @@ fn blocking_sockets_send_what_was_queued_before_the_socket_opened() {
     radio.publish("tv", "early").unwrap();
     assert_eq!(radio.close().unsent(), 0);
     assert_eq!(&dish.recv().unwrap()[1], b"early");
+}
+
+async fn a_wildcard_takes_both_ip_versions() {
+    if !isolated("") {
+        return;
+    }
+    let dgram = Dgram::new();
+    assert_eq!(dgram.bind("udp://*:5555").await.unwrap().to_string(), "udp://0.0.0.0:5555");
+    for host in LOOPBACKS {
+        let plain = UdpSocket::bind(format!("{host}:5556")).await.unwrap();
+        plain.send_to(b"a", format!("{host}:5555")).await.unwrap();
+        let message = dgram.recv().await.unwrap();
+        assert_eq!(&message[0], format!("{host}:5556").as_bytes());
+        dgram.send(message).await.unwrap();
+        assert_eq!(plain.recv(&mut [0; 2]).await.unwrap(), 1);
+    }
 }

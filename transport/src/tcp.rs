@@ -61,7 +61,7 @@ pub(crate) fn listen_everywhere(port: u16, settings: &Settings) -> io::Result<Tc
 }
 
 /// Whether a bind failed because the host lacks that address or its whole family.
-fn is_absent(error: &io::Error) -> bool {
+pub(crate) fn is_absent(error: &io::Error) -> bool {
     #[cfg(unix)]
     if error.raw_os_error() == Some(libc::EAFNOSUPPORT) {
         return true;

@@ -10,6 +10,7 @@ use crate::endpoint::{Endpoint, Form};
 use crate::host::{Host, HostPort};
 use crate::resolve::{End, resolve, resolve_blocking, zone_index};
 use crate::settings::{Settings, bind_device, set_tos};
+use crate::tcp::is_absent;
 
 /// How far multicast datagrams go.
 #[derive(Clone, Copy, Debug)]
@@ -64,7 +65,7 @@ impl Udp {
         multicast: Multicast,
     ) -> io::Result<Self> {
         let addresses = resolve(parts(endpoint)?.1, End::Local, settings.ipv6).await?;
-        Self::bind_at(choose(addresses), endpoint, settings, multicast)
+        Self::bind_one_of(addresses, endpoint, settings, multicast)
     }
 
     /// Like [`bind`](Self::bind), but resolves a name on this thread.
@@ -74,6 +75,25 @@ impl Udp {
         multicast: Multicast,
     ) -> io::Result<Self> {
         let addresses = resolve_blocking(parts(endpoint)?.1, End::Local, settings.ipv6)?;
+        Self::bind_one_of(addresses, endpoint, settings, multicast)
+    }
+
+    /// `*` takes both IP versions with one socket, or IPv4 on a host without IPv6.
+    fn bind_one_of(
+        addresses: Vec<SocketAddr>,
+        endpoint: &Endpoint,
+        settings: &Settings,
+        multicast: Multicast,
+    ) -> io::Result<Self> {
+        if matches!(parts(endpoint)?.1.host, Host::Any) && addresses[0].is_ipv6() {
+            match Self::bind_at(addresses[0], endpoint, settings, multicast) {
+                Err(error) if is_absent(&error) => {}
+                outcome => {
+                    let as_ipv4 = |udp: &Self| (Ipv4Addr::UNSPECIFIED, udp.address.port()).into();
+                    return outcome.map(|udp| Self { endpoint: endpoint.at(as_ipv4(&udp)), ..udp });
+                }
+            }
+        }
         Self::bind_at(choose(addresses), endpoint, settings, multicast)
     }
 
@@ -142,14 +162,16 @@ fn open(
     settings.size_buffers(&socket)?;
     settings.device.iter().try_for_each(|device| bind_device(&socket, device))?;
     settings.tos.into_iter().try_for_each(|tos| set_tos(&socket, tos.into(), address.is_ipv6()))?;
-    if address.is_ipv4() {
+    // On Linux these also govern the IPv4 traffic of an IPv6 socket.
+    if address.is_ipv4() || (cfg!(target_os = "linux") && address.ip().is_unspecified()) {
         socket.set_multicast_ttl_v4(multicast.hops.into())?;
         socket.set_multicast_loop_v4(multicast.reaches_own_host)?;
         socket.set_multicast_if_v4(&interface_address(interface)?)?;
         // Or it would hear every group that any socket of this host has joined.
         #[cfg(target_os = "linux")]
         socket.set_multicast_all_v4(false)?;
-    } else {
+    }
+    if address.is_ipv6() {
         socket.set_only_v6(false)?;
         socket.set_multicast_hops_v6(multicast.hops.into())?;
         socket.set_multicast_loop_v6(multicast.reaches_own_host)?;

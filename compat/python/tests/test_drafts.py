@@ -4,6 +4,7 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from urllib.parse import urlsplit
 
 import pytest
 import zestmq
@@ -146,7 +147,8 @@ def test_origins_can_be_listed(context, allowed, status):
     publisher = context.socket(zmq.PUB)
     if allowed:
         publisher.set(zestmq.ALLOWED_ORIGINS, allowed)
-    port = publisher.bind_to_random_port("ws://127.0.0.1")
+    publisher.bind("ws://127.0.0.1:*")
+    port = urlsplit(publisher.last_endpoint).port
     with socket.create_connection(("127.0.0.1", port)) as page:
         page.sendall(
             b"GET / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"

@@ -190,6 +190,7 @@ impl Options {
         }
         self.integers[option as usize] = match option {
             ZMQ_HEARTBEAT_TTL => value / 100 * 100,
+            ZMQ_RECONNECT_STOP => value,
             _ if rule.range == table::TRUTH => (value != 0).into(),
             _ => value,
         };
