@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -150,19 +149,13 @@ def call(*command: str | Path, capture: bool = False, env: dict[str, str] | None
 
 
 def install_packages() -> None:
-    probe = ("cc", "-E", "-include", "zmq.h", "-x", "c", os.devnull)
-    has_libzmq = (
-        shutil.which("cc")
-        and not subprocess.run(probe, capture_output=True, check=False).returncode
+    call(
+        ROOT / "tests/need",
+        "gcc=cc",
+        "pkgconf=pkg-config",
+        "libzmq3-dev=libzmq.pc",
+        f"time={GNU_TIME}",
     )
-    if has_libzmq and Path(GNU_TIME).exists():
-        return
-    packages = ("gcc", "libzmq3-dev", "time")
-    if not shutil.which("apt-get"):
-        raise Failed(f"install what Debian calls {', '.join(packages)}")
-    sudo = ("sudo",) if os.geteuid() else ()
-    call(*sudo, "apt-get", "update")
-    call(*sudo, "apt-get", "install", "--yes", *packages)
 
 
 def build(drivers: Iterable[Driver]) -> None:
