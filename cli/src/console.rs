@@ -1,11 +1,11 @@
 //! Standard error: notes, warnings, the log and the live status line.
 
 use std::collections::VecDeque;
+use std::env;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{env, fmt};
 
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -109,7 +109,7 @@ pub fn escape(bytes: &[u8], out: &mut Vec<u8>, spelling: impl Fn(char) -> Option
 
 /// "1 record", "2 records".
 pub fn counted(count: u64, noun: &str) -> impl Display {
-    fmt::from_fn(move |f| write!(f, "{count} {noun}{}", if count == 1 { "" } else { "s" }))
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// An error and its causes on one line. The library's errors quote theirs already.

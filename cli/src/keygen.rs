@@ -26,7 +26,9 @@ pub fn run(Args { name: mut path }: Args) -> Result<()> {
     let is_directory = path.to_string_lossy().ends_with(std::path::is_separator);
     ensure!(!is_directory && path.file_name().is_some(), "{} does not name a file", path.display());
     if path.extension().is_none_or(|extension| extension != "key") {
-        path.add_extension("key");
+        path.set_file_name(
+            [path.file_name().unwrap_or_default(), "key".as_ref()].join(".".as_ref()),
+        );
     }
     let certificate = Certificate::generate();
     // The error's own text includes its cause.

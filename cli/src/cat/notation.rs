@@ -102,7 +102,9 @@ pub fn unescape(mut text: &[u8]) -> Result<Vec<u8>> {
             [b'\\', b't', ..] => (b'\t', 2),
             [b'\\', b'n', ..] => (b'\n', 2),
             [b'\\', b'r', ..] => (b'\r', 2),
-            [b'\\', b'x', high, low, ..] if let Ok(byte) = hex::decode([high, low]) => (byte[0], 4),
+            [b'\\', b'x', high, low, ..] if [high, low].iter().all(u8::is_ascii_hexdigit) => {
+                (hex::decode([high, low])?[0], 4)
+            }
             [b'\\', ..] => bail!(
                 r"a backslash must begin \\, \t, \n, \r or \xNN; --format raw sends lines as they are"
             ),
@@ -128,14 +130,11 @@ pub fn message_from_json(frames: Vec<Value>) -> Result<Message> {
 }
 
 fn json_frame(value: Value) -> Result<Vec<u8>> {
-    match value {
-        Value::String(text) => Ok(text.into_bytes()),
-        Value::Object(ref fields)
-            if fields.len() == 1
-                && let Some(Value::String(encoded)) = fields.get("base64") =>
-        {
-            BASE64_STANDARD.decode(encoded).context("expected base64")
-        }
-        _ => bail!(r#"a frame must be a string or {{"base64": "..."}}"#),
+    if let Value::String(text) = value {
+        return Ok(text.into_bytes());
     }
+    let fields = value.as_object().filter(|fields| fields.len() == 1);
+    let encoded = fields.and_then(|fields| fields.get("base64")?.as_str());
+    let encoded = encoded.context(r#"a frame must be a string or {"base64": "..."}"#)?;
+    BASE64_STANDARD.decode(encoded).context("expected base64")
 }

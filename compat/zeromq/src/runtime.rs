@@ -1,23 +1,20 @@
 //! Tasks and timers of the runtime that the features select. Dependents' tests use them.
 
-cfg_select! {
-    feature = "tokio-runtime" => {
+cfg_if::cfg_if! {
+    if #[cfg(feature = "tokio-runtime")] {
         pub use tokio::{main, test};
         use tokio::{task as tasks, time as timers};
-    }
-    feature = "async-std-runtime" => {
+    } else if #[cfg(feature = "async-std-runtime")] {
         pub use async_std::{main, test};
         use async_std::task as tasks;
         mod timers {
             pub use async_std::{future::timeout, task::sleep};
         }
-    }
-    feature = "async-dispatcher-runtime" => {
+    } else if #[cfg(feature = "async-dispatcher-runtime")] {
         #[cfg(feature = "async-dispatcher-macros")]
         pub use async_dispatcher::{main, test};
         use {async_dispatcher as tasks, async_dispatcher as timers};
-    }
-    _ => {
+    } else {
         compile_error!("enable tokio-runtime, async-std-runtime or async-dispatcher-runtime");
     }
 }
@@ -70,10 +67,10 @@ pub mod task {
 
         fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
             let outcome = self.0.poll_unpin(cx);
-            cfg_select! {
-                feature = "tokio-runtime" => outcome.map_err(JoinError::from),
-                _ => outcome.map(Ok),
-            }
+            #[cfg(feature = "tokio-runtime")]
+            return outcome.map_err(JoinError::from);
+            #[cfg(not(feature = "tokio-runtime"))]
+            outcome.map(Ok)
         }
     }
 

@@ -300,15 +300,15 @@ impl Eq for Message {}
 impl fmt::Debug for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 64;
-        let show = |frame: &[u8], f: &mut fmt::Formatter<'_>| match frame.get(..SHOWN) {
-            Some(start) if frame.len() > SHOWN => {
-                write!(f, "b\"{}\".. ({} bytes)", start.escape_ascii(), frame.len())
-            }
-            _ => write!(f, "b\"{}\"", frame.escape_ascii()),
-        };
-        f.debug_list()
-            .entries(self.frames().map(|frame| fmt::from_fn(move |f| show(frame, f))))
-            .finish()
+        let mut list = f.debug_list();
+        for frame in self.frames() {
+            let start = frame[..frame.len().min(SHOWN)].escape_ascii();
+            match frame.len() {
+                0..=SHOWN => list.entry(&format_args!("b\"{start}\"")),
+                length => list.entry(&format_args!("b\"{start}\".. ({length} bytes)")),
+            };
+        }
+        list.finish()
     }
 }
 

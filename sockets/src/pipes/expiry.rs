@@ -36,7 +36,9 @@ impl Pipes {
         let pipe = &mut self.slots[id];
         let written = pipe.dequeued();
         let Some(deadlines) = &mut pipe.deadlines else { return };
-        while deadlines.pending.pop_front_if(|(end, _)| *end <= written).is_some() {}
+        while deadlines.pending.front().is_some_and(|(end, _)| *end <= written) {
+            deadlines.pending.pop_front();
+        }
         if pipe.conflates {
             // This message has replaced all that were not in flight.
             deadlines.pending.truncate(pipe.in_flight.messages);
@@ -75,7 +77,8 @@ impl Pipes {
         let start = pipe.outbox_start();
         let Some(deadlines) = &mut pipe.deadlines else { return false };
         let now = Instant::now();
-        while let Some((end, _)) = deadlines.pending.pop_front_if(|(_, time)| *time <= now) {
+        while let Some(&(end, _)) = deadlines.pending.front().filter(|(_, time)| *time <= now) {
+            deadlines.pending.pop_front();
             deadlines.expired = end;
         }
         let count = deadlines.expired.saturating_sub(start) as usize;

@@ -35,7 +35,9 @@ fn load_of(body: &[u8]) -> Load {
 
 impl PendingNotices {
     fn advance_to(&mut self, position: u64) {
-        while let Some((_, notice)) = self.later.pop_front_if(|(at, _)| *at <= position) {
+        while self.later.front().is_some_and(|(at, _)| *at <= position)
+            && let Some((_, notice)) = self.later.pop_front()
+        {
             match notice {
                 Later::Gap(gap) => self.gap += gap,
                 Later::SnapshotEnd(body) => self.snapshot_ends.push_command(&body),

@@ -152,10 +152,12 @@ impl<'de> Visitor<'de> for EnvelopeVisitor {
 
 fn parse_id(json: &RawValue) -> Option<u128> {
     let from_hex = |digits: &str| u128::from_str_radix(digits, 16).ok();
+    if let [b'"', text @ .., b'"'] = json.get().as_bytes()
+        && let Ok(uuid) = Uuid::try_parse_ascii(text)
+    {
+        return Some(uuid.as_u128());
+    }
     match json.get().as_bytes() {
-        [b'"', text @ .., b'"'] if let Ok(uuid) = Uuid::try_parse_ascii(text) => {
-            Some(uuid.as_u128())
-        }
         [b'"', ..] => {
             let Text(text) = serde_json::from_str(json.get()).ok()?;
             let number = match text.split_at_checked(2) {

@@ -54,16 +54,14 @@ fn write_payload(payload: Payload<'_>, style: Style, out: &mut Vec<u8>) -> bool 
         return false;
     }
     out.extend_from_slice(br#"":"#);
-    match text {
-        Some(text) if style != Style::Json => write_string(text, out),
-        Some(text) if let Ok(json) = serde_json::from_str::<&RawValue>(text) => {
-            // In valid JSON a line break is only ever spacing.
-            out.extend(json.get().bytes().filter(|byte| !matches!(byte, b'\n' | b'\r')));
-        }
-        _ => {
-            serialize(payload, out);
-            return true;
-        }
+    if let Some(text) = text.filter(|_| style != Style::Json) {
+        write_string(text, out);
+    } else if let Some(Ok(json)) = text.map(serde_json::from_str::<&RawValue>) {
+        // In valid JSON a line break is only ever spacing.
+        out.extend(json.get().bytes().filter(|byte| !matches!(byte, b'\n' | b'\r')));
+    } else {
+        serialize(payload, out);
+        return true;
     }
     false
 }

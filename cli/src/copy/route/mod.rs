@@ -136,10 +136,10 @@ impl End {
         match kind {
             "zeromq" | "zmq" => SocketEnd::new(fields, side, linger).map(Self::Socket),
             "file" => FileEnd::new(fields, side).map(Self::File),
-            _ if let Some(pipe) = equivalent_pipe(kind, side) => {
-                bail!("zestmq reaches {kind} through a pipe to its own client:\n  {pipe}")
-            }
             _ => {
+                if let Some(pipe) = equivalent_pipe(kind, side) {
+                    bail!("zestmq reaches {kind} through a pipe to its own client:\n  {pipe}");
+                }
                 bail!("zestmq has no `{kind}` endpoint; {}", suggestion(kind, &["zeromq", "file"]))
             }
         }

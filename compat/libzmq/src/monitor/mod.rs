@@ -199,6 +199,8 @@ impl Outlet {
     }
 
     fn flush(&mut self) {
-        while self.waiting.pop_front_if(|event| self.socket.try_send(event).is_ok()).is_some() {}
+        while self.waiting.front_mut().is_some_and(|event| self.socket.try_send(event).is_ok()) {
+            self.waiting.pop_front();
+        }
     }
 }
