@@ -30,6 +30,7 @@ pub fn run(mut args: Args) -> Result<()> {
     args.link.connect.append(&mut args.endpoints);
     let (socket, topics, session) = (args.socket()?, args.topics()?, args.link.session);
     let job = async move |stop: Stop| {
+        terminal::hold_messages();
         args.link.attach(&socket).await?;
         let mut top = Top::new(&args, socket, topics);
         if io::stdout().is_terminal() {

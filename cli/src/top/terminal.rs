@@ -22,6 +22,13 @@ const USUAL_SIZE: (u16, u16) = (80, 24);
 /// Drawing and giving back look at it with standard output locked, so no drawing comes late.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
+/// Keeps messages for the screen. Call it before connecting, or an early warning would land behind that.
+pub fn hold_messages() {
+    if io::stdout().is_terminal() && io::stderr().is_terminal() {
+        console::hold();
+    }
+}
+
 /// Takes the screen, and returns the keys and resizes to come.
 pub fn take() -> io::Result<mpsc::Receiver<Event>> {
     let (sender, events) = mpsc::channel(16);
@@ -32,22 +39,19 @@ pub fn take() -> io::Result<mpsc::Receiver<Event>> {
             while event::read().is_ok_and(|event| sender.blocking_send(event).is_ok()) {}
         })?;
     }
-    if io::stderr().is_terminal() {
-        console::hold();
-    }
     // Terminals differ on some characters' widths, and a line that wrapped would shift the rest.
     execute!(io::stdout(), EnterAlternateScreen, DisableLineWrap, Hide)?;
     Ok(events)
 }
 
-/// Does nothing unless the screen is taken. Each step is tried whatever became of the others.
+/// Undoes whatever of the above was done. Each step is tried whatever became of the others.
 pub fn give_back() {
     let _ = terminal::disable_raw_mode();
     let mut screen = io::stdout().lock();
     if IS_TAKEN.swap(false, Ordering::Relaxed) {
         let _ = execute!(screen, Show, EnableLineWrap, LeaveAlternateScreen);
-        console::release();
     }
+    console::release();
 }
 
 /// Columns and lines.
