@@ -177,6 +177,8 @@ def in_a_daemon(body):
     return f"def work():{body}\n{start}\nthreading.Event().wait(0.05)"
 
 
+# The wheel sometimes raises or aborts in a daemon thread that is busy at exit.
+@pytest.mark.ours
 @pytest.mark.parametrize(
     "last",
     [
