@@ -3,6 +3,7 @@
 mod context;
 mod credentials;
 mod filters;
+mod loose;
 mod network;
 mod table;
 #[cfg(feature = "transports")]
@@ -23,6 +24,7 @@ use crate::system::Descriptor;
 pub use context::ContextOptions;
 use credentials::Credentials;
 use filters::Filters;
+pub use loose::Loose;
 use network::Network;
 
 /// The longest name of a network device, with its terminator.
