@@ -240,7 +240,7 @@ impl AnySocket {
     /// Closes a flushed socket, and waits until its peers have read everything, which they may be unable to
     /// do once the process has ended. Returns false if the stop or the end of `patience` came first.
     pub async fn close_when_read(&self, patience: Duration, stop: &Stop) -> bool {
-        each!(self, socket => socket.update_options(|it| it.linger(None).linger_until_read(true)));
+        each!(self, socket => socket.update_options(|it| it.linger(None)));
         let mut closed = pin!(self.close());
         let wait = async {
             if timeout(NOTABLE_WAIT, &mut closed).await.is_err() {

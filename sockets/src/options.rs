@@ -25,7 +25,8 @@ macro_rules! options {
         ///
         /// A limit of 0 means no limit. Queue sizes, `linger`, `linger_until_read`, `max_peers`, `max_backlog`,
         /// `max_shared_memory` and the subscription limits can [change](crate::Socket::update_options) at any
-        /// time, and so can the size limits on sends. Each `bind` and `connect` keeps the other settings as they were when it was called. Security,
+        /// time, and so can the size limits on sends. Each `bind` and `connect` keeps the other settings as they were when it was called,
+        /// or has [its own](crate::Socket::bind_with), except that an open one takes the security that comes later. Security,
         /// heartbeats and limits on received messages guard connections: inproc peers are trusted, and UDP has only the size limit.
         ///
         /// ```
@@ -79,10 +80,10 @@ options! {
     /// How long queued messages may take to leave after a close, unbind or disconnect. `None` is
     /// for ever. Default: 10 s.
     linger, get_linger: Time [impl Into<Time>] = Some(Duration::from_secs(10));
-    /// Lingering also waits for each peer that was sent anything to hang up, as peers do once they have read
-    /// it all. Set it if the process ends after the close: a slow libzmq peer may then lose what is still in the
-    /// kernel's buffers. Default: off, so that a stalled peer delays a close only while its queue is not empty.
-    linger_until_read, get_linger_until_read: bool [bool] = false;
+    /// Lingering also waits until each peer has read all that it was sent, which it shows by hanging up or by
+    /// having answered every message. Without that, a slow peer may lose what is still in the kernel's
+    /// buffers when this process ends. Default: on.
+    linger_until_read, get_linger_until_read: bool [bool] = true;
     /// Drops and [counts](crate::DropReason::Expired) a message that has waited this long in a peer's
     /// queue, so that a peer that returns is not handed stale ones. It cannot reach what the kernel
     /// holds, nor the 64 KiB that are being written. Default: never.
@@ -139,14 +140,15 @@ options! {
 
     /// Use IPv6 as well as IPv4. Default: on.
     ipv6, get_ipv6: bool [bool] = true;
-    /// Let TCP probe idle connections. Default: on.
+    /// Let TCP probe idle connections. With the default times, it notices within a minute that a peer's
+    /// host has gone. Default: on.
     tcp_keepalive, get_tcp_keepalive: bool [bool] = true;
-    /// The silence before the first probe. Default: the system's.
-    tcp_keepalive_idle, get_tcp_keepalive_idle: Time [impl Into<Time>] = None;
-    /// The time between probes. Default: the system's.
-    tcp_keepalive_interval, get_tcp_keepalive_interval: Time [impl Into<Time>] = None;
-    /// How many unanswered probes end the connection. Default: the system's.
-    tcp_keepalive_probes, get_tcp_keepalive_probes: Option<u32> [impl Into<Option<u32>>] = None;
+    /// The silence before the first probe. `None` is the system's. Default: 20 s.
+    tcp_keepalive_idle, get_tcp_keepalive_idle: Time [impl Into<Time>] = Some(Duration::from_secs(20));
+    /// The time between probes. `None` is the system's. Default: 5 s.
+    tcp_keepalive_interval, get_tcp_keepalive_interval: Time [impl Into<Time>] = Some(Duration::from_secs(5));
+    /// How many unanswered probes end the connection. `None` is the system's. Default: 6.
+    tcp_keepalive_probes, get_tcp_keepalive_probes: Option<u32> [impl Into<Option<u32>>] = Some(6);
     /// The kernel's send buffer for each connection. Default: the system's.
     send_buffer, get_send_buffer: Option<usize> [impl Into<Option<usize>>] = None;
     /// The kernel's receive buffer for each connection. Default: the system's.
@@ -161,7 +163,7 @@ options! {
 
     /// How many routers a multicast datagram may pass, plus one. Default: 1, for the local network.
     multicast_hops, get_multicast_hops if "udp": u8 [u8] = 1;
-    /// Whether sockets of this host hear its multicast datagrams. Default: on.
+    /// Whether sockets of this host hear its multicast datagrams. Windows cannot turn that off. Default: on.
     multicast_loop, get_multicast_loop if "udp": bool [bool] = true;
 
     /// The web pages that may connect to a `ws://` or `wss://` bind. Each is like
@@ -179,9 +181,9 @@ options! {
     tls_server_name, get_tls_server_name if "tls": Option<ServerName<'static>> [impl Into<Option<ServerName<'static>>>] = None;
 
     /// The mechanism, credentials and authenticator. Default: none, and anyone may connect.
-    security, get_security: Security [Security] = Security::default();
-    /// Decides by its address whether to keep an accepted connection, before a byte is exchanged. It
-    /// runs on the listener's task, and must not block. Default: all are kept.
+    security, get_security: Security [Security] = Security::unchosen();
+    /// Decides by its address whether to keep an accepted connection, before a byte is exchanged, and
+    /// whether to keep a datagram. It runs on the listener's task, and must not block. Default: all are kept.
     accept_filter, get_accept_filter: AcceptFilter [impl Fn(&Address) -> bool + Send + Sync + 'static] = AcceptFilter::default();
     /// Properties to announce to peers. Names for applications start with `X-`. Default: none.
     metadata, get_metadata: Metadata [Metadata] = Metadata::default();
@@ -195,6 +197,33 @@ pub(crate) fn or_unlimited(limit: usize) -> usize {
 }
 
 impl Options {
+    /// Applies a caller's `change`. If that starts afresh from the defaults, the security and the
+    /// accept filter stay all the same: only their own setters take them off.
+    pub(crate) fn changed_by(&self, change: impl FnOnce(Self) -> Self) -> Self {
+        let mut changed = change(self.clone());
+        if !changed.security.is_chosen() {
+            changed.security = self.security.clone();
+        }
+        if !changed.accept_filter.is_set() {
+            changed.accept_filter = self.accept_filter.clone();
+        }
+        changed
+    }
+
+    /// Why one bind or connect cannot have these options, on a socket that has the `others`.
+    pub(crate) fn check_for_one_endpoint(&self, others: &Self) -> Result<(), &'static str> {
+        macro_rules! same {
+            ($($name:ident),*) => {$(
+                if self.$name != others.$name {
+                    return Err(concat!(stringify!($name), " belongs to the whole socket: set it with update_options"));
+                }
+            )*};
+        }
+        same!(send_hwm, send_hwm_bytes, recv_hwm, recv_hwm_bytes, linger, linger_until_read);
+        same!(max_peers, max_backlog, max_shared_memory, max_subscriptions, max_subscription_bytes);
+        Ok(())
+    }
+
     pub(crate) fn transport_settings(&self, quirks: &Quirks) -> Settings {
         Settings {
             ipv6: self.ipv6,
@@ -209,7 +238,7 @@ impl Options {
             connect_timeout: self.connect_timeout,
             device: Some(self.device.clone()).filter(|name| !name.is_empty()),
             retransmit_timeout: None,
-            replace_ipc_file: quirks.replace_ipc_file,
+            takes_over_ipc_path: quirks.takes_over_ipc_path,
         }
     }
 

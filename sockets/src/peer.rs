@@ -16,6 +16,9 @@ pub(crate) const SHM_PROPERTY: &str = "X-Zestmq-Shm";
 /// Announced by publishers and subscribers, which then may send each other the feed commands.
 pub(crate) const FEED_PROPERTY: (&str, &[u8]) = ("X-Zestmq-Feed", b"1");
 
+/// Announced under CURVE over a WebSocket, by an end that can keep its heartbeats inside the cipher.
+pub(crate) const SEALED_PING_PROPERTY: &str = "X-Zestmq-Ping";
+
 /// Names one peer of a socket.
 ///
 /// An accepted connection gets a new id. A `connect` keeps its id through every redial.
@@ -76,7 +79,7 @@ impl Profile {
 
     /// Whether the protocol itself, rather than an application, defines this property.
     pub fn is_standard(name: &str) -> bool {
-        ["Socket-Type", "Identity", SHM_PROPERTY, FEED_PROPERTY.0]
+        ["Socket-Type", "Identity", SHM_PROPERTY, FEED_PROPERTY.0, SEALED_PING_PROPERTY]
             .iter()
             .any(|standard| standard.eq_ignore_ascii_case(name))
     }

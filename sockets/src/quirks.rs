@@ -28,8 +28,8 @@ pub struct Quirks {
     /// Frames in shared memory may be written to, which changes only the receiver's copy.
     #[allow(dead_code, reason = "only shm:// reads it")]
     pub writable_frames: bool,
-    /// An IPC bind deletes whatever is at its path.
-    pub replace_ipc_file: bool,
+    /// An IPC bind replaces a live socket or an empty file, and leaves its own file behind.
+    pub takes_over_ipc_path: bool,
     /// The largest frame to receive.
     pub max_frame_size: Option<u64>,
     /// The pipes of this bind or connect conflate, whatever the socket's others do.
@@ -48,9 +48,9 @@ pub struct Quirks {
     pub ping_zmtp_3_0: bool,
     /// Discard what the kernel holds of a lost connection, if the inbox is still full since an earlier one.
     pub salvage_once: bool,
-    /// Whether the peer's kernel has all that was written to a descriptor. A close then stops
-    /// waiting for the peer to hang up.
-    pub is_delivered: Option<fn(i64) -> bool>,
+    /// A close gives up on a peer that shows no sign of life. The function tells how many bytes
+    /// the system still holds of what was written to a descriptor.
+    pub leave_frozen_peers: Option<fn(i64) -> usize>,
     /// Each function is given the descriptor of every new connection, and the value paired with it.
     pub tune: Vec<(Tuner, i32)>,
     /// Sent first on every connection.

@@ -142,7 +142,7 @@ pub const LONGEST_FEED_PREFIX: usize = 4 * KIB;
 // CURVE
 
 /// The bytes that are sealed or opened in one turn: about a millisecond. A message that is larger
-/// goes to the runtime's blocking threads, since a box cannot be made in parts.
+/// goes to another thread, since a box cannot be made in parts.
 pub const CIPHER_TURN: usize = 256 * KIB;
 /// About how much a socket's connections hold sealed, together: boxes cannot be shared.
 pub const SEALED_FAN_OUT: usize = 8 * MIB;
@@ -153,11 +153,13 @@ pub const CIPHER_BYTES_PER_HEADER_BYTE: usize = 200;
 
 // Closing
 
-/// How long a close waits for the peer to hang up too: briefly if it has never said anything.
-pub const QUIET_GRACE: Duration = Duration::from_millis(100);
-pub const TALKATIVE_GRACE: Duration = Duration::from_secs(5);
-/// How long the stream is then read in the background.
-pub const BACKGROUND_DRAIN: Duration = Duration::from_secs(60);
+/// A drop-in takes a peer for frozen after this much silence. It outlasts the common heartbeat of a second.
+pub const FROZEN_AFTER: Duration = Duration::from_millis(1200);
+/// A drop-in leaves a peer that lives but visibly reads nothing after this long. It also bounds how
+/// long a stream is read in the background, once nobody waits for it.
+pub const LONGEST_DRAIN: Duration = Duration::from_secs(60);
+/// How long a WebSocket that failed has to take the frame that says why.
+pub const LAST_WORDS: Duration = Duration::from_secs(1);
 
 // Shared memory
 

@@ -4,7 +4,7 @@ use std::io::{Read, Seek};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use zestmq::security::{AllowAny, SecretKey, Security};
+use zestmq::security::{AllowKeys, SecretKey, Security};
 use zestmq::{Address, AttachError, EventKind, Options, Pull, Push, blocking};
 use zestmq_tests::both_flavours;
 use zestmq_tests::events::{connect_failed, wait_for};
@@ -31,25 +31,30 @@ fn warnings(action: impl FnOnce()) -> String {
 }
 
 #[test]
-fn changes_that_leave_a_port_open_earn_a_warning() {
-    let curve = || Security::curve_server(SecretKey::generate(), AllowAny);
+fn an_endpoint_that_keeps_its_security_is_named() {
+    let curve = || Security::curve_server(SecretKey::generate(), AllowKeys::new([]));
     let pull = blocking::Pull::new();
-    assert_eq!(warnings(|| pull.update_options(|it| it.security(curve()))), "");
     pull.bind(ANY_PORT).unwrap();
+    assert_eq!(warnings(|| pull.update_options(|it| it.security(curve()))), "");
     assert_eq!(warnings(|| pull.update_options(|it| it.recv_hwm(5))), "");
-    assert_eq!(
-        (pull.options().get_recv_hwm(), pull.options().get_security().mechanism_name()),
-        (5, "CURVE")
-    );
 
-    let said = warnings(|| pull.set_options(Options::default().recv_hwm(6)));
-    assert!(said.contains("take security off") && said.contains("update_options"), "{said}");
-
-    let mut open = [(); 8].map(|()| pull.bind(ANY_PORT).unwrap().to_string());
-    open.sort();
+    let mut secured = [(); 8].map(|()| pull.bind(ANY_PORT).unwrap().to_string());
+    secured.sort();
     let said = warnings(|| pull.update_options(|it| it.security(curve())));
-    let places = open.map(|it| said.find(&format!("{it} keeps its earlier security")));
+    let places = secured.map(|it| said.find(&format!("{it} keeps its earlier security")));
     assert!(places.iter().all(Option::is_some) && places.is_sorted(), "{said}");
+}
+
+#[test]
+fn one_endpoint_cannot_have_what_belongs_to_the_socket() {
+    let push = blocking::Push::new();
+    let said = push.bind_with(ANY_PORT, |it| it.send_hwm(1)).unwrap_err().to_string();
+    assert!(
+        said.contains(ANY_PORT) && said.contains("send_hwm belongs to the whole socket"),
+        "{said}"
+    );
+    let said = push.connect_with("inproc://a", |it| it.linger(None)).unwrap_err().to_string();
+    assert!(said.contains("linger belongs to the whole socket"), "{said}");
 }
 
 async fn the_accept_filter_comes_before_any_byte() {

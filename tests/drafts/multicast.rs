@@ -9,7 +9,9 @@ use zestmq_tests::{both_flavours, frames, isolated, recv};
 both_flavours!(
     every_member_hears_either_library,
     another_group_on_the_port_is_not_heard,
-    loop_can_be_turned_off
+    loop_can_be_turned_off,
+    a_member_hears_nothing_but_its_group,
+    a_broadcast_is_heard,
 );
 
 /// One interface, whose cable leads nowhere.
@@ -90,4 +92,42 @@ async fn loop_can_be_turned_off() {
         assert_eq!(radio.close().await.stats().sent().messages(), 1);
     }
     assert_eq!(recv(&dish).await, frames(["tv", "heard"]));
+}
+
+async fn a_member_hears_nothing_but_its_group() {
+    if !isolated(NETWORK) {
+        return;
+    }
+    for (group, unicast) in [
+        ("udp://239.0.0.1:5555", "udp://127.0.0.1:5555"),
+        ("udp://lan;[ff15::1]:5556", "udp://[::1]:5556"),
+        ("udp://lan;[ff02::17]:5557", "udp://127.0.0.1:5557"),
+    ] {
+        let (dish, intruder, radio) = (member(group).await, Radio::new(), Radio::new());
+        intruder.connect(unicast).unwrap();
+        intruder.publish("tv", "unicast").await.unwrap();
+        assert_eq!(intruder.close().await.stats().sent().messages(), 1);
+        radio.connect(group).unwrap();
+        // The link takes a moment to come up.
+        let first = loop {
+            radio.publish("tv", "multicast").await.unwrap();
+            if let Ok(first) = tokio::time::timeout(Duration::from_millis(10), recv(&dish)).await {
+                break first;
+            }
+        };
+        assert_eq!(first, frames(["tv", "multicast"]), "{group}");
+    }
+}
+
+async fn a_broadcast_is_heard() {
+    if !isolated(NETWORK) {
+        return;
+    }
+    let (dish, radio, dgram) = (member("udp://*:5555").await, Radio::new(), Dgram::new());
+    radio.connect("udp://192.0.2.255:5555").unwrap();
+    radio.publish("tv", "radio").await.unwrap();
+    assert_eq!(recv(&dish).await, frames(["tv", "radio"]));
+    dgram.bind("udp://*:0").await.unwrap();
+    dgram.send(("192.0.2.255:5555", "\x02tvdgram")).await.unwrap();
+    assert_eq!(recv(&dish).await, frames(["tv", "dgram"]));
 }

@@ -22,6 +22,9 @@ both_flavours!(
     what_libzmq_would_cut_or_abort_on_is_refused,
     a_datagram_that_the_system_refuses_is_counted,
     each_type_has_its_role,
+    #[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+    a_radio_follows_its_name,
+    the_accept_filter_judges_each_datagram,
     a_wildcard_takes_both_ip_versions,
     unbinding_and_closing_free_the_port,
     a_bind_at_the_peer_limit_says_so_and_waits_for_room,
@@ -222,4 +225,37 @@ async fn a_bind_at_the_peer_limit_says_so_and_waits_for_room() {
     plain.send_to(b"held", ("127.0.0.1", second.port().unwrap())).await.unwrap();
     dgram.unbind(first).unwrap();
     assert_eq!(&dgram.recv().await.unwrap()[1], b"held");
+}
+
+async fn a_radio_follows_its_name() {
+    if !isolated("") {
+        return;
+    }
+    let radio = Radio::with_options(Options::default().redial_interval(None));
+    let mut events = radio.events();
+    for address in ["127.0.0.2", "127.0.0.3"] {
+        let dish = Dish::new();
+        dish.join("tv").unwrap();
+        dish.bind(format!("udp://{address}:5555")).await.unwrap();
+        std::fs::write("/etc/hosts", format!("{address} dish.test\n")).unwrap();
+        if radio.peers().is_empty() {
+            radio.connect("udp://dish.test:5555").unwrap();
+        }
+        wait_for(&mut events, |kind| matches!(kind, EventKind::Ready)).await;
+        radio.publish("tv", address).await.unwrap();
+        assert_eq!(recv(&dish).await, frames(["tv", address]));
+    }
+}
+
+async fn the_accept_filter_judges_each_datagram() {
+    let (stranger, friend) =
+        (UdpSocket::bind("127.0.0.1:0").await, UdpSocket::bind("127.0.0.1:0").await);
+    let (stranger, friend) = (stranger.unwrap(), friend.unwrap());
+    let known = zestmq::Address::Udp(friend.local_addr().unwrap());
+    let dgram = Dgram::with_options(Options::default().accept_filter(move |peer| *peer == known));
+    let place = ("127.0.0.1", dgram.bind("udp://127.0.0.1:0").await.unwrap().port().unwrap());
+    stranger.send_to(b"stranger", place).await.unwrap();
+    friend.send_to(b"friend", place).await.unwrap();
+    assert_eq!(recv(&dgram).await[1], b"friend");
+    assert_eq!(dgram.stats().discarded_for(DiscardReason::Unwanted).messages(), 1);
 }

@@ -11,6 +11,7 @@ mod memory;
 mod resources;
 mod strange_peers;
 mod tcp_options;
+mod threads;
 #[path = "../soak/usage.rs"]
 mod usage;
 

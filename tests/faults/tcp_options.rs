@@ -17,6 +17,7 @@ both_flavours!(
     keepalive_is_on_unless_turned_off,
     the_listen_backlog_reaches_the_listener,
     an_unanswered_connect_times_out,
+    handshakes_larger_than_the_buffers_cross,
 );
 
 /// Copies of the descriptors at the accepting and the dialling end of one connection.
@@ -72,6 +73,8 @@ async fn keepalive_is_on_unless_turned_off() {
     }
     for end in both_ends(Options::default()).await {
         assert!(end.keepalive().unwrap() && end.tcp_nodelay().unwrap());
+        let probing = end.tcp_keepalive_interval().unwrap() * end.tcp_keepalive_retries().unwrap();
+        assert!(end.tcp_keepalive_time().unwrap() + probing < millis(60_000));
     }
     for end in both_ends(Options::default().tcp_keepalive(false)).await {
         assert!(!end.keepalive().unwrap());
@@ -102,5 +105,18 @@ async fn an_unanswered_connect_times_out() {
     for _ in 0..2 {
         let (cause, event) = next_failure(&mut events).await;
         assert!(matches!(cause, Cause::Io(it) if it.kind() == ErrorKind::TimedOut), "{event}");
+    }
+}
+
+async fn handshakes_larger_than_the_buffers_cross() {
+    let mut metadata = zestmq::Metadata::default();
+    metadata.insert("X-Large", &zestmq_tests::payload(60_000));
+    for place in zestmq_tests::Place::tcp_and_ipc() {
+        let options = Options::default().metadata(metadata.clone()).handshake_timeout(None);
+        let options = options.send_buffer(0).recv_buffer(4096);
+        let (pull, push) = (Pull::with_options(options.clone()), Push::with_options(options));
+        push.connect(pull.bind(&place).await.unwrap()).unwrap();
+        push.send("through").await.unwrap();
+        assert_eq!(pull.recv().await.unwrap().property("X-Large").map(<[u8]>::len), Some(60_000));
     }
 }

@@ -10,6 +10,7 @@ mod identities;
 mod names;
 mod reconnecting;
 mod requests;
+mod tails;
 mod wakeups;
 
 use std::time::Duration;

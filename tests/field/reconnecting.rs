@@ -136,7 +136,7 @@ async fn every_topic_is_live_after_each_reconnect() {
         publisher.bind(&place).await.unwrap();
         until(|| publisher.topic_count() == TOPICS).await;
         // The subscriptions are through, and the check need not crawl.
-        sub.set_options(eager());
+        sub.update_options(|_| eager());
         let publishing = async {
             for topic in topics() {
                 publisher.send(topic).await.unwrap();
@@ -148,7 +148,7 @@ async fn every_topic_is_live_after_each_reconnect() {
             }
         };
         tokio::join!(publishing, reading);
-        sub.set_options(cramped());
+        sub.update_options(|_| cramped());
         publisher.close().await;
     }
 }

@@ -161,7 +161,7 @@ async fn peers_beyond_the_cap_wait_for_a_vacancy() {
         first.close().await;
         assert_eq!(next(&pull).await, "second");
         let _third = turned_away("third").await;
-        pull.set_options(hwm(10).max_peers(2));
+        pull.update_options(|_| hwm(10).max_peers(2));
         assert_eq!(next(&pull).await, "third");
     }
 }

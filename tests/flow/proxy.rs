@@ -127,7 +127,7 @@ async fn one_full_direction_does_not_hold_up_the_other() {
 
 async fn what_a_socket_refuses_is_counted() {
     let ((source, frontend), (backend, sink)) = (pipeline(5).await, pipeline(5).await);
-    backend.set_options(hwm(5).max_message_size(4));
+    backend.update_options(|_| hwm(5).max_message_size(4));
     let proxy = Proxy::new(&frontend, &backend);
     start(&proxy);
     source.send("too long").await.unwrap();

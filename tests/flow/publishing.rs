@@ -65,8 +65,8 @@ async fn a_nodrop_send_goes_on_once_nobody_is_in_its_way() {
         (|_, full| full.unsubscribe("a").unwrap(), (1, 0)),
         (|_, full| full.disconnect(full.peers()[0].endpoint()).unwrap(), (1, 0)),
         (|publisher, _| publisher.set_nodrop(false), (1, 1)),
-        (|publisher, _| publisher.set_options(hwm(3)), (2, 0)),
-        (|_, full| full.set_options(hwm(2)), (2, 0)),
+        (|publisher, _| publisher.update_options(|_| hwm(3)), (2, 0)),
+        (|_, full| full.update_options(|_| hwm(2)), (2, 0)),
     ];
     for cache in [0, MIB] {
         for (release, outcome) in releases {
@@ -103,7 +103,7 @@ async fn a_refused_record_leaves_nothing() {
     assert_eq!(record().try_commit(), Err(SendError::Full(parts("a|1|2"))));
     assert!(would_wait(record().commit()).await);
     assert_eq!(waiting(&full).len(), 3);
-    publisher.set_options(hwm(2).max_frames(2));
+    publisher.update_options(|_| hwm(2).max_frames(2));
     assert_eq!(record().commit().await, Err(SendError::TooLarge(parts("a|1|2"), Limit::Frames(2))));
 
     assert_eq!([waiting(&full), waiting(&idle)].concat(), [""; 0]);

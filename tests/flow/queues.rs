@@ -97,7 +97,7 @@ async fn raising_the_send_hwm_releases_a_waiting_send() {
         let push: Push = dialling(&nobody, low);
         assert_eq!(fill(&push, small), 2);
         let sending = parked_send(&push, small(2)).await;
-        push.set_options(high);
+        push.update_options(|_| high);
         sending.await.unwrap().unwrap();
         assert_eq!(fill(&push, small), 0);
     }
@@ -107,7 +107,7 @@ async fn lowering_the_send_hwm_drops_nothing() {
     for place in Place::all() {
         let push: Push = dialling(&place, hwm(100));
         (0..50).for_each(|number| push.try_send(small(number)).unwrap());
-        push.set_options(push.options().send_hwm(5));
+        push.update_options(|it| it.send_hwm(5));
         let sending = parked_send(&push, small(50)).await;
         expect_numbered(&bound::<kind::Pull>(&place, hwm(1)).await, 0..=50, 8).await;
         sending.await.unwrap().unwrap();
@@ -117,9 +117,9 @@ async fn lowering_the_send_hwm_drops_nothing() {
 async fn raising_the_receive_hwm_resumes_reading() {
     for place in Place::all() {
         let (_push, pull) = backlog(&place, hwm(10), 500).await;
-        pull.set_options(hwm(500));
+        pull.update_options(|_| hwm(500));
         until_unread(&pull, 500).await;
-        pull.set_options(hwm(1));
+        pull.update_options(|_| hwm(1));
         expect_numbered(&pull, 0..500, KIB).await;
     }
 }

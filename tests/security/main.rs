@@ -3,6 +3,8 @@
 mod authenticators;
 mod certificates;
 mod interop;
+mod key_folder;
+mod late_guards;
 mod refusals;
 
 use zestmq::kind::Kind;

@@ -88,7 +88,7 @@ impl Chance {
         self.count("zestmq sockets ended", 1);
         let ending = self.below(3);
         if ending == 0 {
-            on_any!(&audited.socket, s => s.set_options(s.options().linger(Duration::ZERO)));
+            on_any!(&audited.socket, s => s.update_options(|it| it.linger(Duration::ZERO)));
         }
         if ending < 2 {
             let report = on_any!(&audited.socket, s => s.close().await);

@@ -16,6 +16,9 @@ both_flavours!(
     a_wrong_request_is_answered_and_explained,
     faults_end_the_connection_after_what_came_before,
     a_close_is_echoed_and_sent,
+    a_page_is_told_why_it_is_closed,
+    the_stream_stays_open_until_the_page_has_closed_too,
+    a_bind_for_every_page_takes_a_later_list,
     a_sender_holds_no_fragments_that_it_has_no_use_for,
     a_radio_exchanges_pings_with_a_page,
 );
@@ -225,6 +228,53 @@ async fn a_close_is_echoed_and_sent() {
     site.router.recv().await.unwrap();
     site.router.close().await;
     assert_eq!(page.closed().await, CLOSE);
+}
+
+async fn a_page_is_told_why_it_is_closed() {
+    async fn assert_told(mut page: Wire, status: u16, reason: &str) {
+        let close = page.closed().await;
+        assert_eq!(
+            close[..4],
+            [&[FINAL | 8, close.len() as u8 - 2][..], &status.to_be_bytes()].concat()
+        );
+        let said = str::from_utf8(&close[4..]).unwrap();
+        assert!(said.contains(reason), "{said}");
+    }
+    let site = Site::with(Options::default().max_message_size(1000)).await;
+    assert_told(site.page(&frame(FINAL | 1, b"text")).await, 1002, "text where binary").await;
+    // The frame must not be lost to the reset that unread input would cause.
+    assert_told(site.page(&frame(FINAL | BINARY, &payload(1 << 20))).await, 1009, "1000").await;
+
+    let (mut early, _) = site.ask(&request("/feed", "ZWS2.0", "")).await;
+    early.write(&frame(FINAL | 1, b"text")).await;
+    early.read(3).await;
+    assert_told(early, 1002, "text where binary").await;
+
+    let site = Site::with(Options::default()).await;
+    let _first = site.page(&[]).await;
+    site.router.wait_for_peers(1).await.unwrap();
+    assert_told(site.page(&[]).await, 1008, "routing id is in use").await;
+}
+
+async fn the_stream_stays_open_until_the_page_has_closed_too() {
+    let push = Push::with_options(Options::default().linger(None));
+    let mut page = visit(&push).await;
+    push.send("tail").await.unwrap();
+    let reading = async {
+        assert_eq!(page.read(11).await, b"\x82\x05\0tail\x88\x02\x03\xe8");
+        assert!(tokio::time::timeout(Duration::from_millis(200), page.closed()).await.is_err());
+        page.write(&frame(FINAL | 8, b"")).await;
+        assert_eq!(page.closed().await, b"");
+    };
+    tokio::join!(push.close(), reading);
+}
+
+async fn a_bind_for_every_page_takes_a_later_list() {
+    let site = Site::with(Options::default().allowed_origins(["*".into()])).await;
+    site.router.update_options(|it| it.allowed_origins(["https://example.org".into()]));
+    let (_wire, head) =
+        site.ask(&request("/feed", "ZWS2.0", "Origin: https://example.net\r\n")).await;
+    assert!(head.starts_with("HTTP/1.1 403"), "{head}");
 }
 
 async fn a_sender_holds_no_fragments_that_it_has_no_use_for() {

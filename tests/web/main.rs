@@ -1,6 +1,8 @@
 //! WebSocket and TLS. `compat/suites/browsers` has the real browser.
 
 mod bare;
+mod late_tls;
+mod sealed_heartbeats;
 mod tls;
 mod websocket;
 

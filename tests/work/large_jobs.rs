@@ -133,7 +133,7 @@ async fn large_and_small_sealed_messages_keep_their_order() {
 
 async fn a_large_sealed_message_outlives_its_sender() {
     let (push, pull) = sealed_pipeline().await;
-    pull.set_options(pull.options().recv_hwm(1));
+    pull.update_options(|it| it.recv_hwm(1));
     let messages = [10, 1 << 20].map(|size| Message::from(payload(size)));
     messages.iter().for_each(|message| push.try_send(message.clone()).unwrap());
     drop(push);

@@ -50,7 +50,7 @@ async fn a_permit_keeps_its_room_until_it_is_used_or_dropped() {
     assert_eq!(push.stats().queued().messages(), 2);
 
     let waiting = Parked::new(push.reserve()).await;
-    push.set_options(push.options().linger(std::time::Duration::ZERO));
+    push.update_options(|it| it.linger(std::time::Duration::ZERO));
     push.close().await;
     assert_eq!(waiting.finish().await.unwrap_err(), Closed);
 }

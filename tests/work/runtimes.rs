@@ -78,7 +78,7 @@ fn each_connect_runs_where_its_options_said() {
     Flavour::CurrentThread.run(|| async {
         let (push, pull) = (Push::new(), zestmq::blocking::Pull::new());
         push.bind(Place::inproc()).await.unwrap();
-        push.set_options(on(IoRuntime::Background));
+        push.update_options(|_| on(IoRuntime::Background));
         push.connect(pull.bind("tcp://127.0.0.1:0").unwrap()).unwrap();
         push.try_send("hello").unwrap();
         assert_eq!(&pull.recv().unwrap()[0], b"hello");
@@ -164,7 +164,7 @@ fn a_runtime_that_has_already_gone_is_refused() {
 async fn naming_a_runtime_that_has_gone_fails_only_that_call() {
     let (push, pull, gone) = (Push::new(), Pull::new(), spare_runtime());
     join(&pull, &push, &Place::tcp()).await;
-    push.set_options(on(gone.handle().clone()));
+    push.update_options(|_| on(gone.handle().clone()));
     std::thread::spawn(|| drop(gone)).join().unwrap();
     assert!(matches!(push.connect(Place::tcp()), Err(AttachError::NoRuntime)));
     push.send("job").await.unwrap();

@@ -22,7 +22,7 @@ pub(crate) const MAX_IPC_PATH: usize =
 /// | `tcp://127.0.0.1:*`, `tcp://127.0.0.1:0` | Bind a free port |
 /// | `tcp://eth0:0;example.org:5555` | Connect from the first address to the second |
 /// | `tls://example.org:5555` | Any form of `tcp://`, inside TLS. Needs the `tls` feature |
-/// | `ws://example.org:5555/feed`, `wss://example.org:443` | The same over a WebSocket, with an optional path. Needs the `ws` feature, and `wss://` also `tls` |
+/// | `ws://example.org:5555/feed`, `wss://example.org` | The same over a WebSocket. The path is optional, and so is the port: 80, or 443 for `wss://`. Needs the `ws` feature, and `wss://` also `tls` |
 /// | `udp://127.0.0.1:5555`, `udp://239.0.0.1:5555`, `udp://eth0;[ff15::1]:5555` | Datagrams, to one address or to a multicast group on an optional interface. Needs the `udp` feature |
 /// | `ipc:///run/feed`, `ipc://@feed` | A Unix socket: a file, or an abstract name on Linux. On Windows, both stand for a named pipe |
 /// | `ipc://*` | Bind a new name that is private to this user |
@@ -76,6 +76,12 @@ impl Endpoint {
             Host::Zoned(ip, _) => ip.to_string(),
             host => host.to_string(),
         })
+    }
+
+    /// Whether its host is a name, whose address may change.
+    #[doc(hidden)]
+    pub fn has_host_name(&self) -> bool {
+        matches!(self.form(), Form::Tcp { target, .. } | Form::Udp { target, .. } if matches!(target.host, Host::Name(_)))
     }
 
     /// Whether it is a `tls://` or `wss://` endpoint.
@@ -177,18 +183,21 @@ impl Form {
                 Err(Fault::Empty)
             }
             (scheme @ ("tcp" | "tls"), address) => {
-                Self::parse_tcp(address, Layers { has_tls: scheme == "tls", websocket_path: None })
+                let layers = Layers { has_tls: scheme == "tls", websocket_path: None };
+                Self::parse_tcp(trim_after_port(address), layers, None)
             }
             (scheme @ ("ws" | "wss"), rest) => {
+                let rest = rest.trim_end();
                 let (address, path) = rest.find('/').map_or((rest, "/"), |at| rest.split_at(at));
                 if !path.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"#<>`".contains(&byte)) {
                     return Err(Fault::BadPath);
                 }
-                let websocket_path = Some(path.to_owned());
-                Self::parse_tcp(address, Layers { has_tls: scheme == "wss", websocket_path })
+                let (has_tls, websocket_path) = (scheme == "wss", Some(path.to_owned()));
+                let usual_port = if has_tls { 443 } else { 80 };
+                Self::parse_tcp(address, Layers { has_tls, websocket_path }, Some(usual_port))
             }
             ("udp", address) => {
-                let (interface, target) = split_source(address);
+                let (interface, target) = split_source(trim_after_port(address));
                 let interface =
                     interface.map(|it| Host::parse(it).ok_or(Fault::BadHost)).transpose()?;
                 let target = HostPort::parse(target)?;
@@ -206,11 +215,22 @@ impl Form {
         }
     }
 
-    fn parse_tcp(address: &str, layers: Layers) -> Result<Self, Fault> {
+    fn parse_tcp(address: &str, layers: Layers, usual_port: Option<u16>) -> Result<Self, Fault> {
         let (source, target) = split_source(address);
         let source = source.map(HostPort::parse).transpose()?;
-        Ok(Self::Tcp { source, target: HostPort::parse(target)?, layers })
+        let target = match (HostPort::parse(target), usual_port) {
+            (Err(Fault::NoPort), Some(_)) if !target.ends_with(':') => {
+                HostPort { host: Host::parse(target).ok_or(Fault::BadHost)?, port: usual_port }
+            }
+            (target, _) => target?,
+        };
+        Ok(Self::Tcp { source, target, layers })
     }
+}
+
+/// Configuration files leave a slash, a space or a line's end after the port, and libzmq takes those.
+fn trim_after_port(address: &str) -> &str {
+    address.trim_end_matches(|it: char| it == '/' || it.is_whitespace())
 }
 
 fn split_source(address: &str) -> (Option<&str>, &str) {

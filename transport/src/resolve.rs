@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 use dns_lookup::{AddrFamily, AddrInfoHints, LookupErrorKind, SockType, getaddrinfo};
 
 use crate::host::{Host, HostPort};
+use crate::offload;
 
 /// Which end of a connection a host stands for. Only the local end can be an interface.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,7 +21,7 @@ pub(crate) async fn resolve(place: &HostPort, end: End, ipv6: bool) -> io::Resul
         return resolve_blocking(place, end, ipv6);
     }
     let place = place.clone();
-    tokio::task::spawn_blocking(move || resolve_blocking(&place, end, ipv6)).await?
+    offload(move || resolve_blocking(&place, end, ipv6)).await?
 }
 
 /// The distinct addresses of `place`: at least one.
@@ -102,6 +103,15 @@ pub(crate) fn zone_index(zone: &str) -> io::Result<u32> {
     interface
         .and_then(|interface| interface.index)
         .ok_or_else(|| not_found(format!("no interface named {zone}")))
+}
+
+/// The first interface other than loopback that has IPv6, which is where the system routes multicast.
+#[cfg(feature = "udp")]
+pub(crate) fn first_ipv6_interface() -> io::Result<u32> {
+    let interfaces = if_addrs::get_if_addrs()?.into_iter();
+    let usable = interfaces.filter(|found| found.ip().is_ipv6() && !found.is_loopback());
+    let first = usable.filter_map(|interface| interface.index).min();
+    first.ok_or_else(|| not_found("no interface has IPv6".into()))
 }
 
 fn not_found(message: String) -> io::Error {

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 
-use crate::system::{set_retransmit_timeout, set_tos};
+use crate::system::{NO_BUFFER_SPACE, UNSET_KEEPALIVE, set_retransmit_timeout, set_tos};
 
 /// Linux refuses keepalive settings beyond these.
 const KEEPALIVE_TIMES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(32_767));
 const MAX_KEEPALIVE_PROBES: u32 = 127;
+/// macOS refuses a buffer of no bytes. Linux's smallest is larger than this anyway.
+const BUFFER_SIZES: (usize, usize) = (1024, i32::MAX as usize);
 
 /// How to set up listeners and connections. `None` leaves a choice to the system.
 #[derive(Clone, Debug)]
@@ -38,8 +40,9 @@ pub struct Settings {
     pub retransmit_timeout: Option<Duration>,
     /// The only interface to use (`SO_BINDTODEVICE`, Linux only).
     pub device: Option<String>,
-    /// Whether an `ipc://` bind first unlinks whatever is at its path, as libzmq does on Unix.
-    pub replace_ipc_file: bool,
+    /// Whether an `ipc://` bind takes its path from a live socket or an empty file, and leaves its
+    /// own file there when it ends. Programs written for libzmq on Unix count on both.
+    pub takes_over_ipc_path: bool,
 }
 
 impl Default for Settings {
@@ -57,7 +60,7 @@ impl Default for Settings {
             connect_timeout: None,
             retransmit_timeout: None,
             device: None,
-            replace_ipc_file: false,
+            takes_over_ipc_path: false,
         }
     }
 }
@@ -77,14 +80,17 @@ impl Settings {
     }
 
     pub(crate) fn size_buffers(&self, socket: &Socket) -> io::Result<()> {
-        const LARGEST: usize = i32::MAX as usize;
-        if let Some(size) = self.send_buffer {
-            socket.set_send_buffer_size(size.min(LARGEST))?;
-        }
-        if let Some(size) = self.recv_buffer {
-            socket.set_recv_buffer_size(size.min(LARGEST))?;
-        }
-        Ok(())
+        let (smallest, largest) = BUFFER_SIZES;
+        let resize = |size: Option<usize>, set: fn(&Socket, usize) -> io::Result<()>| {
+            match size.map_or(Ok(()), |size| set(socket, size.clamp(smallest, largest))) {
+                // macOS says this of a buffer that is already as large as it allows, as that of an
+                // accepted socket is if its listener's was.
+                Err(error) if error.raw_os_error() == Some(NO_BUFFER_SPACE) => Ok(()),
+                outcome => outcome,
+            }
+        };
+        resize(self.send_buffer, Socket::set_send_buffer_size)?;
+        resize(self.recv_buffer, Socket::set_recv_buffer_size)
     }
 
     pub(crate) fn tune_tcp(&self, socket: &Socket, is_ipv6: bool) -> io::Result<()> {
@@ -106,10 +112,10 @@ impl Settings {
     fn keepalive_schedule(&self) -> TcpKeepalive {
         let (shortest, longest) = KEEPALIVE_TIMES;
         let mut schedule = TcpKeepalive::new();
-        if let Some(idle) = self.keepalive_idle {
+        if let Some(idle) = self.keepalive_idle.or(UNSET_KEEPALIVE.map(|(idle, _)| idle)) {
             schedule = schedule.with_time(idle.clamp(shortest, longest));
         }
-        if let Some(interval) = self.keepalive_interval {
+        if let Some(interval) = self.keepalive_interval.or(UNSET_KEEPALIVE.map(|(_, gap)| gap)) {
             schedule = schedule.with_interval(interval.clamp(shortest, longest));
         }
         if let Some(probes) = self.keepalive_probes {

@@ -4,12 +4,12 @@ use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use socket2::{Domain, SockRef, Socket};
+use socket2::{Domain, SockRef, Socket, Type};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::resolve::reachable;
 use crate::settings::Settings;
-use crate::system::{NO_SUCH_FAMILY, bind_device, claim_port};
+use crate::system::{NO_SUCH_FAMILY, bind_device, claim_port, free_ipv4_port};
 
 /// How often to look for a port that is free on every address of a name.
 const FREE_PORT_ATTEMPTS: usize = 16;
@@ -67,9 +67,12 @@ pub(crate) fn is_absent(error: &io::Error) -> bool {
     error.raw_os_error() == Some(NO_SUCH_FAMILY) || error.kind() == ErrorKind::AddrNotAvailable
 }
 
-fn listen_on(address: SocketAddr, settings: &Settings) -> io::Result<TcpListener> {
+fn listen_on(mut address: SocketAddr, settings: &Settings) -> io::Result<TcpListener> {
     let socket = open(address, settings)?;
-    claim_port(&socket, true)?;
+    if address.ip() == Ipv6Addr::UNSPECIFIED {
+        address.set_port(free_ipv4_port(address.port(), Type::STREAM)?);
+    }
+    claim_port(&socket)?;
     socket.bind(&address.into())?;
     settings.listen(&socket)?;
     TcpListener::from_std(socket.into())
@@ -87,7 +90,7 @@ pub(crate) async fn connect(
         let source = sources.iter().find(|source| source.is_ipv4() == target.is_ipv4());
         let mismatch = "the source and the destination are of different IP versions";
         let source = source.ok_or_else(|| io::Error::new(ErrorKind::AddrNotAvailable, mismatch))?;
-        claim_port(&socket, false)?;
+        claim_port(&socket)?;
         socket.bind(&(*source).into())?;
     }
     let connecting = TcpSocket::from_std_stream(socket.into()).connect(target);

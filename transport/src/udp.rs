@@ -8,9 +8,11 @@ use tokio::net::UdpSocket;
 
 use crate::endpoint::{Endpoint, Form};
 use crate::host::{Host, HostPort};
-use crate::resolve::{End, reachable, resolve, resolve_blocking, zone_index};
+use crate::resolve::{End, first_ipv6_interface, reachable, resolve, resolve_blocking, zone_index};
 use crate::settings::Settings;
-use crate::system::{bind_device, descriptor, hear_only_own_groups, set_tos, share_port};
+use crate::system::{
+    bind_device, descriptor, free_ipv4_port, hear_only_own_groups, set_tos, share_port,
+};
 use crate::tcp::is_absent;
 
 /// How far multicast datagrams go.
@@ -18,12 +20,24 @@ use crate::tcp::is_absent;
 pub struct Multicast {
     hops: u8,
     reaches_own_host: bool,
+    will_send: bool,
 }
 
 impl Multicast {
     /// With 1 hop they stay on the local network.
-    pub fn new(hops: u8, reaches_own_host: bool) -> Self {
-        Self { hops, reaches_own_host }
+    pub fn sending(hops: u8, reaches_own_host: bool) -> Self {
+        Self { hops, reaches_own_host, will_send: true }
+    }
+
+    /// For a socket that sends nothing. Windows applies the loopback option to the receiver, so it stays on.
+    pub fn receiving() -> Self {
+        Self { hops: 1, reaches_own_host: true, will_send: false }
+    }
+
+    /// Whether the socket can be bound to its group's address, which keeps other datagrams out.
+    /// Windows refuses that address, and the BSDs would use it as the source of what is sent.
+    fn binds_the_group(self) -> bool {
+        cfg!(any(target_os = "linux", target_os = "android")) || (cfg!(unix) && !self.will_send)
     }
 }
 
@@ -108,9 +122,14 @@ impl Udp {
         let socket = open(address, interface, settings, multicast)?;
         if address.ip().is_multicast() {
             share_port(&socket)?;
-            socket.bind(&SocketAddr::new(everywhere(address), address.port()).into())?;
-            join(&socket, address, interface)?;
+            let group = scoped(address, interface)?;
+            let anywhere = SocketAddr::new(everywhere(address), address.port());
+            socket.bind(&if multicast.binds_the_group() { group } else { anywhere }.into())?;
+            join(&socket, group, interface)?;
         } else {
+            if address.ip() == Ipv6Addr::UNSPECIFIED {
+                address.set_port(free_ipv4_port(address.port(), Type::DGRAM)?);
+            }
             socket.bind(&address.into())?;
         }
         let local = socket.local_addr()?.as_socket();
@@ -129,6 +148,14 @@ impl Udp {
         let socket = open(address, interface, settings, multicast)?;
         socket.bind(&SocketAddr::new(everywhere(address), 0).into())?;
         Self::new(socket, address, endpoint)
+    }
+
+    /// Whether the endpoint's host is a name that now resolves, and no longer to `address`. It waits
+    /// for the resolver.
+    pub async fn has_moved(endpoint: &Endpoint, address: SocketAddr, settings: &Settings) -> bool {
+        let Ok((_, target)) = parts(endpoint) else { return false };
+        let found = resolve(target, End::Remote, settings.ipv6).await;
+        found.is_ok_and(|found| found.into_iter().all(|it| reachable(it) != address))
     }
 
     /// Sends one datagram without waiting, from any thread, whether or not the runtime has looked at
@@ -163,6 +190,7 @@ fn open(
     settings.tos.into_iter().try_for_each(|tos| set_tos(&socket, tos.into(), address.is_ipv6()))?;
     // On Linux these also govern the IPv4 traffic of an IPv6 socket.
     if address.is_ipv4() || (cfg!(target_os = "linux") && address.ip().is_unspecified()) {
+        socket.set_broadcast(multicast.will_send)?;
         socket.set_multicast_ttl_v4(multicast.hops.into())?;
         socket.set_multicast_loop_v4(multicast.reaches_own_host)?;
         if let Some(interface) = interface {
@@ -179,6 +207,18 @@ fn open(
     }
     hear_only_own_groups(&socket, address.is_ipv6())?;
     Ok(socket)
+}
+
+/// An IPv6 group that does not reach beyond one link can be bound only together with its interface.
+fn scoped(mut group: SocketAddr, interface: Option<&Host>) -> io::Result<SocketAddr> {
+    const LINK_SCOPE: u16 = 2;
+    if let SocketAddr::V6(v6) = &mut group
+        && v6.ip().segments()[0] & 0xF <= LINK_SCOPE
+    {
+        let index = interface_index(interface, (*v6).into())?;
+        v6.set_scope_id(if index == 0 { first_ipv6_interface()? } else { index });
+    }
+    Ok(group)
 }
 
 fn join(socket: &Socket, group: SocketAddr, interface: Option<&Host>) -> io::Result<()> {

@@ -29,7 +29,7 @@ use thiserror::Error;
 use crate::engine::Waiter;
 use crate::error::into_io_errors;
 use crate::kind::{self, Answers, Kind, Publishes, Receives, Sends};
-use crate::pipes::Refusal;
+use crate::pipes::{Refusal, Role};
 use crate::socket::{Outgoing, parse_endpoint};
 use crate::{
     AttachError, CloseReport, Closed, Delivery, Endpoint, Event, IntoFrame, IntoMessage, IoRuntime,
@@ -92,7 +92,17 @@ impl<K: Kind> Socket<K> {
 
     /// [Binds](crate::Socket::bind), blocking only while a host name resolves.
     pub fn bind(&self, endpoint: impl Display) -> Result<Endpoint, AttachError> {
-        link::bind_blocking(&self.0.core, parse_endpoint(endpoint)?)
+        self.bind_with(endpoint, |options| options)
+    }
+
+    /// Like [`bind`](Self::bind), with [options of its own](crate::Socket::bind_with).
+    pub fn bind_with(
+        &self,
+        endpoint: impl Display,
+        change: impl FnOnce(Options) -> Options,
+    ) -> Result<Endpoint, AttachError> {
+        let origin = link::origin(&self.0.core, Role::Bind, parse_endpoint(endpoint)?, change)?;
+        link::bind_blocking(&self.0.core, origin)
     }
 
     /// [Closes](crate::Socket::close) the socket, blocking for at most the linger time.

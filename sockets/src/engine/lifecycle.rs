@@ -13,7 +13,7 @@ use crate::kind::Ability;
 use crate::options::or_unlimited;
 use crate::pattern::FailedDial;
 use crate::peer::Profile;
-use crate::pipes::{Flush, Link, Origin, Refusal, Role, Stage};
+use crate::pipes::{Flush, Gate, Guards, Link, Origin, Refusal, Role, Stage};
 use crate::queue::Queue;
 use crate::{AttachError, Cause, DropReason, Endpoint, IoRuntime, Limit, Options, PeerId};
 
@@ -26,28 +26,47 @@ pub(crate) struct Binding {
 }
 
 impl Core {
-    /// Starts the socket's own task on the runtime that its options name, and returns both.
-    pub fn start_own_task(self: &Arc<Self>) -> Result<(Options, Handle), AttachError> {
-        let (options, default_runtime) = self.with(|state| {
-            state.check_attach()?;
-            Ok::<_, AttachError>((state.pipes.options().clone(), state.default_runtime.clone()))
-        })?;
-        let is_default = matches!(options.io_runtime, IoRuntime::Current);
-        let runtime = if is_default { &default_runtime } else { &options.io_runtime };
+    /// Starts the socket's own task on the `chosen` runtime, and returns that.
+    pub fn start_own_task(self: &Arc<Self>, chosen: &IoRuntime) -> Result<Handle, AttachError> {
+        let default_runtime =
+            self.with(|state| state.check_attach().map(|()| state.default_runtime.clone()))?;
+        let is_default = matches!(chosen, IoRuntime::Current);
+        let runtime = if is_default { &default_runtime } else { chosen };
         let runtime = runtime.handle().ok_or(AttachError::NoRuntime)?;
         self.start_housekeeping(&runtime)?;
         if is_default {
             self.with(|state| state.default_runtime = runtime.clone().into());
         }
-        Ok((options, runtime))
+        Ok(runtime)
     }
 
-    /// The settings for a bind or a connect.
-    pub fn origin(self: &Arc<Self>, role: Role, endpoint: Endpoint) -> Result<Origin, AttachError> {
-        let (options, runtime) = self.start_own_task()?;
+    /// The settings for a bind or a connect: the socket's, as `change` alters them for it alone.
+    pub fn origin(
+        self: &Arc<Self>,
+        role: Role,
+        endpoint: Endpoint,
+        change: impl FnOnce(Options) -> Options,
+    ) -> Result<Origin, AttachError> {
+        let shared = self.options();
+        let options = shared.changed_by(change);
+        if let Err(reason) = options.check_for_one_endpoint(&shared) {
+            return Err(AttachError::Incompatible { endpoint, reason });
+        }
+        let gate = Gate::new(&options, Guards::changed(&shared, &options));
+        let runtime = self.start_own_task(&options.io_runtime)?;
         let (quirks, routing_id) = self.with(|it| (it.quirks.clone(), it.routing_id.clone()));
         let (peer_name, is_bound) = Default::default();
-        Ok(Origin { role, endpoint, options, quirks, runtime, routing_id, peer_name, is_bound })
+        Ok(Origin {
+            role,
+            endpoint,
+            options,
+            gate,
+            quirks,
+            runtime,
+            routing_id,
+            peer_name,
+            is_bound,
+        })
     }
 
     /// Adds the pipe of a `connect`, unless the socket has no use for a second one there. Returns the
@@ -55,6 +74,8 @@ impl Core {
     pub fn add_dialled(&self, origin: &Arc<Origin>) -> Result<(PeerId, bool), AttachError> {
         self.with(|state| {
             state.check_attach()?;
+            // The socket may have been secured since the origin was made.
+            state.guard(origin);
             let State { pattern, pipes, .. } = state;
             let earlier = pipes.of_endpoint(Role::Connect, &origin.endpoint).next();
             if let Some(id) = earlier.filter(|_| self.kind.has(Ability::ConnectsOnce)) {
@@ -83,6 +104,8 @@ impl State {
     pub fn add_binding(&mut self, binding: Binding) -> Result<(), AttachError> {
         let verdict = self.check_attach();
         if verdict.is_ok() {
+            // The socket may have been secured while a name was resolved.
+            self.guard(&binding.origin);
             binding.origin.is_bound.store(true, Ordering::Relaxed);
             self.bindings.push(binding);
         } else {

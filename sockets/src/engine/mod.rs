@@ -4,6 +4,7 @@
 //! recorded as [`Effects`] and done after it is released.
 
 mod closing;
+mod guards;
 mod housekeeping;
 mod lifecycle;
 mod pace;
@@ -160,14 +161,14 @@ impl Core {
         Options::clone(&self.options.load())
     }
 
-    /// Returns the old options and the new.
-    pub fn update_options(&self, change: impl FnOnce(Options) -> Options) -> [Options; 2] {
+    /// Replaces the options with what `change` makes of them. Returns the old ones and the new.
+    pub fn update_options(&self, change: impl FnOnce(&Options) -> Options) -> [Options; 2] {
         self.settle(Pipes::unsettled);
         let mut effects = Effects::default();
         let turn = lock(self.options_turn.get());
         // The old ones may hold the last reference to an authenticator, so they outlive the locks.
         let old = self.options();
-        let new = change(old.clone());
+        let new = change(&old);
         self.with_deferred(&mut effects, |state| {
             state.size_limits = SizeLimits::new(self.kind, &new);
             state.pipes.set_options(new.clone());
@@ -268,7 +269,7 @@ impl State {
     }
 
     /// The binds and connects that are in force.
-    pub fn origins(&self) -> impl Iterator<Item = &Arc<Origin>> {
+    fn origins(&self) -> impl Iterator<Item = &Arc<Origin>> {
         let dialled =
             self.pipes.iter().filter(|it| it.origin.role == Role::Connect && !it.is_closed());
         self.bindings.iter().map(|binding| &binding.origin).chain(dialled.map(|pipe| &pipe.origin))

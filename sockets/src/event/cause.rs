@@ -31,6 +31,9 @@ pub enum Cause {
     /// This socket's authenticator did not admit the peer.
     #[error("not admitted: {0}")]
     NotAdmitted(#[source] Refusal),
+    /// The peer's key has been revoked, or the endpoint has gained security since the peer came.
+    #[error("no longer admitted: its key was revoked, or the endpoint has been secured")]
+    Revoked,
     /// The handshake took too long.
     #[error("the handshake timed out")]
     HandshakeTimeout,
@@ -77,6 +80,7 @@ impl Cause {
             Self::Protocol(_) => "protocol",
             Self::Limit(_) => "limit",
             Self::NotAdmitted(_) => "not_admitted",
+            Self::Revoked => "revoked",
             Self::HandshakeTimeout => "handshake_timeout",
             Self::HeartbeatTimeout => "heartbeat_timeout",
             Self::DuplicateRoutingId => "duplicate_routing_id",
@@ -120,7 +124,7 @@ into_io_errors! {
         Cause::ClosedByPeer => io::ErrorKind::ConnectionReset,
         Cause::Protocol(_) | Cause::MalformedReply | Cause::MissingEnvelope => io::ErrorKind::InvalidData,
         Cause::Limit(_) => io::ErrorKind::QuotaExceeded,
-        Cause::NotAdmitted(_) => io::ErrorKind::PermissionDenied,
+        Cause::NotAdmitted(_) | Cause::Revoked => io::ErrorKind::PermissionDenied,
         Cause::HandshakeTimeout | Cause::HeartbeatTimeout => io::ErrorKind::TimedOut,
         #[cfg(feature = "tls")]
         Cause::Tls(_) => io::ErrorKind::InvalidData,

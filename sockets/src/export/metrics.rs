@@ -29,7 +29,7 @@ impl<K: Kind> Socket<K> {
     /// # Ok(()) }
     /// ```
     pub fn export_metrics(&self, name: impl Into<String>) -> Result<(), AttachError> {
-        let (_, runtime) = self.core.start_own_task()?;
+        let runtime = self.core.start_own_task(&self.core.options().io_runtime)?;
         let exporter = Exporter::new(Arc::clone(&self.core), Label::new("socket", name.into()));
         spawn(&runtime, exporter.run(self.events()));
         Ok(())

@@ -7,22 +7,25 @@ use std::task::{Context, Poll, ready};
 use std::time::Instant;
 use std::{io, mem};
 
+use futures_core::future::BoxFuture;
 use zestmq_transport::Stream;
 use zestmq_zmtp::Beat;
 
-use super::handshake::{self, Pings};
-use super::hang_up::hang_up;
+use super::handshake::{Opening, Pings};
+use super::hang_up::{Answers, Parting, say_last_words};
 use super::output::Output;
 use super::pulse::{Pulse, now};
 use super::reader::Reader;
+use super::websocket::close_frame;
 use super::writer::{Lease, Writer};
 use super::{Outcome, Owner, Reached};
 use crate::engine::{State, yield_to_runtime};
 use crate::kind::Ability;
 use crate::options::or_unlimited;
 use crate::pipes::{Effects, Flushed};
+use crate::process::spawn;
 use crate::tuning::{CHUNK, SPIN_READ, SPINS};
-use crate::{Cause, DiscardReason, EventKind, Limit};
+use crate::{Cause, DiscardReason, EventKind, Limit, Options};
 
 /// More than the kernel can hold of a peer that is gone.
 const MOST_SALVAGED: usize = 32 << 20;
@@ -49,16 +52,17 @@ struct Connection<'a> {
     descriptor: i64,
     /// A ping or pong waits in the writer.
     has_command: bool,
-    /// The peer has sent messages or pings, so it may send more at any time.
-    is_talkative: bool,
+    answers: Answers,
+    /// Ends when the authenticator withdraws the peer's admission.
+    revoked: Option<BoxFuture<'static, ()>>,
     busy_until: Option<Instant>,
 }
 
-/// Shakes hands, and carries the pipe's messages for as long as the connection lasts.
-pub(super) async fn serve(owner: &Owner, stream: Box<Stream>) -> Outcome {
+/// Shakes hands on these `terms`, and carries the pipe's messages for as long as the connection lasts.
+pub(super) async fn serve(owner: &Owner, stream: Box<Stream>, terms: Arc<Options>) -> Outcome {
     let (events, subject) = (&owner.core.events, owner.subject().over(&stream));
     // The stream, opening and closing are boxed, so that the task does not carry them all its life.
-    let mut connection = match Box::pin(Connection::open(owner, stream)).await {
+    let mut connection = match Box::pin(Connection::open(owner, stream, terms)).await {
         Ok(connection) => connection,
         Err(cause) => {
             events.emit(&subject, EventKind::HandshakeFailed(cause.clone()));
@@ -82,15 +86,45 @@ pub(super) async fn serve(owner: &Owner, stream: Box<Stream>) -> Outcome {
 }
 
 impl<'a> Connection<'a> {
-    async fn open(owner: &'a Owner, mut stream: Box<Stream>) -> Result<Box<Self>, Cause> {
+    async fn open(
+        owner: &'a Owner,
+        mut stream: Box<Stream>,
+        terms: Arc<Options>,
+    ) -> Result<Box<Self>, Cause> {
         let Owner { core, id, origin } = owner;
         origin.quirks.tune.iter().for_each(|(tune, value)| tune(stream.descriptor, *value));
-        let agreement = handshake::agree(core, origin, &mut stream);
-        let agreement = owner.while_wanted(agreement).await.ok_or(Cause::Closed)??;
+        let mut opening = Opening::new(core, origin, &terms);
+        let agreement = owner.while_wanted(opening.agree(&mut stream)).await;
+        let agreement = match agreement.unwrap_or(Err(Cause::Closed)) {
+            Err(cause) if opening.is_with_a_page() => {
+                let goodbye = close_frame(origin, &cause);
+                spawn(&origin.runtime, async move {
+                    say_last_words(stream.reader, &stream.writer, goodbye).await
+                });
+                return Err(cause);
+            }
+            agreement => agreement?,
+        };
 
         let output = Output::new(agreement.encoder, core.kind);
         let writer = Writer::new(core, *id, stream.writer, output);
-        core.with(|state| state.attach(*id, agreement.profile, writer.clone()))?;
+        let attached = core.with(|state| {
+            // The gate changes only under this lock, and then ends the connections that it finds.
+            origin.gate.still_has(&terms).then_some(()).ok_or(Cause::Revoked)?;
+            state.attach(*id, agreement.profile, writer.clone())?;
+            let stats = &state.pipes[*id].stats;
+            Ok(stats.sent.messages + stats.dropped().messages)
+        });
+        let earlier_messages = match attached {
+            Err(cause) if agreement.input.websocket.is_some() => {
+                let (reader, goodbye) = (stream.reader, close_frame(origin, &cause));
+                spawn(&origin.runtime, async move {
+                    say_last_words(reader, &writer.half, goodbye).await
+                });
+                return Err(cause);
+            }
+            attached => attached?,
+        };
 
         Ok(Box::new(Self {
             owner,
@@ -100,13 +134,17 @@ impl<'a> Connection<'a> {
             pings: agreement.pings,
             descriptor: stream.descriptor,
             has_command: false,
-            is_talkative: false,
+            answers: Answers::after(earlier_messages),
+            revoked: agreement.revocations.first(),
             busy_until: None,
         }))
     }
 
     /// Works until the connection should end, and says why.
     fn poll(&mut self, cx: &mut Context<'_>, hung_up: Pin<&mut impl Future>) -> Poll<End> {
+        if self.revoked.as_mut().is_some_and(|revoked| revoked.as_mut().poll(cx).is_ready()) {
+            return Poll::Ready(Cause::Revoked.into());
+        }
         match self.take_turn(cx) {
             Ok(true) => Poll::Pending,
             // A paused reader would never see the end, and a departed peer would keep its place.
@@ -133,7 +171,8 @@ impl<'a> Connection<'a> {
         };
         self.reader.input.rest();
         self.beat(cx, !has_room)?;
-        if self.reader.input.decoder.needs_write(cx.waker()) || self.has_command {
+        let owes_pong = self.reader.input.websocket.as_ref().is_some_and(|it| it.owes_pong());
+        if self.reader.input.decoder.needs_write(cx.waker()) || self.has_command || owes_pong {
             self.write(cx)?;
         }
         if self.is_busy() {
@@ -169,7 +208,9 @@ impl<'a> Connection<'a> {
         while let Poll::Ready(length) = self.poll_read(cx, size, turn == 0) {
             turn += Some(length?).filter(|&length| length > 0).ok_or(Cause::ClosedByPeer)?;
             self.stay_busy();
-            if let Some(pulse) = &mut self.pulse {
+            if let Some(pulse) = &mut self.pulse
+                && self.reader.input.shows_life()
+            {
                 pulse.heartbeat.received(now());
             }
             if self.poll_absorb(cx)? != Poll::Ready(true) {
@@ -219,19 +260,23 @@ impl<'a> Connection<'a> {
                 pulse.heartbeat.received_ping(ttl, now());
             }
             self.writer.queue_pongs(mem::take(&mut sorter.pings));
-            (self.has_command, self.is_talkative) = (true, true);
+            self.has_command = true;
         }
         let mut has_room = true;
         if !sorter.messages.is_empty() {
             let has_notices = mem::take(&mut sorter.has_notices);
-            has_room = core.with(|state| state.deliver(*id, &mut sorter.messages, has_notices));
-            self.is_talkative |=
-                core.kind.has(Ability::Receives) || !core.kind.has(Ability::Publishes);
+            has_room = core.with(|state| {
+                // A publisher receives subscriptions, which answer nothing.
+                if !core.kind.has(Ability::Publishes) {
+                    self.answers
+                        .note(sorter.messages.len(), state.pipes[*id].stats.accepted.messages);
+                }
+                state.deliver(*id, &mut sorter.messages, has_notices)
+            });
         }
         if sorter.unwanted.messages > 0 {
             let unwanted = mem::take(&mut sorter.unwanted);
             core.with(|state| state.pipes.count_skipped(*id, unwanted, DiscardReason::Unwanted));
-            self.is_talkative = true;
         }
         if let Some(length) = sorter.long_topic.take() {
             let most = core.with(|state| state.pipes.options().max_subscription_bytes);
@@ -299,21 +344,35 @@ impl<'a> Connection<'a> {
                 self.salvage().await.unwrap_or(cause)
             }
         };
-        let Self { owner, reader, writer, is_talkative, descriptor, .. } = *self;
-        if matches!(cause, Cause::HeartbeatTimeout) {
-            // If the link came back, the kernel's old bytes would race those of a new connection.
-            writer.half.reset_on_close();
+        // The thread that opens a large box has the WebSocket meanwhile.
+        if self.reader.is_sorting() && self.owner.origin.endpoint.websocket_path().is_some() {
+            let _discarded = poll_fn(|cx| self.reader.poll_sort(cx)).await;
         }
-        let has_tail = owner.core.with(|state| {
+        let Self { owner, reader, writer, answers, descriptor, .. } = *self;
+        let (cause, has_tail, is_answered) = owner.core.with(|state| {
             let pipe = &state.pipes[owner.id];
-            pipe.is_closed() && pipe.stats.sent.messages > 0
+            let cause = pipe.disconnect_cause.as_deref().cloned().unwrap_or(cause);
+            let is_closed = pipe.is_closed() && matches!(cause, Cause::Closed);
+            let has_tail = is_closed && pipe.stats.sent.messages > 0;
+            (cause, has_tail, answers.cover(pipe.stats.accepted.messages))
         });
-        if matches!(cause, Cause::Closed | Cause::ClosedByPeer) {
-            writer.say_goodbye();
-        }
-        if has_tail && matches!(cause, Cause::Closed) {
-            writer.half.shutdown();
-            hang_up(owner, reader.half, descriptor, is_talkative).await;
+        let websocket = reader.input.websocket.and_then(|websocket| {
+            let goodbye = [writer.unfinished_commands()?, close_frame(&owner.origin, &cause)];
+            Some((websocket, goodbye.concat()))
+        });
+        let (reader, shared) = (reader.half, Arc::clone(&writer.writer));
+        match websocket {
+            // If the link came back, the kernel's old bytes would race those of a new connection.
+            _ if matches!(cause, Cause::HeartbeatTimeout) => writer.half.reset_on_close(),
+            websocket if has_tail => {
+                let parting = Parting { reader, writer: shared, descriptor, websocket };
+                parting.hang_up(owner, !is_answered).await;
+            }
+            Some((_, goodbye)) => {
+                let saying = async move { say_last_words(reader, &shared.half, goodbye).await };
+                spawn(&owner.origin.runtime, saying);
+            }
+            None => {}
         }
         writer.detach(cause)
     }

@@ -11,15 +11,22 @@ use super::{Outcome, Owner, Reached, carrier};
 use crate::engine::Core;
 use crate::pipes::{Origin, Role};
 use crate::process::{random, spawn};
-use crate::{AttachError, Cause, Endpoint, EventKind, PeerId};
+use crate::{AttachError, Cause, Endpoint, EventKind, Options, PeerId};
 
 pub(crate) fn connect(
     core: &Arc<Core>,
     endpoint: Endpoint,
     peer_name: Option<Bytes>,
+    change: impl FnOnce(Options) -> Options,
 ) -> Result<PeerId, AttachError> {
-    endpoint.check_connect()?;
-    let origin = Arc::new(Origin { peer_name, ..super::origin(core, Role::Connect, endpoint)? });
+    start_dialling(
+        core,
+        Origin { peer_name, ..super::origin(core, Role::Connect, endpoint, change)? },
+    )
+}
+
+fn start_dialling(core: &Arc<Core>, origin: Origin) -> Result<PeerId, AttachError> {
+    let origin = Arc::new(origin);
     let (id, is_new) = core.add_dialled(&origin)?;
     if is_new {
         let owner = Arc::new(Owner { core: Arc::clone(core), id, origin: Arc::clone(&origin) });

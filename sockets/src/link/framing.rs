@@ -17,9 +17,6 @@ pub(super) trait Encode: Send {
     /// A command that ZMTP does not define, for a peer that has announced it.
     fn extension(&mut self, body: &[u8], out: &mut Vec<u8>);
 
-    /// What ends a connection in good order.
-    fn goodbye(&mut self, _out: &mut Vec<u8>) {}
-
     /// Whether it may put a reference in place of a frame.
     fn shares_memory(&self) -> bool {
         false

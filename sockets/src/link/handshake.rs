@@ -1,14 +1,15 @@
 //! Drives the codec's handshake over a stream, and consults the authenticator.
 
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::io::{self, IoSlice};
 use std::sync::Arc;
 
 use futures_lite::FutureExt;
 use tokio::time::timeout;
-use zestmq_transport::{Stream, WriteHalf};
+use zestmq_transport::{ReadHalf, Stream, WriteHalf};
 use zestmq_zmtp::{Config, Handshake, Progress, Session};
 
+use super::check_needs_no_handshake;
 use super::framing::{Encode, Raw};
 use super::reader::Input;
 use super::shm::Offer;
@@ -18,8 +19,9 @@ use crate::engine::Core;
 use crate::kind::Ability;
 use crate::peer::{FEED_PROPERTY, Profile};
 use crate::pipes::Origin;
-use crate::security::Applicant;
-use crate::{Cause, Metadata, SocketType};
+use crate::security::{Admission, Applicant, Refusal, Revocations};
+use crate::tuning::LAST_WORDS;
+use crate::{Cause, Metadata, Options, SocketType};
 
 const READ_SIZE: usize = 512;
 const SIGNATURE_LENGTH: usize = 10;
@@ -42,128 +44,202 @@ pub(super) struct Agreement {
     /// It has what was read beyond the handshake.
     pub input: Input,
     pub pings: Pings,
+    pub revocations: Revocations,
 }
 
-pub(super) async fn agree(
-    core: &Arc<Core>,
-    origin: &Origin,
-    stream: &mut Stream,
-) -> Result<Agreement, Cause> {
-    let opening = async {
+/// One connection's handshake.
+pub(super) struct Opening<'a> {
+    core: &'a Arc<Core>,
+    origin: &'a Origin,
+    /// The options that say who may come in.
+    terms: &'a Options,
+    websocket: Option<Box<WebSocket>>,
+    /// What the handshake has made, and is yet to be wrapped for a WebSocket.
+    output: Vec<u8>,
+    unsent: Vec<u8>,
+}
+
+impl<'a> Opening<'a> {
+    pub fn new(core: &'a Arc<Core>, origin: &'a Origin, terms: &'a Options) -> Self {
+        Self { core, origin, terms, websocket: None, output: Vec::new(), unsent: Vec::new() }
+    }
+
+    /// Whether a handshake that failed was with a web page, which can be told why. libzmq would
+    /// take that for a broken handshake, and never dial again.
+    pub fn is_with_a_page(&self) -> bool {
+        self.websocket.as_ref().is_some_and(|it| it.is_bare())
+    }
+
+    pub async fn agree(&mut self, stream: &mut Stream) -> Result<Agreement, Cause> {
+        match self.origin.options.handshake_timeout {
+            Some(limit) => {
+                timeout(limit, self.open(stream)).await.map_err(|_| Cause::HandshakeTimeout)?
+            }
+            None => self.open(stream).await,
+        }
+    }
+
+    async fn open(&mut self, stream: &mut Stream) -> Result<Agreement, Cause> {
         #[cfg(feature = "tls")]
-        let certificate = super::tls::secure(origin, stream).await?;
+        let certificate = super::tls::secure(self.origin, self.terms, stream).await?;
         #[cfg(not(feature = "tls"))]
         let certificate = None;
-        if !core.kind.has(Ability::Unframed) {
-            return exchange(core, origin, stream, certificate).await;
+        if !self.origin.gate.still_has(self.terms) {
+            return Err(Cause::Revoked);
+        } else if !self.core.kind.has(Ability::Unframed) {
+            return self.exchange(stream, certificate).await;
         }
+        check_needs_no_handshake(self.terms)?;
         Ok(Agreement {
             profile: profile(stream, Metadata::default()),
             encoder: Box::new(Raw),
-            input: Input::new(Box::new(Raw), false, Vec::new(), Sorter::new(core.kind)),
+            input: Input::new(Box::new(Raw), false, Vec::new(), Sorter::new(self.core.kind)),
             pings: Pings::Never,
+            revocations: Revocations::default(),
         })
-    };
-    match origin.options.handshake_timeout {
-        Some(limit) => timeout(limit, opening).await.map_err(|_| Cause::HandshakeTimeout)?,
-        None => opening.await,
+    }
+
+    fn config(&self) -> Config {
+        let Self { core, origin, terms, .. } = self;
+        Config {
+            socket_type: core.kind.socket_type,
+            routing_id: origin.routing_id.to_vec(),
+            metadata: core.kind.properties(&origin.options, &origin.quirks),
+            mechanism: terms.security.mechanism().clone(),
+            authenticate: terms.security.authenticates(),
+            limits: origin.options.wire_limits(&origin.quirks),
+        }
+    }
+
+    async fn exchange(
+        &mut self,
+        stream: &mut Stream,
+        mut certificate: Option<Vec<u8>>,
+    ) -> Result<Agreement, Cause> {
+        let (core, origin, mut config) = (self.core, self.origin, self.config());
+        let offer = Offer::make(core, origin, stream, &mut config.metadata);
+        let (mut input, mut sorter) = (Vec::new(), Sorter::new(core.kind));
+        let mut handshake = if origin.endpoint.websocket_path().is_some() {
+            let upgrade = WebSocket::open(origin, self.terms, stream, config, &mut self.output);
+            let (websocket, handshake) = Box::pin(upgrade).await?;
+            self.websocket = Some(websocket);
+            handshake
+        } else {
+            Handshake::staged(config, &mut self.output)
+        };
+        if let Some(limit) = handshake.patience().filter(|_| origin.quirks.send_signature_alone) {
+            let _ =
+                send(&stream.writer, &mut self.output.drain(..SIGNATURE_LENGTH).collect()).await;
+            // What follows meets an error or the end of the stream again.
+            let _ = timeout(limit, receive(&mut stream.reader, &mut input)).await;
+        }
+        let mut admission = Admission::default();
+        let session = loop {
+            let unwrapped =
+                self.websocket.as_mut().map_or(Ok(()), |it| it.unwrap(&mut input, &mut sorter));
+            match handshake.advance(&mut input, &mut self.output) {
+                Err(error) => return Err(self.give_up(stream, error.into()).await),
+                Ok(Progress::NeedInput) => {
+                    if let Err(cause) = unwrapped {
+                        return Err(self.give_up(stream, cause).await);
+                    }
+                    let reading = self.read_while_writing(stream, &mut input);
+                    let received = match handshake.patience() {
+                        Some(limit) => timeout(limit, reading).await.ok(),
+                        None => Some(reading.await),
+                    };
+                    match received.transpose()? {
+                        Some(0) => return Err(Cause::ClosedByPeer),
+                        Some(_) => {}
+                        None => handshake.stop_waiting(&mut self.output),
+                    }
+                }
+                Ok(Progress::Authenticate(credentials)) => {
+                    let applicant =
+                        Applicant::new(credentials, stream.address.clone(), certificate.take());
+                    admission = match self.authenticate(stream, applicant).await? {
+                        Ok(admission) => admission,
+                        Err(refusal) => {
+                            handshake.refuse(refusal.status(), &mut self.output);
+                            return Err(self.give_up(stream, Cause::NotAdmitted(refusal)).await);
+                        }
+                    };
+                    handshake.admit(&mut self.output);
+                }
+                Ok(Progress::Done(session)) => break session,
+            }
+        };
+        self.write(&stream.writer).await;
+
+        let pings = pings(core, origin, &session);
+        let Session { encoder, decoder, metadata, .. } = *session;
+        let is_sealed = !encoder.is_transparent();
+        let offer = offer.filter(|_| !is_sealed && Offer::is_in(&metadata));
+        let (encoder, decoder) = match (offer, &mut self.websocket) {
+            (Some(offer), _) => offer.wrap(&stream.writer, encoder, decoder),
+            (_, Some(websocket)) => {
+                (websocket.encoder(encoder, &metadata, core.kind, origin), Box::new(decoder) as _)
+            }
+            _ => (Box::new(encoder) as _, Box::new(decoder) as _),
+        };
+        let mut input = Input::new(decoder, is_sealed, input, sorter);
+        input.websocket = self.websocket.take();
+        let (user_id, granted, revocations) = admission.into_parts();
+        let profile = Profile { user_id, granted, ..profile(stream, metadata) };
+        Ok(Agreement { profile, encoder, input, pings, revocations })
+    }
+
+    async fn authenticate(
+        &mut self,
+        stream: &Stream,
+        applicant: Applicant,
+    ) -> Result<Result<Admission, Refusal>, Cause> {
+        let security = &self.terms.security;
+        // An authenticator may take long, or never answer, and the descriptor is held meanwhile.
+        let hung_up = async {
+            self.write(&stream.writer).await;
+            stream.writer.hung_up().await;
+            Err(Cause::ClosedByPeer)
+        };
+        async { Ok(security.authenticate(applicant).await) }.or(hung_up).await
+    }
+
+    fn wrap_output(&mut self) {
+        self.websocket.iter().for_each(|it| it.wrap(&mut self.output));
+        self.unsent.append(&mut self.output);
+    }
+
+    /// A failure is left for the next read to meet, since a peer that has hung up may have said why.
+    async fn write(&mut self, writer: &WriteHalf) {
+        self.wrap_output();
+        let _ = send(writer, &mut self.unsent).await;
+    }
+
+    /// If both ends wrote first, two commands that are larger than the kernel's buffers would wait
+    /// for each other.
+    async fn read_while_writing(
+        &mut self,
+        stream: &mut Stream,
+        input: &mut Vec<u8>,
+    ) -> io::Result<usize> {
+        self.wrap_output();
+        let writing = async {
+            let _ = send(&stream.writer, &mut self.unsent).await;
+            pending().await
+        };
+        let input = self.websocket.as_mut().map_or(input, |it| &mut it.wrapped);
+        writing.or(receive(&mut stream.reader, input)).await
+    }
+
+    /// Writes the last of a handshake that has failed, unless the peer does not take it.
+    async fn give_up(&mut self, stream: &Stream, cause: Cause) -> Cause {
+        let _ = timeout(LAST_WORDS, self.write(&stream.writer)).await;
+        cause
     }
 }
 
 fn profile(stream: &Stream, metadata: Metadata) -> Profile {
     Profile::new(stream.address.clone(), Some(stream.descriptor), metadata)
-}
-
-async fn exchange(
-    core: &Arc<Core>,
-    origin: &Origin,
-    stream: &mut Stream,
-    mut certificate: Option<Vec<u8>>,
-) -> Result<Agreement, Cause> {
-    let security = &origin.options.security;
-    let mut config = Config {
-        socket_type: core.kind.socket_type,
-        routing_id: origin.routing_id.to_vec(),
-        metadata: core.kind.properties(&origin.options, &origin.quirks),
-        mechanism: security.mechanism().clone(),
-        authenticate: security.authenticates(),
-        limits: origin.options.wire_limits(&origin.quirks),
-    };
-    let offer = Offer::make(core, origin, stream, &mut config.metadata);
-    let (mut input, mut output) = (Vec::new(), Vec::new());
-    let mut sorter = Sorter::new(core.kind);
-    let (mut websocket, mut handshake) = match origin.endpoint.websocket_path() {
-        Some(_) => {
-            let (websocket, handshake) =
-                Box::pin(WebSocket::open(origin, stream, config, &mut output)).await?;
-            (Some(websocket), handshake)
-        }
-        None => (None, Handshake::staged(config, &mut output)),
-    };
-    if let Some(limit) = handshake.patience().filter(|_| origin.quirks.send_signature_alone) {
-        let _ = send(&stream.writer, &mut output.drain(..SIGNATURE_LENGTH).collect()).await;
-        // What follows meets an error or the end of the stream again.
-        let _ = timeout(limit, receive(stream, &mut input)).await;
-    }
-    let (mut user_id, mut granted) = (None, Metadata::default());
-    loop {
-        let unwrapped = websocket.as_mut().map_or(Ok(()), |it| it.unwrap(&mut input, &mut sorter));
-        let progress = handshake.advance(&mut input, &mut output);
-        websocket.iter().for_each(|it| it.wrap(&mut output));
-        // A peer that has hung up may have said why, so reading gets the last word.
-        let _ = send(&stream.writer, &mut output).await;
-        match progress? {
-            Progress::NeedInput => {
-                unwrapped?;
-                let input = websocket.as_mut().map_or(&mut input, |it| &mut it.wrapped);
-                let received = match handshake.patience() {
-                    Some(limit) => timeout(limit, receive(stream, input)).await.ok(),
-                    None => Some(receive(stream, input).await),
-                };
-                match received.transpose()? {
-                    Some(0) => return Err(Cause::ClosedByPeer),
-                    Some(_) => {}
-                    None => handshake.stop_waiting(&mut output),
-                }
-            }
-            Progress::Authenticate(credentials) => {
-                let applicant =
-                    Applicant::new(credentials, stream.address.clone(), certificate.take());
-                // An authenticator may take long, or never answer, and the descriptor is held meanwhile.
-                let hung_up = async {
-                    stream.writer.hung_up().await;
-                    Err(Cause::ClosedByPeer)
-                };
-                match async { Ok(security.authenticate(applicant).await) }.or(hung_up).await? {
-                    Ok(admission) => (user_id, granted) = admission.into_parts(),
-                    Err(refusal) => {
-                        handshake.refuse(refusal.status(), &mut output);
-                        websocket.iter().for_each(|it| it.wrap(&mut output));
-                        let _ = send(&stream.writer, &mut output).await;
-                        return Err(Cause::NotAdmitted(refusal));
-                    }
-                }
-                handshake.admit(&mut output);
-            }
-            Progress::Done(session) => {
-                let pings = pings(core, origin, &session);
-                let Session { encoder, decoder, metadata, .. } = *session;
-                let is_sealed = !encoder.is_transparent();
-                let offer = offer.filter(|_| !is_sealed && Offer::is_in(&metadata));
-                let (encoder, decoder) = match (offer, &mut websocket) {
-                    (Some(offer), _) => offer.wrap(&stream.writer, encoder, decoder),
-                    (_, Some(websocket)) => {
-                        (websocket.encoder(encoder, core.kind, origin), Box::new(decoder) as _)
-                    }
-                    _ => (Box::new(encoder) as _, Box::new(decoder) as _),
-                };
-                let mut input = Input::new(decoder, is_sealed, input, sorter);
-                input.websocket = websocket;
-                let profile = Profile { user_id, granted, ..profile(stream, metadata) };
-                return Ok(Agreement { profile, encoder, input, pings });
-            }
-        }
-    }
 }
 
 fn pings(core: &Core, origin: &Origin, session: &Session) -> Pings {
@@ -179,10 +255,10 @@ fn pings(core: &Core, origin: &Origin, session: &Session) -> Pings {
     }
 }
 
-pub(super) async fn receive(stream: &mut Stream, input: &mut Vec<u8>) -> io::Result<usize> {
+pub(super) async fn receive(reader: &mut ReadHalf, input: &mut Vec<u8>) -> io::Result<usize> {
     input.try_reserve(READ_SIZE)?;
     let room = input.capacity() - input.len();
-    poll_fn(|cx| stream.reader.poll_read(cx, input, room)).await
+    poll_fn(|cx| reader.poll_read(cx, input, room)).await
 }
 
 pub(super) async fn send(writer: &WriteHalf, output: &mut Vec<u8>) -> io::Result<()> {

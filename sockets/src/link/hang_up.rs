@@ -1,47 +1,142 @@
-//! Ending a connection without losing what the kernel has yet to deliver.
+//! Ending a connection without losing what the peer has yet to read.
 //!
-//! Closing with unread input resets it. So the write side is shut down, and the rest is read until
-//! the peer hangs up too.
+//! A closed socket answers any further input, such as a ping, with a reset, which can destroy the
+//! messages that are still on their way. So this end says that it has finished, and then reads until
+//! the peer says so too.
 
 use std::future::poll_fn;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
+use std::time::Duration;
 
-use tokio::time::{Instant, timeout};
-use zestmq_transport::ReadHalf;
+use futures_lite::FutureExt;
+use tokio::time::{Instant, sleep, timeout};
+use zestmq_transport::{ReadHalf, WriteHalf};
 
 use super::Owner;
+use super::handshake::send;
+use super::sorter::Sorter;
+use super::websocket::WebSocket;
+use super::writer::Writer;
 use crate::process::spawn;
-use crate::tuning::{BACKGROUND_DRAIN, QUIET_GRACE, TALKATIVE_GRACE};
+use crate::tuning::{FROZEN_AFTER, LAST_WORDS, LONGEST_DRAIN};
 
-/// Waits a while for the peer, for longer if it `is_talkative`, and then reads in the background.
-pub(super) async fn hang_up(owner: &Owner, half: ReadHalf, descriptor: i64, is_talkative: bool) {
-    let Owner { core, id, origin } = owner;
-    let mut draining = Box::pin(drain(half));
-    let mut hung_up = poll_fn(|cx| {
-        let has_lost_pipe = core.with(|state| state.orders(*id, cx.waker()).is_none());
-        match draining.as_mut().poll(cx) {
-            Poll::Pending if has_lost_pipe => Poll::Ready(false),
-            ended => ended.map(|()| true),
-        }
-    });
-    let start = Instant::now();
-    let is_delivered = || origin.quirks.is_delivered.is_some_and(|ask| ask(descriptor));
-    loop {
-        match timeout(QUIET_GRACE, &mut hung_up).await {
-            Ok(true) => return,
-            Err(_) if core.with(|state| state.pipes.options().linger_until_read) => {}
-            Err(_) if is_talkative && start.elapsed() < TALKATIVE_GRACE && !is_delivered() => {}
-            _ => break,
-        }
-    }
-    spawn(&origin.runtime, async { drop(timeout(BACKGROUND_DRAIN, draining).await) });
+/// Follows whether the peer has answered every message, and so must have read them all.
+#[derive(Default)]
+pub(super) struct Answers {
+    /// How many messages had left the pipe before this connection, or have been answered on it.
+    count: u64,
+    /// The peer has sent a message that answers nothing, so its others prove nothing either.
+    speaks_first: bool,
 }
 
-/// Reads and discards to the end of the stream.
-async fn drain(mut half: ReadHalf) {
+impl Answers {
+    pub fn after(earlier_messages: u64) -> Self {
+        Self { count: earlier_messages, speaks_first: false }
+    }
+
+    /// Notes messages that `arrived` when the pipe had `accepted` so many for the peer.
+    #[inline]
+    pub fn note(&mut self, arrived: usize, accepted: u64) {
+        self.count += arrived as u64;
+        self.speaks_first |= self.count > accepted;
+    }
+
+    pub fn cover(&self, accepted: u64) -> bool {
+        !self.speaks_first && self.count == accepted
+    }
+}
+
+/// A connection that has written all its messages.
+pub(super) struct Parting {
+    pub reader: ReadHalf,
+    pub writer: Arc<Writer>,
+    pub descriptor: i64,
+    /// A WebSocket, and the bytes that close it.
+    pub websocket: Option<(Box<WebSocket>, Vec<u8>)>,
+}
+
+impl Parting {
+    /// Says goodbye. If it `must_wait`, waits until the peer has hung up or the linger time is over.
+    /// Reading then goes on in the background.
+    pub async fn hang_up(self, owner: &Owner, must_wait: bool) {
+        let Owner { core, id, origin } = owner;
+        let (descriptor, is_heard) = (self.descriptor, Arc::new(AtomicBool::new(false)));
+        let mut parting = Box::pin(self.part(Arc::clone(&is_heard)));
+        let hung_up = poll_fn(|cx| {
+            let is_wanted = core.with(|state| {
+                state.orders(*id, cx.waker()).is_some() && state.pipes.options().linger_until_read
+            });
+            match parting.as_mut().poll(cx) {
+                Poll::Pending if !(must_wait && is_wanted) => Poll::Ready(false),
+                ended => ended.map(|()| true),
+            }
+        });
+        let has_hung_up = match origin.quirks.leave_frozen_peers {
+            Some(unread) => hung_up.or(frozen(&is_heard, || unread(descriptor))).await,
+            None => hung_up.await,
+        };
+        if !has_hung_up {
+            spawn(&origin.runtime, async { drop(timeout(LONGEST_DRAIN, parting).await) });
+        }
+    }
+
+    async fn part(self, is_heard: Arc<AtomicBool>) {
+        let Self { reader, writer, websocket, .. } = self;
+        let (websocket, mut goodbye) = websocket.unzip();
+        let saying_goodbye = async {
+            match &mut goodbye {
+                // A proxy takes a half-closed stream for a lost one, and drops what it still holds.
+                Some(goodbye) => drop(send(&writer.half, goodbye).await),
+                None => writer.half.shutdown(),
+            }
+            std::future::pending().await
+        };
+        saying_goodbye.or(drain(reader, websocket, &is_heard)).await;
+    }
+}
+
+/// Gives a WebSocket's peer a moment to take the `goodbye` of a connection that has failed.
+pub(super) async fn say_last_words(reader: ReadHalf, writer: &WriteHalf, mut goodbye: Vec<u8>) {
+    let saying = async {
+        let _ = send(writer, &mut goodbye).await;
+        writer.shutdown();
+        drain(reader, None, &AtomicBool::new(false)).await;
+    };
+    let _ = timeout(LAST_WORDS, saying).await;
+}
+
+/// Ends, with false, once the peer has neither spoken nor read for a while, or has long not read.
+async fn frozen(is_heard: &AtomicBool, unread: impl Fn() -> usize) -> bool {
+    const LOOK: Duration = Duration::from_millis(100);
+    let (mut left, mut last_read, mut last_sign) = (unread(), Instant::now(), Instant::now());
+    while last_sign.elapsed() < FROZEN_AFTER && last_read.elapsed() < LONGEST_DRAIN {
+        sleep(LOOK).await;
+        let before = std::mem::replace(&mut left, unread());
+        if left < before {
+            last_read = Instant::now();
+        }
+        if is_heard.swap(false, Relaxed) || left < before {
+            last_sign = Instant::now();
+        }
+    }
+    false
+}
+
+/// Reads and discards to the end of the stream, or to the frame that closes a WebSocket.
+async fn drain(mut half: ReadHalf, mut websocket: Option<Box<WebSocket>>, is_heard: &AtomicBool) {
     const SIZE: usize = 16 * 1024;
     let mut scrap = Vec::with_capacity(SIZE);
-    while let Ok(1..) = poll_fn(|cx| half.poll_read(cx, &mut scrap, SIZE)).await {
+    loop {
+        if let Some(websocket) = &mut websocket {
+            websocket.wrapped.extend_from_slice(&scrap);
+            if websocket.unwrap(&mut Vec::new(), &mut Sorter::default()).is_err() {
+                return;
+            }
+        }
         scrap.clear();
+        let Ok(1..) = poll_fn(|cx| half.poll_read(cx, &mut scrap, SIZE)).await else { return };
+        is_heard.store(true, Relaxed);
     }
 }

@@ -62,7 +62,8 @@ async fn accept_all(core: Arc<Core>, origin: Arc<Origin>, slot: Slot) {
 }
 
 fn welcome(core: &Arc<Core>, origin: &Arc<Origin>, stream: Box<Stream>) {
-    if !origin.options.accept_filter.admits(&stream.address) {
+    let terms = origin.gate.terms();
+    if !terms.accept_filter.admits(&stream.address) {
         let refusal = io::Error::from(io::ErrorKind::PermissionDenied).into();
         let subject = Subject::new(&origin.endpoint, None).over(&stream);
         return core.events.emit(&subject, EventKind::AcceptFailed(refusal));
@@ -73,7 +74,10 @@ fn welcome(core: &Arc<Core>, origin: &Arc<Origin>, stream: Box<Stream>) {
     match added {
         Ok(id) => {
             let owner = Owner { core: Arc::clone(core), id, origin: Arc::clone(origin) };
-            spawn(&origin.runtime, async move { drop(connection::serve(&owner, stream).await) });
+            spawn(
+                &origin.runtime,
+                async move { drop(connection::serve(&owner, stream, terms).await) },
+            );
         }
         Err(cause) => core.events.emit(&subject, EventKind::HandshakeFailed(cause)),
     }

@@ -25,7 +25,9 @@ mod udp;
 mod websocket;
 mod writer;
 
+use std::convert::identity;
 use std::future::poll_fn;
+use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
@@ -39,7 +41,7 @@ use crate::engine::{Binding, Core};
 use crate::event::Subject;
 use crate::kind::{Ability, Definition};
 use crate::pipes::{Origin, Role, WakeReason};
-use crate::{AttachError, Cause, Endpoint, EventKind, PeerId};
+use crate::{AttachError, Cause, Endpoint, EventKind, Options, PeerId};
 
 type Bound = Result<Endpoint, AttachError>;
 
@@ -64,16 +66,31 @@ fn carrier(endpoint: &Endpoint) -> &'static dyn Carrier {
     if endpoint.inproc_name().is_some() { &inproc::Inproc } else { &streams::Streams }
 }
 
-fn bind_origin(core: &Arc<Core>, endpoint: Endpoint) -> Result<Origin, AttachError> {
-    endpoint.check_bind()?;
-    origin(core, Role::Bind, endpoint)
-}
-
-fn origin(core: &Arc<Core>, role: Role, endpoint: Endpoint) -> Result<Origin, AttachError> {
-    let origin = core.origin(role, endpoint)?;
+/// The settings for a bind or a connect: the socket's, as `change` alters them for it alone.
+pub(crate) fn origin(
+    core: &Arc<Core>,
+    role: Role,
+    endpoint: Endpoint,
+    change: impl FnOnce(Options) -> Options,
+) -> Result<Origin, AttachError> {
+    match role {
+        Role::Bind => endpoint.check_bind()?,
+        Role::Connect => endpoint.check_connect()?,
+    }
+    let origin = core.origin(role, endpoint, change)?;
     match check_transport(core.kind, &origin) {
         Ok(()) => Ok(origin),
         Err(reason) => Err(AttachError::Incompatible { endpoint: origin.endpoint, reason }),
+    }
+}
+
+const NO_HANDSHAKE: &str = "UDP and STREAM have no handshake, and so no mechanism or authenticator";
+
+/// Refuses every peer of an endpoint with no handshake, once its socket has gained security.
+fn check_needs_no_handshake(terms: &Options) -> Result<(), Cause> {
+    match terms.security.is_set() {
+        true => Err(io::Error::new(io::ErrorKind::Unsupported, NO_HANDSHAKE).into()),
+        false => Ok(()),
     }
 }
 
@@ -83,23 +100,27 @@ fn check_transport(kind: &Definition, origin: &Origin) -> Result<(), &'static st
     if endpoint.is_udp() && !kind.has(udp) {
         return Err("over UDP a RADIO connects, and a DISH or a DGRAM binds");
     } else if (endpoint.is_udp() || is_unframed) && origin.options.security.is_set() {
-        return Err("UDP and STREAM have no handshake, and so no mechanism or authenticator");
+        return Err(NO_HANDSHAKE);
     } else if !endpoint.is_udp() && is_unframed && kind.has(Ability::BindsUdp) {
         return Err("a DGRAM only binds udp://");
     } else if endpoint.websocket_path().is_some() && is_unframed {
         return Err("a STREAM has no frames to put in WebSocket messages");
+    }
+    #[cfg(all(windows, feature = "udp"))]
+    if endpoint.is_udp() && !origin.options.multicast_loop && udp::will_send(kind) {
+        return Err("on Windows a sender cannot turn multicast_loop off");
     }
     #[cfg(feature = "tls")]
     tls::check(origin)?;
     Ok(())
 }
 
-pub(crate) async fn bind(core: &Arc<Core>, endpoint: Endpoint) -> Bound {
-    carrier(&endpoint).bind(core, bind_origin(core, endpoint)?).await
+pub(crate) async fn bind(core: &Arc<Core>, origin: Origin) -> Bound {
+    carrier(&origin.endpoint).bind(core, origin).await
 }
 
-pub(crate) fn bind_blocking(core: &Arc<Core>, endpoint: Endpoint) -> Bound {
-    carrier(&endpoint).bind_blocking(core, bind_origin(core, endpoint)?)
+pub(crate) fn bind_blocking(core: &Arc<Core>, origin: Origin) -> Bound {
+    carrier(&origin.endpoint).bind_blocking(core, origin)
 }
 
 /// Accepts from a socket that already listens. `unbind` also knows it by its `alias`.
@@ -108,7 +129,8 @@ pub(crate) fn adopt(
     alias: Option<Endpoint>,
     fd: zestmq_transport::OwnedSocket,
 ) -> Bound {
-    let mut origin = bind_origin(core, alias.clone().map_or_else(|| "ipc://*".parse(), Ok)?)?;
+    let endpoint = alias.clone().map_or_else(|| "ipc://*".parse(), Ok)?;
+    let mut origin = origin(core, Role::Bind, endpoint, identity)?;
     if origin.endpoint.is_udp() {
         let reason = "only a listening stream socket can be adopted";
         return Err(AttachError::Incompatible { endpoint: origin.endpoint, reason });

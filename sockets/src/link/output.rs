@@ -310,13 +310,17 @@ impl Output {
         }
     }
 
-    /// What ends the connection in good order, unless a frame is half written.
-    pub fn goodbye(&mut self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        if let Some(encoder) = self.encoder.as_mut().filter(|_| self.encoded.written == 0) {
-            encoder.goodbye(&mut bytes);
-        }
-        bytes
+    /// The rest of any commands that are half written. `None` if a message is.
+    pub fn take_unfinished_commands(&mut self) -> Option<Vec<u8>> {
+        let Encoded { bytes, written, spans } = &mut self.encoded;
+        let end = match spans.front() {
+            _ if *written == 0 => 0,
+            Some(&(start, _)) => start,
+            None => bytes.len(),
+        };
+        let rest = bytes.get(*written..end)?.to_vec();
+        *written = end;
+        Some(rest)
     }
 
     /// The messages of which nothing was written.

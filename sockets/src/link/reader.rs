@@ -1,12 +1,11 @@
 //! Reads in large pieces, into buffers that received frames can keep.
 
 use std::hint::black_box;
-use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::{io, mem};
 
-use tokio::task::{JoinHandle, spawn_blocking};
-use zestmq_transport::ReadHalf;
+use futures_core::future::BoxFuture;
+use zestmq_transport::{ReadHalf, offload};
 
 use super::framing::{Decode, Raw};
 use super::sorter::Sorter;
@@ -35,9 +34,11 @@ pub(super) struct Reader {
     pub half: ReadHalf,
     pub input: Input,
     last_read: usize,
-    /// Has the input while a blocking thread opens a large box.
-    opening: Option<JoinHandle<(Input, Result<(), Cause>)>>,
+    /// Has the input while another thread opens a large box.
+    opening: Option<BoxFuture<'static, io::Result<Sorted>>>,
 }
+
+type Sorted = (Input, Result<(), Cause>);
 
 pub(super) struct Input {
     /// What has been read and not used: between reads, padding and the start of one frame.
@@ -104,15 +105,15 @@ impl Reader {
         if *is_sealed && (CIPHER_TURN..=buffer.len()).contains(needed) {
             let stand_in = Input::new(Box::new(Raw), false, Vec::new(), Sorter::default());
             let mut input = mem::replace(&mut self.input, stand_in);
-            self.opening = Some(spawn_blocking(move || {
+            self.opening = Some(Box::pin(offload(move || {
                 let verdict = input.sort();
                 (input, verdict)
-            }));
+            })));
         }
         let Some(opening) = &mut self.opening else { return Poll::Ready(self.input.sort()) };
         let (opened, verdict);
-        (opened, self.opening) = (ready!(Pin::new(opening).poll(cx)), None);
-        (self.input, verdict) = opened.map_err(io::Error::from)?;
+        (opened, self.opening) = (ready!(opening.as_mut().poll(cx)), None);
+        (self.input, verdict) = opened?;
         Poll::Ready(verdict)
     }
 }
@@ -147,6 +148,13 @@ impl Input {
     #[inline]
     fn unwrap(&mut self) -> Result<(), Cause> {
         self.websocket.as_mut().map_or(Ok(()), |it| it.unwrap(&mut self.buffer, &mut self.sorter))
+    }
+
+    /// Whether what was just read shows that the peer lives.
+    pub fn shows_life(&mut self) -> bool {
+        let before = self.buffer.len();
+        self.websocket.as_ref().is_none_or(|it| !it.seals_heartbeats())
+            || (self.unwrap().is_ok() && self.buffer.len() > before)
     }
 
     /// Returns how much to read. Memory follows what has arrived, never what a header claims.

@@ -74,7 +74,7 @@ async fn attempt(owner: &Owner) -> Outcome {
     match owner.while_wanted(dial).await {
         Some(Ok(stream)) => {
             events.emit(&owner.subject().over(&stream), EventKind::Connected);
-            connection::serve(owner, stream).await
+            connection::serve(owner, stream, origin.gate.terms()).await
         }
         Some(Err(error)) => {
             let cause = Cause::from(error);

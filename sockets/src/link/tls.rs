@@ -7,8 +7,8 @@ use rustls::pki_types::ServerName;
 use rustls::{ClientConnection, Connection, ServerConnection};
 use zestmq_transport::Stream;
 
-use crate::Cause;
 use crate::pipes::{Origin, Role};
+use crate::{Cause, Options};
 
 /// libzmq leaves the rest of a longer record unread until more traffic comes.
 const LONGEST_WSS_RECORD: Option<usize> = Some(8192);
@@ -34,10 +34,10 @@ fn server_name(origin: &Origin) -> Option<ServerName<'static>> {
     origin.options.tls_server_name.clone().or_else(|| origin.endpoint.host()?.try_into().ok())
 }
 
-fn connection(origin: &Origin) -> Option<Result<Connection, rustls::Error>> {
+fn connection(origin: &Origin, terms: &Options) -> Option<Result<Connection, rustls::Error>> {
     let is_wss = origin.endpoint.websocket_path().is_some();
     Some(if origin.role == Role::Bind {
-        let mut config = origin.options.tls_server.clone()?;
+        let mut config = terms.tls_server.clone()?;
         if is_wss && config.max_fragment_size.is_none() {
             Arc::make_mut(&mut config).max_fragment_size = LONGEST_WSS_RECORD;
         }
@@ -52,11 +52,19 @@ fn connection(origin: &Origin) -> Option<Result<Connection, rustls::Error>> {
 }
 
 /// Returns the peer's certificate, if it has one.
-pub(super) async fn secure(origin: &Origin, stream: &mut Stream) -> Result<Option<Vec<u8>>, Cause> {
+pub(super) async fn secure(
+    origin: &Origin,
+    terms: &Options,
+    stream: &mut Stream,
+) -> Result<Option<Vec<u8>>, Cause> {
     if !origin.endpoint.has_tls() {
         return Ok(None);
     }
-    let connection = connection(origin).ok_or(io::Error::from(io::ErrorKind::InvalidInput))?;
+    let connection =
+        connection(origin, terms).ok_or(io::Error::from(io::ErrorKind::InvalidInput))?;
     let certificate = Box::pin(stream.secure(connection.map_err(io::Error::other)?)).await?;
+    if certificate.is_none() && origin.role == Role::Bind {
+        origin.gate.note_anonymous_client(terms);
+    }
     Ok(certificate.map(|certificate| certificate.to_vec()))
 }

@@ -3,14 +3,13 @@
 //! Its lock is taken before the socket's, and is held only for writes that cannot block.
 
 use std::ops::Deref;
-use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use std::{io, mem};
 
-use tokio::task::{JoinHandle, spawn_blocking};
-use zestmq_transport::WriteHalf;
+use futures_core::future::BoxFuture;
+use zestmq_transport::{WriteHalf, offload};
 
 use super::output::{Job, Output};
 use super::sorter::MOST_PINGS;
@@ -48,12 +47,9 @@ impl Writer {
         });
     }
 
-    /// It is left out if the system has no room for it.
-    pub fn say_goodbye(&self) {
-        self.with_output(|output| match &output.goodbye()[..] {
-            [] => {}
-            bytes => drop(self.half.try_write(&[io::IoSlice::new(bytes)])),
-        });
+    /// What must be written before anything else can be. `None` if that is part of a message.
+    pub fn unfinished_commands(&self) -> Option<Vec<u8>> {
+        self.with_output(Output::take_unfinished_commands)?
     }
 
     /// Takes what the pipe has, writes for one turn, and tells the pipe how far it got. Its
@@ -128,7 +124,7 @@ impl Flush for Writer {
 /// The task's hold on a writer whose connection has a pipe. Dropping it hands the pipe back.
 pub(super) struct Lease {
     pub writer: Arc<Writer>,
-    job: Option<JoinHandle<Job>>,
+    job: Option<BoxFuture<'static, io::Result<Job>>>,
 }
 
 impl Lease {
@@ -136,14 +132,14 @@ impl Lease {
         Self { writer, job: None }
     }
 
-    /// Has a blocking thread encode the next message, if that is too large for a turn.
+    /// Has another thread encode the next message, if that is too large for a turn.
     pub fn poll_encoded(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.job.is_none() {
             let job = self.with_output(Output::take_job).flatten();
-            self.job = job.map(|job| spawn_blocking(|| job.run()));
+            self.job = job.map(|job| Box::pin(offload(|| job.run())) as _);
         }
         if let Some(job) = &mut self.job {
-            let done = ready!(Pin::new(job).poll(cx));
+            let done = ready!(job.as_mut().poll(cx));
             self.job = None;
             done.map(|job| self.with_output(|output| output.finish_job(job)))?;
         }

@@ -6,6 +6,7 @@ mod drops;
 mod effects;
 mod expiry;
 mod fan_out;
+mod gate;
 mod in_process;
 mod inbound;
 mod lanes;
@@ -32,6 +33,7 @@ use tokio::time::Instant;
 
 pub(crate) use body::{Body, Envelope, Size, Slices};
 pub(crate) use effects::{Effects, Flush};
+pub(crate) use gate::{Gate, Guards};
 pub(crate) use in_process::Demand;
 pub(crate) use origin::{Origin, Role};
 pub(crate) use pipe::{Flushed, Link, Pipe};

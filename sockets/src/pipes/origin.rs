@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use bytes::Bytes;
 use tokio::runtime::Handle;
 
+use super::Gate;
 use crate::quirks::Quirks;
 use crate::{Endpoint, Options};
 
@@ -18,7 +19,9 @@ pub(crate) struct Origin {
     pub role: Role,
     /// For a bind, as resolved.
     pub endpoint: Endpoint,
+    /// Those that say who may come in are kept up to date in the `gate`.
     pub options: Options,
+    pub gate: Gate,
     pub quirks: Quirks,
     /// Where its tasks run.
     pub runtime: Handle,

@@ -23,7 +23,7 @@ pub use zestmq_transport::SocksProxy;
 use crate::engine::{Core, State, Waiter};
 use crate::kind::{Definition, Kind};
 use crate::pattern::{Publisher, Rep, Req, Router, Server, Subscriber};
-use crate::pipes::{Body, WakeReason};
+use crate::pipes::{Body, Role, WakeReason};
 use crate::socket::{Closer, parse_endpoint};
 use crate::{
     Approval, ApprovalError, AttachError, CloseReport, Closed, Context, Delivery, DetachError,
@@ -76,9 +76,24 @@ impl Socket {
         Self { _closer: Arc::new(Closer(Arc::clone(&core))), core }
     }
 
-    /// See [`crate::Socket::set_options`].
-    pub fn set_options(&self, options: Options) {
+    /// Replaces every option. Earlier binds and connects keep their guards, or their lack of any: see
+    /// [`guard_binds`](Self::guard_binds).
+    pub fn replace_options(&self, options: Options) {
         self.core.update_options(|_| options);
+    }
+
+    /// Gives each bind those guards of `later` that it lacked when it was made, or at the last
+    /// [`settle_binds`](Self::settle_binds). Another call replaces what this one gave.
+    pub fn guard_binds(&self, later: impl Fn(&Endpoint) -> Options) {
+        for origin in self.core.guarded_origins().iter().filter(|it| it.role == Role::Bind) {
+            let later = later(&origin.endpoint);
+            self.core.with(|state| state.tighten(origin, &later));
+        }
+    }
+
+    /// Has each bind keep the guards that it has now.
+    pub fn settle_binds(&self) {
+        self.core.guarded_origins().iter().for_each(|origin| drop(origin.gate.settle()));
     }
 
     /// Applies to later binds and connects.
@@ -113,7 +128,8 @@ impl Socket {
 
     /// Binds on this thread, which blocks while a host name resolves.
     pub fn bind(&self, endpoint: &str) -> Result<Endpoint, AttachError> {
-        link::bind_blocking(&self.core, parse_endpoint(endpoint)?)
+        let origin = link::origin(&self.core, Role::Bind, parse_endpoint(endpoint)?, |it| it)?;
+        link::bind_blocking(&self.core, origin)
     }
 
     /// Accepts from a socket that already listens on `endpoint`.
@@ -123,7 +139,7 @@ impl Socket {
 
     /// Connects, and on a ROUTER or STREAM names the peer.
     pub fn connect(&self, endpoint: &str, peer_name: Option<Bytes>) -> Result<PeerId, AttachError> {
-        link::connect(&self.core, parse_endpoint(endpoint)?, peer_name)
+        link::connect(&self.core, parse_endpoint(endpoint)?, peer_name, |options| options)
     }
 
     /// See [`crate::Socket::unbind`].

@@ -3,16 +3,12 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::net::IpAddr;
-#[cfg(feature = "curve")]
-use std::{collections::HashSet, fs, path::Path};
 
 use ipnet::IpNet;
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
 use super::{Admission, Applicant, Authenticator, Credentials, Refusal};
-#[cfg(feature = "curve")]
-use super::{Certificate, CertificateError, PublicKey};
 
 /// Admits everyone, with no user id.
 #[derive(Clone, Copy, Debug)]
@@ -21,65 +17,6 @@ pub struct AllowAny;
 impl Authenticator for AllowAny {
     async fn authenticate(&self, _: Applicant) -> Result<Admission, Refusal> {
         Ok(Admission::default())
-    }
-}
-
-/// The target of the log lines about key files, which the command always shows.
-#[cfg(feature = "curve")]
-const KEYS_LOG: &str = "zestmq::keys";
-
-/// Admits CURVE clients by key. The user id is the key in Z85.
-#[cfg(feature = "curve")]
-#[derive(Clone, Debug)]
-pub struct AllowKeys(HashSet<PublicKey>);
-
-#[cfg(feature = "curve")]
-impl AllowKeys {
-    /// Admits these keys.
-    pub fn new(keys: impl IntoIterator<Item = PublicKey>) -> Self {
-        Self(keys.into_iter().collect())
-    }
-
-    /// Admits the keys of the `*.key` certificates that are in `directory` now. Blocks while it
-    /// reads them, and fails if any is unreadable.
-    ///
-    /// Renaming a certificate revokes it. It logs a warning for each that it skips for that reason,
-    /// and if it finds no key.
-    pub fn from_directory(directory: impl AsRef<Path>) -> Result<Self, CertificateError> {
-        let directory = directory.as_ref();
-        let unreadable = |source| CertificateError::Read { path: directory.into(), source };
-        let (mut keys, mut others) = (HashSet::new(), Vec::new());
-        for entry in fs::read_dir(directory).map_err(unreadable)? {
-            let path = entry.map_err(unreadable)?.path();
-            // Hidden files are editors' and file managers' leftovers, and pyzmq skips them too.
-            let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
-            if !hidden && path.extension().is_some_and(|end| end.eq_ignore_ascii_case("key")) {
-                keys.insert(Certificate::load(path)?.public_key());
-            } else if path.is_file() {
-                others.push(path);
-            }
-        }
-        others.sort();
-        for path in others {
-            // A secret certificate usually lies beside its public one.
-            if Certificate::load(&path).is_ok_and(|it| !keys.contains(&it.public_key())) {
-                tracing::warn!(target: KEYS_LOG, "the certificate {} is skipped: only visible files named *.key count", path.display());
-            }
-        }
-        if keys.is_empty() {
-            tracing::warn!(target: KEYS_LOG, "{} has no *.key certificate, so no client is admitted", directory.display());
-        }
-        Ok(Self(keys))
-    }
-}
-
-#[cfg(feature = "curve")]
-impl Authenticator for AllowKeys {
-    async fn authenticate(&self, applicant: Applicant) -> Result<Admission, Refusal> {
-        match applicant.credentials() {
-            Credentials::Curve(key) if self.0.contains(key) => Ok(Admission::user(key.to_string())),
-            _ => Err(Refusal::Denied),
-        }
     }
 }
 

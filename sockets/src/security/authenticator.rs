@@ -1,3 +1,12 @@
+//! The application's say in who may connect.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::task::Poll;
+
+use futures_core::future::BoxFuture;
 use zestmq_transport::Address;
 use zestmq_zmtp::{Credentials, Metadata};
 
@@ -59,6 +68,7 @@ impl<A: Authenticator, B: Authenticator> Authenticator for Both<A, B> {
         for (name, value) in second.metadata.iter() {
             first.metadata.insert(name, value);
         }
+        first.revocations.0.extend(second.revocations.0);
         Ok(first)
     }
 }
@@ -101,12 +111,13 @@ impl Applicant {
 pub struct Admission {
     user_id: Option<String>,
     metadata: Metadata,
+    revocations: Revocations,
 }
 
 impl Admission {
     /// Admits the peer as this user.
     pub fn user(user_id: impl Into<String>) -> Self {
-        Self { user_id: Some(user_id.into()), metadata: Metadata::default() }
+        Self { user_id: Some(user_id.into()), ..Self::default() }
     }
 
     /// Adds a property, which messages carry apart from those that the peer announced.
@@ -120,8 +131,52 @@ impl Admission {
         self
     }
 
-    pub(crate) fn into_parts(self) -> (Option<String>, Metadata) {
-        (self.user_id, self.metadata)
+    /// Ends the peer's connection when the future that `revoked` makes does.
+    #[cfg(feature = "curve")]
+    pub(super) fn until(
+        mut self,
+        revoked: impl Fn() -> BoxFuture<'static, ()> + Send + Sync + 'static,
+    ) -> Self {
+        self.revocations.0.push(Arc::new(revoked));
+        self
+    }
+
+    pub(crate) fn into_parts(self) -> (Option<String>, Metadata, Revocations) {
+        (self.user_id, self.metadata, self.revocations)
+    }
+}
+
+/// The ways in which an admission can be withdrawn.
+#[derive(Clone, Default)]
+pub(crate) struct Revocations(Vec<Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>>);
+
+impl Revocations {
+    /// Waits for the first of them. `None` if there is none, as for most peers.
+    pub fn first(self) -> Option<BoxFuture<'static, ()>> {
+        let mut waits = Vec::from_iter(self.0.iter().map(|start| start()));
+        (!waits.is_empty()).then(|| {
+            Box::pin(poll_fn(move |cx| {
+                let is_revoked = waits.iter_mut().any(|wait| wait.as_mut().poll(cx).is_ready());
+                if is_revoked { Poll::Ready(()) } else { Poll::Pending }
+            })) as _
+        })
+    }
+}
+
+/// Admissions are compared by what they say about the peer.
+impl PartialEq for Revocations {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Revocations {}
+impl UnwindSafe for Revocations {}
+impl RefUnwindSafe for Revocations {}
+
+impl fmt::Debug for Revocations {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.len().fmt(f)
     }
 }
 

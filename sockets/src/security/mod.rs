@@ -22,7 +22,12 @@ mod authenticator;
 #[cfg(feature = "curve")]
 mod certificate;
 mod filter;
+#[cfg(feature = "curve")]
+mod key_folder;
+#[cfg(feature = "curve")]
+mod keys;
 
+use std::any::TypeId;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -34,20 +39,21 @@ pub use zestmq_zmtp::{Credentials, Login, LoginError};
 #[cfg(feature = "curve")]
 pub use zestmq_zmtp::{KeyError, PublicKey, SecretKey};
 
-#[cfg(feature = "curve")]
-pub use self::allow::AllowKeys;
 pub use self::allow::{AddressRangeError, AllowAddresses, AllowAny, AllowPasswords};
+pub(crate) use self::authenticator::Revocations;
 pub use self::authenticator::{Admission, Applicant, Authenticator, Refusal};
 #[cfg(feature = "curve")]
 pub use self::certificate::{Certificate, CertificateError, InvalidCertificate};
 pub use self::filter::AcceptFilter;
+#[cfg(feature = "curve")]
+pub use self::keys::AllowKeys;
 
 /// A socket's security mechanism, its role in it, and its authenticator.
 ///
 /// The default is NULL, open to everyone. Secrets are zeroed on drop and hidden from `Debug`.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Security {
-    /// `None` for the default.
+    /// `None` in options whose security nobody has chosen, which means NULL.
     mechanism: Option<Arc<Mechanism>>,
     authenticator: Option<Arc<dyn BoxedAuthenticator>>,
 }
@@ -106,8 +112,45 @@ impl Security {
         self.mechanism.as_deref().unwrap_or(&Mechanism::Null)
     }
 
-    pub(crate) fn is_set(&self) -> bool {
+    pub(crate) fn unchosen() -> Self {
+        Self { mechanism: None, authenticator: None }
+    }
+
+    pub(crate) fn is_chosen(&self) -> bool {
         self.mechanism.is_some()
+    }
+
+    /// Whether it has a mechanism other than NULL, or an authenticator.
+    pub(crate) fn is_set(&self) -> bool {
+        !self.is_null() || self.authenticates()
+    }
+
+    fn is_null(&self) -> bool {
+        matches!(self.mechanism(), Mechanism::Null)
+    }
+
+    /// What an endpoint with this security becomes when its socket gets the `later` one. It gains
+    /// what it lacks and loses nothing, since `later` may be looser, and meant for another endpoint.
+    pub(crate) fn tightened_by(&self, later: &Self) -> Option<Self> {
+        let authenticator = match (self.judge(), later.judge()) {
+            (Some(first), Some(second)) => Some(Arc::new(Shared(first).and(Shared(second))) as _),
+            (first, second) => first.or(second).or_else(|| later.authenticator.clone()),
+        };
+        // A client asks no authenticator, so that role would undo this endpoint's.
+        if self.is_null() && !later.is_null() && (later.is_server() || self.judge().is_none()) {
+            return Some(Self { mechanism: later.mechanism.clone(), authenticator });
+        }
+        let takes_judge = self.judge().is_none()
+            && later.judge().is_some()
+            && self.mechanism_name() == later.mechanism_name()
+            && self.is_server() == later.is_server();
+        takes_judge
+            .then(|| Self { mechanism: Some(self.mechanism().clone().into()), authenticator })
+    }
+
+    /// Its authenticator, unless that is [`AllowAny`].
+    fn judge(&self) -> Option<Arc<dyn BoxedAuthenticator>> {
+        self.authenticator.clone().filter(|it| !it.admits_anyone())
     }
 
     /// Whether one is a clone of the other.
@@ -127,6 +170,12 @@ impl Security {
     }
 }
 
+impl Default for Security {
+    fn default() -> Self {
+        Self { mechanism: Some(Mechanism::Null.into()), authenticator: None }
+    }
+}
+
 impl fmt::Debug for Security {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Security")
@@ -139,10 +188,24 @@ impl fmt::Debug for Security {
 /// [`Authenticator`] in a form that can be a trait object.
 trait BoxedAuthenticator: Send + Sync {
     fn call(&self, applicant: Applicant) -> BoxFuture<'_, Result<Admission, Refusal>>;
+    fn admits_anyone(&self) -> bool;
 }
 
 impl<A: Authenticator> BoxedAuthenticator for A {
     fn call(&self, applicant: Applicant) -> BoxFuture<'_, Result<Admission, Refusal>> {
         Box::pin(self.authenticate(applicant))
+    }
+
+    fn admits_anyone(&self) -> bool {
+        TypeId::of::<A>() == TypeId::of::<AllowAny>()
+    }
+}
+
+/// A boxed authenticator, made fit to be combined with another.
+struct Shared(Arc<dyn BoxedAuthenticator>);
+
+impl Authenticator for Shared {
+    async fn authenticate(&self, applicant: Applicant) -> Result<Admission, Refusal> {
+        self.0.call(applicant).await
     }
 }

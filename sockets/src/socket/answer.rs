@@ -36,6 +36,6 @@ impl Socket<kind::Peer> {
     /// Like [`connect`](Self::connect), and returns the peer's id. That lasts through redials, and can be
     /// sent to at once unless [`immediate`](crate::Options::immediate) is set.
     pub fn connect_peer(&self, endpoint: impl Display) -> Result<PeerId, AttachError> {
-        link::connect(&self.core, parse_endpoint(endpoint)?, None)
+        link::connect(&self.core, parse_endpoint(endpoint)?, None, |options| options)
     }
 }

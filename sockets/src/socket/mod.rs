@@ -13,6 +13,7 @@ mod route;
 mod subscribe;
 mod transfer;
 
+use std::convert::identity;
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -24,7 +25,7 @@ pub use publish::Record;
 
 use crate::engine::{Core, State};
 use crate::kind::{Conflates, Kind};
-use crate::pipes::WakeReason;
+use crate::pipes::{Role, WakeReason};
 use crate::{
     AttachError, Cause, CloseReport, Closed, DetachError, Endpoint, EndpointError, Events,
     IoRuntime, Options, Peer, PeerId, Stats, link,
@@ -85,7 +86,29 @@ impl<K: Kind> Socket<K> {
     ///
     /// If cancelled, nothing stays bound.
     pub async fn bind(&self, endpoint: impl Display) -> Result<Endpoint, AttachError> {
-        link::bind(&self.core, parse_endpoint(endpoint)?).await
+        self.bind_with(endpoint, identity).await
+    }
+
+    /// Like [`bind`](Self::bind), with options of its own: the socket's, as `change` alters them.
+    ///
+    /// ```
+    /// # use zestmq::security::{AllowPasswords, Security};
+    /// # async fn serve(pull: zestmq::Pull) -> Result<(), zestmq::AttachError> {
+    /// let admins = Security::plain_server(AllowPasswords::new([("admin", "open sesame")]));
+    /// pull.bind("ipc:///run/jobs").await?;
+    /// pull.bind_with("tcp://*:5555", |options| options.security(admins)).await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// Changing an option that belongs to the whole socket, such as a HWM, gives
+    /// [`AttachError::Incompatible`].
+    pub async fn bind_with(
+        &self,
+        endpoint: impl Display,
+        change: impl FnOnce(Options) -> Options,
+    ) -> Result<Endpoint, AttachError> {
+        let origin = link::origin(&self.core, Role::Bind, parse_endpoint(endpoint)?, change)?;
+        link::bind(&self.core, origin).await
     }
 
     /// Accepts connections from a TCP or Unix socket that already listens, such as one from a service
@@ -104,7 +127,17 @@ impl<K: Kind> Socket<K> {
     /// Repeating a `connect` does nothing on PUB, SUB, REQ and DEALER, and opens another
     /// connection on the other types.
     pub fn connect(&self, endpoint: impl Display) -> Result<(), AttachError> {
-        link::connect(&self.core, parse_endpoint(endpoint)?, None).map(drop)
+        self.connect_with(endpoint, identity)
+    }
+
+    /// Like [`connect`](Self::connect), with options of its own, as in [`bind_with`](Self::bind_with).
+    /// So one socket can dial several servers that each have their own key.
+    pub fn connect_with(
+        &self,
+        endpoint: impl Display,
+        change: impl FnOnce(Options) -> Options,
+    ) -> Result<(), AttachError> {
+        link::connect(&self.core, parse_endpoint(endpoint)?, None, change).map(drop)
     }
 
     /// Stops listening; the address is free when this returns. Connections that it accepted end
@@ -129,8 +162,8 @@ impl<K: Kind> Socket<K> {
         })
     }
 
-    /// Closes the socket and all its clones, and waits until what is queued has been written or
-    /// the [linger](Options::linger) time is up. Connecting goes on meanwhile.
+    /// Closes the socket and all its clones, and waits until its peers have
+    /// [read](Options::linger_until_read) all that was sent, or the [linger](Options::linger) time is up. Connecting goes on meanwhile.
     ///
     /// Operations that are waiting fail, bound addresses are freed, and unread messages are
     /// discarded.

@@ -1,11 +1,11 @@
-//! Changing a socket's options, and warning of the changes that leave it open to anyone.
+//! Changing a socket's options.
 
 use std::collections::BTreeSet;
 
 use super::Socket;
 use crate::Options;
 use crate::kind::Kind;
-use crate::pipes::Role;
+use crate::pipes::{Guards, Role};
 
 impl<K: Kind> Socket<K> {
     /// The current options.
@@ -22,44 +22,37 @@ impl<K: Kind> Socket<K> {
     /// push.update_options(|options| options.send_hwm(5));
     /// ```
     ///
-    /// Security and the accept filter apply only to later binds and connects. It logs a warning if
-    /// they change while there are earlier ones, and if they are taken off.
+    /// # Security
+    ///
+    /// An earlier bind or connect that admits anyone takes the new [security](Options::security), and
+    /// a bind likewise the accept filter, the allowed origins and the TLS configuration. Its peers
+    /// are disconnected, and their unread messages are discarded and counted. An endpoint that
+    /// already has such a guard keeps it, and a warning says so. To give endpoints different
+    /// guards, use [`bind_with`](Self::bind_with) and [`connect_with`](Self::connect_with).
+    ///
+    /// Returning `Options::default()` from `change` keeps the security and the accept filter.
     pub fn update_options(&self, change: impl FnOnce(Options) -> Options) {
-        let [old, new] = self.core.update_options(change);
-        for (option, was_set, is_set) in [
-            ("security", old.security.is_set(), new.security.is_set()),
-            ("accept_filter", old.accept_filter.is_set(), new.accept_filter.is_set()),
-        ] {
-            if was_set && !is_set {
-                tracing::warn!(
-                    "the new options take {option} off later binds and connects; \
-                     to change one option and keep the others, use update_options"
-                );
+        let [old, new] = self.core.update_options(|old| old.changed_by(change));
+        let changed = Guards::changed(&old, &new);
+        if !changed.any() {
+            return;
+        }
+        let mut unchanged = BTreeSet::new();
+        for origin in self.core.guarded_origins() {
+            let before = origin.gate.terms();
+            self.core.with(|state| state.guard(&origin));
+            let taken = Guards::changed(&before, &origin.gate.terms());
+            let is_bind = origin.role == Role::Bind;
+            for (option, is_kept) in [
+                ("security", changed.security && !taken.security),
+                ("accept_filter", is_bind && changed.accept_filter && !taken.accept_filter),
+            ] {
+                unchanged.extend(is_kept.then(|| (origin.endpoint.to_string(), option)));
             }
         }
-        if new.security.is_set() && !new.security.is_same(&old.security) {
-            self.warn_of_earlier("security", &[Role::Bind, Role::Connect]);
-        }
-        if new.accept_filter.is_set() && !new.accept_filter.is_same(&old.accept_filter) {
-            self.warn_of_earlier("accept_filter", &[Role::Bind]);
-        }
-    }
-
-    /// Replaces **all** the options, security included. To change a few, use
-    /// [`update_options`](Self::update_options), which also says when they apply.
-    pub fn set_options(&self, options: Options) {
-        self.update_options(|_| options);
-    }
-
-    fn warn_of_earlier(&self, option: &str, roles: &[Role]) {
-        let earlier: BTreeSet<String> = self.core.with(|state| {
-            let origins = state.origins().filter(|origin| roles.contains(&origin.role));
-            let guarded = origins.filter(|origin| origin.endpoint.inproc_name().is_none());
-            guarded.map(|origin| origin.endpoint.to_string()).collect()
-        });
-        for endpoint in earlier {
+        for (endpoint, option) in unchanged {
             tracing::warn!(
-                "{endpoint} keeps its earlier {option}: set that before the bind or connect"
+                "{endpoint} keeps its earlier {option}; the new one is for later endpoints"
             );
         }
     }

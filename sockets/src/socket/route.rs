@@ -51,7 +51,8 @@ impl Socket<kind::Router> {
         routing_id: impl AsRef<[u8]>,
     ) -> Result<(), AttachError> {
         let name = parse_routing_id(routing_id.as_ref())?;
-        link::connect(&self.core, parse_endpoint(endpoint)?, Some(name)).map(drop)
+        link::connect(&self.core, parse_endpoint(endpoint)?, Some(name), |options| options)
+            .map(drop)
     }
 
     /// Makes a send to an unknown peer fail with [`Unroutable`](crate::SendError::Unroutable), and

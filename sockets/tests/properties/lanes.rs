@@ -197,7 +197,7 @@ fn play(
                     Switches { conflate, nodrop, mandatory, invert, ..Switches::default() };
                 socket.set_switches(&switches);
             }
-            Action::Resize(limits) => socket.set_options(options(limits)),
+            Action::Resize(limits) => socket.replace_options(options(limits)),
             Action::Disconnect => drop(socket.disconnect(HUB)),
         }
         seen.extend(players.iter().map(|player| Seen::Counted(player.socket.stats().into())));

@@ -138,11 +138,11 @@ async fn take<S: Sends, R: Receives>(world: &mut World<S, R>, serial: usize, ste
         Step::SetWaiting(waits) => world.set_waiting(waits),
         Step::SetSendHwm { messages, bytes } => {
             let options = world.sender.options().send_hwm(messages).send_hwm_bytes(bytes);
-            world.sender.set_options(options);
+            world.sender.update_options(|_| options);
         }
         Step::SetReceiveHwm { receiver, messages, bytes } => {
             let socket = &world.receivers[receiver].socket;
-            socket.set_options(socket.options().recv_hwm(messages).recv_hwm_bytes(bytes));
+            socket.update_options(|it| it.recv_hwm(messages).recv_hwm_bytes(bytes));
         }
         Step::SenderDisconnects(receiver) => world.disconnect(receiver, true).await,
         Step::ReceiverDisconnects(receiver) => world.disconnect(receiver, false).await,

@@ -105,7 +105,7 @@ impl Ours {
     }
 
     fn change(&self, change: impl FnOnce(Options) -> Options) {
-        on!(self, socket => socket.set_options(change(socket.options())));
+        on!(self, socket => socket.update_options(change));
     }
 
     fn set(&self, option: &str, value: i32) {

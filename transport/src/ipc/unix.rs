@@ -64,13 +64,15 @@ impl Listener {
         if let IpcName::File(path) = &name {
             // Absolute, so that it is still found after the working directory has changed.
             let path = std::path::absolute(path)?;
-            if settings.replace_ipc_file || is_stale(&path, &address) {
+            if (settings.takes_over_ipc_path && holds_no_data(&path)) || is_stale(&path, &address) {
                 // If the file stays, the bind reports it.
                 let _ = fs::remove_file(&path);
             }
             socket.bind(&address)?;
-            let id = file_id(&path)?;
-            files.socket = Some((path, id));
+            if !settings.takes_over_ipc_path || files.directory.is_some() {
+                let id = file_id(&path)?;
+                files.socket = Some((path, id));
+            }
         } else {
             socket.bind(&address)?;
         }
@@ -101,6 +103,12 @@ impl Listener {
     pub fn stop(&mut self) {
         let _ = SockRef::from(&self.socket).shutdown(Shutdown::Both);
     }
+}
+
+/// Whether `path` is a socket or an empty file, such as `mkstemp` makes to reserve a name.
+fn holds_no_data(path: &Path) -> bool {
+    fs::symlink_metadata(path)
+        .is_ok_and(|found| found.file_type().is_socket() || (found.is_file() && found.len() == 0))
 }
 
 /// Whether `path` is a socket file that nobody has open. The probe is a datagram socket: a live

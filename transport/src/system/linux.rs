@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use socket2::Socket;
+use socket2::{Socket, Type};
 use tokio::io::{Interest, Ready};
 
 pub fn set_retransmit_timeout(socket: &Socket, timeout: Duration) -> io::Result<()> {
@@ -12,6 +12,11 @@ pub fn set_retransmit_timeout(socket: &Socket, timeout: Duration) -> io::Result<
 
 pub fn bind_device(socket: &Socket, device: &str) -> io::Result<()> {
     socket.bind_device(Some(device.as_bytes()))
+}
+
+/// A dual-stack bind claims the IPv4 port by itself.
+pub fn free_ipv4_port(port: u16, _: Type) -> io::Result<u16> {
+    Ok(port)
 }
 
 /// By default it would hear every group that any socket of this host has joined.

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::AsRawFd;
+use std::time::Duration;
 
 use socket2::Socket;
 
@@ -11,6 +12,9 @@ pub type OwnedSocket = std::os::fd::OwnedFd;
 /// A write to a closed connection must not raise SIGPIPE, which would end a C host program.
 pub const SEND_FLAGS: i32 = libc::MSG_NOSIGNAL;
 pub const NO_SUCH_FAMILY: i32 = libc::EAFNOSUPPORT;
+pub const NO_BUFFER_SPACE: i32 = libc::ENOBUFS;
+/// A keepalive time that is not set stays the system's.
+pub const UNSET_KEEPALIVE: Option<(Duration, Duration)> = None;
 
 pub fn descriptor(socket: &impl AsRawFd) -> i64 {
     socket.as_raw_fd().into()
@@ -21,7 +25,7 @@ pub fn keep_from_children(socket: &Socket) -> io::Result<()> {
 }
 
 /// Old connections in TIME_WAIT must not hold the port.
-pub fn claim_port(socket: &Socket, _will_listen: bool) -> io::Result<()> {
+pub fn claim_port(socket: &Socket) -> io::Result<()> {
     socket.set_reuse_address(true)
 }
 

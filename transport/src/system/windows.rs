@@ -2,15 +2,20 @@
 
 use std::io;
 use std::os::windows::io::AsRawSocket;
+use std::time::Duration;
 
 use socket2::Socket;
-use windows_sys::Win32::Networking::WinSock::WSAEAFNOSUPPORT;
+use windows_sys::Win32::Networking::WinSock::{WSAEAFNOSUPPORT, WSAENOBUFS};
 
 /// A socket that the system made: an `OwnedFd` on Unix, and an `OwnedSocket` on Windows.
 pub type OwnedSocket = std::os::windows::io::OwnedSocket;
 
 pub const SEND_FLAGS: i32 = 0;
 pub const NO_SUCH_FAMILY: i32 = WSAEAFNOSUPPORT;
+pub const NO_BUFFER_SPACE: i32 = WSAENOBUFS;
+/// Windows' own idle time and interval. One call sets both, and socket2 would pass 0 for either.
+pub const UNSET_KEEPALIVE: Option<(Duration, Duration)> =
+    Some((Duration::from_secs(2 * 3600), Duration::from_secs(1)));
 
 pub fn descriptor(socket: &impl AsRawSocket) -> i64 {
     socket.as_raw_socket() as i64
@@ -20,9 +25,10 @@ pub fn keep_from_children(socket: &Socket) -> io::Result<()> {
     socket.set_no_inherit(true)
 }
 
-/// Or a program that sets `SO_REUSEADDR` could take a listener's port from it.
-pub fn claim_port(socket: &Socket, will_listen: bool) -> io::Result<()> {
-    socket.set_exclusive_address(will_listen)
+/// With no option, old connections do not hold the port, and a second listener is refused.
+/// `SO_REUSEADDR` would allow one, and `SO_EXCLUSIVEADDRUSE` would hold the port while they drain.
+pub fn claim_port(_: &Socket) -> io::Result<()> {
+    Ok(())
 }
 
 #[cfg(feature = "udp")]

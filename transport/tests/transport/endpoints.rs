@@ -35,6 +35,27 @@ fn spellings_of_one_address_are_equal() {
 }
 
 #[test]
+fn what_config_files_leave_after_a_port_is_passed_over() {
+    for rest in ["/", " ", "\n", "\r\n", "/ \t"] {
+        assert_eq!(parse(&format!("tcp://localhost:1{rest}")), parse("tcp://localhost:1"));
+        assert_eq!(parse(&format!("tcp://*:*{rest}")), parse("tcp://*:*"));
+    }
+}
+
+#[cfg(all(feature = "ws", feature = "tls"))]
+#[test]
+fn a_websocket_has_the_usual_port_of_its_scheme() {
+    for (text, meant) in [
+        ("ws://example.org/feed", "ws://example.org:80/feed"),
+        ("ws://[::1]", "ws://[::1]:80/"),
+        ("wss://example.org/a:b\n", "wss://example.org:443/a:b"),
+    ] {
+        assert_eq!(parse(text).to_string(), meant);
+    }
+    assert!("ws://example.org:/feed".parse::<Endpoint>().is_err());
+}
+
+#[test]
 fn a_bad_endpoint_is_named_with_its_fault() {
     for (text, kind, fault) in [
         ("", Malformed, "must start with"),
@@ -53,7 +74,7 @@ fn a_bad_endpoint_is_named_with_its_fault() {
         ("tcp://localhost:65536", Malformed, "65535"),
         ("tcp://localhost:+1", Malformed, "65535"),
         ("tcp://localhost:http", Malformed, "65535"),
-        ("tcp://localhost:1\n", Malformed, "65535"),
+        ("tcp://localhost:1 2", Malformed, "65535"),
         ("tcp://:1", Malformed, "host must"),
         ("tcp://in valid:1", Malformed, "host must"),
         ("tcp://[::1:1", Malformed, "host must"),

@@ -67,10 +67,23 @@ async fn no_other_kind_of_file_is_deleted() {
 async fn a_replaced_listener_leaves_its_successors_file() {
     let (_directory, _, endpoint) = place();
     let first = bind(&endpoint).await.unwrap();
-    let replacing = Settings { replace_ipc_file: true, ..Settings::default() };
+    let replacing = Settings { takes_over_ipc_path: true, ..Settings::default() };
     let mut second = bind_with(&endpoint, &replacing).await.unwrap();
     drop(first);
     link(&mut second).await;
+}
+
+#[tokio::test]
+async fn taking_over_a_path_spares_data_and_leaves_the_file() {
+    let (_directory, path, endpoint) = place();
+    let taking_over = Settings { takes_over_ipc_path: true, ..Settings::default() };
+    fs::write(&path, "precious").unwrap();
+    assert_eq!(bind_with(&endpoint, &taking_over).await.unwrap_err().kind(), ErrorKind::AddrInUse);
+    assert_eq!(fs::read(&path).unwrap(), b"precious");
+
+    fs::write(&path, "").unwrap();
+    link(&mut bind_with(&endpoint, &taking_over).await.unwrap()).await;
+    assert!(path.exists());
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ mod wrapper;
 
 pub use unwrapper::Unwrapper;
 pub use upgrade::{Acceptor, Dialler, Terms};
-pub use wrapper::Wrapper;
+pub use wrapper::{Ending, Wrapper};
 
 /// The flags that start each WebSocket message.
 const MORE: u8 = 0x01;

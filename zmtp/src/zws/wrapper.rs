@@ -9,6 +9,19 @@ use super::{COMMAND, MORE, apply_mask};
 use crate::Header;
 use crate::command::{append, total_len};
 
+/// Why a WebSocket is closed, as far as its status code can say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// 1000: in good order.
+    Normal,
+    /// 1002: the peer broke the protocol.
+    BrokeProtocol,
+    /// 1009: the peer's message was too large.
+    TooLarge,
+    /// 1008: the peer broke any other rule.
+    Refused,
+}
+
 /// Writes one end's WebSocket frames. It never fragments a message, since libzmq cannot read that.
 #[derive(Clone, Copy, Debug)]
 pub struct Wrapper {
@@ -48,10 +61,18 @@ impl Wrapper {
         self.write(OpCode::Control(Control::Pong), &[payload], out);
     }
 
-    /// Appends the frame that ends the connection in good order.
-    pub fn close(self, out: &mut Vec<u8>) {
-        let status = u16::from(CloseCode::Normal).to_be_bytes();
-        self.write(OpCode::Control(Control::Close), &[&status], out);
+    /// Appends the frame that ends the connection, with as much of the `reason` as it can hold.
+    pub fn close(self, ending: Ending, reason: &str, out: &mut Vec<u8>) {
+        const LONGEST_REASON: usize = 123;
+        let status = u16::from(match ending {
+            Ending::Normal => CloseCode::Normal,
+            Ending::BrokeProtocol => CloseCode::Protocol,
+            Ending::TooLarge => CloseCode::Size,
+            Ending::Refused => CloseCode::Policy,
+        });
+        let fitting = (0..=LONGEST_REASON).rev().find_map(|length| reason.get(..length));
+        let reason = fitting.unwrap_or_default().as_bytes();
+        self.write(OpCode::Control(Control::Close), &[&status.to_be_bytes(), reason], out);
     }
 
     #[inline]

@@ -85,7 +85,9 @@ impl Monitor {
         let Some(mut outlet) = lock(&self.0).take() else { return };
         outlet.courier.take().inspect(JoinHandle::abort);
         // The reader gets all that waits, whatever its high-water mark.
-        outlet.socket.set_options(zestmq::Options::default().send_hwm(0).linger(Duration::ZERO));
+        outlet
+            .socket
+            .replace_options(zestmq::Options::default().send_hwm(0).linger(Duration::ZERO));
         outlet.post(ZMQ_EVENT_MONITOR_STOPPED, &[0], "", &Default::default());
     }
 

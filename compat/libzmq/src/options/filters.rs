@@ -43,6 +43,10 @@ impl Filters {
         Ok(())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.networks.is_empty() && self.processes.is_empty()
+    }
+
     pub fn admit(&self, peer: &Address) -> bool {
         match *peer {
             Address::Tcp(address) if !self.networks.is_empty() => {

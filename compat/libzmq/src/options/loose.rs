@@ -9,9 +9,12 @@ const VARIABLE: &str = "ZESTMQ_LOOSE";
 pub enum Loose {
     /// Security that is set after a bind leaves that bind open.
     EarlierBinds,
+    /// A STREAM or a UDP endpoint ignores the security that it cannot give.
+    IgnoredSecurity,
 }
 
-const NAMES: &[(&str, Loose)] = &[("earlier-binds", Loose::EarlierBinds)];
+const NAMES: &[(&str, Loose)] =
+    &[("earlier-binds", Loose::EarlierBinds), ("ignored-security", Loose::IgnoredSecurity)];
 
 impl Loose {
     /// Whether the variable's list names it. An unknown name is an error, so that a misspelling shows.

@@ -7,12 +7,12 @@ use std::time::Duration;
 use zestmq::raw::{Quirks, Switches};
 use zestmq::{Approval, Endpoint, SocketType, Verbosity};
 
-use super::Options;
+use super::{Loose, Options};
 use crate::constants::*;
 use crate::context::Membership;
 use crate::errno::Result;
 use crate::monitor::Monitor;
-use crate::system::{TUNERS, is_delivered};
+use crate::system::{TUNERS, unread_by_peer};
 use crate::zap::Zap;
 
 /// Stands for a heartbeat timeout of 0, which libzmq takes to mean none.
@@ -49,6 +49,12 @@ impl Options {
             Ok(limit) => limit.clamp(1, options.get_max_handshake_size()),
             Err(_) => options.get_max_handshake_size(),
         };
+        let seconds = |option| self.given(option).map(Duration::from_secs);
+        let keepalive_idle = seconds(ZMQ_TCP_KEEPALIVE_IDLE).or(options.get_tcp_keepalive_idle());
+        let keepalive_interval =
+            seconds(ZMQ_TCP_KEEPALIVE_INTVL).or(options.get_tcp_keepalive_interval());
+        let keepalive_probes =
+            self.given(ZMQ_TCP_KEEPALIVE_CNT).or(options.get_tcp_keepalive_probes());
         let heartbeat_timeout = self.milliseconds(ZMQ_HEARTBEAT_TIMEOUT);
         options
             .context(names.clone())
@@ -66,10 +72,10 @@ impl Options {
             )
             .heartbeat_ttl(self.period(ZMQ_HEARTBEAT_TTL))
             .ipv6(self.is_on(ZMQ_IPV6))
-            .tcp_keepalive(self[ZMQ_TCP_KEEPALIVE] == 1)
-            .tcp_keepalive_idle(self.given(ZMQ_TCP_KEEPALIVE_IDLE).map(Duration::from_secs))
-            .tcp_keepalive_interval(self.given(ZMQ_TCP_KEEPALIVE_INTVL).map(Duration::from_secs))
-            .tcp_keepalive_probes(self.given::<u32>(ZMQ_TCP_KEEPALIVE_CNT))
+            .tcp_keepalive(self.is_on(ZMQ_TCP_KEEPALIVE))
+            .tcp_keepalive_idle(keepalive_idle)
+            .tcp_keepalive_interval(keepalive_interval)
+            .tcp_keepalive_probes(keepalive_probes)
             .send_buffer(self.given::<usize>(ZMQ_SNDBUF))
             .recv_buffer(self.given::<usize>(ZMQ_RCVBUF))
             .listen_backlog(self[ZMQ_BACKLOG] as u32)
@@ -103,16 +109,15 @@ impl Options {
             enforces_domain: self.is_on(ZMQ_ZAP_ENFORCE_DOMAIN),
             maps_ipv4: self.is_on(ZMQ_IPV6),
         })?;
-        // Where there is no handshake libzmq ignores all that. Over UDP, a mechanism is refused instead.
-        let is_ignored =
-            self.is_unframed() || (endpoint.is_udp() && security.mechanism_name() == "NULL");
-        let security = if is_ignored { Default::default() } else { security };
-        let filters = self.filters.clone();
+        let has_handshake = !self.is_unframed() && !endpoint.is_udp();
+        let is_ignored = !has_handshake && Loose::IgnoredSecurity.is_restored()?;
         let device = String::from_utf8_lossy(&self.device).trim_end_matches('\0').to_owned();
-        Ok(options
-            .security(security)
-            .device(device)
-            .accept_filter(move |peer: &_| filters.admit(peer)))
+        let options = if is_ignored { options } else { options.security(security) }.device(device);
+        let filters = self.filters.clone();
+        Ok(match filters.is_empty() {
+            true => options,
+            false => options.accept_filter(move |peer: &_| filters.admit(peer)),
+        })
     }
 
     #[allow(clippy::needless_update, reason = "other drop-ins add quirks of their own")]
@@ -136,7 +141,7 @@ impl Options {
             any_type_over_inproc: true,
             keep_peers_after_unbind: is_inproc,
             describe_every_message: true,
-            replace_ipc_file: true,
+            takes_over_ipc_path: true,
             max_frame_size: self.max_frame_size.try_into().ok(),
             conflate: can_conflate && self.is_on(ZMQ_CONFLATE),
             make_room_in_halves: true,
@@ -146,7 +151,7 @@ impl Options {
             writable_frames: true,
             ping_zmtp_3_0: true,
             salvage_once: true,
-            is_delivered: Some(is_delivered),
+            leave_frozen_peers: Some(unread_by_peer),
             stop_if_nobody_listens: stops(ZMQ_RECONNECT_STOP_CONN_REFUSED),
             stop_after_failed_handshake: stops(ZMQ_RECONNECT_STOP_HANDSHAKE_FAILED),
             stop_after_disconnect: stops(ZMQ_RECONNECT_STOP_AFTER_DISCONNECT),

@@ -21,10 +21,13 @@ impl Socket {
         let endpoint = parse(endpoint)?;
         let is_inproc = endpoint.inproc_name().is_some();
         ensure(is_inproc || self.membership.may_use_network, EMTHREAD)?;
-        self.uses_network |= !is_inproc;
+        if !is_inproc {
+            self.uses_network = true;
+            self.settle_earlier_binds(is_bind);
+        }
         let options = self.options.for_engine(&self.membership.context.names);
         let mut quirks = self.options.quirks(is_inproc, is_bind);
-        self.engine.set_options(if is_inproc {
+        self.engine.replace_options(if is_inproc {
             options.redial_interval(None).immediate(false)
         } else {
             let options = self.options.with_network(options, &mut quirks, &endpoint, is_bind)?;
@@ -35,6 +38,7 @@ impl Socket {
     }
 
     pub fn bind(&mut self, endpoint: &str) -> Result<()> {
+        let endpoint = up_to_port(endpoint);
         let is_inproc = self.prepare(endpoint, true)?;
         let bound = match self.options[ZMQ_USE_FD] {
             descriptor @ 0.. if !is_inproc => self.adopt(endpoint, descriptor),
@@ -71,14 +75,14 @@ impl Socket {
     }
 
     pub fn connect(&mut self, endpoint: &str) -> Result<PeerId> {
-        let is_inproc = self.prepare(endpoint, false)?;
+        let is_inproc = self.prepare(up_to_port(endpoint), false)?;
         let mut peer_name = self.options.connect_routing_id.take();
         if peer_name.is_none() && self.socket_type() == ZMQ_STREAM {
             // Programs read the new peer's id from ZMQ_ROUTING_ID.
             self.options.routing_id = fresh_routing_id();
             peer_name = Some(self.options.routing_id.clone());
         }
-        let peer = self.engine.connect(endpoint, peer_name).map_err(attach_code)?;
+        let peer = self.engine.connect(up_to_port(endpoint), peer_name).map_err(attach_code)?;
         if is_inproc {
             self.dialled_names.insert(endpoint.to_owned());
         }
@@ -95,6 +99,7 @@ impl Socket {
     /// `zmq_unbind` and `zmq_disconnect` are one operation in libzmq, and programs mix them up.
     pub fn detach(&mut self, endpoint: &str) -> Result<()> {
         self.check_alive()?;
+        let endpoint = up_to_port(endpoint);
         parse(endpoint)?;
         self.adopted.retain(|(bound, ..)| bound != endpoint);
         self.engine
@@ -118,6 +123,13 @@ impl Socket {
 fn fresh_routing_id() -> Bytes {
     static NEXT: AtomicU32 = AtomicU32::new(1);
     [&[0], &NEXT.fetch_add(1, Ordering::Relaxed).to_be_bytes()[..]].concat().into()
+}
+
+/// libzmq ignores whatever follows a TCP port, such as a path or a comment.
+fn up_to_port(endpoint: &str) -> &str {
+    let Some(address) = endpoint.strip_prefix("tcp://") else { return endpoint };
+    let end = address.find(|it: char| it == '/' || it.is_whitespace()).unwrap_or(address.len());
+    &endpoint[.."tcp://".len() + end]
 }
 
 fn parse(endpoint: &str) -> Result<Endpoint> {

@@ -4,6 +4,7 @@ mod access;
 pub mod api;
 pub mod draft;
 mod endpoints;
+mod guards;
 mod receiving;
 mod sending;
 mod single;
@@ -54,6 +55,7 @@ pub struct Socket {
 
     /// It has had an endpoint other than inproc.
     uses_network: bool,
+    late_guards: guards::LateGuards,
     last_endpoint: String,
     dialled_names: BTreeSet<String>,
     /// The descriptors from `ZMQ_USE_FD`, by the endpoint that they listen on.
@@ -87,6 +89,7 @@ impl Socket {
             is_exposed: false,
             saw_shutdown: false,
             uses_network: false,
+            late_guards: guards::LateGuards::default(),
             last_endpoint: String::new(),
             dialled_names: BTreeSet::new(),
             adopted: Vec::new(),
@@ -122,13 +125,15 @@ impl Socket {
         match option {
             ZMQ_SNDTIMEO | ZMQ_RCVTIMEO => {}
             ZMQ_SNDHWM | ZMQ_RCVHWM | ZMQ_LINGER => {
-                self.engine.set_options(self.options.for_engine(&self.membership.context.names));
+                self.engine
+                    .replace_options(self.options.for_engine(&self.membership.context.names));
             }
             ZMQ_ROUTER_RAW => {
                 self.engine = start_engine(&self.options, &self.membership, &self.monitor);
                 self.watch = Watch::default();
                 self.signal.raise();
             }
+            _ if guards::is_guard(option) => self.guard_earlier_binds(option)?,
             _ => self.engine.set_switches(&self.options.switches()),
         }
         Ok(())

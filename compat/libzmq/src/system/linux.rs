@@ -10,7 +10,7 @@ use std::{mem, ptr};
 pub use libc::__errno_location as errno_location;
 use libc::{IPPROTO_TCP, SO_BUSY_POLL, SO_PRIORITY, SOL_SOCKET, TCP_USER_TIMEOUT};
 
-use super::unix::{checked, set_option, socket_option, timespec};
+use super::unix::{checked, set_option, timespec};
 use super::{Descriptor, PollFd, SignalMask, Tuner, own};
 use crate::constants::{ZMQ_BUSY_POLL, ZMQ_PRIORITY, ZMQ_TCP_MAXRT};
 use crate::errno::Result;
@@ -60,13 +60,12 @@ pub fn poll(
     checked(unsafe { libc::ppoll(descriptors.as_mut_ptr(), descriptors.len() as _, timeout, mask) })
 }
 
-/// Whether the peer's kernel has all that was written, so that a reset can lose none of it.
-pub fn is_delivered(descriptor: i64) -> bool {
-    let mut unacknowledged = c_int::MAX;
+/// The bytes that a TCP peer has not acknowledged, or that a Unix socket's peer has not read.
+pub fn unread_by_peer(descriptor: i64) -> usize {
+    let mut unread: c_int = 0;
     // SAFETY: the call writes one int, or nothing if it fails.
-    unsafe { libc::ioctl(descriptor as c_int, libc::TIOCOUTQ, &mut unacknowledged) };
-    // A Unix socket writes straight into its peer's queue. TCP counts its FIN as a byte.
-    socket_option(descriptor, libc::SO_DOMAIN) == Some(libc::AF_UNIX) || unacknowledged <= 1
+    unsafe { libc::ioctl(descriptor as c_int, libc::TIOCOUTQ, &mut unread) };
+    unread as usize
 }
 
 pub fn shape_this_thread(options: &ThreadOptions) {

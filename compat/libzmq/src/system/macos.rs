@@ -9,7 +9,7 @@ use std::{mem, ptr};
 
 pub use libc::__error as errno_location;
 
-use super::unix::{checked, set_option, socket_option, timespec};
+use super::unix::{checked, set_option, timespec};
 use super::{Descriptor, POLLIN, POLLOUT, POLLPRI, PollFd, SignalMask, Tuner};
 use super::{local_address, milliseconds};
 use crate::constants::ZMQ_TCP_MAXRT;
@@ -95,10 +95,13 @@ fn select(
     }
 }
 
-/// Whether the peer's kernel has all that was written, so that a reset can lose none of it.
-pub fn is_delivered(descriptor: i64) -> bool {
-    // A Unix socket writes straight into its peer's queue.
-    local_address(descriptor).is_none() || socket_option(descriptor, libc::SO_NWRITE) == Some(0)
+/// The bytes that a TCP peer has not acknowledged.
+pub fn unread_by_peer(descriptor: i64) -> usize {
+    let (mut unread, mut size): (c_int, _) = (0, size_of::<c_int>() as libc::socklen_t);
+    let (level, place) = (libc::SOL_SOCKET, (&raw mut unread).cast());
+    // SAFETY: the call writes one int, or nothing if it fails.
+    unsafe { libc::getsockopt(descriptor as c_int, level, libc::SO_NWRITE, place, &mut size) };
+    unread as usize
 }
 
 /// As in libzmq, only the name applies.

@@ -41,14 +41,6 @@ pub(super) fn set_option(descriptor: i64, level: c_int, option: c_int, value: c_
     unsafe { libc::setsockopt(descriptor as c_int, level, option, value, size) };
 }
 
-pub(super) fn socket_option(descriptor: i64, option: c_int) -> Option<c_int> {
-    let (mut value, mut size): (c_int, _) = (0, size_of::<c_int>() as libc::socklen_t);
-    let (level, place) = (libc::SOL_SOCKET, (&raw mut value).cast());
-    // SAFETY: the call writes at most one int.
-    let result = unsafe { libc::getsockopt(descriptor as c_int, level, option, place, &mut size) };
-    checked(result).ok().map(|_| value)
-}
-
 pub(super) fn timespec(time: Duration) -> libc::timespec {
     libc::timespec {
         tv_sec: time.as_secs().try_into().unwrap_or(libc::time_t::MAX),

@@ -167,9 +167,9 @@ pub fn poll(
     Ok(ready)
 }
 
-/// Whether a reset can lose nothing that was written. Windows cannot tell that of TCP.
-pub fn is_delivered(descriptor: i64) -> bool {
-    local_address(descriptor).is_none()
+/// Windows does not tell, so only a peer that speaks shows life.
+pub fn unread_by_peer(_descriptor: i64) -> usize {
+    0
 }
 
 pub fn sleep(seconds: u32) {

@@ -48,6 +48,16 @@ SCENARIO(connect_spellings) {
     }
 }
 
+SCENARIO(what_follows_a_port_is_ignored) {
+    static const char *const rests[] = {"/", " ", "\n", "\r\n", "/path", " # feed"};
+    for (size_t i = 0; i < COUNT(rests); i++) {
+        void *pull = open_socket(ZMQ_PULL);
+        const char *endpoint = text("%s%s", unused_endpoint(), rests[i]);
+        note(text("bind %zu", i), outcome(zmq_bind(pull, endpoint)));
+        note(text("connect %zu", i), crosses(pull, endpoint));
+    }
+}
+
 SCENARIO(addresses_in_use) {
     void *first = open_socket(ZMQ_PULL), *second = open_socket(ZMQ_PULL);
     SEE(zmq_bind(second, bind_tcp(first)));
@@ -99,6 +109,8 @@ SCENARIO(ipc_bind_replaces_what_is_there) {
     void *first = open_socket(ZMQ_PULL), *second = open_socket(ZMQ_PULL);
     close(creat("file", 0600));
     note("a regular file", outcome(zmq_bind(first, "ipc://file")));
+    MUST(write(creat("data", 0600), "x", 1) == 1);
+    note("a file with data", outcome(zmq_bind(first, "ipc://data")));
     zmq_bind(first, "ipc://live");
     note("a live listener", outcome(zmq_bind(second, "ipc://live")));
     SHOW(crosses(second, "ipc://live"));

@@ -14,7 +14,7 @@ use zestmq_zmtp::datagram;
 
 use crate::engine::{Core, yield_to_runtime};
 use crate::kind::Ability;
-use crate::link::Owner;
+use crate::link::{Owner, check_needs_no_handshake};
 use crate::load::Load;
 use crate::message::datagram::parse_address;
 use crate::options::or_unlimited;
@@ -31,7 +31,7 @@ const READ_SIZE: usize = 64 * 1024;
 /// A UDP socket, which its task or a caller uses in turn. Its lock is taken before the socket's.
 pub(super) struct Port {
     pub core: Arc<Core>,
-    address: SocketAddr,
+    pub address: SocketAddr,
     state: Mutex<PortState>,
 }
 
@@ -57,13 +57,16 @@ impl Port {
         added: Result<PeerId, Cause>,
     ) -> Result<Owner, Cause> {
         let owner = Owner { core: Arc::clone(&self.core), id: added?, origin: Arc::clone(origin) };
-        self.attach(owner.id).map(|()| owner)
+        self.attach(owner.id, origin).map(|()| owner)
     }
 
-    pub fn attach(self: &Arc<Self>, id: PeerId) -> Result<(), Cause> {
+    pub fn attach(self: &Arc<Self>, id: PeerId, origin: &Origin) -> Result<(), Cause> {
         lock(&self.state).pipe = Some(id);
         let profile = Profile::new(Address::Udp(self.address), None, Metadata::default());
-        let attached = self.core.with(|state| state.attach(id, profile, self.clone()));
+        let attached = self.core.with(|state| {
+            check_needs_no_handshake(&origin.gate.terms())?;
+            state.attach(id, profile, self.clone())
+        });
         attached.inspect_err(|_| lock(&self.state).pipe = None)
     }
 
@@ -183,16 +186,20 @@ impl Carrying<'_> {
         let (terminator, has_groups) =
             (origin.quirks.terminate_addresses, core.kind.has(Ability::Groups));
         let largest = or_unlimited(origin.options.max_message_size);
+        let (terms, mut filtered) = (origin.gate.terms(), Load::default());
         let mut read_one = || {
             let mut buffer = ReadBuf::new(buffer);
-            let Some(udp) = &lock(state).udp else { return Poll::Pending };
-            // Some systems report here that an earlier datagram found nobody.
-            let Ok(sender) = ready!(udp.socket.poll_recv_from(cx, &mut buffer)) else {
-                return Poll::Ready(());
+            let received = match &lock(state).udp {
+                Some(udp) => ready!(udp.socket.poll_recv_from(cx, &mut buffer)),
+                None => return Poll::Pending,
             };
+            // Some systems report here that an earlier datagram found nobody.
+            let Ok(sender) = received else { return Poll::Ready(()) };
             let (address, bytes) =
                 (SocketAddr::new(sender.ip().to_canonical(), sender.port()), buffer.filled());
-            if !has_groups && bytes.len() <= largest {
+            if !terms.accept_filter.admits(&Address::Udp(address)) {
+                filtered += Load { messages: 1, payload: bytes.len(), wire: 0 };
+            } else if !has_groups && bytes.len() <= largest {
                 let address = if address.is_ipv4() { address } else { sender };
                 messages.push_frame(
                     format!("{address}{}", if terminator { "\0" } else { "" }).as_bytes(),
@@ -213,6 +220,7 @@ impl Carrying<'_> {
         let has_more = (0..TURN).all(|_| read_one().is_ready());
         core.with(|state| {
             state.pipes.count_skipped(id, malformed, DiscardReason::Malformed);
+            state.pipes.count_skipped(id, filtered, DiscardReason::Unwanted);
             if !messages.is_empty() {
                 state.deliver(id, &mut messages, false);
             }

@@ -1,20 +1,22 @@
 //! The framing of `ws://` and `wss://`: ZMTP's frames, each wrapped in a WebSocket message.
 
 use std::cmp::min_by_key;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use zestmq_transport::Stream;
-use zestmq_zmtp::zws::{Acceptor, Dialler, Unwrapper, Wrapper};
-use zestmq_zmtp::{Command, Config, Encoder, Handshake, Limit, Limits};
+use zestmq_zmtp::zws::{Acceptor, Dialler, Ending, Terms, Unwrapper, Wrapper};
+use zestmq_zmtp::{Command, Config, Encoder, Handshake, Limit, Limits, Metadata};
 
 use super::framing::Encode;
 use super::handshake::{receive, send};
 use super::sorter::Sorter;
-use crate::Cause;
 use crate::kind::{Ability, Definition};
 use crate::options::or_unlimited;
+use crate::peer::SEALED_PING_PROPERTY;
 use crate::pipes::{Origin, Role};
 use crate::queue::Buffer;
+use crate::{Cause, Options, lock};
 
 /// A ping that carries a TTL has ZMTP's PING command as its payload.
 const PING: &[u8] = b"\x04PING";
@@ -26,17 +28,43 @@ pub(super) struct WebSocket {
     wrapper: Wrapper,
     unwrapper: Unwrapper,
     pub wrapped: Buffer,
+    is_bare: bool,
+    /// Present if heartbeats go inside the cipher. WebSocket's own pings are then only answered.
+    owed_pong: Option<OwedPong>,
+}
+
+/// The payload of the latest ping that has no answer yet. RFC 6455 lets earlier ones go without.
+type OwedPong = Arc<Mutex<Option<Vec<u8>>>>;
+
+/// The frame that ends a WebSocket, and tells the peer why.
+pub(super) fn close_frame(origin: &Origin, cause: &Cause) -> Vec<u8> {
+    let ending = match cause {
+        Cause::Closed | Cause::ClosedByPeer => Ending::Normal,
+        Cause::Protocol(_) => Ending::BrokeProtocol,
+        Cause::Limit(Limit::MessageSize(_) | Limit::FrameSize(_) | Limit::HandshakeSize(_)) => {
+            Ending::TooLarge
+        }
+        _ => Ending::Refused,
+    };
+    let reason = if ending == Ending::Normal { String::new() } else { cause.to_string() };
+    let mut frame = Vec::new();
+    Wrapper::new(origin.role == Role::Connect).close(ending, &reason, &mut frame);
+    frame
 }
 
 impl WebSocket {
     /// Does the HTTP upgrade, and starts the handshake that follows it.
     pub async fn open(
         origin: &Origin,
+        options: &Options,
         stream: &mut Stream,
-        config: Config,
+        mut config: Config,
         output: &mut Vec<u8>,
     ) -> Result<(Box<Self>, Handshake), Cause> {
-        let Origin { endpoint, options, quirks, .. } = origin;
+        let Origin { endpoint, quirks, .. } = origin;
+        if config.mechanism.name() == "CURVE" {
+            config.metadata.insert(SEALED_PING_PROPERTY, b"1");
+        }
         let (is_client, mut head, mut input) =
             (origin.role == Role::Connect, Vec::new(), Vec::new());
         let path = endpoint.websocket_path().unwrap_or_default();
@@ -53,14 +81,28 @@ impl WebSocket {
             let sent = send(&stream.writer, &mut head).await;
             if let Some(terms) = progress? {
                 break sent.map(|()| terms)?;
-            } else if receive(stream, &mut input).await? == 0 {
+            } else if receive(&mut stream.reader, &mut input).await? == 0 {
                 return Err(Cause::ClosedByPeer);
             }
         };
         let (mut unwrapper, most) = (Unwrapper::new(is_client), config.limits.handshake_size);
         unwrapper.hold_up_to(most as u64, Limit::HandshakeSize(most));
-        let it = Self { wrapper: Wrapper::new(is_client), unwrapper, wrapped: input.into() };
+        let (wrapper, is_bare) = (Wrapper::new(is_client), terms == Terms::Bare);
+        let it = Self { wrapper, unwrapper, wrapped: input.into(), is_bare, owed_pong: None };
         Ok((Box::new(it), Handshake::over_websocket(config, terms, output)?))
+    }
+
+    /// Whether the peer has no handshake, as a web page has none.
+    pub fn is_bare(&self) -> bool {
+        self.is_bare
+    }
+
+    pub fn seals_heartbeats(&self) -> bool {
+        self.owed_pong.is_some()
+    }
+
+    pub fn owes_pong(&self) -> bool {
+        self.owed_pong.as_ref().is_some_and(|pong| lock(pong).is_some())
     }
 
     /// Wraps what a handshake has to send.
@@ -72,20 +114,28 @@ impl WebSocket {
     pub fn encoder(
         &mut self,
         zmtp: Encoder,
+        announced: &Metadata,
         kind: &Definition,
         origin: &Origin,
     ) -> Box<dyn Encode> {
         let (most, limit) = most_fragmented(kind, origin);
         self.unwrapper.hold_up_to(most.saturating_add(OVERHEAD), limit);
-        Box::new(Wrapping { wrapper: self.wrapper, zmtp })
+        // libzmq ignores ZMTP's pings over a WebSocket.
+        let seals_heartbeats =
+            !zmtp.is_transparent() && announced.get(SEALED_PING_PROPERTY).is_some();
+        self.owed_pong = seals_heartbeats.then(OwedPong::default);
+        Box::new(Wrapping { wrapper: self.wrapper, zmtp, owed_pong: self.owed_pong.clone() })
     }
 
     /// Appends the ZMTP in what has been read, and tells the sorter of pings.
     pub fn unwrap(&mut self, zmtp: &mut Vec<u8>, sorter: &mut Sorter) -> Result<(), Cause> {
         let wrapped = std::mem::take(&mut self.wrapped);
-        self.unwrapper.feed(&wrapped, zmtp, |payload| match Command::parse(payload) {
-            Ok(Command::Ping { ttl, .. }) => sorter.note_ping(ttl, payload),
-            _ => sorter.note_ping(Duration::ZERO, payload),
+        self.unwrapper.feed(&wrapped, zmtp, |payload| {
+            match (&self.owed_pong, Command::parse(payload)) {
+                (Some(pong), _) => *lock(pong) = Some(payload.to_vec()),
+                (_, Ok(Command::Ping { ttl, .. })) => sorter.note_ping(ttl, payload),
+                _ => sorter.note_ping(Duration::ZERO, payload),
+            }
         })?;
         if self.unwrapper.is_closed() { Err(Cause::ClosedByPeer) } else { Ok(()) }
     }
@@ -121,6 +171,7 @@ fn url(origin: &Origin, path: &str) -> String {
 struct Wrapping {
     wrapper: Wrapper,
     zmtp: Encoder,
+    owed_pong: Option<OwedPong>,
 }
 
 impl Wrapping {
@@ -146,6 +197,7 @@ impl Encode for Wrapping {
 
     fn command(&mut self, command: Command<'_>, out: &mut Vec<u8>) {
         match command {
+            _ if self.owed_pong.is_some() => self.wrap(out, |zmtp, out| zmtp.command(command, out)),
             Command::Ping { ttl, .. } if ttl.is_zero() => self.wrapper.ping(&[], out),
             Command::Ping { ttl, .. } => {
                 let tenths = u16::try_from(ttl.as_millis() / 100).unwrap_or(u16::MAX);
@@ -160,7 +212,13 @@ impl Encode for Wrapping {
         self.wrap(out, |zmtp, out| zmtp.extension(body, out));
     }
 
-    fn goodbye(&mut self, out: &mut Vec<u8>) {
-        self.wrapper.close(out);
+    fn has_own_commands(&self) -> bool {
+        self.owed_pong.as_ref().is_some_and(|pong| lock(pong).is_some())
+    }
+
+    fn own_commands(&mut self, out: &mut Vec<u8>) {
+        if let Some(payload) = self.owed_pong.as_ref().and_then(|pong| lock(pong).take()) {
+            self.wrapper.pong(&payload, out);
+        }
     }
 }

@@ -107,7 +107,10 @@ impl PendingCall {
         self.progress = match started {
             Ok((id, has_no_peer)) => {
                 // Its first bind or connect, which starts the task that keeps time, may be yet to come.
-                if has_no_peer && terms.timeout.is_some() && core.start_own_task().is_err() {
+                if has_no_peer
+                    && terms.timeout.is_some()
+                    && core.start_own_task(&core.options().io_runtime).is_err()
+                {
                     let error = CallError::unsendable(SendError::NoRuntime(request));
                     core.with_pattern(|it: &mut Dispatcher, pipes| it.fail(pipes, id, error));
                 }
