@@ -67,6 +67,11 @@ impl Queue {
         self.bytes.has_shared_parts()
     }
 
+    /// What it holds by reference, oldest first. A part may be replaced only by a copy of itself.
+    pub fn shared_parts(&mut self) -> impl DoubleEndedIterator<Item = &mut Bytes> {
+        self.bytes.shared_parts()
+    }
+
     /// The body of the first frame, or nothing.
     #[inline]
     pub fn first_frame(&self) -> &[u8] {

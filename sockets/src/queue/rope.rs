@@ -51,6 +51,10 @@ impl Rope {
         !self.head.is_empty()
     }
 
+    pub fn shared_parts(&mut self) -> impl DoubleEndedIterator<Item = &mut Bytes> {
+        iter::once(&mut self.head).chain(&mut self.parts)
+    }
+
     /// The buffer to append to, with room for `extra` bytes.
     #[inline(always)]
     pub fn reserve(&mut self, extra: usize) -> &mut Vec<u8> {
