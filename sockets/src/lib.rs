@@ -46,7 +46,9 @@
 //! the parent's connections alone. New sockets work, but tokio's runtimes do not survive a `fork`:
 //! use [`blocking`], [`IoRuntime::Background`], or a runtime that the child builds.
 
-#![forbid(unsafe_code)]
+// With `shm`, one call vouches for the peer whose memory it maps.
+#![cfg_attr(feature = "shm", deny(unsafe_code))]
+#![cfg_attr(not(feature = "shm"), forbid(unsafe_code))]
 
 pub mod blocking;
 pub mod kind;
