@@ -5,11 +5,16 @@ use std::time::Duration;
 
 use libfuzzer_sys::fuzz_target;
 use zestmq_fuzz::{End, config, connected, converse, split_frames};
-use zestmq_zmtp::{Command, Config, Limits, Mechanism, Metadata};
+use zestmq_zmtp::{Command, Config, Limits, Mechanism, Metadata, ShmCommand};
 
 fuzz_target!(|input: &[u8]| {
     if let Ok(command) = Command::parse(input) {
         command_round_trips(command);
+    }
+    if let Ok(Some(command)) = ShmCommand::parse(input) {
+        let mut wire = Vec::new();
+        command.write(&mut wire);
+        assert_eq!(ShmCommand::parse(split_frames(&wire)[0].1), Ok(Some(command)));
     }
     if let Ok(metadata) = Metadata::parse(input) {
         metadata_round_trips(metadata);

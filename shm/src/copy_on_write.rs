@@ -1,6 +1,5 @@
-//! Mappings of a peer's segment that their holder may write to.
+//! A mapping of a peer's segment in which each holder of a frame may write to its own copy.
 
-use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
@@ -8,44 +7,45 @@ use std::sync::Arc;
 
 use rustix::mm::{MapFlags, ProtFlags};
 
+use crate::GRAIN;
 use crate::mapping::Mapping;
 
-/// A process may have only some 65,000 mappings.
-const MOST_KEPT: usize = 16;
-
-/// Mapping a frame and faulting it in takes longer than reading it. Senders reuse their buffers and
-/// few programs write to a frame, so the last mappings are kept, and used again if they are unwritten.
+/// The whole segment is mapped once. So no descriptor is kept, and no later frame can fail for want
+/// of a mapping.
 #[derive(Debug)]
 pub(crate) struct CopyOnWrite {
-    file: OwnedFd,
-    len: usize,
-    /// Oldest first, and together no longer than the file.
-    kept: VecDeque<(Range<usize>, Arc<Mapping>)>,
+    pub mapping: Arc<Mapping>,
+    /// The pages that have been given out, each with a count of who still has them.
+    claims: Vec<(Range<usize>, Claim)>,
 }
 
+/// The sole use of some pages, which ends when this is dropped.
+pub(crate) type Claim = Arc<()>;
+
 impl CopyOnWrite {
-    pub fn new(file: OwnedFd, len: usize) -> Self {
-        Self { file, len, kept: VecDeque::new() }
+    pub fn new(file: &OwnedFd, len: usize) -> io::Result<Self> {
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        let mapping = Mapping::new(file, len, access, MapFlags::PRIVATE)?.into();
+        Ok(Self { mapping, claims: Vec::new() })
     }
 
-    /// A mapping that nobody else holds, and that shows what is now in `range`.
-    pub fn map(&mut self, range: Range<usize>) -> io::Result<Arc<Mapping>> {
-        let last = self.kept.iter().position(|(kept, _)| *kept == range);
-        let unheld = last.and_then(|last| Arc::into_inner(self.kept.remove(last)?.1));
-        let mapping = Arc::new(match unheld.filter(|it| it.is_unwritten().unwrap_or(false)) {
-            Some(mapping) => mapping,
-            None => {
-                let access = ProtFlags::READ | ProtFlags::WRITE;
-                Mapping::new(&self.file, range.clone(), access, MapFlags::PRIVATE)?
-            }
-        });
-        self.kept.push_back((range, Arc::clone(&mapping)));
-        while self.kept.len() > MOST_KEPT
-            || self.kept.iter().map(|(range, _)| range.len()).sum::<usize>() > self.len
-        {
-            self.kept.pop_front();
+    /// Has `range` show what is now in the file. Returns `None` if another frame has any of its
+    /// pages, or if they were written to and cannot be restored.
+    pub fn claim(&mut self, range: &Range<usize>) -> Option<Claim> {
+        let end = range.end.next_multiple_of(GRAIN).min(self.mapping.addresses().len());
+        let pages = range.start - range.start % GRAIN..end;
+        self.claims.retain_mut(|(_, claim)| Arc::get_mut(claim).is_none());
+        if self.claims.iter().any(|(held, _)| held.start < pages.end && pages.start < held.end) {
+            return None;
         }
-        Ok(mapping)
+        // Faulting a frame in again takes longer than reading it, and few programs write to one.
+        if !self.mapping.is_unwritten(&pages).unwrap_or(false) {
+            // SAFETY: no claim covers these pages, so nothing refers to them.
+            unsafe { self.mapping.undo_writes(&pages) }.ok()?;
+        }
+        let claim = Claim::default();
+        self.claims.push((pages, Arc::clone(&claim)));
+        Some(claim)
     }
 }
 
@@ -57,30 +57,26 @@ mod tests {
     use rustix::fs::{MemfdFlags, memfd_create};
 
     use super::*;
-    use crate::GRAIN;
 
     #[test]
-    fn a_mapping_is_reused_only_if_it_is_free_and_unwritten() {
+    fn pages_have_one_holder_and_lose_what_the_last_one_wrote() {
         let file = File::from(memfd_create("test", MemfdFlags::CLOEXEC).unwrap());
-        let fill = |byte| file.write_all_at(&[byte; GRAIN], 0).unwrap();
+        let fill = |byte| file.write_all_at(&vec![byte; 2 * GRAIN], 0).unwrap();
         fill(1);
-        let mut segment = CopyOnWrite::new(file.try_clone().unwrap().into(), GRAIN);
+        let mut segment = CopyOnWrite::new(&file.try_clone().unwrap().into(), 2 * GRAIN).unwrap();
+        let (mapping, first, second) = (segment.mapping.clone(), 0..GRAIN, GRAIN..2 * GRAIN);
         // SAFETY: nothing writes during the comparison.
-        let shows = |mapping: &Mapping, byte| unsafe { mapping.bytes(0..GRAIN) } == [byte; GRAIN];
+        let bytes = |range: &Range<usize>| unsafe { mapping.bytes(range.clone()) }.to_vec();
 
-        let (held, second) = (segment.map(0..GRAIN).unwrap(), segment.map(0..GRAIN).unwrap());
-        assert!(shows(&second, 1) && held.addresses() != second.addresses());
-        let addresses = second.addresses();
-        // That leaves a higher gap, which a new mapping would take.
-        drop((held, second));
-        fill(2);
-        let reused = segment.map(0..GRAIN).unwrap();
-        assert!(shows(&reused, 2) && reused.addresses() == addresses);
-
+        let (held, _neighbour) = (segment.claim(&first).unwrap(), segment.claim(&second).unwrap());
+        assert!(segment.claim(&(5..9)).is_none());
         // SAFETY: this is the mapping's only user.
-        unsafe { reused.bytes_mut(GRAIN - 1..GRAIN)[0] = 9 };
-        drop(reused);
+        unsafe { mapping.bytes_mut(GRAIN - 1..GRAIN + 1) }.fill(9);
+        drop(held);
+        fill(2);
+        assert!(segment.claim(&first).is_some() && bytes(&first) == [2; GRAIN]);
+        assert_eq!(bytes(&second)[0], 9);
         fill(3);
-        assert!(shows(&segment.map(0..GRAIN).unwrap(), 3));
+        assert!(segment.claim(&first).is_some() && bytes(&first) == [3; GRAIN]);
     }
 }

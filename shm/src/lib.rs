@@ -1,12 +1,11 @@
-//! Sealed shared memory for zestmq's `shm://` transport, on Linux. This crate knows no ZMTP, and has
-//! all the `unsafe` code of that transport.
+//! Sealed shared memory for zestmq's `shm://` transport, on Linux. This crate knows no ZMTP.
 //!
 //! A sender fills [`Buffer`]s from its [`Pool`], and passes on the descriptors of their [`Segment`]s.
 //! A receiver opens each as a [`PeerSegment`], and reads frames in place. A segment is a memfd: it has
 //! no name, cannot be resized, and can be written only through its maker's mapping.
 //!
-//! A receiver must trust its sender not to change a frame that it has lent, so zestmq shares memory
-//! only between processes of one user.
+//! A receiver must trust its sender not to change a frame that it has lent, so opening a segment
+//! is `unsafe`, and zestmq shares memory only between processes of one user.
 
 #![cfg(target_os = "linux")]
 
@@ -18,7 +17,7 @@ mod pool;
 pub use peer::{PeerSegment, View};
 pub use pool::{Buffer, Frame, Pool, Segment};
 
-/// The most segments in a pool.
+/// The most segments in a pool, with those that it has evicted and receivers still have.
 pub const MOST_SEGMENTS: usize = 128;
 /// The size of the largest segment, and so of the largest frame.
 pub const LARGEST_SEGMENT: usize = 1 << 30;

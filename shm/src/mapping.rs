@@ -1,4 +1,4 @@
-//! A range of a file in memory.
+//! A file in memory.
 
 use std::fs::File;
 use std::ops::Range;
@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::{io, ptr, slice};
 
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 use rustix::param::page_size;
 
 #[derive(Debug)]
@@ -18,33 +18,37 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
-    /// The file must be sealed against shrinking below `range`, or touching it could raise SIGBUS.
-    pub fn new(
-        file: &OwnedFd,
-        range: Range<usize>,
-        access: ProtFlags,
-        flags: MapFlags,
-    ) -> io::Result<Self> {
+    /// The file must be sealed against shrinking below `len`, or touching it could raise SIGBUS.
+    pub fn new(file: &OwnedFd, len: usize, access: ProtFlags, flags: MapFlags) -> io::Result<Self> {
         // SAFETY: the system chooses the address, so nothing is replaced.
-        let start =
-            unsafe { mmap(ptr::null_mut(), range.len(), access, flags, file, range.start as u64) }?;
-        Ok(Self(ptr::slice_from_raw_parts_mut(start.cast(), range.len())))
+        let start = unsafe { mmap(ptr::null_mut(), len, access, flags, file, 0) }?;
+        Ok(Self(ptr::slice_from_raw_parts_mut(start.cast(), len)))
     }
 
     pub fn addresses(&self) -> Range<usize> {
         self.0.addr()..self.0.addr() + self.0.len()
     }
 
-    /// Whether every page is still the file's, rather than a private copy of it.
-    pub fn is_unwritten(&self) -> io::Result<bool> {
+    /// Whether each of `pages` is still the file's, rather than a private copy of it.
+    pub fn is_unwritten(&self, pages: &Range<usize>) -> io::Result<bool> {
         const IS_PRESENT_OR_SWAPPED: u64 = 0b11 << 62;
         const IS_THE_FILES: u64 = 1 << 61;
-        let (addresses, page) = (self.addresses(), page_size());
-        let mut entries = vec![[0; 8]; addresses.len().div_ceil(page)];
+        let (start, page) = (self.start_of(pages).addr(), page_size());
+        let mut entries = vec![[0; 8]; pages.len().div_ceil(page)];
         File::open("/proc/self/pagemap")?
-            .read_exact_at(entries.as_flattened_mut(), (addresses.start / page * 8) as u64)?;
+            .read_exact_at(entries.as_flattened_mut(), (start / page * 8) as u64)?;
         let mut entries = entries.into_iter().map(u64::from_ne_bytes);
         Ok(entries.all(|entry| entry & IS_PRESENT_OR_SWAPPED == 0 || entry & IS_THE_FILES != 0))
+    }
+
+    /// Has `pages` of a private mapping show the file again. It fails if they are locked in memory.
+    ///
+    /// # Safety
+    ///
+    /// Nothing refers to those pages.
+    pub unsafe fn undo_writes(&self, pages: &Range<usize>) -> io::Result<()> {
+        // SAFETY: the pages are within the mapping, and nobody sees them change.
+        Ok(unsafe { madvise(self.start_of(pages).cast(), pages.len(), Advice::LinuxDontNeed) }?)
     }
 
     fn start_of(&self, range: &Range<usize>) -> *mut u8 {

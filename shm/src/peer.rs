@@ -8,39 +8,49 @@ use std::sync::Arc;
 use rustix::fs::{SealFlags, fcntl_get_seals, fstat, fstatfs};
 use rustix::mm::{MapFlags, ProtFlags};
 
-use crate::copy_on_write::CopyOnWrite;
+use crate::LARGEST_SEGMENT;
+use crate::copy_on_write::{Claim, CopyOnWrite};
 use crate::mapping::Mapping;
-use crate::{GRAIN, LARGEST_SEGMENT};
 
 /// What `statfs` calls the file system of memfds. One of huge pages could raise SIGBUS.
 const TMPFS: u32 = 0x0102_1994;
 
-/// A segment that another process made.
+/// A segment that another process made. It keeps no descriptor.
 #[derive(Debug)]
 pub struct PeerSegment {
-    len: usize,
-    access: Access,
+    read_only: Arc<Mapping>,
+    writable: Option<CopyOnWrite>,
 }
 
+/// One frame of a [`PeerSegment`]. It stays readable after that is dropped, and after its sender ends.
 #[derive(Debug)]
-enum Access {
-    ReadOnly(Arc<Mapping>),
-    CopyOnWrite(CopyOnWrite),
-}
+pub struct View(Place);
 
-/// One frame in a [`PeerSegment`]. It stays readable after that is dropped, and after its sender ends.
 #[derive(Debug)]
-pub struct View(Arc<Mapping>, Range<usize>);
+enum Place {
+    Mapped { mapping: Arc<Mapping>, range: Range<usize>, _claim: Option<Claim> },
+    Copied(Vec<u8>),
+}
 
 fn refusal(why: &str) -> io::Error {
     io::Error::new(ErrorKind::InvalidData, format!("the peer's shared memory {why}"))
 }
 
 impl PeerSegment {
-    /// Refuses any descriptor but a memfd that cannot shrink. If `is_writable`, each view is mapped
-    /// for itself, so that C code may write to it and change only its own copy.
-    pub fn open(file: OwnedFd, is_writable: bool) -> io::Result<Self> {
-        let is_sealed = fcntl_get_seals(&file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK));
+    /// Maps a segment. If `is_writable`, C code may write to a view, and changes only its own copy.
+    ///
+    /// Fails with [`ErrorKind::InvalidData`] for any descriptor but a memfd that is sealed against
+    /// shrinking and new writers. Any other error is a shortage in this process.
+    ///
+    /// # Safety
+    ///
+    /// The segment's maker can still write through its own mapping, which no check can rule out. It
+    /// must leave the range of each [`View`] alone for as long as that lives.
+    pub unsafe fn open(file: OwnedFd, is_writable: bool) -> io::Result<Self> {
+        let is_sealed = fcntl_get_seals(&file).is_ok_and(|seals| {
+            seals.contains(SealFlags::SHRINK)
+                && seals.intersects(SealFlags::WRITE | SealFlags::FUTURE_WRITE)
+        });
         if !is_sealed || fstatfs(&file)?.f_type as u32 != TMPFS {
             return Err(refusal("is not a sealed memfd"));
         }
@@ -48,36 +58,44 @@ impl PeerSegment {
             .ok()
             .filter(|len| (1..=LARGEST_SEGMENT).contains(len));
         let len = len.ok_or_else(|| refusal("is empty, or larger than 1 GiB"))?;
-        let access = match is_writable {
-            true => Access::CopyOnWrite(CopyOnWrite::new(file, len)),
-            false => Access::ReadOnly(
-                Mapping::new(&file, 0..len, ProtFlags::READ, MapFlags::SHARED)?.into(),
-            ),
-        };
-        Ok(Self { len, access })
+        Ok(Self {
+            read_only: Mapping::new(&file, len, ProtFlags::READ, MapFlags::SHARED)?.into(),
+            writable: is_writable.then(|| CopyOnWrite::new(&file, len)).transpose()?,
+        })
     }
 
-    /// Refuses a range that is not all within the segment.
+    /// Where its views are. Any one of them keeps the whole segment alive.
+    pub fn addresses(&self) -> Range<usize> {
+        self.writable.as_ref().map_or(&self.read_only, |it| &it.mapping).addresses()
+    }
+
+    /// Refuses a range that is not all within the segment. A writable view is a copy if another has
+    /// the same pages.
     pub fn view(&mut self, offset: u64, len: u64) -> io::Result<View> {
-        let end = offset.checked_add(len).filter(|&end| end <= self.len as u64);
-        let end = end.ok_or_else(|| refusal("ends before a frame in it does"))? as usize;
-        let start = offset as usize;
-        Ok(match &mut self.access {
-            Access::ReadOnly(whole) => View(Arc::clone(whole), start..end),
-            Access::CopyOnWrite(file) => {
-                let base = start - start % GRAIN;
-                View(
-                    file.map(base..end.next_multiple_of(GRAIN).min(self.len))?,
-                    start - base..end - base,
-                )
-            }
-        })
+        let end = offset.checked_add(len).filter(|&end| end <= self.addresses().len() as u64);
+        let end = end.ok_or_else(|| refusal("ends before a frame in it does"))?;
+        let range = offset as usize..end as usize;
+        let mapped = |mapping: &Arc<Mapping>, _claim| {
+            View(Place::Mapped { mapping: Arc::clone(mapping), range: range.clone(), _claim })
+        };
+        let original = mapped(&self.read_only, None);
+        let Some(writable) = &mut self.writable else { return Ok(original) };
+        if let Some(claim) = writable.claim(&range) {
+            return Ok(mapped(&writable.mapping, Some(claim)));
+        }
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(range.len())?;
+        copy.extend_from_slice(original.as_ref());
+        Ok(View(Place::Copied(copy)))
     }
 }
 
 impl AsRef<[u8]> for View {
     fn as_ref(&self) -> &[u8] {
-        // SAFETY: only the sender can write there, and it is trusted not to until the frame is returned.
-        unsafe { self.0.bytes(self.1.clone()) }
+        match &self.0 {
+            // SAFETY: only the maker can write there, and the caller of `open` vouched that it does not.
+            Place::Mapped { mapping, range, .. } => unsafe { mapping.bytes(range.clone()) },
+            Place::Copied(bytes) => bytes,
+        }
     }
 }

@@ -2,11 +2,11 @@
 //!
 //! A slot is free when only the pool refers to it, so giving one back takes no lock.
 
-use std::io;
 use std::ops::{Deref, DerefMut, Range};
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::{io, mem};
 
 use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags, fallocate, fcntl_add_seals, memfd_create};
 use rustix::mm::{MapFlags, ProtFlags};
@@ -23,6 +23,7 @@ const SEGMENT_SIZES: (usize, usize) = (4 << 20, 64 << 20);
 pub struct Segment {
     file: Arc<OwnedFd>,
     mapping: Mapping,
+    is_evicted: AtomicBool,
 }
 
 impl Segment {
@@ -36,15 +37,20 @@ impl Segment {
         fallocate(&file, FallocateFlags::empty(), 0, len as u64)?;
         let (access, flags) =
             (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::POPULATE);
-        let mapping = Mapping::new(&file, 0..len, access, flags)?;
+        let mapping = Mapping::new(&file, len, access, flags)?;
         let seals = SealFlags::SHRINK | SealFlags::GROW | SealFlags::FUTURE_WRITE | SealFlags::SEAL;
         fcntl_add_seals(&file, seals)?;
-        Ok(Self { file: file.into(), mapping })
+        Ok(Self { file: file.into(), mapping, is_evicted: false.into() })
     }
 
     /// What a receiver opens. Nobody can write through it.
     pub fn descriptor(&self) -> &Arc<OwnedFd> {
         &self.file
+    }
+
+    /// Whether its pool will not use it again, and waits for every holder to drop it.
+    pub fn is_evicted(&self) -> bool {
+        self.is_evicted.load(Ordering::Acquire)
     }
 }
 
@@ -88,35 +94,48 @@ impl Slots {
 }
 
 /// Shared memory that is made as it is needed, and reused.
+///
+/// A receiver's mapping keeps a segment's memory alive. So hold the [`Segment`] for as long as a receiver
+/// has it, and it counts against the limit even after it is evicted.
 #[derive(Debug, Default)]
-pub struct Pool(Vec<Slots>);
+pub struct Pool {
+    in_use: Vec<Slots>,
+    /// The evicted segments, each with its length.
+    evicted: Vec<(Weak<Segment>, usize)>,
+    has_new_evictions: bool,
+}
 
 impl Pool {
-    /// A buffer, unless that would take the pool past `limit` bytes.
+    /// A buffer, unless that would take the pool past `limit` bytes. It evicts idle segments to make
+    /// room, which there is only once their holders have dropped them.
     pub fn allocate(&mut self, len: usize, limit: usize) -> io::Result<Option<Buffer>> {
         if !(1..=LARGEST_SEGMENT.min(limit)).contains(&len) || !self.shrink_to(limit) {
             return Ok(None);
         }
         // Four sizes to each doubling, so that frames of varying size share slots and waste little.
         let size = len.next_multiple_of(GRAIN.max((1 << len.ilog2()) / 4));
-        loop {
-            let mut of_its_size = self.0.iter_mut().filter(|slots| slots.size == size);
-            if let Some(buffer) = of_its_size.find_map(|slots| slots.take(len)) {
-                return Ok(Some(buffer));
-            }
-            self.0.retain(|slots| !(slots.has_retired() && slots.is_idle()));
-            if self.len() + size <= limit && self.0.len() < MOST_SEGMENTS {
+        let mut of_its_size = self.in_use.iter_mut().filter(|slots| slots.size == size);
+        if let Some(buffer) = of_its_size.find_map(|slots| slots.take(len)) {
+            return Ok(Some(buffer));
+        } else if size > limit {
+            return Ok(None);
+        }
+        while self.evict(Slots::has_retired).is_some() {}
+        let mut lacking = size.saturating_sub(self.room(limit));
+        while lacking > 0
+            && let Some(freed) = self.evict(|slots| slots.size != size)
+        {
+            lacking = lacking.saturating_sub(freed);
+            if self.room(limit) >= size {
                 break;
             }
-            match self.0.iter().position(Slots::is_idle).filter(|_| size <= limit) {
-                // Another thread has only just freed it.
-                Some(idle) if self.0[idle].size == size => {}
-                Some(idle) => drop(self.0.remove(idle)),
-                None => return Ok(None),
-            }
+        }
+        let room = self.room(limit);
+        if room < size {
+            return Ok(None);
         }
         let usual = (limit / (MOST_SEGMENTS / 2)).clamp(SEGMENT_SIZES.0, SEGMENT_SIZES.1);
-        let count = (usual.min(limit - self.len()) / size).max(1);
+        let count = (usual.min(room) / size).max(1);
         let segment = Arc::new(Segment::new(count * size)?);
         let slot = |index| {
             let (is_frozen, is_retired) = Default::default();
@@ -127,25 +146,52 @@ impl Pool {
                 is_retired,
             })
         };
-        self.0.push(Slots { size, slots: (0..count).map(slot).collect() });
-        Ok(self.0.last_mut().and_then(|slots| slots.take(len)))
+        self.in_use.push(Slots { size, slots: (0..count).map(slot).collect() });
+        Ok(self.in_use.last_mut().and_then(|slots| slots.take(len)))
     }
 
-    fn len(&self) -> usize {
-        self.0.iter().map(|slots| slots.addresses().len()).sum()
+    /// Whether it has evicted a segment that somebody holds, since this was last called.
+    pub fn take_evictions(&mut self) -> bool {
+        mem::take(&mut self.has_new_evictions)
     }
 
-    /// Drops idle segments until it is within `bytes`. Returns false if it cannot be.
+    fn bytes_in_use(&self) -> usize {
+        self.in_use.iter().map(|slots| slots.addresses().len()).sum()
+    }
+
+    /// How large a new segment may be.
+    fn room(&mut self, limit: usize) -> usize {
+        self.evicted.retain(|(segment, _)| segment.strong_count() > 0);
+        if self.in_use.len() + self.evicted.len() >= MOST_SEGMENTS {
+            return 0;
+        }
+        let evicted: usize = self.evicted.iter().map(|(_, len)| len).sum();
+        limit.saturating_sub(self.bytes_in_use() + evicted)
+    }
+
+    /// Evicts the oldest idle segment that `is_chosen`, and returns its length.
+    fn evict(&mut self, is_chosen: impl Fn(&Slots) -> bool) -> Option<usize> {
+        let index = self.in_use.iter().position(|slots| slots.is_idle() && is_chosen(slots))?;
+        let segment = Arc::clone(&self.in_use.remove(index).slots[0].segment);
+        let len = segment.mapping.addresses().len();
+        segment.is_evicted.store(true, Ordering::Release);
+        self.has_new_evictions |= Arc::strong_count(&segment) > 1;
+        self.evicted.push((Arc::downgrade(&segment), len));
+        Some(len)
+    }
+
+    /// Evicts idle segments until it uses no more than `bytes`. Returns false if it cannot.
     fn shrink_to(&mut self, bytes: usize) -> bool {
-        while self.len() > bytes {
-            let Some(idle) = self.0.iter().position(Slots::is_idle) else { return false };
-            self.0.remove(idle);
+        while self.bytes_in_use() > bytes {
+            if self.evict(|_| true).is_none() {
+                return false;
+            }
         }
         true
     }
 
     fn slots_of(&self, bytes: &[u8]) -> Option<&Slots> {
-        self.0.iter().find(|slots| slots.addresses().contains(&bytes.as_ptr().addr()))
+        self.in_use.iter().find(|slots| slots.addresses().contains(&bytes.as_ptr().addr()))
     }
 
     /// Whether `bytes` are in one of its buffers or frames.

@@ -1,6 +1,5 @@
 //! Passing file descriptors beside the bytes of a Unix socket.
 
-use std::collections::VecDeque;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
@@ -8,24 +7,25 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
 
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 
-/// The most that Linux passes in one write.
-const MOST: usize = 253;
-const CONTROL_SPACE: usize = rustix::cmsg_space!(ScmRights(MOST));
+const CONTROL_SPACE: usize = rustix::cmsg_space!(ScmRights(1));
 /// Such a read needs its buffer cleared first.
 const LONGEST_READ: usize = 64 * 1024;
 
-/// The descriptors on their way through one [`Stream`](crate::Stream). Each arrives no later than
-/// the bytes that were written after it was sent.
+/// The descriptors on their way through one [`Stream`](crate::Stream), one at a time each way.
+///
+/// A descriptor arrives no later than the bytes that were written after it was sent, or else never.
+/// The system drops it if the receiver has no room for it, and refuses it if the sender's user has too
+/// many in flight. The bytes arrive all the same.
 #[derive(Debug, Default)]
 pub struct Descriptors {
-    outgoing: Mutex<Vec<Arc<OwnedFd>>>,
-    incoming: Mutex<VecDeque<OwnedFd>>,
+    outgoing: Mutex<Option<Arc<OwnedFd>>>,
+    incoming: Mutex<Option<OwnedFd>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -33,28 +33,38 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Descriptors {
-    /// Has it go with the next write, which fails if more than 253 are waiting.
+    /// Has it go with the next write.
     pub fn send(&self, descriptor: Arc<OwnedFd>) {
-        lock(&self.outgoing).push(descriptor);
+        *lock(&self.outgoing) = Some(descriptor);
     }
 
-    /// The oldest that has arrived. A read fails if more than 253 are left waiting.
+    /// The one that has arrived. A read fails if it brings another before this is taken.
     pub fn take(&self) -> Option<OwnedFd> {
-        lock(&self.incoming).pop_front()
+        lock(&self.incoming).take()
     }
 
     pub(crate) fn write(&self, stream: &UnixStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        let (mut outgoing, mut space) =
-            (lock(&self.outgoing), [MaybeUninit::uninit(); CONTROL_SPACE]);
-        let descriptors = Vec::from_iter(outgoing.iter().map(|it| it.as_fd()));
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        if !descriptors.is_empty() && !control.push(SendAncillaryMessage::ScmRights(&descriptors)) {
-            return Err(io::Error::other("too many descriptors for one write"));
+        let send = |control: &mut SendAncillaryBuffer<'_, '_, '_>| {
+            let send = || Ok(sendmsg(stream, slices, control, SendFlags::NOSIGNAL)?);
+            stream.try_io(Interest::WRITABLE, send)
+        };
+        let mut outgoing = lock(&self.outgoing);
+        if let Some(descriptor) = outgoing.take() {
+            let mut space = [MaybeUninit::uninit(); CONTROL_SPACE];
+            let descriptors = [descriptor.as_fd()];
+            let mut control = SendAncillaryBuffer::new(&mut space);
+            control.push(SendAncillaryMessage::ScmRights(&descriptors));
+            match send(&mut control) {
+                Ok(written) => return Ok(written),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    *outgoing = Some(descriptor);
+                    return Err(error);
+                }
+                // If the descriptor was not the cause, the next write fails too.
+                Err(_) => {}
+            }
         }
-        let send = || Ok(sendmsg(stream, slices, &mut control, SendFlags::NOSIGNAL)?);
-        let written = stream.try_io(Interest::WRITABLE, send)?;
-        outgoing.clear();
-        Ok(written)
+        send(&mut SendAncillaryBuffer::default())
     }
 
     pub(crate) fn read(&self, stream: &UnixStream, buffer: &mut [u8]) -> io::Result<usize> {
@@ -65,15 +75,14 @@ impl Descriptors {
         let mut incoming = lock(&self.incoming);
         for message in control.drain() {
             if let RecvAncillaryMessage::ScmRights(descriptors) = message {
-                incoming.extend(descriptors);
+                for descriptor in descriptors {
+                    if incoming.replace(descriptor).is_some() {
+                        return Err(io::Error::other(
+                            "the peer sent more descriptors than it uses",
+                        ));
+                    }
+                }
             }
-        }
-        if read.flags.contains(ReturnFlags::CTRUNC) {
-            return Err(io::Error::other(
-                "this process has no descriptor left for the peer's shared memory",
-            ));
-        } else if incoming.len() > MOST {
-            return Err(io::Error::other("the peer sent more descriptors than it uses"));
         }
         Ok(read.bytes)
     }

@@ -23,6 +23,7 @@ mod metadata;
 mod null;
 mod plain;
 mod session;
+mod shm;
 mod socket_type;
 mod zmtp2;
 #[cfg(feature = "ws")]
@@ -41,4 +42,5 @@ pub use limits::{Limit, Limits};
 pub use mechanism::{Credentials, Login, LoginError, Mechanism};
 pub use metadata::Metadata;
 pub use session::{Config, Progress, Session};
+pub use shm::ShmCommand;
 pub use socket_type::SocketType;

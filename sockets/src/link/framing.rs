@@ -1,6 +1,7 @@
 //! How messages are put on a byte stream. Queues hold ZMTP's plain frames whatever the framing.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::task::Waker;
 
 use bytes::Bytes;
@@ -8,6 +9,17 @@ use zestmq_zmtp::{Command, Decoder, Encoder, Header, Item};
 
 use crate::queue::Queue;
 use crate::{Cause, ProtocolError};
+
+/// How a batch of messages is to be written.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Plan {
+    #[default]
+    Bytes,
+    /// Some frames go as references to shared memory, so the batch must be encoded.
+    References,
+    /// Not until the peer has said whether it can map their memory.
+    Wait,
+}
 
 pub(super) trait Encode: Send {
     /// Whether a queue's bytes may go to the wire as they are.
@@ -25,9 +37,9 @@ pub(super) trait Encode: Send {
         false
     }
 
-    /// Whether it would for any of these messages, so that they must be encoded after all.
-    fn refers_to(&self, _messages: &Queue) -> bool {
-        false
+    /// Decides how these messages go. After [`Plan::Wait`] it is asked again.
+    fn plan(&mut self, _messages: &Queue, _may_wait: bool) -> Plan {
+        Plan::Bytes
     }
 
     /// Whether it has commands of its own, which `own_commands` appends.
@@ -52,9 +64,15 @@ pub(super) trait Decode: Send {
         Ok(None)
     }
 
-    /// Whether the encoder has commands of its own. If not, `waker` fires when it does.
+    /// Whether the encoder has commands of its own, or waits for what is read. `waker` fires when it
+    /// gets commands.
     fn needs_write(&mut self, _waker: &Waker) -> bool {
         false
+    }
+
+    /// The addresses of the peer's memory that frames may be in.
+    fn shared_segments(&self) -> Vec<Range<usize>> {
+        Vec::new()
     }
 
     /// Whether it matters where one read ends and the next begins.

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 use zestmq_zmtp::Command;
 
-use super::framing::Encode;
+use super::framing::{Encode, Plan};
 use crate::Subscription;
 use crate::kind::{Ability, Definition};
 use crate::load::Load;
@@ -35,8 +35,8 @@ pub(super) struct Output {
     /// Absent while a [`Job`] has it.
     encoder: Option<Box<dyn Encode>>,
     is_transparent: bool,
-    /// Some frames of the batch go as references to shared memory.
-    has_references: bool,
+    /// How the batch is to be written.
+    plan: Plan,
     sends_subscriptions: bool,
     sends_groups: bool,
 
@@ -134,9 +134,16 @@ impl Output {
         |outbox, peers| one_turn_of(outbox, SEALED_FAN_OUT / peers.max(1))
     }
 
-    /// Call when the batch is a new one.
-    pub fn note_batch(&mut self) {
-        self.has_references = self.encoder.as_ref().is_some_and(|it| it.refers_to(&self.batch));
+    /// Decides how the batch is written, if it `is_new` or has been waiting.
+    pub fn plan_batch(&mut self, is_new: bool, may_wait: bool) {
+        if let Some(encoder) = self.encoder.as_mut().filter(|_| is_new || self.plan == Plan::Wait) {
+            self.plan = encoder.plan(&self.batch, may_wait);
+        }
+    }
+
+    /// Whether nothing can be written until the peer answers.
+    pub fn awaits_peer(&self) -> bool {
+        self.plan == Plan::Wait && self.encoded.is_empty() && !self.has_commands()
     }
 
     /// Encodes and writes for one turn, and adds the messages that it completes to `written`.
@@ -164,7 +171,9 @@ impl Output {
             self.last_write = completed;
             *written += completed;
         }
-        if !(self.encoded.is_empty() && self.batch.is_empty()) || self.has_commands() {
+        if self.awaits_peer() {
+            return Ok(Flushed::Stalled);
+        } else if !(self.encoded.is_empty() && self.batch.is_empty()) || self.has_commands() {
             return Ok(Flushed::Partly);
         }
         self.encoded = Encoded::default();
@@ -179,7 +188,7 @@ impl Output {
     }
 
     fn can_write_batch(&self) -> bool {
-        self.is_transparent && !self.has_references && !self.has_commands()
+        self.is_transparent && self.plan == Plan::Bytes && !self.has_commands()
     }
 
     fn needs_job(&self) -> bool {
@@ -303,8 +312,8 @@ impl Output {
             }
             self.spent.extend(message.shared().iter().cloned());
         }
-        let is_due =
-            self.has_references || (!self.is_transparent && fits_a_turn(self.batch.load()));
+        let is_due = self.plan == Plan::References
+            || (!self.is_transparent && fits_a_turn(self.batch.load()));
         if is_due && self.control.is_empty() {
             self.encoded.append(&mut **encoder, &self.batch);
         }

@@ -68,16 +68,15 @@ impl Writer {
         }
         let (size, Output { batch, control, .. }) = (output.batch_size(), &mut *output);
         let is_new_batch = batch.is_empty();
-        let has_pipe = self.core.with_deferred(effects, |state| {
+        let may_wait = self.core.with_deferred(effects, |state| {
             state.expire_messages(self.id);
-            let peers = state.pipes.len();
-            state.pipes.take_output(self.id, [batch, control], true, |outbox| size(outbox, peers))
+            let (id, peers, pipes) = (self.id, state.pipes.len(), &mut state.pipes);
+            let has_pipe = pipes.take_output(id, [batch, control], true, |it| size(it, peers));
+            // A paused reader would not see the peer's answer, and a closing pipe has no time for it.
+            has_pipe.then(|| pipes[id].wants_input() && !pipes[id].is_closed())
         });
-        if !has_pipe {
-            return Ok(Flushed::Everything);
-        } else if is_new_batch {
-            output.note_batch();
-        }
+        let Some(may_wait) = may_wait else { return Ok(Flushed::Everything) };
+        output.plan_batch(is_new_batch, may_wait);
         let mut written = Load::default();
         let result =
             output.write(|slices: &[io::IoSlice<'_>]| self.half.try_write(slices), &mut written);
@@ -136,9 +135,12 @@ impl Lease {
         Self { writer, job: None }
     }
 
-    /// Has a blocking thread encode the next message, if that is too large for a turn.
+    /// Has a blocking thread encode the next message, if that is too large for a turn. It is also
+    /// pending while the batch waits for the peer's answer, which wakes the task through its reader.
     pub fn poll_encoded(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if self.job.is_none() {
+        if self.with_output(|output| output.awaits_peer()) == Some(true) {
+            return Poll::Pending;
+        } else if self.job.is_none() {
             let job = self.with_output(Output::take_job).flatten();
             self.job = job.map(|job| spawn_blocking(|| job.run()));
         }

@@ -3,8 +3,10 @@
 use std::mem;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::task::Waker;
 
 use bytes::Bytes;
+use slab::Slab;
 use zestmq_shm::{Buffer, Frame, Pool};
 
 use super::Writable;
@@ -16,6 +18,8 @@ use crate::process::PerProcess;
 pub(crate) struct SharedPool {
     /// How many connections share memory.
     peers: PerProcess<AtomicUsize>,
+    /// One for each of those, to wake when a segment is evicted.
+    watchers: PerProcess<Mutex<Slab<Waker>>>,
     pool: PerProcess<Mutex<Pool>>,
     limit: AtomicUsize,
     has_warned: AtomicBool,
@@ -31,12 +35,15 @@ impl SharedPool {
         self.limit.store(bytes, Relaxed);
     }
 
-    pub fn add_peer(&self) {
+    /// Returns the key for [`remove_peer`](Self::remove_peer).
+    pub fn add_peer(&self, on_eviction: Waker) -> usize {
         self.peers.get().fetch_add(1, Relaxed);
+        lock(self.watchers.get()).insert(on_eviction)
     }
 
     /// With the last, the memory is given back as soon as no frame is in it.
-    pub fn remove_peer(&self) {
+    pub fn remove_peer(&self, key: usize) {
+        let _watcher = lock(self.watchers.get()).try_remove(key);
         if self.peers.get().fetch_sub(1, Relaxed) == 1 {
             let _unused = mem::take(&mut *lock(self.pool.get()));
         }
@@ -52,7 +59,16 @@ impl SharedPool {
 
     pub(super) fn allocate(&self, len: usize) -> Option<Box<dyn Writable>> {
         let limit = self.limit.load(Relaxed);
-        let outcome = lock(self.pool.get()).allocate(len, or_unlimited(limit));
+        let mut pool = lock(self.pool.get());
+        let (outcome, has_evicted) =
+            (pool.allocate(len, or_unlimited(limit)), pool.take_evictions());
+        drop(pool);
+        if has_evicted {
+            let watchers = lock(self.watchers.get()).clone();
+            for (_, watcher) in watchers {
+                watcher.wake();
+            }
+        }
         match outcome {
             Ok(Some(buffer)) => return Some(Box::new(buffer)),
             _ if self.has_warned.swap(true, Relaxed) => {}

@@ -1,60 +1,25 @@
 //! Reading a peer's frames in place, and telling it when they are done with.
 
 use std::collections::BTreeMap;
-use std::mem;
-use std::sync::{Arc, Mutex};
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::sync::Arc;
 use std::task::Waker;
 
 use bytes::Bytes;
 use zestmq_shm::{MOST_SEGMENTS, PeerSegment, View};
-use zestmq_zmtp::{Decoder, Header, Item};
+use zestmq_zmtp::{Decoder, Header, Item, ShmCommand};
 
-use super::command::{MALFORMED, ShmCommand};
-use super::{Ledger, MOST_LENT};
+use super::Ledger;
+use super::answers::Answers;
 use crate::link::framing::Decode;
-use crate::process::PerProcess;
 use crate::tuning::SHM_FROM;
 use crate::{Cause, ProtocolError, lock};
 
-/// The tickets of frames that the application has dropped, until they are written.
-#[derive(Default)]
-pub(super) struct Returns(PerProcess<Mutex<Due>>);
-
-#[derive(Default)]
-struct Due {
-    tickets: Vec<u32>,
-    /// How many frames the peer must think that we have.
-    borrowed: usize,
-    task: Option<Waker>,
-}
-
-impl Returns {
-    pub fn are_due(&self, task: Option<&Waker>) -> bool {
-        let mut due = lock(self.0.get());
-        if let Some(task) = task {
-            due.task = Some(task.clone());
-        }
-        !due.tickets.is_empty()
-    }
-
-    pub fn take(&self) -> Vec<u32> {
-        let mut due = lock(self.0.get());
-        due.borrowed -= due.tickets.len();
-        mem::take(&mut due.tickets)
-    }
-
-    fn borrow(self: &Arc<Self>, view: View, ticket: u32) -> Option<Bytes> {
-        let mut due = lock(self.0.get());
-        due.borrowed += 1;
-        (due.borrowed <= MOST_LENT)
-            .then(|| Bytes::from_owner(Borrowed { view, ticket, returns: Arc::clone(self) }))
-    }
-}
-
 struct Borrowed {
     view: View,
-    ticket: u32,
-    returns: Arc<Returns>,
+    /// Declared last, so that the view has gone before the peer may write there again.
+    _ticket: Ticket,
 }
 
 impl AsRef<[u8]> for Borrowed {
@@ -63,13 +28,11 @@ impl AsRef<[u8]> for Borrowed {
     }
 }
 
-impl Drop for Borrowed {
+struct Ticket(u32, Arc<Answers>);
+
+impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut due = lock(self.returns.0.get());
-        due.tickets.push(self.ticket);
-        let task = due.task.take();
-        drop(due);
-        task.into_iter().for_each(Waker::wake);
+        self.1.give(ShmCommand::Free(self.0));
     }
 }
 
@@ -78,11 +41,36 @@ pub(super) struct Borrower {
     ledger: Arc<Ledger>,
     segments: BTreeMap<u8, PeerSegment>,
     is_writable: bool,
+    has_warned: bool,
 }
 
 impl Borrower {
     pub fn new(plain: Decoder, ledger: Arc<Ledger>, is_writable: bool) -> Self {
-        Self { plain, ledger, segments: BTreeMap::new(), is_writable }
+        Self { plain, ledger, segments: BTreeMap::new(), is_writable, has_warned: false }
+    }
+
+    /// Maps the segment that the peer offers if this process can, and returns the answer.
+    fn map(&mut self, number: u8) -> Result<ShmCommand, Cause> {
+        if usize::from(number) >= MOST_SEGMENTS || self.segments.contains_key(&number) {
+            return Err(ShmCommand::MALFORMED.into());
+        }
+        // SAFETY: only a process of our own user passes descriptors, and it is trusted to leave a
+        // frame alone until its ticket is freed. `Borrowed` frees that only after the view.
+        #[expect(unsafe_code, reason = "this is where the peer is trusted")]
+        let open = |file| unsafe { PeerSegment::open(file, self.is_writable) };
+        let shortage = match self.ledger.descriptors.take().map(open) {
+            Some(Ok(segment)) => {
+                self.segments.insert(number, segment);
+                return Ok(ShmCommand::Mapped(number));
+            }
+            Some(Err(error)) if error.kind() == ErrorKind::InvalidData => return Err(error.into()),
+            Some(Err(error)) => error.to_string(),
+            None => "this process or the peer is at its limit on descriptors".to_owned(),
+        };
+        if !std::mem::replace(&mut self.has_warned, true) {
+            tracing::warn!("cannot map a peer's memory, so frames take the socket: {shortage}");
+        }
+        Ok(ShmCommand::Unmapped(number))
     }
 }
 
@@ -99,33 +87,44 @@ impl Decode for Borrower {
         match ShmCommand::parse(command)? {
             None => {}
             Some(ShmCommand::Map(number)) => {
-                let file =
-                    self.ledger.descriptors.take().filter(|_| usize::from(number) < MOST_SEGMENTS);
-                self.segments
-                    .insert(number, PeerSegment::open(file.ok_or(MALFORMED)?, self.is_writable)?);
+                self.ledger.answers.owe_one()?;
+                let answer = self.map(number)?;
+                self.ledger.answers.give(answer);
             }
             Some(ShmCommand::Unmap(number)) => {
-                drop(self.segments.remove(&number).ok_or(MALFORMED)?)
-            }
-            Some(ShmCommand::Free(ticket)) => {
-                drop(lock(&self.ledger.lent).try_remove(ticket as usize).ok_or(MALFORMED)?)
+                self.ledger.answers.owe_one()?;
+                self.segments.remove(&number).ok_or(ShmCommand::MALFORMED)?;
+                self.ledger.answers.give(ShmCommand::Unmapped(number));
             }
             Some(ShmCommand::Frame { ticket, segment, offset, header }) => {
                 // The limits on messages count it as they would the frame itself.
                 let mut wire = Vec::new();
                 header.write(&mut wire);
                 self.plain.skip(&wire)?;
+                self.ledger.answers.owe_one()?;
                 let segment =
                     self.segments.get_mut(&segment).filter(|_| header.size >= SHM_FROM as u64);
-                let view = segment.ok_or(MALFORMED)?.view(offset, header.size)?;
-                let frame = self.ledger.returns.borrow(view, ticket).ok_or(MALFORMED)?;
-                return Ok(Some((frame, header.more)));
+                let view = segment.ok_or(ShmCommand::MALFORMED)?.view(offset, header.size)?;
+                let _ticket = Ticket(ticket, Arc::clone(&self.ledger.answers));
+                return Ok(Some((Bytes::from_owner(Borrowed { view, _ticket }), header.more)));
             }
+            Some(ShmCommand::Mapped(number)) => {
+                let is_evicted = lock(&self.ledger.lent).mapped(number)?;
+                if is_evicted {
+                    self.ledger.answers.note_eviction();
+                }
+            }
+            Some(ShmCommand::Unmapped(number)) => lock(&self.ledger.lent).unmapped(number)?,
+            Some(ShmCommand::Free(ticket)) => lock(&self.ledger.lent).free(ticket)?,
         }
         Ok(None)
     }
 
     fn needs_write(&mut self, waker: &Waker) -> bool {
-        self.ledger.returns.are_due(Some(waker))
+        self.ledger.answers.are_due(Some(waker)) || lock(&self.ledger.lent).is_awaited
+    }
+
+    fn shared_segments(&self) -> Vec<Range<usize>> {
+        self.segments.values().map(PeerSegment::addresses).collect()
     }
 }

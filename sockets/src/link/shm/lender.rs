@@ -1,13 +1,12 @@
 //! Writing references to the frames that are in the socket's shared memory.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use zestmq_shm::{Frame, MOST_SEGMENTS, Segment};
-use zestmq_zmtp::{Command, Encoder, Header};
+use zestmq_shm::{Frame, Segment};
+use zestmq_zmtp::{Command, Encoder, ShmCommand};
 
-use super::command::ShmCommand;
-use super::{Ledger, MOST_LENT};
-use crate::link::framing::Encode;
+use super::Ledger;
+use crate::link::framing::{Encode, Plan};
 use crate::lock;
 use crate::queue::Queue;
 use crate::tuning::{SHM_FROM, WRITE_TURN};
@@ -15,49 +14,24 @@ use crate::tuning::{SHM_FROM, WRITE_TURN};
 pub(super) struct Lender {
     plain: Encoder,
     ledger: Arc<Ledger>,
-    /// The segments that the peer has, by number.
-    segments: Vec<Option<Weak<Segment>>>,
+    /// The offer that has yet to be written.
+    offer: Option<(u8, Arc<Segment>)>,
 }
 
 impl Lender {
     pub fn new(plain: Encoder, ledger: Arc<Ledger>) -> Self {
-        Self { plain, ledger, segments: Vec::new() }
+        Self { plain, ledger, offer: None }
     }
 
     fn find(&self, body: &[u8]) -> Option<Frame> {
         (body.len() >= SHM_FROM).then(|| self.ledger.core.pool.find(body))?
     }
+}
 
-    /// Returns `None` if the frame has to go as bytes.
-    fn lend(&mut self, body: &[u8], more: bool, out: &mut Vec<u8>) -> Option<()> {
-        let frame = self.find(body).filter(|_| lock(&self.ledger.lent).len() < MOST_LENT)?;
-        let (segment, offset) = (self.number_of(frame.segment(), out)?, frame.offset() as u64);
-        let ticket = lock(&self.ledger.lent).insert(frame) as u32;
-        let header = Header { more, command: false, size: body.len() as u64 };
-        ShmCommand::Frame { ticket, segment, offset, header }.write(out);
-        Some(())
-    }
-
-    /// Passes the segment on if the peer lacks it, and has the peer forget those that are gone.
-    fn number_of(&mut self, segment: &Arc<Segment>, out: &mut Vec<u8>) -> Option<u8> {
-        let is_it = |known: &Option<Weak<_>>| {
-            known.as_ref().is_some_and(|it| it.as_ptr() == Arc::as_ptr(segment))
-        };
-        if let Some(number) = self.segments.iter().position(is_it) {
-            return Some(number as u8);
-        }
-        self.segments.resize(MOST_SEGMENTS, None);
-        for (number, known) in self.segments.iter_mut().enumerate() {
-            if known.take_if(|it| it.strong_count() == 0).is_some() {
-                ShmCommand::Unmap(number as u8).write(out);
-            }
-        }
-        let number = self.segments.iter().position(Option::is_none)?;
-        self.segments[number] = Some(Arc::downgrade(segment));
-        self.ledger.descriptors.send(Arc::clone(segment.descriptor()));
-        ShmCommand::Map(number as u8).write(out);
-        Some(number as u8)
-    }
+/// Whether references to `frames` are worth it. Encoding copies the other frames of their messages.
+fn is_worth_encoding(messages: &Queue, frames: &[Frame]) -> bool {
+    let shared: usize = frames.iter().map(|frame| frame.as_ref().len()).sum();
+    shared > 0 && messages.load().wire - shared <= WRITE_TURN
 }
 
 impl Encode for Lender {
@@ -66,8 +40,9 @@ impl Encode for Lender {
     }
 
     fn frame(&mut self, body: &[u8], more: bool, out: &mut Vec<u8>) {
-        if self.lend(body, more, out).is_none() {
-            self.plain.frame(body, more, out);
+        match self.find(body).and_then(|frame| lock(&self.ledger.lent).lend(frame, more)) {
+            Some(reference) => reference.write(out),
+            None => self.plain.frame(body, more, out),
         }
     }
 
@@ -83,22 +58,41 @@ impl Encode for Lender {
         true
     }
 
-    /// Encoding copies the other frames, so it is not done if they are many.
-    fn refers_to(&self, messages: &Queue) -> bool {
-        let shared: usize =
-            messages.pieces().filter(|it| self.find(it).is_some()).map(<[u8]>::len).sum();
-        shared > 0 && messages.load().wire - shared <= WRITE_TURN
+    fn plan(&mut self, messages: &Queue, may_wait: bool) -> Plan {
+        let mut frames = Vec::from_iter(messages.pieces().filter_map(|piece| self.find(piece)));
+        if !is_worth_encoding(messages, &frames) {
+            return Plan::Bytes;
+        }
+        let mut lent = lock(&self.ledger.lent);
+        let lacking = frames.iter().map(Frame::segment).find(|it| lent.number_of(it).is_none());
+        if let Some(segment) = lacking
+            && let Some(number) = lent.offer(segment)
+        {
+            self.offer = Some((number, Arc::clone(segment)));
+        }
+        lent.is_awaited = may_wait && lacking.is_some() && lent.expects_mapping();
+        if lent.is_awaited {
+            return Plan::Wait;
+        }
+        frames.retain(|frame| lent.number_of(frame.segment()).is_some());
+        if is_worth_encoding(messages, &frames) { Plan::References } else { Plan::Bytes }
     }
 
     fn has_own_commands(&self) -> bool {
-        self.ledger.returns.are_due(None)
+        self.offer.is_some() || self.ledger.answers.are_due(None)
     }
 
     fn own_commands(&mut self, out: &mut Vec<u8>) {
-        self.ledger
-            .returns
-            .take()
-            .into_iter()
-            .for_each(|ticket| ShmCommand::Free(ticket).write(out));
+        let due = self.ledger.answers.take();
+        for answer in due.answers {
+            answer.write(out);
+        }
+        if due.has_evictions {
+            lock(&self.ledger.lent).withdraw_evicted(out);
+        }
+        if let Some((number, segment)) = self.offer.take() {
+            self.ledger.descriptors.send(Arc::clone(segment.descriptor()));
+            ShmCommand::Map(number).write(out);
+        }
     }
 }

@@ -1,27 +1,27 @@
 //! The framing of a connection whose ends share memory: ZMTP, with references in place of large
 //! frames. `docs/shared-memory.md` gives its commands.
 
+mod answers;
 mod borrower;
-mod command;
 mod lender;
+mod lent;
 
 use std::sync::{Arc, Mutex};
 
-use borrower::{Borrower, Returns};
+use answers::Answers;
+use borrower::Borrower;
 use lender::Lender;
-use slab::Slab;
-use zestmq_shm::Frame;
+use lent::Lent;
 use zestmq_transport::{Descriptors, Stream, WriteHalf};
-use zestmq_zmtp::{Decoder, Encoder};
+use zestmq_zmtp::{Decoder, Encoder, ShmCommand};
 
 use super::framing::{Decode, Encode};
+use crate::Metadata;
 use crate::engine::Core;
 use crate::options::or_unlimited;
 use crate::peer::SHM_PROPERTY;
 use crate::pipes::Origin;
-use crate::{Metadata, lock};
 
-const VERSION: &[u8] = b"1";
 /// The most frames that one end may have of the other's.
 const MOST_LENT: usize = 16 * 1024;
 /// The reference to a 1 MiB frame. The kernel's usual buffer holds 26 of those, which would undo a
@@ -45,7 +45,7 @@ impl Offer {
         ours: &mut Metadata,
     ) -> Option<Self> {
         let descriptors = origin.endpoint.shares_memory().then(|| stream.pass_descriptors())??;
-        ours.insert(SHM_PROPERTY, VERSION);
+        ours.insert(SHM_PROPERTY, ShmCommand::VERSION);
         let kernel_buffer = match origin.options.send_buffer {
             Some(_) => usize::MAX,
             None => or_unlimited(origin.options.send_hwm).saturating_mul(BUFFER_PER_MESSAGE),
@@ -59,7 +59,7 @@ impl Offer {
     }
 
     pub fn is_in(theirs: &Metadata) -> bool {
-        theirs.get(SHM_PROPERTY) == Some(VERSION)
+        theirs.get(SHM_PROPERTY) == Some(ShmCommand::VERSION)
     }
 
     pub fn wrap(
@@ -70,9 +70,10 @@ impl Offer {
     ) -> (Box<dyn Encode>, Box<dyn Decode>) {
         let Self { core, descriptors, is_writable, kernel_buffer } = self;
         writer.limit_buffer(kernel_buffer);
-        core.pool.add_peer();
-        let (lent, returns) = Default::default();
-        let ledger = Arc::new(Ledger { core, descriptors, lent, returns });
+        let answers = Arc::<Answers>::default();
+        let pool_key = core.pool.add_peer(Arc::clone(&answers).into());
+        let ledger =
+            Arc::new(Ledger { core, pool_key, descriptors, lent: Mutex::default(), answers });
         let lender = Lender::new(encoder, Arc::clone(&ledger));
         (Box::new(lender), Box::new(Borrower::new(decoder, ledger, is_writable)))
     }
@@ -81,16 +82,14 @@ impl Offer {
 /// What the two directions of a connection share.
 struct Ledger {
     core: Arc<Core>,
+    pool_key: usize,
     descriptors: Arc<Descriptors>,
-    /// Our frames that the peer has, by ticket.
-    lent: Mutex<Slab<Frame>>,
-    /// The peer's that we are done with.
-    returns: Arc<Returns>,
+    lent: Mutex<Lent>,
+    answers: Arc<Answers>,
 }
 
 impl Drop for Ledger {
     fn drop(&mut self) {
-        lock(&self.lent).drain().for_each(Frame::retire);
-        self.core.pool.remove_peer();
+        self.core.pool.remove_peer(self.pool_key);
     }
 }
