@@ -315,6 +315,8 @@ impl<'a> Connection<'a> {
             writer.half.shutdown();
             hang_up(owner, reader.half, descriptor, is_talkative).await;
         }
-        writer.detach(cause)
+        let cause = writer.detach(cause);
+        reader.input.release_shared_memory(&owner.core, owner.id).await;
+        cause
     }
 }

@@ -11,12 +11,13 @@ use zestmq_transport::ReadHalf;
 use super::framing::{Decode, Raw};
 use super::sorter::Sorter;
 use super::websocket::WebSocket;
-use crate::Cause;
+use crate::engine::Core;
 use crate::queue::{Buffer, MAX_HEADER};
 use crate::tuning::{
     AFTER_LARGE_FRAME, ALIGNMENT, CHUNK, CIPHER_TURN, HEADROOM, LARGE_FRAME, MOST_TRUSTED,
-    QUIET_READ, SEALED_READ, SLICE_FROM, SMALLEST_READ,
+    QUIET_READ, SEALED_READ, SLICE_FROM, SMALLEST_READ, WRITE_TURN,
 };
+use crate::{Cause, PeerId};
 
 /// Enough of what follows a large frame to see the next header.
 const LOOKAHEAD: usize = 128;
@@ -194,6 +195,38 @@ impl Input {
         let used = self.buffer.len();
         if used < SMALL_FRAGMENT && self.buffer.capacity() > QUIET_READ.max(2 * used) {
             self.buffer = Buffer::copy_of(&self.buffer);
+        }
+    }
+
+    /// After a connection has ended, copies each unread frame that would keep more than twice its size
+    /// of the peer's shared memory alive. The socket's backlog counts only the frame.
+    pub async fn release_shared_memory(self, core: &Core, id: PeerId) {
+        let segments = self.decoder.shared_segments();
+        let is_small_part = |part: &[u8]| {
+            let start = part.as_ptr().addr();
+            segments.iter().any(|it| it.contains(&start) && part.len() < it.len() / 2)
+        };
+        // Counted from the newest, since the application may take the oldest between turns.
+        let (mut seen, mut has_more) = (0, !segments.is_empty());
+        while has_more {
+            let (mut originals, mut copied) = (Vec::new(), 0);
+            has_more = core.with(|state| {
+                let Some(pipe) = state.pipes.get_mut(id) else { return false };
+                for part in pipe.inbox.shared_parts().rev().skip(seen) {
+                    if copied >= WRITE_TURN {
+                        return true;
+                    } else if is_small_part(part) {
+                        copied += part.len();
+                        originals.push(mem::replace(part, part.to_vec().into()));
+                    }
+                    seen += 1;
+                }
+                false
+            });
+            drop(originals);
+            if has_more {
+                tokio::task::yield_now().await;
+            }
         }
     }
 
