@@ -57,7 +57,7 @@ async fn send_each(socket: &Push, work: &Workload, numbers: impl Iterator<Item =
     let (mut buffer, borrows) = (vec![0; work.size], flag("loan"));
     for number in numbers {
         if borrows {
-            let mut loan = socket.loan(work.size);
+            let mut loan = socket.loan_unzeroed(work.size);
             work.write(number, &mut loan);
             socket.send(loan).await.unwrap();
         } else if work.has_envelope {

@@ -15,11 +15,10 @@ use crate::shared_pool::Writable;
 pub struct Loan(Box<dyn Writable>);
 
 impl<K: Sends> Socket<K> {
-    /// A buffer of `len` bytes that this socket sends with no copy. Never waits.
+    /// A buffer of `len` zeros that this socket sends with no copy. Never waits.
     ///
     /// It is shared memory if it has 64 KiB or more, a `shm://` peer is connected, and
-    /// [there is room](crate::Options::max_shared_memory); otherwise it is ordinary memory. Write all
-    /// of it, since it may start with what this socket sent earlier.
+    /// [there is room](crate::Options::max_shared_memory); otherwise it is ordinary memory.
     ///
     /// ```
     /// # async fn film(publisher: zestmq::Pub) -> Result<(), zestmq::SendError> {
@@ -29,12 +28,26 @@ impl<K: Sends> Socket<K> {
     /// # Ok(()) }
     /// ```
     pub fn loan(&self, len: usize) -> Loan {
-        Loan(self.core.pool.loan(len).unwrap_or_else(|| {
-            let mut buffer = Buffer::default();
-            buffer.grow_to(len);
-            buffer.resize(len, 0);
-            Box::new(buffer)
-        }))
+        let Some(mut shared) = self.core.pool.loan(len) else { return Loan::ordinary(len) };
+        shared.bytes_mut().fill(0);
+        Loan(shared)
+    }
+
+    /// Like [`loan`](Self::loan), and saves the time of zeroing the buffer.
+    ///
+    /// It may start with the bytes of messages that this socket sent earlier, to any peer. Whatever
+    /// you do not overwrite is sent again.
+    pub fn loan_unzeroed(&self, len: usize) -> Loan {
+        self.core.pool.loan(len).map_or_else(|| Loan::ordinary(len), Loan)
+    }
+}
+
+impl Loan {
+    fn ordinary(len: usize) -> Self {
+        let mut buffer = Buffer::default();
+        buffer.grow_to(len);
+        buffer.resize(len, 0);
+        Self(Box::new(buffer))
     }
 }
 
