@@ -1,6 +1,6 @@
 //! A peer that sends false descriptors, offsets or tickets loses only its own connection.
 
-use std::io::{IoSlice, IoSliceMut, Write};
+use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -13,23 +13,13 @@ use rustix::net::{
 use zestmq::blocking::{Pull, Push};
 use zestmq_tests::{Place, wire, within_deadline};
 
-use crate::{KIB, MIB, filled, home};
+use crate::{KIB, MIB, dial, filled, home};
 
 fn memfd(len: usize, seals: SealFlags) -> OwnedFd {
     let file = fs::memfd_create("false", MemfdFlags::ALLOW_SEALING | MemfdFlags::CLOEXEC).unwrap();
     fs::ftruncate(&file, len as u64).unwrap();
     fs::fcntl_add_seals(&file, seals).unwrap();
     file
-}
-
-fn dial(place: &Place, socket_type: &str) -> UnixStream {
-    let mut stream = UnixStream::connect(&place.endpoint()["shm://".len()..]).unwrap();
-    let properties =
-        wire::properties(&[("Socket-Type", socket_type.as_bytes()), ("X-Zestmq-Shm", b"1")]);
-    stream
-        .write_all(&[wire::greeting([3, 1], "NULL"), wire::command("READY", &properties)].concat())
-        .unwrap();
-    stream
 }
 
 /// The other end may have hung up already.
@@ -54,21 +44,24 @@ fn each_falsehood_is_named() {
         let mut events = pull.events();
         pull.bind(&place).unwrap();
         let (map, len) = (wire::command("SHM-MAP", &[0]), 64 * KIB as u64);
-        let sealed = || vec![memfd(MIB, SealFlags::SHRINK)];
+        let seals = SealFlags::SHRINK | SealFlags::FUTURE_WRITE;
+        let sealed = || vec![memfd(MIB, seals)];
         let mapped = |rest: Vec<u8>| [map.clone(), rest].concat();
 
-        let honest = dial(&place, "PUSH");
+        let honest = dial(&place, "PUSH", b"2");
         write(&honest, &mapped(reference(0, MIB as u64 - len, len, 512)), &sealed());
         assert!(pull.recv().unwrap()[0] == vec![0; 64 * KIB]);
 
         let (unsealed, malformed) = ("not a sealed memfd", "malformed shared-memory command");
         for (bytes, files, cause) in [
-            (map.clone(), vec![], malformed),
-            (map.clone(), vec![memfd(MIB, SealFlags::GROW)], unsealed),
+            (mapped(reference(0, 0, len, 512)), vec![], malformed),
+            (mapped(map.clone()), sealed(), malformed),
+            (map.clone(), vec![memfd(MIB, SealFlags::SHRINK)], unsealed),
+            (map.clone(), vec![memfd(MIB, SealFlags::FUTURE_WRITE)], unsealed),
             (map.clone(), vec![tempfile::tempfile().unwrap().into()], unsealed),
             (map.clone(), vec![std::io::pipe().unwrap().0.into()], unsealed),
-            (map.clone(), vec![memfd(0, SealFlags::SHRINK)], "is empty"),
-            (map.clone(), vec![memfd(1 << 40, SealFlags::SHRINK)], "larger than 1 GiB"),
+            (map.clone(), vec![memfd(0, seals)], "is empty"),
+            (map.clone(), vec![memfd(1 << 40, seals)], "larger than 1 GiB"),
             (wire::command("SHM-MAP", &[200]), sealed(), malformed),
             (mapped(reference(0, MIB as u64 - len + 1, len, 512)), sealed(), "ends before"),
             (mapped(reference(0, u64::MAX, len, 512)), sealed(), "ends before"),
@@ -83,16 +76,17 @@ fn each_falsehood_is_named() {
             ),
             (wire::command("SHM-FRAME", &[0; 5]), vec![], malformed),
             (wire::command("SHM-FREE", &[0; 4]), vec![], malformed),
+            (wire::command("SHM-MAPPED", &[0]), vec![], malformed),
+            (wire::command("SHM-UNMAPPED", &[0]), vec![], malformed),
         ] {
-            let stream = dial(&place, "PUSH");
+            let stream = dial(&place, "PUSH", b"2");
             write(&stream, &bytes, &files);
             let said = events.find_map(|event| Some(event.cause()?.to_string())).unwrap();
             assert!(said.contains(cause), "{said}, where {cause} was due");
         }
 
-        let flooder = dial(&place, "PUSH");
-        let files = Vec::from_iter((0..130).map(|_| memfd(1, SealFlags::SHRINK)));
-        (0..2).for_each(|_| write(&flooder, &wire::command("PING", &[0; 2]), &files));
+        let flooder = dial(&place, "PUSH", b"2");
+        (0..2).for_each(|_| write(&flooder, &wire::command("PING", &[0; 2]), &sealed()));
         assert!(
             events
                 .find_map(|it| Some(it.cause()?.to_string()))
@@ -110,7 +104,7 @@ fn a_receiver_cannot_change_a_segment() {
     within_deadline(|| {
         let (push, place) = (Push::new(), Place::shm());
         push.bind(&place).unwrap();
-        let stream = dial(&place, "PULL");
+        let stream = dial(&place, "PULL", b"2");
         push.wait_for_peers(1).unwrap();
         assert!(home(&push.loan(MIB)).is_some());
         push.send(filled(1, MIB)).unwrap();

@@ -16,6 +16,7 @@ both_flavours!(
     subscribers_read_one_copy,
     a_loan_is_read_where_it_was_written,
     a_loan_that_is_only_borrowed_from_is_copied,
+    a_loan_is_zeroed_unless_asked_otherwise,
     a_stalled_receiver_holds_back_its_sender,
     limits_count_shared_frames,
 );
@@ -120,6 +121,16 @@ async fn a_loan_is_read_where_it_was_written() {
         assert_eq!((home(&message[1]), written.is_some()), (written, size > 8));
     }
     assert_eq!(home(&Push::new().loan(MIB)), None);
+}
+
+async fn a_loan_is_zeroed_unless_asked_otherwise() {
+    let (push, _pull, _place) = pipeline(Options::default()).await;
+    for size in [8, 32 * KIB, MIB] {
+        push.loan(size).fill(7);
+        assert!(push.loan(size)[..] == vec![0; size]);
+    }
+    push.loan(MIB).fill(7);
+    assert!(push.loan_unzeroed(MIB)[..] == vec![7; MIB]);
 }
 
 async fn a_loan_that_is_only_borrowed_from_is_copied() {

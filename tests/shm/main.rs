@@ -5,29 +5,56 @@
 mod false_peers;
 mod frames;
 mod killed;
+mod limits;
 mod ordinary_peers;
 mod pool;
+mod shortages;
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::ops::Range;
+use std::os::unix::net::UnixStream;
 
 use zestmq::kind::Kind;
 use zestmq::{Options, Pull, Push, Socket};
-use zestmq_tests::Place;
+use zestmq_tests::{Place, wire};
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
+/// This process's mappings of segments: the addresses, the offset in the memfd, and its inode.
+fn mappings() -> Vec<(Range<usize>, usize, u64)> {
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let hex = |word| usize::from_str_radix(word, 16).unwrap();
+    let parse = |line| {
+        let fields = Vec::from_iter(str::split_whitespace(line));
+        let (start, end) = fields[0].split_once('-').unwrap();
+        (hex(start)..hex(end), hex(fields[2]), fields[4].parse().unwrap())
+    };
+    maps.lines().filter(|line| line.contains("memfd:zestmq")).map(parse).collect()
+}
+
+/// The length of each segment that this process keeps alive, by inode.
+fn mapped_segments() -> HashMap<u64, usize> {
+    mappings().into_iter().map(|(addresses, _, inode)| (inode, addresses.len())).collect()
+}
+
 /// The memfd that holds these bytes and their offset in it, if they are in shared memory.
 fn home(bytes: &[u8]) -> Option<(u64, usize)> {
-    let (maps, address) =
-        (std::fs::read_to_string("/proc/self/maps").unwrap(), bytes.as_ptr().addr());
-    maps.lines().filter(|line| line.contains("memfd:zestmq")).find_map(|line| {
-        let words = Vec::from_iter(line.split([' ', '-']).filter(|word| !word.is_empty()));
-        let hex = |word| usize::from_str_radix(word, 16).unwrap();
-        let mut fields = line.split_whitespace().skip(2);
-        let (offset, inode) = (hex(fields.next()?), fields.nth(1)?.parse().unwrap());
-        (hex(words[0])..hex(words[1]))
-            .contains(&address)
-            .then(|| (inode, offset + address - hex(words[0])))
-    })
+    let address = bytes.as_ptr().addr();
+    let (addresses, offset, inode) = mappings().into_iter().find(|it| it.0.contains(&address))?;
+    Some((inode, offset + address - addresses.start))
+}
+
+/// A raw peer that announces this version of the shared-memory commands.
+fn dial(place: &Place, socket_type: &str, version: &[u8]) -> UnixStream {
+    let mut stream = UnixStream::connect(&place.endpoint()["shm://".len()..]).unwrap();
+    let properties =
+        wire::properties(&[("Socket-Type", socket_type.as_bytes()), ("X-Zestmq-Shm", version)]);
+    stream
+        .write_all(&[wire::greeting([3, 1], "NULL"), wire::command("READY", &properties)].concat())
+        .unwrap();
+    stream
 }
 
 fn filled(number: usize, size: usize) -> Vec<u8> {

@@ -1,11 +1,13 @@
 //! Those who cannot share memory get the same frames through the socket.
 
-use zestmq::security::{AllowAny, SecretKey, Security};
-use zestmq::{Dealer, Options, Pub, Pull, Push, Sub};
-use zestmq_tests::libzmq::Libzmq;
-use zestmq_tests::{Place, both_flavours};
+use std::io::{Read, Write};
 
-use crate::{MIB, filled, home, join};
+use zestmq::security::{AllowAny, SecretKey, Security};
+use zestmq::{Dealer, Options, Pub, Pull, Push, Sub, blocking};
+use zestmq_tests::libzmq::Libzmq;
+use zestmq_tests::{Place, both_flavours, wire, within_deadline};
+
+use crate::{MIB, dial, filled, home, join};
 
 both_flavours!(
     one_publisher_serves_libzmq_ipc_and_shm,
@@ -48,6 +50,25 @@ async fn an_shm_dialler_reaches_libzmq() {
     ours.send(filled(1, MIB)).await.unwrap();
     theirs.send(theirs.recv().await).await;
     assert!(ours.recv().await.unwrap()[0] == filled(1, MIB));
+}
+
+#[test]
+fn a_peer_with_another_version_of_the_commands_is_sent_none() {
+    within_deadline(|| {
+        let (ours, place) = (blocking::Dealer::new(), Place::shm());
+        ours.bind(&place).unwrap();
+        let (mut theirs, message) = (dial(&place, "DEALER", b"1"), wire::message([filled(1, MIB)]));
+        theirs.write_all(&message).unwrap();
+        ours.send(ours.recv().unwrap()).unwrap();
+        assert_eq!(home(&ours.loan(MIB)), None);
+        let mut received = Vec::new();
+        while !received.ends_with(&message) {
+            let mut piece = [0; 4096];
+            let length = theirs.read(&mut piece).unwrap();
+            assert!(length > 0);
+            received.extend(&piece[..length]);
+        }
+    });
 }
 
 async fn sealed_frames_take_the_socket() {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use zestmq::{Options, Pull};
 use zestmq_tests::{Flavour, both_flavours, isolated, until};
 
-use crate::{KIB, MIB, filled, home, pipeline};
+use crate::{KIB, MIB, filled, home, mapped_segments, pipeline};
 
 both_flavours!(
     a_receiver_that_keeps_its_frames_gets_the_rest_by_socket,
@@ -59,12 +59,7 @@ async fn memory_is_reused_and_changes_with_the_size_of_frames() {
         segments.insert(home(&message[0]).unwrap().0);
     }
     assert_eq!(segments.len(), 150);
-    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
-    let inodes = maps
-        .lines()
-        .filter(|it| it.contains("memfd:"))
-        .map(|it| it.split_whitespace().nth(4).unwrap());
-    assert!(inodes.filter(|inode| segments.contains(&inode.parse().unwrap())).count() <= 3);
+    assert!(mapped_segments().keys().filter(|inode| segments.contains(inode)).count() <= 1);
 }
 
 async fn a_lowered_limit_applies_to_memory_that_exists() {
