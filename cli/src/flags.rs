@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use zestmq::Endpoint;
 
-use crate::cat::notation::unescape;
+use crate::cat::notation::Notation;
 use crate::session::Session;
 use crate::socket::{AnySocket, Type};
 use crate::tuning::Tuning;
@@ -49,7 +49,7 @@ pub struct Prefixes {
 }
 
 impl Prefixes {
-    pub fn apply(&self, socket: &AnySocket) -> Result<()> {
+    pub fn apply(&self, socket: &AnySocket, notation: Notation) -> Result<()> {
         if self.subscribe.is_empty() && matches!(socket, AnySocket::Sub(_) | AnySocket::XSub(_)) {
             socket.subscribe(b"")?;
         }
@@ -59,7 +59,7 @@ impl Prefixes {
             "a DISH receives only the groups that it joins: give --join"
         );
         for prefix in &self.subscribe {
-            let topic = unescape(prefix.as_bytes());
+            let topic = notation.read_argument(prefix);
             socket.subscribe(&topic.with_context(|| format!("--subscribe {prefix}"))?)?;
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, IsTerminal, Read, Seek, SeekFrom, Write};
+use std::mem;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, bail};
@@ -33,6 +34,15 @@ pub fn parse_json<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Result<T> {
     })
 }
 
+/// What a CR means if no LF follows it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BareCr {
+    IsData,
+    /// In a stream that has no LF at all it may as well end lines, so there it is an error.
+    IsDataBeforeLf,
+    EndsLine,
+}
+
 /// Splits a stream into lines, without their LF or CRLF and without a leading byte-order mark.
 pub struct LineReader {
     file: Box<dyn AsyncRead + Send + Sync + Unpin>,
@@ -41,6 +51,9 @@ pub struct LineReader {
     longest: usize,
     /// What the user calls `longest`.
     limit_name: &'static str,
+    bare_cr: BareCr,
+    /// The latest line ended at a CR, so an LF that follows ends no other.
+    is_after_cr: bool,
     transcoder: Transcoder,
     /// What is wrong with the text after `buffer`, to be said once its whole lines are returned.
     fault: Option<Error>,
@@ -78,6 +91,8 @@ impl LineReader {
             is_file,
             longest,
             limit_name: "max_message_size",
+            bare_cr: BareCr::IsData,
+            is_after_cr: false,
             transcoder: Transcoder::default(),
             fault: None,
             buffer: Vec::new(),
@@ -93,9 +108,20 @@ impl LineReader {
         Self { limit_name, ..self }
     }
 
+    pub fn with_bare_cr(self, bare_cr: BareCr) -> Self {
+        Self { bare_cr, ..self }
+    }
+
     /// The next line, if all of it has been read.
     pub fn buffered_line(&mut self) -> Result<Option<&[u8]>> {
-        let newline = memchr::memchr(b'\n', &self.buffer[self.searched..]);
+        if self.has_remainder() && mem::take(&mut self.is_after_cr) {
+            self.start += usize::from(self.buffer[self.start] == b'\n');
+            self.searched = self.start;
+        }
+        let newline = match self.bare_cr {
+            BareCr::EndsLine => memchr::memchr2(b'\n', b'\r', &self.buffer[self.searched..]),
+            _ => memchr::memchr(b'\n', &self.buffer[self.searched..]),
+        };
         let end = newline.map_or(self.buffer.len(), |offset| self.searched + offset);
         let line = &self.buffer[self.start..end];
         let mut line = line.strip_suffix(b"\r").unwrap_or(line);
@@ -107,6 +133,11 @@ impl LineReader {
             self.searched = end;
             return Ok(None);
         }
+        let has_no_lf = newline.is_none() && self.number == 0;
+        if self.bare_cr == BareCr::IsDataBeforeLf && has_no_lf && line.contains(&b'\r') {
+            bail!("{}: lines must end in LF or CRLF; write a CR in a frame as \\x0d", self.name);
+        }
+        self.is_after_cr = self.buffer.get(end) == Some(&b'\r');
         self.start = self.buffer.len().min(end + 1);
         self.searched = self.start;
         self.number += 1;

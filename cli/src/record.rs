@@ -26,7 +26,7 @@ Examples:
     mut_arg("socket_type", |it| it.help("The type of our socket: any but push, pub, radio and scatter")
         .hide_possible_values(true)),
     mut_arg("send", |it| it.help(
-        "Send this, in cat's text notation; may be repeated. A REP gives these answers in rotation"
+        "Send this, in cat's plain notation; may be repeated. A REP gives these answers in rotation"
     )),
     mut_arg("count", |it| it.help("End after recording this many messages")),
 )]
@@ -41,7 +41,7 @@ pub struct Args {
 
 impl Args {
     fn socket(&self) -> Result<AnySocket> {
-        let socket = self.common.socket()?;
+        let socket = self.common.socket(Notation::Plain)?;
         let sends = self.script.echo || !self.script.send.is_empty();
         match socket {
             _ if !socket.receives() => {
@@ -56,14 +56,14 @@ impl Args {
             "--send-hwm has no effect, since nothing is sent"
         );
         self.script.check(&socket)?;
-        self.prefixes.apply(&socket)?;
+        self.prefixes.apply(&socket, Notation::Plain)?;
         Ok(socket)
     }
 }
 
 pub fn run(args: Args) -> Result<()> {
     let (socket, session) = (args.socket()?, args.common.link.session);
-    let mut script = Script::given(&args.script.send, Notation::Text, &socket)?;
+    let mut script = Script::given(&args.script.send, Notation::Plain, &socket)?;
     let job = async move |stop| {
         let clock = Clock::start();
         let cat = Cat {

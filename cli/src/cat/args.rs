@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::notation::{Notation, unescape};
+use super::notation::Notation;
 use crate::flags::{Link, Prefixes};
 use crate::session::parse_seconds;
 use crate::socket::{AnySocket, Type};
@@ -25,7 +25,7 @@ const EXAMPLES: &str = r"Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// How messages are spelled, in and out
-    #[arg(short, long, default_value = "text", ignore_case = true)]
+    #[arg(short, long, value_enum, default_value_t, ignore_case = true)]
     pub format: Notation,
     #[command(flatten)]
     pub script: ScriptFlags,
@@ -101,10 +101,10 @@ impl Publishing {
 
 impl Common {
     /// The socket that these flags describe, not yet bound or connected.
-    pub fn socket(&self) -> Result<AnySocket> {
+    pub fn socket(&self, notation: Notation) -> Result<AnySocket> {
         let socket = self.link.socket(self.socket_type)?;
         if let Some(id) = &self.routing_id {
-            socket.set_routing_id(&unescape(id.as_bytes())?)?;
+            socket.set_routing_id(&notation.read_argument(id)?)?;
         }
         Ok(socket)
     }

@@ -3,6 +3,7 @@
 pub mod args;
 pub mod exchange;
 pub mod notation;
+pub mod plain;
 pub mod script;
 
 use std::pin::pin;
@@ -20,10 +21,10 @@ use crate::socket::AnySocket;
 const BURST_SIZE: usize = 64 << 10;
 
 pub fn run(Args { format, script, prefixes, publishing, common }: Args) -> Result<()> {
-    let (socket, session) = (common.socket()?, common.link.session);
+    let (socket, session) = (common.socket(format)?, common.link.session);
     script.check(&socket)?;
     publishing.apply(&socket)?;
-    prefixes.apply(&socket)?;
+    prefixes.apply(&socket, format)?;
     let job = async move |stop| {
         let mut lines = match &script.send[..] {
             [] => Script::standard_input(format).await?,

@@ -7,15 +7,19 @@ use base64::prelude::*;
 use serde_json::{Value, json};
 use zestmq::Message;
 
+use super::plain;
 use crate::console::{self, counted};
 use crate::encoding::{BYTE_ORDER_MARK, start_of, without_mark};
-use crate::lines::parse_json;
+use crate::lines::{BareCr, parse_json};
 
 /// How much of a frame a terminal is shown.
 const LONGEST_SHOWN: usize = 4096;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub enum Notation {
+    /// Frames between tabs. JSON and ordinary text are untouched; \xNN is the only escape
+    #[default]
+    Plain,
     /// Frames between tabs, with the escapes \\, \t, \n, \r and \xNN
     Text,
     /// Frames in hexadecimal between spaces, with - for an empty one
@@ -40,24 +44,29 @@ impl Notation {
 
     fn write_up_to(self, frame_limit: usize, message: &Message, line: &mut Vec<u8>) {
         let (open, separator, close) = match self {
-            Self::Text | Self::Raw => ("", b'\t', ""),
+            Self::Plain | Self::Text | Self::Raw => ("", b'\t', ""),
             Self::Hex => ("", b' ', ""),
             Self::Json => ("[", b',', "]"),
         };
+        let (start, is_alone) = (line.len(), message.len() == 1);
         line.extend(open.bytes());
         for (index, frame) in message.frames().enumerate() {
             line.extend((index > 0).then_some(separator));
             let shown = start_of(frame, frame_limit);
-            self.write_frame(shown, line);
+            self.write_frame(shown, is_alone, line);
             if let left_out @ 1.. = (frame.len() - shown.len()) as u64 {
                 line.extend(format!("...[{} left out]", counted(left_out, "byte")).bytes());
             }
         }
         line.extend(close.bytes());
+        if matches!(self, Self::Plain) && !is_alone {
+            plain::keep_apart(start, line);
+        }
     }
 
-    pub fn write_frame(self, frame: &[u8], line: &mut Vec<u8>) {
+    fn write_frame(self, frame: &[u8], is_alone: bool, line: &mut Vec<u8>) {
         match self {
+            Self::Plain => plain::write_frame(frame, is_alone, line),
             Self::Text => console::escape(frame, line, |character| match character {
                 '\\' => Some(r"\\"),
                 '\t' => Some(r"\t"),
@@ -77,6 +86,7 @@ impl Notation {
     pub fn read(self, line: &[u8]) -> Result<Option<Message>> {
         let line = if matches!(self, Self::Raw) { line } else { without_mark(line) };
         let message: Result<Message> = match self {
+            Self::Plain => Ok(plain::read(line)),
             Self::Text => line.split(|&byte| byte == b'\t').map(unescape).collect(),
             Self::Raw => Ok(line.into()),
             Self::Hex | Self::Json if line.trim_ascii().is_empty() => return Ok(None),
@@ -89,6 +99,23 @@ impl Notation {
                 .and_then(message_from_json),
         };
         message.map(Some)
+    }
+
+    /// Reads a topic or an id from the command line: as `text` if that is the notation, else as `plain`.
+    pub fn read_argument(self, argument: &str) -> Result<Vec<u8>> {
+        match self {
+            Self::Text => unescape(argument.as_bytes()),
+            _ => Ok(plain::unescape(argument.as_bytes())),
+        }
+    }
+
+    /// What a CR with no LF after it means in the input.
+    pub fn bare_cr(self) -> BareCr {
+        match self {
+            Self::Hex | Self::Json => BareCr::EndsLine,
+            Self::Plain | Self::Text => BareCr::IsDataBeforeLf,
+            Self::Raw => BareCr::IsData,
+        }
     }
 }
 
@@ -106,7 +133,7 @@ pub fn unescape(mut text: &[u8]) -> Result<Vec<u8>> {
                 (hex::decode([high, low])?[0], 4)
             }
             [b'\\', ..] => bail!(
-                r"a backslash must begin \\, \t, \n, \r or \xNN; --format raw sends lines as they are"
+                r"a backslash must begin \\, \t, \n, \r or \xNN; --format plain takes other backslashes as they are"
             ),
             [byte, ..] => (byte, 1),
         };

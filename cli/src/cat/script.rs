@@ -16,7 +16,8 @@ pub enum Script {
 
 impl Script {
     pub async fn standard_input(notation: Notation) -> Result<Self> {
-        Ok(Self::StandardInput(Box::new(LineReader::open(None, LONGEST_LINE).await?), notation))
+        let lines = LineReader::open(None, LONGEST_LINE).await?.with_bare_cr(notation.bare_cr());
+        Ok(Self::StandardInput(Box::new(lines), notation))
     }
 
     /// The lines of `--send`.

@@ -40,7 +40,7 @@ pub struct Args {
     /// Keep the pace, and let a full subscriber miss messages (pub, xpub, radio)
     #[arg(long, conflicts_with = "nodrop")]
     allow_drops: bool,
-    /// How to print what peers send back (all but push, pub, radio and scatter) [default: text]
+    /// How to print what peers send back (all but push, pub, radio and scatter) [default: plain]
     #[arg(short, long, ignore_case = true)]
     pub format: Option<Notation>,
     /// Refuse a longer line; 0 is no limit [default: 256M]
@@ -54,7 +54,7 @@ impl Args {
     /// A socket that waits for its peers rather than drop, not yet bound or connected.
     pub fn socket(&self) -> Result<AnySocket> {
         use AnySocket::*;
-        let socket = self.common.socket()?;
+        let socket = self.common.socket(self.format.unwrap_or_default())?;
         let name = socket.name();
         match &socket {
             _ if !socket.sends() => bail!("a {name} socket cannot send; try push or pub"),

@@ -14,7 +14,6 @@ use zestmq::{Endpoint, Message, SendError};
 pub use self::args::Args;
 use self::pace::Pace;
 use crate::cat::exchange::Exchange;
-use crate::cat::notation::Notation;
 use crate::console;
 use crate::lines::LineWriter;
 use crate::recording::{Entry, LONGEST_LINE, Reader};
@@ -35,7 +34,7 @@ pub fn run(args: Args) -> Result<()> {
         let replay = Replay {
             exchange,
             subscribers,
-            spell: args.format.unwrap_or(Notation::Text).printer(),
+            spell: args.format.unwrap_or_default().printer(),
             output: LineWriter::open(None)?.into(),
         };
         replay.exchange.run(stop, replay.play(reader, args.speed), || {}).await

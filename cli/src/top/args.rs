@@ -8,7 +8,7 @@ use clap::builder::Resettable;
 use zestmq::Endpoint;
 
 use super::topics::{Order, Topics};
-use crate::cat::notation::unescape;
+use crate::cat::notation::{Notation, unescape};
 use crate::flags::{Link, Prefixes};
 use crate::session::parse_seconds;
 use crate::socket::{AnySocket, Type};
@@ -54,7 +54,7 @@ pub struct Args {
     /// Keep this many topics, and evict the one that has been silent longest
     #[arg(long, value_name = "COUNT", default_value = "10000")]
     max_topics: NonZeroUsize,
-    /// What ends the topic in a message of one frame; '' for nothing [default: a space]
+    /// What ends the topic in a message of one frame, such as , or \t; '' for nothing [default: a space]
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     separator: Option<String>,
     #[command(flatten)]
@@ -65,7 +65,7 @@ impl Args {
     pub fn socket(&self) -> Result<AnySocket> {
         ensure!(self.link.tuning.send_hwm.is_none(), "--send-hwm has no effect: top sends nothing");
         let socket = self.link.socket(Type::Sub)?;
-        self.prefixes.apply(&socket)?;
+        self.prefixes.apply(&socket, Notation::Plain)?;
         Ok(socket)
     }
 

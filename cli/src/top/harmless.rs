@@ -2,6 +2,8 @@
 
 use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
 
+use crate::cat::plain;
+
 /// Formats include the bidirectional overrides. An unassigned character has no known width.
 fn is_harmful(character: char) -> bool {
     use GeneralCategory::*;
@@ -10,6 +12,13 @@ fn is_harmful(character: char) -> bool {
             character.general_category(),
             Control | Format | LineSeparator | ParagraphSeparator | Unassigned
         )
+}
+
+/// Spells a frame as `--subscribe` would take it.
+pub fn frame(frame: &[u8]) -> String {
+    let mut text = Vec::new();
+    plain::escape(frame, is_harmful, &mut text);
+    String::from_utf8_lossy(&text).into_owned()
 }
 
 /// Spells the bytes of each harmful character as `\xNN`.

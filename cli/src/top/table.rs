@@ -7,7 +7,6 @@ use unicode_truncate::{Alignment, UnicodeTruncateStr};
 
 use super::topics::{Order, Topic};
 use super::{Top, harmless};
-use crate::cat::notation::Notation;
 use crate::console::counted;
 
 /// Which line has the headings. The topics follow it.
@@ -160,20 +159,13 @@ pub fn wrapped(text: &str, width: usize) -> Vec<String> {
 fn name(topic: &Topic) -> String {
     match &*topic.name {
         [] => "(empty)".to_owned(),
-        name => spelled(name) + if topic.name_left_out > 0 { CUT } else { "" },
+        name => harmless::frame(name) + if topic.name_left_out > 0 { CUT } else { "" },
     }
 }
 
 fn preview(Topic { last, .. }: &Topic) -> String {
-    let frames: Vec<_> = last.preview.iter().map(|frame| spelled(frame)).collect();
+    let frames: Vec<_> = last.preview.iter().map(|frame| harmless::frame(frame)).collect();
     frames.join(" | ") + if last.preview_left_out > 0 { CUT } else { "" }
-}
-
-/// As `--subscribe` would take it.
-fn spelled(frame: &[u8]) -> String {
-    let mut text = Vec::new();
-    Notation::Text.write_frame(frame, &mut text);
-    harmless::text(&String::from_utf8_lossy(&text))
 }
 
 fn number(value: f64) -> String {

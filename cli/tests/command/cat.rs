@@ -14,6 +14,7 @@ fn each_notation_reads_back_what_it_prints() {
             frames([every_byte]),
         ];
         for (format, first_line) in [
+            ("plain", "\\xef\\xbb\\xbfa\\x09b\\\t\t\\xff\\x0d\\x0a"),
             ("text", "\\xef\\xbb\\xbfa\\tb\\\\\t\t\\xff\\r\\n"),
             ("hex", "efbbbf6109625c - ff0d0a"),
             ("json", "[\"\u{feff}a\\tb\\\\\",\"\",{\"base64\":\"/w0K\"}]"),
@@ -184,7 +185,9 @@ fn bad_lines_and_unfit_options_are_explained() {
     run(async || {
         let place = Place::ipc();
         for (options, input, message) in [
-            ("pub", "a\nC:\\dir\n", "standard input, line 2: a backslash must begin"),
+            ("pub -f text", "a\nC:\\dir\n", "standard input, line 2: a backslash must begin"),
+            ("pub", "a\rb\r", "lines must end in LF or CRLF"),
+            ("pub -f hex", "61\r\n62\rabc\r", "line 3: expected hexadecimal"),
             ("pub -f hex", "\nabc\n", "line 2: expected hexadecimal"),
             ("pub -f json", "{}\n", "line 1: expected an array of frames"),
             ("pub -f json", "[]\n", "at least one frame"),

@@ -5,6 +5,7 @@ mod cat;
 mod delivery;
 mod files;
 mod formats;
+mod notation;
 mod perf;
 mod process;
 mod proxy;
