@@ -356,11 +356,12 @@ impl<'a> Connection<'a> {
             let has_tail = is_closed && pipe.stats.sent.messages > 0;
             (cause, has_tail, answers.cover(pipe.stats.accepted.messages))
         });
-        let websocket = reader.input.websocket.and_then(|websocket| {
+        let Reader { half: reader, mut input, .. } = reader;
+        let websocket = input.websocket.take().and_then(|websocket| {
             let goodbye = [writer.unfinished_commands()?, close_frame(&owner.origin, &cause)];
             Some((websocket, goodbye.concat()))
         });
-        let (reader, shared) = (reader.half, Arc::clone(&writer.writer));
+        let shared = Arc::clone(&writer.writer);
         match websocket {
             // If the link came back, the kernel's old bytes would race those of a new connection.
             _ if matches!(cause, Cause::HeartbeatTimeout) => writer.half.reset_on_close(),
@@ -374,6 +375,8 @@ impl<'a> Connection<'a> {
             }
             None => {}
         }
-        writer.detach(cause)
+        let cause = writer.detach(cause);
+        input.release_shared_memory(&owner.core, owner.id).await;
+        cause
     }
 }
