@@ -1,6 +1,7 @@
 //! WebSocket and TLS. `compat/suites/browsers` has the real browser.
 
 mod bare;
+mod resumption;
 mod tls;
 mod websocket;
 

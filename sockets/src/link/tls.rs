@@ -3,7 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
+use rustls::client::Resumption;
 use rustls::pki_types::ServerName;
+use rustls::server::{NoServerSessionStorage, ProducesTickets};
 use rustls::{ClientConnection, Connection, ServerConnection};
 use zestmq_transport::Stream;
 
@@ -34,21 +36,43 @@ fn server_name(origin: &Origin) -> Option<ServerName<'static>> {
     origin.options.tls_server_name.clone().or_else(|| origin.endpoint.host()?.try_into().ok())
 }
 
+/// No session is resumed, since that checks no certificate: one that had expired would go on working.
 fn connection(origin: &Origin) -> Option<Result<Connection, rustls::Error>> {
-    let is_wss = origin.endpoint.websocket_path().is_some();
+    let longest_record = origin.endpoint.websocket_path().and(LONGEST_WSS_RECORD);
     Some(if origin.role == Role::Bind {
-        let mut config = origin.options.tls_server.clone()?;
-        if is_wss && config.max_fragment_size.is_none() {
-            Arc::make_mut(&mut config).max_fragment_size = LONGEST_WSS_RECORD;
-        }
-        ServerConnection::new(config).map(Connection::from)
+        let mut config = origin.options.tls_server.as_deref()?.clone();
+        config.max_fragment_size = config.max_fragment_size.or(longest_record);
+        config.session_storage = Arc::new(NoServerSessionStorage {});
+        config.ticketer = Arc::new(NoTickets);
+        ServerConnection::new(config.into()).map(Connection::from)
     } else {
-        let mut config = origin.options.tls_client.clone()?;
-        if is_wss && config.max_fragment_size.is_none() {
-            Arc::make_mut(&mut config).max_fragment_size = LONGEST_WSS_RECORD;
-        }
-        ClientConnection::new(config, server_name(origin)?).map(Connection::from)
+        let mut config = origin.options.tls_client.as_deref()?.clone();
+        config.max_fragment_size = config.max_fragment_size.or(longest_record);
+        config.resumption = Resumption::disabled();
+        ClientConnection::new(config.into(), server_name(origin)?).map(Connection::from)
     })
+}
+
+/// rustls keeps its own such type private.
+#[derive(Debug)]
+struct NoTickets;
+
+impl ProducesTickets for NoTickets {
+    fn enabled(&self) -> bool {
+        false
+    }
+
+    fn lifetime(&self) -> u32 {
+        0
+    }
+
+    fn encrypt(&self, _: &[u8]) -> Option<Vec<u8>> {
+        None
+    }
+
+    fn decrypt(&self, _: &[u8]) -> Option<Vec<u8>> {
+        None
+    }
 }
 
 /// Returns the peer's certificate, if it has one.
