@@ -20,6 +20,7 @@ mod host;
 #[cfg_attr(windows, path = "ipc/windows/mod.rs")]
 mod ipc;
 mod listener;
+mod private_file;
 mod resolve;
 mod settings;
 #[cfg(feature = "socks")]
@@ -39,6 +40,7 @@ pub use dial::dial;
 pub use endpoint::Endpoint;
 pub use error::{EndpointError, EndpointErrorKind};
 pub use listener::Listener;
+pub use private_file::create_private_file;
 pub use settings::Settings;
 #[cfg(feature = "socks")]
 pub use socks::SocksProxy;

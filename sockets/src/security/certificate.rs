@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use zeroize::Zeroizing;
+use zestmq_transport::create_private_file;
 
 use super::{KeyError, PublicKey, SecretKey};
 
@@ -56,7 +57,7 @@ impl Certificate {
     }
 
     /// Writes the public certificate to `path`, which should end in `.key`. If there is a secret
-    /// key, also writes the secret certificate to `path` + `_secret`, on Unix for its owner alone.
+    /// key, also writes the secret certificate to `path` + `_secret`, for its owner alone.
     ///
     /// Never overwrites: if either file exists, this fails and leaves nothing behind.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), CertificateError> {
@@ -154,12 +155,8 @@ fn read_text(path: &Path) -> io::Result<Zeroizing<String>> {
 
 fn create(path: &Path, owner_only: bool, parts: &[&str]) -> Result<(), CertificateError> {
     let unwritable = |source| CertificateError::Write { path: path.into(), source };
-    let mut options = File::options();
-    if owner_only {
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    }
-    let mut file = options.write(true).create_new(true).open(path).map_err(unwritable)?;
+    let file = if owner_only { create_private_file(path) } else { File::create_new(path) };
+    let mut file = file.map_err(unwritable)?;
     let written = file.write_all(Zeroizing::new(parts.concat()).as_bytes());
     written.inspect_err(|_| discard(path)).map_err(unwritable)
 }

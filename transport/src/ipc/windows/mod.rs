@@ -37,7 +37,7 @@ use windows_sys::core::BOOL;
 use self::overlapped::{Call, Handle};
 use self::pipe::LONGEST_MESSAGE;
 pub use self::pipe::Pipe;
-use self::user::User;
+pub use self::user::User;
 use crate::endpoint::IpcName;
 use crate::{Address, Settings, Stream};
 

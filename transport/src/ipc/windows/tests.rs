@@ -8,22 +8,40 @@ use super::*;
 /// An administrator, which wine's user is, may give a pipe to this group.
 const ADMINISTRATORS: &str = "S-1-5-32-544";
 
+/// The users that the object's rules let in.
+fn admitted(object: HANDLE) -> Vec<User> {
+    let (mut rules, mut rule, none) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
+    let (kind, wanted) = (SE_KERNEL_OBJECT, DACL_SECURITY_INFORMATION);
+    let (no_rules, descriptor) = (ptr::null_mut(), &mut ptr::null_mut());
+    unsafe {
+        assert_eq!(
+            GetSecurityInfo(object, kind, wanted, none, none, &mut rules, no_rules, descriptor),
+            0
+        );
+        let users = (0..(*rules).AceCount).map(|index| {
+            checked(GetAce(rules, index.into(), &mut rule)).unwrap();
+            let user = &raw mut (*rule.cast::<ACCESS_ALLOWED_ACE>()).SidStart;
+            User::from_sid(user.cast()).unwrap()
+        });
+        users.collect()
+    }
+}
+
 #[test]
 fn a_pipe_admits_its_user_alone() {
     let (listener, _) = Listener::bind(&IpcName::Temporary, &Settings::default()).unwrap();
-    let (mut rules, mut rule, none) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
-    let (pipe, wanted) = (listener.waiting[0].0.raw(), DACL_SECURITY_INFORMATION);
-    let (no_rules, kind, descriptor) = (ptr::null_mut(), SE_KERNEL_OBJECT, &mut ptr::null_mut());
-    unsafe {
-        assert_eq!(
-            GetSecurityInfo(pipe, kind, wanted, none, none, &mut rules, no_rules, descriptor),
-            0
-        );
-        assert_eq!((*rules).AceCount, 1);
-        checked(GetAce(rules, 0, &mut rule)).unwrap();
-        let admitted = &raw mut (*rule.cast::<ACCESS_ALLOWED_ACE>()).SidStart;
-        assert_eq!(User::from_sid(admitted.cast()).unwrap(), User::current().unwrap());
-    }
+    assert_eq!(admitted(listener.waiting[0].0.raw()), [User::current().unwrap()]);
+}
+
+#[test]
+fn a_private_file_admits_its_user_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("secret");
+    let mut users = admitted(crate::create_private_file(&path).unwrap().as_raw_handle());
+    // Wine keeps only a Unix mode, and adds the system's account to the rules that it makes from that.
+    users.retain(|user| user.0 != "S-1-5-18");
+    assert_eq!(users, [User::current().unwrap()]);
+    assert_eq!(crate::create_private_file(&path).unwrap_err().kind(), ErrorKind::AlreadyExists);
 }
 
 #[tokio::test]

@@ -1,10 +1,13 @@
-//! Keeping a pipe to the user that this process runs as.
+//! Keeping a pipe or a file to the user that this process runs as.
 
 use std::ffi::c_void;
-use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
+use std::fs::File;
+use std::os::windows::ffi::OsStrExt;
+use std::os::windows::io::{AsRawHandle, FromRawHandle, HandleOrInvalid, OwnedHandle};
+use std::path::Path;
 use std::{io, ptr};
 
-use windows_sys::Win32::Foundation::LocalFree;
+use windows_sys::Win32::Foundation::{GENERIC_WRITE, LocalFree};
 use windows_sys::Win32::Security::Authorization::{
     ConvertSidToStringSidA, ConvertStringSecurityDescriptorToSecurityDescriptorW, GetSecurityInfo,
     SDDL_REVISION_1, SE_KERNEL_OBJECT,
@@ -12,6 +15,9 @@ use windows_sys::Win32::Security::Authorization::{
 use windows_sys::Win32::Security::{
     GetTokenInformation, OWNER_SECURITY_INFORMATION, PSID, SECURITY_ATTRIBUTES, TOKEN_QUERY,
     TOKEN_USER, TokenUser,
+};
+use windows_sys::Win32::Storage::FileSystem::{
+    CREATE_NEW, CreateFileW, FILE_FLAG_OPEN_REPARSE_POINT,
 };
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, OpenProcessToken};
 
@@ -77,6 +83,34 @@ impl User {
             return Err(io::Error::new(io::ErrorKind::PermissionDenied, message));
         }
         Ok(())
+    }
+
+    /// The file has its rules from the start, since a handle that was opened before a change would stay good.
+    pub fn create_file(&self, path: &Path) -> io::Result<File> {
+        let path = std::path::absolute(path)?;
+        let (folder, name) =
+            path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+        // The canonical form may be longer than 260 characters.
+        let path = folder.canonicalize()?.join(name);
+        let path: Vec<_> = path.as_os_str().encode_wide().chain([0]).collect();
+        self.with_attributes(|attributes| {
+            // As with `File::create_new`, a link counts as a file that exists.
+            let (flags, template) = (FILE_FLAG_OPEN_REPARSE_POINT, ptr::null_mut());
+            // SAFETY: the path is terminated, and the handle is new or invalid.
+            let handle = unsafe {
+                let raw = CreateFileW(
+                    path.as_ptr(),
+                    GENERIC_WRITE,
+                    0,
+                    attributes,
+                    CREATE_NEW,
+                    flags,
+                    template,
+                );
+                HandleOrInvalid::from_raw_handle(raw)
+            };
+            OwnedHandle::try_from(handle).map(File::from).map_err(|_| io::Error::last_os_error())
+        })
     }
 
     /// Runs `create` with the attributes of an object that this user owns, and alone may open.
