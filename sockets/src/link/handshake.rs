@@ -194,6 +194,8 @@ pub(super) async fn send(writer: &WriteHalf, output: &mut Vec<u8>) -> io::Result
             Err(error) => return Err(error),
         }
     }
+    // It may have held a password.
+    zeroize::Zeroize::zeroize(output);
     while writer.try_flush().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
         poll_fn(|cx| writer.poll_writable(cx)).await?;
     }
