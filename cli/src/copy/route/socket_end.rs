@@ -126,13 +126,13 @@ fn tuning(fields: &mut Fields) -> Result<Tuning> {
         recv_hwm: fields.number("recv_hwm")?,
         heartbeat_ms: fields.number("heartbeat_ms")?,
         max_message_size: fields.size("max_message_size")?,
-        curve_secret_file: fields.text("curve_secret_file")?.map(PathBuf::from),
-        curve_server_file: fields.text("curve_server_file")?.map(PathBuf::from),
-        curve_allow: fields.text("curve_allow")?.map(PathBuf::from),
+        curve_secret_file: security_file(fields, "curve_secret_file")?,
+        curve_server_file: security_file(fields, "curve_server_file")?,
+        curve_allow: security_file(fields, "curve_allow")?,
         tls: Tls {
-            tls_cert_file: fields.text("tls_cert_file")?.map(PathBuf::from),
-            tls_key_file: fields.text("tls_key_file")?.map(PathBuf::from),
-            tls_ca_file: fields.text("tls_ca_file")?.map(PathBuf::from),
+            tls_cert_file: security_file(fields, "tls_cert_file")?,
+            tls_key_file: security_file(fields, "tls_key_file")?,
+            tls_ca_file: security_file(fields, "tls_ca_file")?,
             tls_name: fields.text("tls_name")?,
         },
         allow_origin: fields
@@ -142,4 +142,11 @@ fn tuning(fields: &mut Fields) -> Result<Tuning> {
             .map(Into::into)
             .collect(),
     })
+}
+
+/// Any other field that is left empty counts as absent, which here would let everyone in.
+fn security_file(fields: &mut Fields, name: &'static str) -> Result<Option<PathBuf>> {
+    let (is_given, path) = (fields.has(name), fields.text(name)?);
+    ensure!(path.is_some() || !is_given, "`{name}` is empty: name a file, or leave the field out");
+    Ok(path.map(PathBuf::from))
 }
