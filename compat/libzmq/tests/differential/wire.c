@@ -7,6 +7,7 @@ SCENARIO(greeting) {
     for (size_t i = 0; i < COUNT(servers); i++) {
         void *dealer = open_socket(ZMQ_DEALER);
         set(dealer, servers[i].option, 1);
+        if (servers[i].option == ZMQ_CURVE_SERVER) set_text(dealer, ZMQ_CURVE_SECRETKEY, "0123456789abcdef0123456789abcdef");
         int fd = wire_connect(bind_tcp(dealer));
         note("first byte", wire_take(fd, 1));
         wire_take(fd, 8);
