@@ -13,12 +13,8 @@ use crate::console;
 const MOST_FAULTS: usize = 20;
 
 /// A server cannot read what was sealed for another key, so it leaves without a word.
-const WRONG_KEY_HINT: &str = "; the server key may be wrong: check that --curve-server-file \
+const WRONG_KEY_HINT: &str = "the server key may be wrong: check that --curve-server-file \
     (curve_server_file in a route) is this server's certificate";
-
-/// `openssl req -x509` makes such certificates by default.
-const AUTHORITY_HINT: &str = "; the peer's certificate is an authority's: make it with \
-    -addext basicConstraints=CA:FALSE";
 
 /// Binds and connects. From then on it prints every connection event if `is_verbose`, and
 /// otherwise only the faults that will not pass by themselves.
@@ -51,12 +47,12 @@ async fn print_events(mut events: Events, is_verbose: bool, is_curve_client: boo
     let mut faults_shown = HashSet::new();
     while let Some(event) = events.recv().await {
         let hint = match event.cause() {
-            Some(Cause::Tls(it)) if it.to_string().contains("CaUsedAsEndEntity") => AUTHORITY_HINT,
-            _ if is_curve_client && is_hang_up(&event) => WRONG_KEY_HINT,
-            _ => "",
+            Some(Cause::Tls(error)) => zestmq_tls::cure(error),
+            _ => (is_curve_client && is_hang_up(&event)).then_some(WRONG_KEY_HINT),
         };
+        let hint = hint.map(|hint| format!("; {hint}")).unwrap_or_default();
         // A peer's reason for refusing us must not pass for further lines of ours.
-        let line = || event.to_string().replace('\n', "\\n") + hint;
+        let line = || event.to_string().replace('\n', "\\n") + &hint;
         if is_verbose {
             console::say(line());
         } else if is_fault(&event)

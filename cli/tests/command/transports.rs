@@ -132,7 +132,7 @@ fn pem_files_secure_cat_and_copy() {
                 "cat pull -b {place} -n 1 --tls-cert-file {cert} --tls-key-file {key} --tls-ca-file {ca}"
             );
             zestmq!("cat push -c {place} --send a --tls-ca-file {ca}")
-                .says("not valid for name")
+                .says("issue it again with this one in subjectAltName")
                 .await;
             let fields =
                 format!("format=raw&tls_ca_file={ca}&tls_cert_file={both}&tls_name=example.org");
@@ -151,9 +151,13 @@ fn pem_files_secure_cat_and_copy() {
             ),
             (
                 format!("-b tls://127.0.0.1:0 --tls-cert-file {cert} --tls-key-file {both}"),
-                "cannot be used together",
+                "both.pem does not have the key of the first certificate in",
             ),
             (format!("-c tls://127.0.0.1:9 --tls-ca-file {key}"), "key.pem has no certificate"),
+            (
+                format!("-b wss://127.0.0.1:0 --tls-cert-file {both} --tls-ca-file {key}"),
+                "key.pem has no certificate",
+            ),
             (format!("-b tcp://127.0.0.1:0 --tls-cert-file {both}"), "no endpoint is tls://"),
             ("-b tcp://127.0.0.1:0 --allow-origin *".into(), "for a ws://"),
             ("-b ws://127.0.0.1:0 --allow-origin example.org".into(), "like https://example.org"),
@@ -164,6 +168,20 @@ fn pem_files_secure_cat_and_copy() {
         ] {
             zestmq!("cat pull {flags}").fails().await.said(cause);
         }
+    });
+}
+
+#[test]
+fn a_route_that_leaves_its_authority_empty_is_refused() {
+    run(async || {
+        let (folder, server) = (Folder::new(), Authority::named("ours").issue("example.org"));
+        let both = folder.file("both.pem", server.key + &server.certificate);
+        let fields = format!("url: 'tls://127.0.0.1:0', bind: true, tls_cert_file: '{both}'");
+        let route = format!(
+            "input: {{zeromq: {{{fields}, tls_ca_file: }}}}\noutput: {{file: {{path: '-'}}}}"
+        );
+        let route = folder.file("route.yaml", route);
+        zestmq!("copy --config {route} --count 0").fails().await.said("`tls_ca_file` is empty");
     });
 }
 

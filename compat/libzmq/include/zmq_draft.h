@@ -68,7 +68,7 @@ int zmq_socket_get_peer_state(void *socket, const void *routing_id, size_t size)
 #define ZMQ_NORM_CCE_ECNONLY 4
 
 /* zestmq's own: the web pages that may connect to later binds, as text with commas, such as
- * "https://example.org,http://localhost:*". As in libzmq, the default is every page. */
+ * "https://example.org,http://localhost:*". The default is pages from localhost. */
 #define ZESTMQ_ALLOWED_ORIGINS 1000
 
 /* Bits of ZMQ_ROUTER_NOTIFY */

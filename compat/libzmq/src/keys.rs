@@ -11,8 +11,13 @@ use crate::foreign;
 /// Decodes Z85 as RFC 32 defines it, without the padded tails that the `z85` crate adds.
 pub fn decode(text: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
     ensure(!text.is_empty() && text.len().is_multiple_of(5), libc::EINVAL)?;
-    let data = Zeroizing::new(z85::decode(text).map_err(|_| libc::EINVAL)?);
-    ensure(data.len() == text.len() / 5 * 4, libc::EINVAL)?;
+    let mut data = Zeroizing::new(Vec::with_capacity(text.len() / 5 * 4));
+    // At a bad digit the crate frees, unwiped, all that it has decoded. So it gets a group at a time.
+    for group in text.chunks(5) {
+        let bytes = Zeroizing::new(z85::decode(group).map_err(|_| libc::EINVAL)?);
+        ensure(bytes.len() == 4, libc::EINVAL)?;
+        data.extend_from_slice(&bytes);
+    }
     Ok(data)
 }
 
@@ -62,7 +67,8 @@ pub unsafe extern "C" fn zmq_curve_public(
     secret_key: *const c_char,
 ) -> c_int {
     status(|| unsafe {
-        let key: SecretKey = foreign::text(secret_key)?.parse().map_err(|_| libc::EINVAL)?;
+        let secret = decode(foreign::text(secret_key)?.as_bytes())?;
+        let key = SecretKey::from(<&[u8; 32]>::try_from(&secret[..]).map_err(|_| libc::EINVAL)?);
         foreign::write(public_key.cast(), &encode(key.public_key().as_bytes()))
     })
 }

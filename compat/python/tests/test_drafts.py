@@ -1,14 +1,8 @@
 import asyncio
-import socket
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from urllib.parse import urlsplit
 
 import pytest
-import zestmq
 import zmq
 
 pytestmark = pytest.mark.ours
@@ -96,69 +90,6 @@ def test_hello_and_hiccup_messages(context):
     assert router.recv_multipart()[1] == b"hello"
     router.close(0)
     assert dealer.recv() == b"hiccup"
-
-
-def certify(folder, name, words=""):
-    if sys.platform == "win32":
-        pytest.skip("needs the openssl command")
-    request = f"req -x509 -newkey ed25519 -noenc -subj /CN={name} -keyout {name}.key -out {name}"
-    command = f"openssl {request} {words}".split()
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return (folder / f"{name}.key").read_bytes(), (folder / name).read_bytes()
-
-
-def is_trusted(context, scheme, identity, **client_options):
-    pull, push = context.socket(zmq.PULL), context.socket(zmq.PUSH)
-    pull.wss_key_pem, pull.wss_cert_pem = identity
-    for name, value in client_options.items():
-        setattr(push, f"wss_{name}", value)
-    monitor = push.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED)
-    pull.bind(f"{scheme}://127.0.0.1:*")
-    push.connect(pull.last_endpoint.decode())
-    with pull, push, monitor:
-        return int.from_bytes(monitor.recv()[:2], "little") == zmq.EVENT_HANDSHAKE_SUCCEEDED
-
-
-@pytest.mark.parametrize("scheme", ["wss", "tls"])
-def test_tls_checks_the_name(context, tmp_path, scheme):
-    identity = certify(tmp_path, "feed.test")
-    trusts = partial(is_trusted, context, scheme, identity, trust_pem=identity[1])
-    assert trusts(hostname=b"feed.test")
-    assert not trusts(hostname=b"other.test")
-    assert trusts() == (scheme == "wss")
-    assert not trusts(trust_system=1)
-
-
-@pytest.mark.parametrize("constrained", [None, "root", "issuer"])
-def test_a_subject_cannot_escape_name_constraints(context, tmp_path, constrained):
-    limit = {constrained: "-addext nameConstraints=critical,permitted;DNS:partner.test"}
-    _, root = certify(tmp_path, "root", limit.get("root", ""))
-    _, issuer = certify(tmp_path, "issuer", "-CA root -CAkey root.key " + limit.get("issuer", ""))
-    signed = "-CA issuer -CAkey issuer.key -addext basicConstraints=CA:FALSE"
-    key, leaf = certify(tmp_path, "bank.test", signed)
-    trusted = is_trusted(
-        context, "wss", (key, leaf + issuer), trust_pem=root, hostname=b"bank.test"
-    )
-    assert trusted == (constrained is None)
-
-
-@pytest.mark.parametrize(
-    "allowed, status",
-    [(None, 101), (b"https://a.test", 403), (b"https://a.test, https://b.test", 101)],
-)
-def test_origins_can_be_listed(context, allowed, status):
-    publisher = context.socket(zmq.PUB)
-    if allowed:
-        publisher.set(zestmq.ALLOWED_ORIGINS, allowed)
-    publisher.bind("ws://127.0.0.1:*")
-    port = urlsplit(publisher.last_endpoint).port
-    with socket.create_connection(("127.0.0.1", port)) as page:
-        page.sendall(
-            b"GET / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
-            b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
-            b"Sec-WebSocket-Protocol: ZWS2.0\r\nOrigin: https://b.test\r\n\r\n"
-        )
-        assert int(page.recv(100).split()[1]) == status
 
 
 def test_a_datagram_claims_no_sender(context, link):

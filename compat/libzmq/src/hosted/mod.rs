@@ -15,8 +15,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub use zestmq::raw::{PerProcess, Process};
 
 use crate::context::{self, ContextHandle};
-pub use crate::errno::Result;
 use crate::errno::ensure;
+pub use crate::errno::{Result, take_reason};
 pub use crate::signal::{Deadline, Host};
 pub use crate::system::{Descriptor, PollFd, without_signals};
 pub use frame::Frame;

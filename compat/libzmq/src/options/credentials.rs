@@ -5,13 +5,14 @@ use std::ffi::c_int;
 use zeroize::Zeroizing;
 use zestmq::security::{PublicKey, SecretKey, Security};
 
-use super::{Reading, integer_of, short};
+use super::{Loose, Reading, integer_of, short};
 use crate::constants::*;
-use crate::errno::{Result, ensure};
+use crate::errno::{Result, ensure, invalid};
 use crate::keys;
 use crate::zap::Zap;
 
-type Key = Zeroizing<[u8; 32]>;
+/// Boxed, since a socket is moved as it closes, and the place that it leaves is not wiped.
+type Key = Box<Zeroizing<[u8; 32]>>;
 
 #[derive(Default)]
 pub struct Credentials {
@@ -75,20 +76,29 @@ impl Credentials {
     }
 
     pub fn security(&self, zap: Zap) -> Result<Security> {
-        let secret_key = || SecretKey::from(&*self.secret_key);
+        let secret_key = || given(&self.secret_key, "ZMQ_CURVE_SECRETKEY").map(SecretKey::from);
         Ok(match (self.mechanism, self.is_server) {
             (ZMQ_PLAIN, true) => Security::plain_server(zap),
             (ZMQ_PLAIN, false) => {
                 Security::plain_client(&self.username, &*self.password).map_err(|_| libc::EINVAL)?
             }
-            (ZMQ_CURVE, true) => Security::curve_server(secret_key(), zap),
+            (ZMQ_CURVE, true) => Security::curve_server(secret_key()?, zap),
             (ZMQ_CURVE, false) => {
-                Security::curve_client(PublicKey::from(*self.server_key), secret_key())
+                let server_key = given(&self.server_key, "ZMQ_CURVE_SERVERKEY")?;
+                Security::curve_client(PublicKey::from(*server_key), secret_key()?)
             }
             _ if self.domain.is_empty() => Security::default(),
             _ => Security::null(zap),
         })
     }
+}
+
+/// A key that was never set is all zeros, which is no secret.
+fn given<'a>(key: &'a Key, option: &str) -> Result<&'a [u8; 32]> {
+    if ***key == [0; 32] && !Loose::ZeroCurveKeys.is_restored()? {
+        return Err(invalid(format!("CURVE needs a key in {option} before a bind or a connect")));
+    }
+    Ok(key)
 }
 
 /// A key is 32 bytes, or 40 characters of Z85 with or without a terminator.
@@ -97,5 +107,8 @@ fn key_of(value: &[u8]) -> Result<Key> {
         40 | 41 => &keys::decode(&value[..40])?[..],
         _ => value,
     };
-    decoded.try_into().map(Key::new).map_err(|_| libc::EINVAL)
+    let mut key = Key::default();
+    ensure(decoded.len() == key.len(), libc::EINVAL)?;
+    key.copy_from_slice(decoded);
+    Ok(key)
 }

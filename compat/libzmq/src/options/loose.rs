@@ -1,6 +1,6 @@
 //! libzmq's looser defaults, which `ZESTMQ_LOOSE` restores for programs that cannot be changed.
 
-use crate::errno::Result;
+use crate::errno::{Result, invalid};
 
 const VARIABLE: &str = "ZESTMQ_LOOSE";
 
@@ -9,9 +9,23 @@ const VARIABLE: &str = "ZESTMQ_LOOSE";
 pub enum Loose {
     /// Security that is set after a bind leaves that bind open.
     EarlierBinds,
+    /// A `wss://` connect checks the server's name only if `ZMQ_WSS_HOSTNAME` gives one.
+    AnyHostName,
+    /// A WebSocket bind admits the pages of every site, unless `ZESTMQ_ALLOWED_ORIGINS` lists some.
+    AnyOrigin,
+    /// Over `wss://`, a bind ignores whom it is told to trust, and a connect its own certificate.
+    NoClientCertificates,
+    /// A CURVE key that was never set is all zeros.
+    ZeroCurveKeys,
 }
 
-const NAMES: &[(&str, Loose)] = &[("earlier-binds", Loose::EarlierBinds)];
+const NAMES: &[(&str, Loose)] = &[
+    ("earlier-binds", Loose::EarlierBinds),
+    ("any-host-name", Loose::AnyHostName),
+    ("any-origin", Loose::AnyOrigin),
+    ("no-client-certificates", Loose::NoClientCertificates),
+    ("zero-curve-keys", Loose::ZeroCurveKeys),
+];
 
 impl Loose {
     /// Whether the variable's list names it. An unknown name is an error, so that a misspelling shows.
@@ -20,8 +34,13 @@ impl Loose {
         let mut is_named = false;
         for name in list.to_string_lossy().split([',', ' ']).filter(|name| !name.is_empty()) {
             let known = NAMES.iter().find(|(known, _)| *known == name);
-            is_named |= known.ok_or(libc::EINVAL)?.1 == self;
+            is_named |= known.ok_or_else(unknown_name)?.1 == self;
         }
         Ok(is_named)
     }
+}
+
+fn unknown_name() -> std::ffi::c_int {
+    let names: Vec<_> = NAMES.iter().map(|(name, _)| *name).collect();
+    invalid(format!("{VARIABLE} may list only {}", names.join(", ")))
 }

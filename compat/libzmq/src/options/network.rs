@@ -19,7 +19,8 @@ pub struct Network {
     socks_password: Zeroizing<Vec<u8>>,
     pub(super) key_pem: Zeroizing<Vec<u8>>,
     pub(super) certificate_pem: Vec<u8>,
-    pub(super) trust_pem: Vec<u8>,
+    /// Empty text, as from an empty file, still asks a bind to check its clients.
+    pub(super) trust_pem: Option<Vec<u8>>,
     pub(super) trusts_system: bool,
     pub(super) hostname: Vec<u8>,
     origins: Option<Vec<String>>,
@@ -47,7 +48,7 @@ impl Network {
             ZMQ_SOCKS_PASSWORD => self.socks_password = bytes.to_vec().into(),
             ZMQ_WSS_KEY_PEM => self.key_pem = bytes.to_vec().into(),
             ZMQ_WSS_CERT_PEM => self.certificate_pem = bytes.to_vec(),
-            ZMQ_WSS_TRUST_PEM => self.trust_pem = bytes.to_vec(),
+            ZMQ_WSS_TRUST_PEM => self.trust_pem = value.map(<[u8]>::to_vec),
             ZMQ_WSS_HOSTNAME => self.hostname = bytes.to_vec(),
             ZMQ_WSS_TRUST_SYSTEM => {
                 let on = integer_of(bytes)
@@ -94,18 +95,24 @@ impl Options {
             let proxy = format!("tcp://{}", text(&network.socks_proxy)?)
                 .parse()
                 .map_err(|_| libc::EINVAL)?;
-            let login = (text(&network.socks_username)?, text(&network.socks_password)?);
-            ensure(login.0.is_empty() || !login.1.is_empty(), libc::EINVAL)?;
-            let login = Some(login).filter(|(name, _)| !name.is_empty());
+            let login = match text(&network.socks_username)? {
+                name if name.is_empty() => None,
+                name => Some((name, text(&network.socks_password)?)),
+            };
+            ensure(login.as_ref().is_none_or(|(_, password)| !password.is_empty()), libc::EINVAL)?;
             quirks.socks_proxy = Some(zestmq::raw::SocksProxy::new(proxy, login).into());
         }
         if endpoint.has_tls() {
             let with_tls =
                 if is_bind { Network::with_tls_server } else { Network::with_tls_client };
-            options = with_tls(network, options, is_websocket).map_err(|_| libc::EINVAL)?;
+            options = with_tls(network, options, is_websocket)?;
+        }
+        if let Some(origins) = &network.origins {
+            options = options.allowed_origins(origins.clone());
+        } else if is_websocket && is_bind && super::Loose::AnyOrigin.is_restored()? {
+            options = options.allowed_origins(["*".to_owned()]);
         }
         Ok(options
-            .allowed_origins(network.origins.clone().unwrap_or_else(|| vec!["*".into()]))
             .multicast_hops(self[ZMQ_MULTICAST_HOPS].try_into().unwrap_or(u8::MAX))
             .multicast_loop(self.is_on(ZMQ_MULTICAST_LOOP)))
     }

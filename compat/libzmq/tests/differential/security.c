@@ -233,6 +233,17 @@ SCENARIO(curve_with_wrong_keys) {
     }
 }
 
+SCENARIO(curve_with_a_key_missing) {
+    void *server = open_socket(ZMQ_DEALER), *no_secret = open_socket(ZMQ_DEALER), *no_server = open_socket(ZMQ_DEALER);
+    const char *endpoint;
+    wire_listen(&endpoint);
+    set(server, ZMQ_CURVE_SERVER, 1);
+    set_key(no_secret, ZMQ_CURVE_SERVERKEY, SERVER_PUBLIC), set_key(no_server, ZMQ_CURVE_SECRETKEY, CLIENT_SECRET);
+    note("the server's own", outcome(zmq_bind(server, "tcp://127.0.0.1:*")));
+    note("the client's own", outcome(zmq_connect(no_secret, endpoint)));
+    note("the server's, at the client", outcome(zmq_connect(no_server, endpoint)));
+}
+
 static const char *admission(void *server, const char *endpoint) {
     void *client = open_client(ZMQ_NULL);
     void *monitor = watch(client, ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED);
