@@ -4,6 +4,7 @@ use std::ffi::c_int;
 
 use pyo3::prelude::*;
 use zestmq_libzmq::ETERM;
+use zestmq_libzmq::hosted::take_reason;
 
 use crate::calls::{call, yield_gil};
 use crate::pyzmq;
@@ -40,6 +41,9 @@ impl From<Failure> for PyErr {
 }
 
 fn exception(py: Python<'_>, errno: c_int) -> PyResult<Bound<'_, PyAny>> {
+    if let (libc::EINVAL, Some(reason)) = (errno, take_reason()) {
+        return call(pyzmq::error_class(py)?, (errno, reason.to_string_lossy()), None);
+    }
     let class = match errno {
         libc::EAGAIN => {
             yield_gil(py);

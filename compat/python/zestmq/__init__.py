@@ -17,7 +17,7 @@ __all__ = ["ALLOWED_ORIGINS", "Count", "Stats", "install", "stats"]
 
 ALLOWED_ORIGINS = 1000
 """A socket option: the web pages that may connect to later ``ws://`` and ``wss://`` binds, such as
-``b"https://example.org,http://localhost:*"``. As in libzmq, the default is every page."""
+``b"https://example.org,http://localhost:*"``. The default is pages from localhost."""
 
 # What pyzmq reads from its backend.
 _BACKEND = frozenset(
