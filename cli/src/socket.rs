@@ -241,7 +241,7 @@ impl AnySocket {
     /// do once the process has ended. Returns false if the stop or the end of `patience` came first.
     pub async fn close_when_read(&self, patience: Duration, stop: &Stop) -> bool {
         each!(self, socket => socket.update_options(|it| it.linger(None)));
-        let mut closed = pin!(self.close());
+        let mut closed = pin!(async { each!(self, socket => _ = socket.close().await) });
         let wait = async {
             if timeout(NOTABLE_WAIT, &mut closed).await.is_err() {
                 console::say("waiting for a peer to read the last messages");
@@ -263,8 +263,15 @@ impl AnySocket {
         }
     }
 
+    /// Peers get half the linger time to read what has been written, so that one that never hangs up
+    /// does not use up the time in which a stopped command must end.
     pub async fn close(&self) {
-        each!(self, socket => _ = socket.close().await);
+        let linger = each!(self, socket => socket.options().get_linger());
+        let mut closed = pin!(async { each!(self, socket => _ = socket.close().await) });
+        if timeout(linger.map_or(Duration::MAX, |it| it / 2), &mut closed).await.is_err() {
+            each!(self, socket => socket.update_options(|it| it.linger_until_read(false)));
+            closed.await;
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bare;
 mod late_tls;
+mod resumption;
 mod sealed_heartbeats;
 mod tls;
 mod websocket;

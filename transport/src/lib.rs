@@ -21,6 +21,7 @@ mod host;
 mod ipc;
 mod listener;
 mod offload;
+mod private_file;
 mod resolve;
 mod settings;
 #[cfg(feature = "socks")]
@@ -41,6 +42,7 @@ pub use endpoint::Endpoint;
 pub use error::{EndpointError, EndpointErrorKind};
 pub use listener::Listener;
 pub use offload::offload;
+pub use private_file::create_private_file;
 pub use settings::Settings;
 #[cfg(feature = "socks")]
 pub use socks::SocksProxy;

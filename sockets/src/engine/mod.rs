@@ -289,6 +289,7 @@ impl State {
         for id in self.pipes.ids(|_| true) {
             self.pattern.offer_room(&mut self.pipes, id);
             self.pipes.reconsider_pause(id);
+            self.pipes.wake_link(id);
             if self.pipes.get(id).is_some_and(|pipe| pipe.is_connected() && !pipe.inbox.is_empty())
             {
                 self.pattern.readable(&mut self.pipes, id, 0);

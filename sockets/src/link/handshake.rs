@@ -206,7 +206,9 @@ impl<'a> Opening<'a> {
 
     fn wrap_output(&mut self) {
         self.websocket.iter().for_each(|it| it.wrap(&mut self.output));
-        self.unsent.append(&mut self.output);
+        self.unsent.extend_from_slice(&self.output);
+        // It may hold a password.
+        zeroize::Zeroize::zeroize(&mut self.output);
     }
 
     /// A failure is left for the next read to meet, since a peer that has hung up may have said why.
@@ -270,6 +272,8 @@ pub(super) async fn send(writer: &WriteHalf, output: &mut Vec<u8>) -> io::Result
             Err(error) => return Err(error),
         }
     }
+    // It may have held a password.
+    zeroize::Zeroize::zeroize(output);
     while writer.try_flush().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
         poll_fn(|cx| writer.poll_writable(cx)).await?;
     }

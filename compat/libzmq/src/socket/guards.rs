@@ -10,7 +10,7 @@ use zestmq::security::{Applicant, Refusal, Security};
 
 use super::Socket;
 use crate::constants::*;
-use crate::errno::Result;
+use crate::errno::{Result, take_reason};
 use crate::options::Loose;
 
 /// What has been set since the last bind or connect.
@@ -82,6 +82,8 @@ impl Socket {
                 self.options.with_access_rules(it, endpoint, &self.membership, &self.monitor)
             })
             .unwrap_or_else(|_| {
+                // The reason is not that of any failure which the program will see.
+                take_reason();
                 plain().security(Security::null(async |_: Applicant| Err(Refusal::Temporary)))
             })
     }
