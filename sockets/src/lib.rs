@@ -83,6 +83,8 @@ mod quirks;
 mod routing;
 mod runtime;
 mod shared_pool;
+#[cfg(test)]
+mod simulation;
 mod socket;
 mod stats;
 #[cfg(test)]

@@ -38,7 +38,12 @@ fn no_module_imports_a_later_one() {
         homes.extend(names(exported).into_iter().map(|name| (name, module)));
     }
     homes.remove("");
-    for module in root.split("mod ").skip(1).flat_map(names).filter(|&name| name != "testing") {
+    for module in root
+        .split("mod ")
+        .skip(1)
+        .flat_map(names)
+        .filter(|&name| !matches!(name, "simulation" | "testing"))
+    {
         let rank = layers.iter().position(|&it| it == module).expect("every module has a layer");
         let code = code(&source_folder().join(module));
         for name in code.split("crate::").skip(1).flat_map(names) {

@@ -185,6 +185,17 @@ impl Core {
         self.configure_pipes(|pipes| pipes.set_conflate(conflate));
     }
 
+    pub fn set_latest_per_topic(&self, keep: bool) {
+        self.configure_pipes(|pipes| pipes.keep_latest_unread(keep));
+    }
+
+    pub fn set_notices(&self, show: bool) {
+        self.with_pattern(|subscriber: &mut Subscriber, pipes| {
+            subscriber.may_have_notices |= show;
+            pipes.keeps_notices = show;
+        });
+    }
+
     /// Changes how the pipes queue, and applies that to what is there.
     pub fn configure_pipes(&self, change: impl FnOnce(&mut Pipes)) {
         self.settle(Pipes::unsettled).with(|state| {

@@ -50,10 +50,7 @@ impl<K: Subscribes> Socket<K> {
     /// # }
     /// ```
     pub fn set_notices(&self, show: bool) {
-        self.core.with_pattern(|subscriber: &mut Subscriber, pipes| {
-            subscriber.may_have_notices |= show;
-            pipes.keeps_notices = show;
-        });
+        self.core.set_notices(show);
     }
 
     /// Whether [notices](Self::set_notices) are on.
@@ -68,7 +65,7 @@ impl<K: Subscribes> Socket<K> {
     /// Replaced messages count as [conflated](crate::DiscardReason::Conflated). If what is kept reaches
     /// [`recv_hwm_bytes`](crate::Options::recv_hwm_bytes), reading pauses as usual. Default: off.
     pub fn set_latest_per_topic(&self, keep: bool) {
-        self.core.configure_pipes(|pipes| pipes.keep_latest_unread(keep));
+        self.core.set_latest_per_topic(keep);
     }
 
     /// Whether it keeps the [latest of each topic](Self::set_latest_per_topic).
