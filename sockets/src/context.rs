@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use once_cell::race::OnceBox;
 
-use crate::process::PerProcess;
+use crate::runtime::process::PerProcess;
 
 /// A scope for `inproc://` names: sockets meet only if their
 /// [options](crate::Options::context) have the same context. Clones are the same context.

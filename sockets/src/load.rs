@@ -1,6 +1,6 @@
 //! Amounts of messages, and limits on them.
 
-use std::ops::{Add, AddAssign, SubAssign};
+use std::ops::{Add, AddAssign, Sub, SubAssign};
 
 use crate::stats::Count;
 
@@ -30,6 +30,16 @@ impl AddAssign for Load {
         self.messages += other.messages;
         self.payload += other.payload;
         self.wire += other.wire;
+    }
+}
+
+impl Sub for Load {
+    type Output = Self;
+
+    #[inline]
+    fn sub(mut self, other: Self) -> Self {
+        self -= other;
+        self
     }
 }
 

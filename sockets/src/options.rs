@@ -23,7 +23,7 @@ macro_rules! options {
         /// Settings that every socket type shares. Those of one pattern are methods of its
         /// [`Socket`](crate::Socket).
         ///
-        /// A limit of 0 means no limit. Queue sizes, `linger`, `linger_until_read`, `max_peers`, `max_backlog`,
+        /// A limit of 0 means no limit. Queue sizes, the `linger` options, `max_peers`, `max_backlog`,
         /// `max_shared_memory` and the subscription limits can [change](crate::Socket::update_options) at any
         /// time, and so can the size limits on sends. Each `bind` and `connect` keeps the other settings as they were when it was called,
         /// or has [its own](crate::Socket::bind_with), except that an open one takes the security that comes later. Security,
@@ -84,6 +84,9 @@ options! {
     /// having answered every message. Without that, a slow peer may lose what is still in the kernel's
     /// buffers when this process ends. Default: on.
     linger_until_read, get_linger_until_read: bool [bool] = true;
+    /// The end of the program or of the socket's runtime lingers as a close does, and gives up after a second on
+    /// a peer that cannot be reached. Default: on.
+    linger_at_exit, get_linger_at_exit: bool [bool] = true;
     /// Drops and [counts](crate::DropReason::Expired) a message that has waited this long in a peer's
     /// queue, so that a peer that returns is not handed stale ones. It cannot reach what the kernel
     /// holds, nor the 64 KiB that are being written. Default: never.
@@ -219,7 +222,15 @@ impl Options {
                 }
             )*};
         }
-        same!(send_hwm, send_hwm_bytes, recv_hwm, recv_hwm_bytes, linger, linger_until_read);
+        same!(
+            send_hwm,
+            send_hwm_bytes,
+            recv_hwm,
+            recv_hwm_bytes,
+            linger,
+            linger_until_read,
+            linger_at_exit
+        );
         same!(max_peers, max_backlog, max_shared_memory, max_subscriptions, max_subscription_bytes);
         Ok(())
     }

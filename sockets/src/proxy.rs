@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use crate::engine::{Core, State, Waiter};
 use crate::kind::{Ability, Kind, Sends};
 use crate::pipes::{Body, Refusal, WakeReason};
-use crate::process::PerProcess;
+use crate::runtime::process::PerProcess;
 use crate::socket::Closer;
 use crate::{Count, Message, Socket, lock};
 

@@ -14,18 +14,11 @@ const MIB: usize = 1024 * KIB;
 pub const TIME_SLICE: Duration = Duration::from_micros(500);
 /// A slice that will end in many writes grows by [`WORTH_A_WRITE`] for each, up to this.
 pub const LONGEST_TIME_SLICE: Duration = Duration::from_millis(3);
-/// Ends a slice under tokio's paused clock, after about as many messages as a real one holds.
-pub const RUNS_IN_A_PAUSED_SLICE: u32 = 128;
-/// tokio takes a turn every 61 polls. After this many without one, another executor has the thread.
-pub const MOST_POLLS_IN_VAIN: u32 = 256;
-/// A few times what a write costs. A caller that computes for this long writes its own messages.
+/// A few times what a write costs. After a pause this long, a caller writes its own message.
 pub const WORTH_A_WRITE: Duration = Duration::from_micros(50);
 /// The most operations between two readings of the clock. It makes a reading cost about a
 /// nanosecond an operation, and bounds how long a loop that slows down goes unnoticed.
 pub const LONGEST_RUN: u32 = 64;
-/// A run is this many times shorter than the quick operations before it, so that the clock is
-/// read for every message of a short burst.
-pub const RUN_DIVISOR: u32 = 2;
 /// The topics that one hold of the lock adds, removes, replays or searches: about a millisecond.
 pub const TOPICS_IN_A_SLICE: usize = 4096;
 /// A long topic counts as one more for each so many bytes.
@@ -40,6 +33,24 @@ pub const BATCH_BYTES: usize = 512 * KIB;
 pub const LONGEST_SPIN: Duration = Duration::from_micros(100);
 /// While answers take longer, it tries that only this seldom.
 pub const MOST_WAITS_BETWEEN_SPINS: u32 = 128;
+
+// The backstop
+
+/// How long a woken connection may go without running before the backstop steps in. While traffic flows
+/// without it, that doubles up to the longest.
+pub const OVERDUE: Duration = Duration::from_micros(120);
+pub const LONGEST_OVERDUE: Duration = Duration::from_micros(1920);
+/// A caller that has sent this much meanwhile is streaming.
+pub const STREAM_MESSAGES: u64 = 32;
+pub const STREAM_BYTES: u64 = 128 * KIB as u64;
+/// How often the backstop checks that a busy connection's task still runs.
+pub const CHECK_INTERVAL: Duration = Duration::from_millis(if cfg!(unix) { 25 } else { 100 });
+
+pub fn off(bit: u32) -> bool {
+    static OFF: std::sync::LazyLock<u32> =
+        std::sync::LazyLock::new(|| std::env::var("OFF").map_or(0, |it| it.parse().unwrap()));
+    *OFF >> bit & 1 == 1
+}
 
 // Waiting before a drop
 
@@ -133,9 +144,6 @@ pub const STREAMING_GAP: Duration = Duration::from_millis(1);
 
 // Feeds
 
-/// How many unread messages of a peer are not replaced, when the latest of each topic is kept. More
-/// would be stale by the time that they are read, and fewer would make each receive a refill.
-pub const FRESH_INBOX: usize = 8;
 /// The longest prefix in a feed command, which so stays below any peer's limit on commands.
 pub const LONGEST_FEED_PREFIX: usize = 4 * KIB;
 
@@ -153,6 +161,8 @@ pub const CIPHER_BYTES_PER_HEADER_BYTE: usize = 200;
 
 // Closing
 
+/// Once the program or its runtime has ended, a peer that cannot be reached for this long is given up.
+pub const UNREACHED_LINGER: Duration = Duration::from_secs(1);
 /// A drop-in takes a peer for frozen after this much silence. It outlasts the common heartbeat of a second.
 pub const FROZEN_AFTER: Duration = Duration::from_millis(1200);
 /// A drop-in leaves a peer that lives but visibly reads nothing after this long. It also bounds how

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: &str = "tuning process context runtime quirks stats load security peer message error options \
+const LAYERS: &str = "tuning runtime context quirks stats load security peer message error options \
     event queue shared_pool pipes routing pattern kind aliases engine link socket proxy blocking raw rpc export";
 
 fn source_folder() -> PathBuf {

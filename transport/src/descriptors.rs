@@ -13,6 +13,8 @@ use rustix::net::{
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 
+use crate::stream::attempt;
+
 const CONTROL_SPACE: usize = rustix::cmsg_space!(ScmRights(1));
 /// Such a read needs its buffer cleared first.
 const LONGEST_READ: usize = 64 * 1024;
@@ -46,7 +48,7 @@ impl Descriptors {
     pub(crate) fn write(&self, stream: &UnixStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         let send = |control: &mut SendAncillaryBuffer<'_, '_, '_>| {
             let send = || Ok(sendmsg(stream, slices, control, SendFlags::NOSIGNAL)?);
-            stream.try_io(Interest::WRITABLE, send)
+            attempt(|send| stream.try_io(Interest::WRITABLE, send), send)
         };
         let mut outgoing = lock(&self.outgoing);
         if let Some(descriptor) = outgoing.take() {

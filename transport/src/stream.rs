@@ -3,6 +3,7 @@
 use std::io::{self, IoSlice, Read};
 use std::net::Shutdown;
 use std::pin::pin;
+use std::sync::OnceLock;
 #[cfg(all(feature = "shm", target_os = "linux"))]
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
@@ -50,6 +51,8 @@ pub struct ReadHalf {
 #[derive(Debug)]
 pub struct WriteHalf {
     writer: Option<Writer>,
+    /// The same socket in another runtime, which is used from then on.
+    moved: OnceLock<Writer>,
     #[cfg(feature = "tls")]
     pub(crate) tls: Option<crate::tls::Session>,
     #[cfg(all(feature = "shm", target_os = "linux"))]
@@ -125,6 +128,7 @@ impl Stream {
         };
         let writer = WriteHalf {
             writer: Some(writer),
+            moved: OnceLock::new(),
             #[cfg(feature = "tls")]
             tls: None,
             #[cfg(all(feature = "shm", target_os = "linux"))]
@@ -187,6 +191,28 @@ impl ReadHalf {
             return tls.read_now(buffer, |sealed| self.reader.read_now(sealed));
         }
         self.reader.read_now(buffer)
+    }
+
+    /// Has the current runtime serve this stream, whose own has ended. It fails for a named pipe.
+    pub fn move_to_this_runtime(&mut self, writer: &WriteHalf) -> io::Result<()> {
+        let (reader, moved) = match &self.reader {
+            Reader::Tcp(half) => {
+                let copy = SockRef::from(half.as_ref()).try_clone()?;
+                copy.set_nonblocking(true)?;
+                let (reader, writer) = TcpStream::from_std(copy.into())?.into_split();
+                (Reader::Tcp(reader), Writer::Tcp(writer))
+            }
+            #[cfg(unix)]
+            Reader::Ipc(half) => {
+                let copy = SockRef::from(half.as_ref()).try_clone()?;
+                let (reader, writer) = UnixStream::from_std(copy.into())?.into_split();
+                (Reader::Ipc(reader), Writer::Ipc(writer))
+            }
+            #[cfg(windows)]
+            Reader::Pipe(_) => return Err(io::ErrorKind::Unsupported.into()),
+        };
+        self.reader = reader;
+        writer.moved.set(moved).map_err(|_| io::Error::other("the stream has been moved before"))
     }
 }
 
@@ -261,7 +287,7 @@ impl WriteHalf {
         };
         on_either!(Writer, self.writer(), half => {
             let stream = half.as_ref();
-            stream.try_io(Interest::WRITABLE, || send(SockRef::from(stream)))
+            attempt(|send| stream.try_io(Interest::WRITABLE, send), || send(SockRef::from(stream)))
         }, pipe => pipe.write(slices))
     }
 
@@ -319,13 +345,27 @@ impl WriteHalf {
     }
 
     fn writer(&self) -> &Writer {
-        self.writer.as_ref().expect("only drop takes the writer")
+        self.moved.get().or(self.writer.as_ref()).expect("only drop takes the writer")
     }
+}
+
+/// Makes a `call` through the runtime's `try_io`, which learns from it that the stream is full, or
+/// else directly: a runtime that is kept busy does not know that there is room again.
+pub(crate) fn attempt(
+    try_io: impl FnOnce(&mut dyn FnMut() -> io::Result<usize>) -> io::Result<usize>,
+    mut call: impl FnMut() -> io::Result<usize>,
+) -> io::Result<usize> {
+    let mut is_made = false;
+    let outcome = try_io(&mut || {
+        is_made = true;
+        call()
+    });
+    if is_made { outcome } else { call() }
 }
 
 impl Drop for WriteHalf {
     fn drop(&mut self) {
-        if let Some(writer) = self.writer.take() {
+        for writer in [self.writer.take(), self.moved.take()].into_iter().flatten() {
             on_either!(Writer, writer, half => half.forget(), _ => ());
         }
     }

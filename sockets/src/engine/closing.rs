@@ -2,14 +2,12 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
-use tokio::runtime::{self, Handle};
-use tokio::time::Instant;
+use tokio::runtime;
 
-use super::{Core, State, timeslice};
-use crate::pipes::{Pipes, Refusal, Role, Stage, WakeReason};
+use super::{Core, State};
+use crate::pipes::{Refusal, Role, WakeReason};
 use crate::{CloseReport, DetachError, DiscardReason, Endpoint, PeerId};
 
 impl State {
@@ -34,37 +32,15 @@ impl State {
         self.pattern.stopping(&mut self.pipes);
         let ids = self.pipes.ids(|_| true);
         self.close_pipes(&ids, failure != Refusal::Closed);
-        self.pipes.wake_for_change();
-        self.pipes.wake_receivers(usize::MAX);
+        self.pipes.wake_everyone();
         self.pipes.wake(WakeReason::Closing);
         self.pipes.wake(WakeReason::Housekeeping);
         ids
     }
 
-    fn limit_linger(&mut self, ids: &[PeerId], linger: Option<Duration>) {
-        let Some(end) = linger.and_then(|linger| Instant::now().checked_add(linger)) else {
-            return;
-        };
-        for &id in ids {
-            match self.pipes.get(id).map(|pipe| pipe.stage()) {
-                Some(Stage::Closing) if linger == Some(Duration::ZERO) => self.pipes.expire(id),
-                Some(Stage::Closing) => self.pipes.linger_until(id, end),
-                _ => {}
-            }
-        }
-    }
-
     /// Whether it has stopped working, and all its connections have ended.
     pub(super) fn has_ended(&self) -> bool {
         self.failure.is_some() && self.pipes.have_all_ended()
-    }
-
-    /// Whether the caller is a task of the runtime that was lost. It is about to be dropped, and an
-    /// error would only make it panic as the program ends.
-    #[cold]
-    pub(super) fn is_being_cancelled(&self, waker: &Waker) -> bool {
-        let is_current = |lost| Handle::try_current().is_ok_and(|current| current.id() == lost);
-        self.lost_runtime.is_some_and(is_current) && timeslice::is_task(waker)
     }
 
     fn check_detach(&self) -> Result<(), DetachError> {
@@ -73,19 +49,22 @@ impl State {
 }
 
 impl Core {
-    /// Lets `close` choose and close some pipes. Their linger time starts after they have handed
-    /// what they can to the kernel, which they do even if it is zero.
+    /// Lets `close` choose and close some pipes. With no linger time they end before this returns, after
+    /// they have handed what they can to the kernel.
     fn close_and_linger<E>(
         &self,
         close: impl FnOnce(&mut State) -> Result<Vec<PeerId>, E>,
     ) -> Result<(), E> {
-        let ids = self.with(close)?;
-        self.with(|state| state.limit_linger(&ids, state.pipes.options().linger));
+        let ids = self.settled(close)?;
+        self.with(|state| {
+            if state.pipes.options().linger == Some(Duration::ZERO) {
+                ids.into_iter().for_each(|id| state.pipes.give_up(id));
+            }
+        });
         Ok(())
     }
 
     pub fn unbind(&self, endpoint: &Endpoint) -> Result<(), DetachError> {
-        self.settle(|pipes| pipes.of_endpoint(Role::Bind, endpoint).collect());
         self.close_and_linger(|state| {
             state.check_detach()?;
             let index = (state.bindings.iter())
@@ -104,7 +83,6 @@ impl Core {
     }
 
     pub fn disconnect(&self, endpoint: &Endpoint) -> Result<(), DetachError> {
-        self.settle(|pipes| pipes.of_endpoint(Role::Connect, endpoint).collect());
         self.close_and_linger(|state| {
             state.check_detach()?;
             let ids = Vec::from_iter(state.pipes.of_endpoint(Role::Connect, endpoint));
@@ -118,7 +96,6 @@ impl Core {
 
     /// Begins to close, unless that has begun already. Never waits.
     pub fn begin_close(&self) {
-        self.settle(Pipes::unsettled);
         let _already_closed = self.close_and_linger(|state| {
             if state.failure == Some(Refusal::Closed) {
                 return Err(());
@@ -131,15 +108,15 @@ impl Core {
         self.end_events_if_done();
     }
 
-    /// One of the socket's runtimes has shut down, so nothing can be written any more.
-    pub(super) fn lose_runtime(&self, runtime: runtime::Id) {
-        self.with(|state| {
-            if state.failure.is_none() {
-                state.lost_runtime = Some(runtime);
+    /// One of the socket's runtimes has shut down. The socket stops working, and its pipes close.
+    pub fn lose_runtime(&self, runtime: runtime::Id) {
+        let _already_failed = self.close_and_linger(|state| {
+            state.runtimes.retain(|other| other.id() != runtime);
+            if state.failure.is_some() {
+                return Err(());
             }
-
-            let ids = state.fail(state.failure.unwrap_or(Refusal::NoRuntime));
-            state.limit_linger(&ids, Some(Duration::ZERO));
+            state.lost_runtime = Some(runtime);
+            Ok(state.fail(Refusal::NoRuntime))
         });
         self.end_events_if_done();
     }
@@ -155,10 +132,7 @@ impl Core {
     }
 
     pub fn end_events_if_done(&self) {
-        if self
-            .with(|state| state.has_ended().then(|| state.pipes.warn_of_remaining_drops()))
-            .is_some()
-        {
+        if self.with(|state| state.has_ended().then(|| state.pipes.report_drops())).is_some() {
             self.events.end();
         }
     }

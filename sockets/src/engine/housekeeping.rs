@@ -9,10 +9,11 @@ use std::task::{Context, Poll};
 use tokio::runtime::{self, Handle};
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::{Core, State, Waiter, timeslice, yield_to_runtime};
+use super::{Core, State, Waiter};
 use crate::AttachError;
 use crate::pipes::WakeReason;
-use crate::process::spawn;
+use crate::runtime::budget::yield_to_runtime;
+use crate::runtime::process::spawn;
 
 struct Housekeeping {
     core: Arc<Core>,
@@ -31,10 +32,7 @@ enum Next {
 
 impl Core {
     /// Does nothing if the task runs there already. Fails if that runtime has shut down.
-    pub(super) fn start_housekeeping(
-        self: &Arc<Self>,
-        runtime: &Handle,
-    ) -> Result<(), AttachError> {
+    pub fn start_housekeeping(self: &Arc<Self>, runtime: &Handle) -> Result<(), AttachError> {
         let is_new = |state: &mut State| state.runtimes.iter().all(|it| it.id() != runtime.id());
         if !self.with(is_new) {
             return Ok(());
@@ -75,26 +73,21 @@ impl Future for Housekeeping {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let Self { core, waiter, timer, has_yielded, .. } = self.get_mut();
-        timeslice::recognise_task_waker(cx.waker());
         let next = core.with(|state| {
             // Being woken by its own work would keep the runtime from its timers.
             state.leave(waiter);
-            let State { pattern, pipes, .. } = state;
             let now = Instant::now();
-            while let Some((_, id)) = pipes.first_to_expire().filter(|it| it.0 <= now) {
-                pipes.expire(id);
+            while let Some(id) = state.pipes.next_expiring(now) {
+                state.expire_messages(id);
             }
+            let State { pattern, pipes, .. } = state;
             // On a runtime that was kept busy, what the alarm is about may have arrived in time.
             *has_yielded = pipes.is_alarm_due(now) && !*has_yielded;
             if *has_yielded {
                 return Next::Yield;
             } else if pipes.take_alarm(now) {
                 pattern.alarm(pipes, now);
-                while let Some(id) = state.pipes.next_expiring(now) {
-                    state.expire_messages(id);
-                }
             }
-            let State { pattern, pipes, .. } = state;
             if pipes.work_on_next(|pipes, id| pattern.work(pipes, id)) {
                 return Next::Yield;
             } else if state.has_ended() {

@@ -28,12 +28,17 @@ pub(crate) struct Binding {
 impl Core {
     /// Starts the socket's own task on the `chosen` runtime, and returns that.
     pub fn start_own_task(self: &Arc<Self>, chosen: &IoRuntime) -> Result<Handle, AttachError> {
-        let default_runtime =
-            self.with(|state| state.check_attach().map(|()| state.default_runtime.clone()))?;
+        let (default_runtime, is_first) = self.with(|state| {
+            let is_first = state.runtimes.is_empty() && !state.is_drop_in;
+            state.check_attach().map(|()| (state.default_runtime.clone(), is_first))
+        })?;
         let is_default = matches!(chosen, IoRuntime::Current);
         let runtime = if is_default { &default_runtime } else { chosen };
         let runtime = runtime.handle().ok_or(AttachError::NoRuntime)?;
         self.start_housekeeping(&runtime)?;
+        if is_first {
+            self.linger_at_exit();
+        }
         if is_default {
             self.with(|state| state.default_runtime = runtime.clone().into());
         }
@@ -55,6 +60,11 @@ impl Core {
         let gate = Gate::new(&options, Guards::changed(&shared, &options));
         let runtime = self.start_own_task(&options.io_runtime)?;
         let (quirks, routing_id) = self.with(|it| (it.quirks.clone(), it.routing_id.clone()));
+        let needs_backstop = match options.io_runtime {
+            IoRuntime::Current => self.is_cooperative,
+            IoRuntime::Background => false,
+            IoRuntime::Named(_) => true,
+        };
         let (peer_name, is_bound) = Default::default();
         Ok(Origin {
             role,
@@ -63,6 +73,7 @@ impl Core {
             gate,
             quirks,
             runtime,
+            needs_backstop,
             routing_id,
             peer_name,
             is_bound,
@@ -167,24 +178,22 @@ impl State {
             self.check_vacancy()?;
             self.pattern.admit(&mut self.pipes, id, &mut profile)?;
         }
-        self.pipes[id].describes |= profile.is_notable();
         let gives_notices = self.publishes && !self.pipes[id].origin.quirks.omit_feed_property;
-        self.pipes[id].link = Some(Link::new(writer, profile, gives_notices));
+        self.pipes.lend(id, Link::new(writer, profile, gives_notices));
         if joins {
             self.pipes.set_stage(id, Stage::Connected);
             if self.probes {
-                self.pipes.enqueue_control(id, &"".into());
+                self.pipes.push_control(id, &"".into());
             }
             let origin = Arc::clone(&self.pipes[id].origin);
             if let Some(frame) = &origin.quirks.send_on_connect {
-                self.pipes.enqueue_control(id, &frame.into());
+                self.pipes.push_control(id, &frame.into());
             }
             if origin.quirks.announce_connect {
                 self.pipes.announce(id, &[]);
             }
             self.pattern.joined(&mut self.pipes, id);
             self.pattern.offer_room(&mut self.pipes, id);
-            self.pipes.wake_for_change();
         }
         Ok(())
     }
@@ -194,11 +203,11 @@ impl State {
     pub fn detach(&mut self, id: PeerId, cause: Cause, unwritten: &mut Queue) -> Cause {
         let Self { pattern, pipes, .. } = self;
         pattern.disconnect(pipes, id, cause);
-        pipes.requeue(id, unwritten);
+        pipes.rewind(id, unwritten);
         let cause = pipes[id].disconnect_cause.take().map_or(Cause::Closed, |cause| *cause);
         pattern.detached(pipes, id);
         pattern.offer_room(pipes, id);
-        pipes.wake_for_change();
+        pipes.wake_watchers();
         pipes.wake_owner(id);
         self.expire_messages(id);
         cause
@@ -210,6 +219,5 @@ impl State {
         self.pattern.close(&mut self.pipes, id);
         self.pattern.detached(&mut self.pipes, id);
         self.pipes.set_stage(id, Stage::Ended);
-        self.pipes.wake_for_change();
     }
 }

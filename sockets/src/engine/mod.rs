@@ -4,14 +4,12 @@
 //! recorded as [`Effects`] and done after it is released.
 
 mod closing;
+mod exit;
 mod guards;
 mod housekeeping;
 mod lifecycle;
-mod pace;
 mod recv;
 mod send;
-mod size_limits;
-mod timeslice;
 mod traffic;
 mod wait;
 
@@ -23,21 +21,18 @@ use arc_swap::ArcSwap;
 use bytes::Bytes;
 
 pub(crate) use lifecycle::Binding;
-use pace::Pace;
 pub(crate) use send::pending_if_full;
-use size_limits::SizeLimits;
-pub(crate) use timeslice::yield_to_runtime;
 pub(crate) use wait::{Waiter, Waiting};
 
 use crate::event::Hub;
 use crate::kind::{Ability, Definition};
 use crate::message::group;
 use crate::pattern::{Pattern, Subscriber};
-use crate::pipes::{Effects, Origin, Pipes, Refusal, Role};
-use crate::process::PerProcess;
+use crate::pipes::{Effects, Origin, Pipes, Refusal, Role, Rules, Shape};
 use crate::quirks::Quirks;
+use crate::runtime::process::PerProcess;
 use crate::shared_pool::SharedPool;
-use crate::{Closed, IoRuntime, JoinError, Options, Peer, PeerId, Stats, Subscription, lock};
+use crate::{Closed, IoRuntime, JoinError, Options, Peer, Stats, Subscription, lock};
 
 /// What the handles of one socket and its background tasks share.
 pub(crate) struct Core {
@@ -48,6 +43,8 @@ pub(crate) struct Core {
     /// Held while a caller's code changes them.
     options_turn: PerProcess<Mutex<()>>,
     pub kind: &'static Definition,
+    /// Its callers are tasks, which share their threads. Others never yield.
+    is_cooperative: bool,
     pub events: Hub,
     pub pool: SharedPool,
     /// Concurrent requests take turns.
@@ -64,11 +61,11 @@ pub(crate) struct State {
     listens: bool,
     publishes: bool,
     bindings: Vec<Binding>,
-    size_limits: SizeLimits,
-    pace: Pace,
 
     /// What [`IoRuntime::Current`] means for this socket.
     default_runtime: IoRuntime,
+    /// A drop-in, which names its runtime, has its own rules for the end of that and of the program.
+    is_drop_in: bool,
     /// Those that run its housekeeping task.
     runtimes: Vec<tokio::runtime::Handle>,
     /// Why it has stopped working, if it has: `Closed` or `NoRuntime`.
@@ -83,11 +80,21 @@ impl Core {
     /// `runtime` is the default. Any other than the current one is for front ends whose callers
     /// have threads to themselves, and so never yield.
     pub fn new(kind: &'static Definition, options: Options, runtime: IoRuntime) -> Arc<Self> {
+        let is_cooperative = matches!(runtime, IoRuntime::Current);
         let state = PerProcess::new(Mutex::new(State::new(kind, options.clone(), runtime)));
         let (options_turn, events, pool, request_turn): (_, _, SharedPool, _) = Default::default();
         pool.set_limit(options.max_shared_memory);
         let options = ArcSwap::from_pointee(options);
-        Arc::new(Self { state, options, options_turn, kind, events, pool, request_turn })
+        Arc::new(Self {
+            state,
+            options,
+            options_turn,
+            kind,
+            is_cooperative,
+            events,
+            pool,
+            request_turn,
+        })
     }
 
     #[inline(always)]
@@ -122,10 +129,11 @@ impl Core {
         })
     }
 
-    /// Has the chosen inproc pipes move the messages that wait to be fetched.
-    pub fn settle(&self, choose: impl FnOnce(&Pipes) -> Vec<PeerId>) -> &Self {
-        self.with(|State { pipes, .. }| choose(pipes).into_iter().for_each(|id| pipes.settle(id)));
-        self
+    /// Like [`with`](Self::with), after the messages that wait to be fetched over inproc have moved. It is for
+    /// whatever counts messages, changes a queue's rules or ends a connection.
+    pub fn settled<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
+        self.with(|state| state.pipes.settle_all());
+        self.with(action)
     }
 
     /// Like [`with`](Self::with), for a look at what can be received. It looks again if it may have
@@ -136,12 +144,11 @@ impl Core {
     }
 
     pub fn stats(&self) -> Stats {
-        self.settle(Pipes::unsettled).with(|state| state.pipes.stats())
+        self.settled(|state| state.pipes.stats())
     }
 
     pub fn peers(&self) -> Vec<Peer> {
-        self.settle(Pipes::unsettled)
-            .with(|state| state.pipes.iter().filter_map(|pipe| pipe.describe()).collect())
+        self.settled(|state| state.pipes.iter().filter_map(|pipe| pipe.describe()).collect())
     }
 
     /// Runs `action` on the pattern, if it is a `P`.
@@ -163,16 +170,14 @@ impl Core {
 
     /// Replaces the options with what `change` makes of them. Returns the old ones and the new.
     pub fn update_options(&self, change: impl FnOnce(&Options) -> Options) -> [Options; 2] {
-        self.settle(Pipes::unsettled);
+        self.settled(|_| {});
         let mut effects = Effects::default();
         let turn = lock(self.options_turn.get());
         // The old ones may hold the last reference to an authenticator, so they outlive the locks.
         let old = self.options();
         let new = change(&old);
-        self.with_deferred(&mut effects, |state| {
-            state.size_limits = SizeLimits::new(self.kind, &new);
-            state.pipes.set_options(new.clone());
-            state.reconsider();
+        self.with_deferred(&mut effects, |it| {
+            it.change_rules(|rules| rules.set_options(new.clone()))
         });
         self.pool.set_limit(new.max_shared_memory);
         self.options.store(new.clone().into());
@@ -182,34 +187,26 @@ impl Core {
     }
 
     pub fn set_conflate(&self, conflate: bool) {
-        self.configure_pipes(|pipes| pipes.set_conflate(conflate));
+        self.change_rules(|rules| rules.conflates = conflate);
     }
 
     pub fn set_latest_per_topic(&self, keep: bool) {
-        self.configure_pipes(|pipes| pipes.keep_latest_unread(keep));
+        self.change_rules(|rules| rules.keeps_latest = keep);
     }
 
     pub fn set_notices(&self, show: bool) {
-        self.with_pattern(|subscriber: &mut Subscriber, pipes| {
-            subscriber.may_have_notices |= show;
-            pipes.keeps_notices = show;
-        });
+        self.change_rules(|rules| rules.keeps_notices = show);
     }
 
-    /// Changes how the pipes queue, and applies that to what is there.
-    pub fn configure_pipes(&self, change: impl FnOnce(&mut Pipes)) {
-        self.settle(Pipes::unsettled).with(|state| {
-            change(&mut state.pipes);
-            state.reconsider();
-        });
+    fn change_rules(&self, change: impl FnOnce(&mut Rules)) {
+        self.settled(|state| state.change_rules(change));
     }
 
     /// Changes a setting of the pattern, which may let waiting operations go on.
     pub fn configure<P: Pattern>(&self, change: impl FnOnce(&mut P)) {
         self.with_pattern(|pattern, pipes| {
             change(pattern);
-            pipes.wake_for_change();
-            pipes.wake_receivers(usize::MAX);
+            pipes.wake_everyone();
         });
     }
 
@@ -245,20 +242,27 @@ impl Core {
     }
 }
 
-/// Releases the lock, and runs the effects. Returns whether that may have woken a task.
+/// Releases the lock, and runs the effects.
 #[inline]
-fn unlock(state: MutexGuard<'_, State>) -> bool {
+fn unlock(state: MutexGuard<'_, State>) {
     #[inline(never)]
-    fn run_effects(mut state: MutexGuard<'_, State>) -> bool {
+    fn run_effects(mut state: MutexGuard<'_, State>) {
         let effects = mem::take(&mut state.pipes.effects);
         drop(state);
-        effects.run()
+        effects.run();
     }
-    !state.pipes.effects.is_empty() && run_effects(state)
+    if !state.pipes.effects.is_empty() {
+        run_effects(state);
+    }
 }
 
 impl State {
     fn new(kind: &Definition, options: Options, runtime: IoRuntime) -> Self {
+        let shape = Shape {
+            needs_address: kind.has(Ability::NeedsAddress),
+            is_multipart: !kind.has(Ability::OneFrame),
+            publishes: kind.has(Ability::Publishes),
+        };
         Self {
             pattern: (kind.new_pattern)(),
             routing_id: Bytes::new(),
@@ -267,10 +271,8 @@ impl State {
             listens: kind.listens(),
             publishes: kind.has(Ability::Publishes),
             bindings: Vec::new(),
-            size_limits: SizeLimits::new(kind, &options),
-            // A publisher receives subscriptions, and none of those replaces another.
-            pipes: Pipes::new(options, !kind.has(Ability::Publishes)),
-            pace: Pace::new(matches!(runtime, IoRuntime::Current)),
+            pipes: Pipes::new(shape, options),
+            is_drop_in: matches!(runtime, IoRuntime::Named(_)),
             default_runtime: runtime,
             runtimes: Vec::new(),
             failure: None,
@@ -295,17 +297,15 @@ impl State {
         self.failure.map_or(Ok(()), |_| Err(Closed))
     }
 
-    /// Applies new queue sizes to what is already there.
-    fn reconsider(&mut self) {
+    /// Changes how the pipes queue, and applies that to what is there.
+    fn change_rules(&mut self, change: impl FnOnce(&mut Rules)) {
+        self.pipes.change_rules(change);
         for id in self.pipes.ids(|_| true) {
             self.pattern.offer_room(&mut self.pipes, id);
-            self.pipes.reconsider_pause(id);
-            self.pipes.wake_link(id);
-            if self.pipes.get(id).is_some_and(|pipe| pipe.is_connected() && !pipe.inbox.is_empty())
-            {
+            if self.pipes.get(id).is_some_and(|it| it.is_connected() && !it.inbox.is_empty()) {
                 self.pattern.readable(&mut self.pipes, id, 0);
             }
         }
-        self.pipes.wake_for_change();
+        self.pipes.wake_watchers();
     }
 }

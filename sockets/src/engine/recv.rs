@@ -1,13 +1,11 @@
 //! The only way out of a pipe. A receive commits within one poll, which makes it cancel safe.
 
 use std::future::poll_fn;
-
 use std::sync::MutexGuard;
 use std::task::{Poll, Waker};
 
-use super::{Core, State, Waiter, Waiting, timeslice, unlock};
+use super::{Core, State, Waiter, Waiting, unlock};
 use crate::pipes::{Refusal, WakeReason};
-
 use crate::{Message, RecvError};
 
 /// The error is as wide as a message, so that either is returned in registers.
@@ -17,12 +15,11 @@ impl Core {
     /// With a waker, `Empty` means that it will be woken to try again.
     #[inline(never)]
     fn take<'w>(&self, waiter: &mut Waiter, waker: impl Into<Option<&'w Waker>>) -> Taken {
-        let (waker, mut state) = (waker.into(), self.lock());
-        if state.must_yield(waiter, waker.is_some()) {
-            drop(state);
-            waker.into_iter().for_each(timeslice::end_slice);
+        let waker = waker.into();
+        if self.must_yield(waiter, waker) {
             return Err(&RecvError::Empty);
         }
+        let mut state = self.lock();
         match state.pipes.lanes.inbound.take_small() {
             Some(message) => Ok(message),
             None => self.take_any(state, waiter, waker),
@@ -50,14 +47,13 @@ impl Core {
             }
             (Err(RecvError::Empty), Some(waker)) => {
                 state.pipes.wait_for_message(&mut waiter.ticket, waker);
-                state.pace.end_run();
             }
             // It has discarded its way to the end of an inbox, and an inproc peer may have more.
             (Err(RecvError::Empty), None) if !state.pipes.effects.is_empty() => {
                 unlock(state);
                 return self.with(State::recv).map(Message::aligned);
             }
-            (Err(RecvError::NoRuntime), Some(waker)) if state.is_being_cancelled(waker) => {
+            (Err(RecvError::NoRuntime), Some(waker)) if state.spares(waiter, waker) => {
                 outcome = Err(&RecvError::Empty);
             }
             (Ok(_), _) => {
@@ -109,7 +105,7 @@ impl Core {
 impl State {
     #[inline]
     fn consider_inbound_lane(&mut self) {
-        if self.pace.wants_lanes(true) {
+        if self.pipes.lanes.are_due(true) {
             self.pattern.open_inbound_lane(&mut self.pipes);
         }
     }
@@ -122,30 +118,16 @@ impl State {
         })
     }
 
-    /// The caller need not act on it, so the next in line is woken to look too.
-    #[cfg(feature = "tower")]
-    pub fn poll_can_recv(&mut self, waiter: &mut Waiter, waker: &Waker) -> Poll<()> {
-        if self.failure.is_some() || self.pattern.can_recv(&mut self.pipes) {
-            self.cancel(waiter);
-            return Poll::Ready(());
-        }
-        self.pipes.wait_for_message(&mut waiter.ticket, waker);
-        Poll::Pending
-    }
-
     /// Closing discards what is unread. Losing the runtime does not, so that can still be read.
     #[inline]
     pub fn recv(&mut self) -> Taken {
         if let Some(message) = self.pattern.recv(&mut self.pipes) {
-            self.pace.note_received();
             return Ok(message);
         }
-        self.pace.note_empty();
         Err(match self.failure {
             Some(Refusal::Closed) => &RecvError::Closed,
             Some(_) => &RecvError::NoRuntime,
-            None if self.pattern.must_send_first() => &RecvError::OutOfTurn,
-            None => &RecvError::Empty,
+            None => self.pattern.why_empty(),
         })
     }
 }

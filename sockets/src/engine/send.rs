@@ -4,10 +4,12 @@ use std::future::poll_fn;
 use std::sync::MutexGuard;
 use std::task::{Poll, Waker};
 
-use super::{Core, State, Waiter, Waiting, timeslice, unlock, yield_to_runtime};
+use super::{Core, State, Waiter, Waiting, unlock};
+use crate::message::datagram::LARGEST_DATAGRAM;
 use crate::pattern::Pattern;
-use crate::pipes::{Body, Occasion, Pipe, Pipes, Refusal, Reservation, Size, WakeReason};
-use crate::{Closed, Delivery};
+use crate::pipes::{Awaited, Body, Gauge, Pipe, Pipes, Refusal, Reservation, Size, WakeReason};
+use crate::runtime::budget;
+use crate::{Closed, Delivery, Limit, Message, PeerId, SendError};
 
 /// The outcome of an [`offer`](Core::offer) that was given a waker, as that of a poll.
 #[inline(always)]
@@ -17,14 +19,6 @@ pub(crate) fn pending_if_full(
     match outcome {
         Err(Refusal::Full) => Poll::Pending,
         outcome => Poll::Ready(outcome),
-    }
-}
-
-#[inline]
-fn unlock_after_send(state: MutexGuard<'_, State>, is_sent: bool) {
-    let is_computing = is_sent && state.pace.has_computed();
-    if unlock(state) && is_computing {
-        timeslice::release_woken_task();
     }
 }
 
@@ -52,20 +46,20 @@ impl Core {
         waiter: &mut Waiter,
         waker: impl Into<Option<&'w Waker>>,
     ) -> Result<Delivery, Refusal> {
-        let (waker, mut state) = (waker.into(), self.lock());
-        if state.must_yield(waiter, waker.is_some()) {
-            drop(state);
-            waker.into_iter().for_each(timeslice::end_slice);
+        let waker = waker.into();
+        if self.must_yield(waiter, waker) {
             return Err(Refusal::Full);
         }
-        let outcome =
-            if waiter.ticket.is_some() || state.size_limits.check(body.into().size()).is_err() {
-                state.send_in_line(body.into(), waiter, waker.is_some())
-            } else if let Some(delivery) = state.pipes.lanes.outbound.push(body.into()) {
-                return Ok(delivery);
-            } else {
-                state.send(body, waker.is_some())
-            };
+        let (mut state, can_yield) = (self.lock(), waker.is_some() && self.is_cooperative);
+        let is_unusual =
+            waiter.ticket.is_some() || state.pipes.rules().check_size(body.into().size()).is_err();
+        let outcome = if is_unusual {
+            state.send_in_line(body.into(), waiter, can_yield)
+        } else if let Some(delivery) = state.pipes.lanes.outbound.push(body.into()) {
+            return Ok(delivery);
+        } else {
+            state.send(body, can_yield)
+        };
         if outcome.is_ok() && state.pipes.effects.is_empty() {
             return outcome;
         }
@@ -85,24 +79,28 @@ impl Core {
         while outcome == Err(Refusal::Writing) {
             unlock(state);
             state = self.lock();
-            outcome = state.send_in_line(body, waiter, waker.is_some());
+            outcome = state.send_in_line(body, waiter, waker.is_some() && self.is_cooperative);
         }
-        if let Err(Refusal::Full | Refusal::Stalled) = outcome {
-            state.pace.note_full();
+        match (outcome, waker) {
+            (Err(Refusal::Full), Some(waker)) => {
+                state.pipes.wait_for_room(
+                    &mut waiter.ticket,
+                    body.first_frame(),
+                    body.bytes(),
+                    waker,
+                );
+            }
+            (Err(Refusal::NoRuntime), Some(waker)) if state.spares(waiter, waker) => {
+                outcome = Err(Refusal::Full)
+            }
+            (Err(Refusal::Stalled), Some(waker)) => {
+                unlock(state);
+                budget::yield_now(waker);
+                return Err(Refusal::Full);
+            }
+            _ => {}
         }
-        if let (Err(Refusal::Full), Some(waker)) = (outcome, waker) {
-            state.pipes.wait_for_room(&mut waiter.ticket, body.bytes(), waker);
-        }
-        if outcome == Err(Refusal::NoRuntime)
-            && waker.is_some_and(|it| state.is_being_cancelled(it))
-        {
-            outcome = Err(Refusal::Full);
-        }
-        unlock_after_send(state, outcome.is_ok());
-        if outcome == Err(Refusal::Stalled) {
-            waker.into_iter().for_each(yield_to_runtime);
-            return Err(Refusal::Full);
-        }
+        unlock(state);
         outcome
     }
 
@@ -112,17 +110,14 @@ impl Core {
     pub fn send_by<P: Pattern, T>(
         &self,
         size: Size,
-        send: impl FnOnce(&mut P, &mut Pipes, Result<Occasion, Refusal>) -> T,
+        send: impl FnOnce(&mut P, &mut Pipes, Result<(), Refusal>) -> T,
     ) -> T {
-        let mut state = self.lock();
-        state.must_yield(&mut Waiter::default(), false);
-        let verdict = state.prepare_to_route().and_then(|()| state.size_limits.check(size));
-        let occasion = verdict.map(|()| state.occasion(false));
-        let (pattern, pipes) = state.pattern_as().expect("a socket's kind decides its pattern");
-        let result = send(pattern, pipes, occasion);
-        state.pace.note_sent();
-        unlock_after_send(state, true);
-        result
+        self.with(|state| {
+            let verdict =
+                state.prepare_to_route().and_then(|()| state.pipes.rules().check_size(size));
+            let (pattern, pipes) = state.pattern_as().expect("a socket's kind decides its pattern");
+            send(pattern, pipes, verdict)
+        })
     }
 
     #[inline]
@@ -137,8 +132,8 @@ impl Core {
         let mut count = 0;
         for body in bodies {
             let is_sent = match body {
-                Body::Frame(frame) => state.try_send(frame),
-                body => state.try_send(body),
+                Body::Frame(frame) => state.try_send(frame, self.is_cooperative),
+                body => state.try_send(body, self.is_cooperative),
             };
             if !is_sent {
                 break;
@@ -171,9 +166,12 @@ impl Core {
         poll_fn(|cx| {
             self.poll_with(&mut waiting.waiter, cx.waker(), |state, waiter| {
                 match state.attempt(waiter, |state, waiter| state.reserve(body, waiter)) {
-                    Err(Refusal::Full) => {
-                        state.pipes.wait_for_room(&mut waiter.ticket, 0, cx.waker())
-                    }
+                    Err(Refusal::Full) => state.pipes.wait_for_room(
+                        &mut waiter.ticket,
+                        first_frame.unwrap_or_default(),
+                        0,
+                        cx.waker(),
+                    ),
                     Err(Refusal::OutOfTurn) => {
                         state.watch(waiter, WakeReason::Writable, cx.waker())
                     }
@@ -189,31 +187,49 @@ impl Core {
 
     /// Waits until what was queued at the call has been written or dropped, in the `awaited` pipes.
     pub async fn flush(&self, awaited: fn(&Pipe) -> bool) -> Result<(), Closed> {
-        let mut targets: Vec<_> = self.with(|state| {
-            let busy = state.pipes.iter().filter(|pipe| pipe.is_behind(pipe.enqueued()));
-            busy.map(|pipe| (pipe.id, pipe.enqueued())).collect()
-        });
-        self.until(WakeReason::Changed, |state| {
-            while let Some(&(id, target)) = targets.last().filter(|_| state.failure.is_none()) {
-                if state.pipes.get(id).is_some_and(|pipe| awaited(pipe) && pipe.is_behind(target)) {
-                    state.pipes.settle(id);
-                    return None;
+        let mut targets = self.with(State::positions);
+        self.wait_for(|state| {
+            while let Some(&(id, position)) = targets.last().filter(|_| state.failure.is_none()) {
+                if state.pipes.get(id).is_some_and(|pipe| awaited(pipe) && pipe.is_behind(position))
+                {
+                    state.pipes.settle_all();
+                    return Err(Awaited::Level(Gauge::Progress(id), 0));
                 }
                 targets.pop();
             }
-            Some(state.check_open())
+            Ok(state.check_open())
         })
         .await
+    }
+
+    #[cold]
+    pub fn explain(&self, refusal: Refusal, message: Message) -> SendError {
+        let largest = || self.with(|state| state.pipes.rules().largest());
+        match refusal {
+            Refusal::Full | Refusal::Writing | Refusal::Stalled => SendError::Full(message),
+            Refusal::Unroutable => SendError::Unroutable(message),
+            Refusal::OutOfTurn => SendError::OutOfTurn(message),
+            Refusal::TooManyFrames => SendError::TooLarge(message, Limit::Frames(largest().frames)),
+            Refusal::TooManyBytes => {
+                SendError::TooLarge(message, Limit::MessageSize(largest().bytes as u64))
+            }
+            Refusal::TooLargeForUdp => {
+                SendError::TooLarge(message, Limit::Datagram(LARGEST_DATAGRAM))
+            }
+            Refusal::Multipart => SendError::Multipart(message),
+            Refusal::InvalidGroup => SendError::InvalidGroup(message),
+            Refusal::Empty => SendError::Empty(message),
+            Refusal::Closed => SendError::Closed(message),
+            Refusal::NoRuntime => SendError::NoRuntime(message),
+        }
     }
 }
 
 impl State {
-    #[inline(always)]
-    fn occasion(&self, is_async: bool) -> Occasion {
-        Occasion {
-            affordable_writes: self.pace.affordable_writes,
-            can_yield: is_async && self.pace.is_cooperative,
-        }
+    /// The pipes that have anything to write, and how far each has to get to have written it.
+    pub(super) fn positions(&mut self) -> Vec<(PeerId, u64)> {
+        let all = self.pipes.iter().map(|pipe| (pipe.id, pipe.outbox.position()));
+        all.filter(|&(id, position)| self.pipes[id].is_behind(position)).collect()
     }
 
     /// Queues the whole of a message that is within the limits, or nothing.
@@ -221,29 +237,27 @@ impl State {
     fn send<'b>(
         &mut self,
         body: impl Into<Body<'b>> + Copy,
-        is_async: bool,
+        can_yield: bool,
     ) -> Result<Delivery, Refusal> {
-        let occasion = self.occasion(is_async);
         self.prepare_to_route()?;
-        let delivery = self.pattern.send(&mut self.pipes, &body.into(), occasion)?;
-        self.pace.note_sent();
-        if self.pace.wants_lanes(false) {
+        let delivery = self.pattern.send(&mut self.pipes, &body.into(), can_yield)?;
+        if self.pipes.lanes.are_due(false) {
             self.pattern.open_lanes(&mut self.pipes, body.into(), delivery);
         }
         Ok(delivery)
     }
 
     #[inline(always)]
-    fn try_send<'b>(&mut self, body: impl Into<Body<'b>> + Copy) -> bool {
-        self.size_limits.check(body.into().size()).is_ok()
+    fn try_send<'b>(&mut self, body: impl Into<Body<'b>> + Copy, can_yield: bool) -> bool {
+        self.pipes.rules().check_size(body.into().size()).is_ok()
             && (self.pipes.lanes.outbound.push(body.into()).is_some()
-                || self.send(body, true).is_ok())
+                || self.send(body, can_yield).is_ok())
     }
 
     #[inline(always)]
     fn prepare_to_route(&mut self) -> Result<(), Refusal> {
         self.pipes.close_lanes();
-        self.pipes.forget_full_peer();
+        self.pipes.forget_needs();
         self.failure.map_or(Ok(()), Err)
     }
 
@@ -255,14 +269,12 @@ impl State {
         &mut self,
         body: Body<'_>,
         waiter: &mut Waiter,
-        is_async: bool,
+        can_yield: bool,
     ) -> Result<Delivery, Refusal> {
         let outcome = self.attempt(waiter, |state, _| {
-            state
-                .size_limits
-                .check(body.size())
-                .map_err(|refusal| state.failure.unwrap_or(refusal))?;
-            state.send(body, is_async)
+            let verdict = state.pipes.rules().check_size(body.size());
+            verdict.map_err(|refusal| state.failure.unwrap_or(refusal))?;
+            state.send(body, can_yield)
         });
         if outcome != Err(Refusal::Full) {
             self.cancel(waiter);
@@ -278,25 +290,22 @@ impl State {
     ) -> Result<T, Refusal> {
         self.pipes.close_lanes();
         let claim = waiter.ticket.and_then(|ticket| self.pipes.claim(ticket));
-        for &id in claim.iter().flat_map(|claim| &claim.pipes) {
+        for &id in claim.iter().flat_map(|claim| &*claim.pipes) {
             self.pattern.writable(&mut self.pipes, id);
         }
         let outcome = action(self, waiter);
         self.pipes.close_lanes();
         if let Some(claim) = claim {
-            self.end_claim(claim, !matches!(outcome, Err(Refusal::Full)));
+            self.end_claim(&claim);
         }
         outcome
     }
 
-    /// Room that one sender had no use for is of no use to others who would take any pipe.
     #[inline(never)]
-    pub(super) fn end_claim(&mut self, claim: Reservation, is_usable: bool) {
-        for id in claim.pipes {
-            self.pipes.end_claim(id);
-            if !is_usable {
-                self.pipes.grant_room(id, false);
-            } else if self.pipes.get(id).is_some_and(|pipe| self.pipes.has_room(pipe)) {
+    pub(super) fn end_claim(&mut self, claim: &Reservation) {
+        self.pipes.end_claim(claim);
+        for &id in &*claim.pipes {
+            if self.pipes.get(id).is_some_and(|pipe| pipe.outbox.has_room()) {
                 self.pattern.offer_room(&mut self.pipes, id);
             }
         }

@@ -1,11 +1,13 @@
-//! What a connection asks of its pipe: orders, and a place for the messages that it read.
+//! What a connection asks of its pipe: orders, messages to write, and a place for those that it read.
 
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 
-use super::State;
+use super::{Core, State};
 use crate::load::Load;
-use crate::pipes::Flushed;
+use crate::pipes::{Batch, Flushed, StandIn};
 use crate::queue::Queue;
+use crate::runtime::{Visit, Watch};
 use crate::{DiscardReason, PeerId};
 
 /// What a connection should do now.
@@ -20,35 +22,67 @@ pub(crate) struct Orders {
     pub hang_up: bool,
 }
 
+impl Core {
+    /// Has the backstop stand in for a pipe's connection whenever its task is woken and does not run.
+    pub fn cover(self: &Arc<Self>, id: PeerId, connection: Weak<dyn StandIn>) {
+        self.with(|state| {
+            state.pipes.cover(id, connection, || Watch::new(Arc::downgrade(self) as _))
+        });
+    }
+}
+
+impl Visit for Core {
+    fn visit(self: Arc<Self>) {
+        self.with(|state| state.pipes.serve_summons());
+    }
+}
+
 impl State {
     /// Returns `None` once the connection has lost the pipe. `waker` fires when the orders change.
     pub fn orders(&mut self, id: PeerId, waker: &Waker) -> Option<Orders> {
         let read_size = self.pipes.read_size();
         let is_streaming = self.pipes.take_streaming_caller();
         let pipe = self.pipes.get_mut(id)?;
-        let link = pipe.link.as_mut()?;
-        if link.waker.as_ref().is_none_or(|stored| !stored.will_wake(waker)) {
-            link.waker = Some(waker.clone());
-        }
-        let write = link.flushed != Flushed::Everything || pipe.has_output();
-        let read = pipe.wants_input().then_some(read_size);
+        pipe.link.as_mut()?.attend(waker);
+        let (write, read) = (pipe.wants_write(), pipe.wants_input().then_some(read_size));
         Some(Orders { write, yield_core: is_streaming && write, read, hang_up: pipe.is_done() })
     }
 
-    /// Drops what has waited too long in an outbox. Call before taking from it.
+    /// Drops what has waited too long in an outbox.
     #[inline]
-    pub fn expire_messages(&mut self, id: PeerId) {
+    pub(super) fn expire_messages(&mut self, id: PeerId) {
         if self.pipes.drop_expired(id) {
             self.pattern.expired(&mut self.pipes, id);
             self.pattern.offer_room(&mut self.pipes, id);
         }
     }
 
+    /// Refills a writer's batch with as many messages as `fits` allows. Returns false if it has lost the pipe.
+    pub fn take_output(
+        &mut self,
+        id: PeerId,
+        batch: &mut Batch,
+        fits: impl Fn(Load) -> bool,
+    ) -> bool {
+        self.expire_messages(id);
+        let Self { pattern, pipes, .. } = self;
+        let Some(pipe) = pipes.get(id).filter(|pipe| pipe.link.is_some()) else { return false };
+        let had_many_snapshots = pipe.outbox.has_many_snapshots();
+        if batch.messages.is_empty() && pipe.outbox.needs_snapshot_slice() {
+            pattern.continue_snapshot(pipes, id);
+        }
+        pipes.take_output(id, batch, fits);
+        if had_many_snapshots && !pipes[id].outbox.has_many_snapshots() {
+            pipes.defer_work(id);
+        }
+        true
+    }
+
     /// Records what was handed on. Returns whether the connection has more to do.
     pub fn wrote(&mut self, id: PeerId, written: Load, flushed: Flushed) -> Flushed {
-        let was_blocked = !self.pipes.is_below_hwm(&self.pipes[id]) || !self.pipes[id].is_flowing();
+        let was_blocked = !self.pipes[id].outbox.has_room() || !self.pipes[id].is_flowing();
         let flushed = self.pipes.note_written(id, written, flushed);
-        if was_blocked && self.pipes.has_room(&self.pipes[id]) {
+        if was_blocked && self.pipes[id].outbox.has_room() {
             self.pattern.offer_room(&mut self.pipes, id);
         }
         flushed
@@ -63,22 +97,16 @@ impl State {
         }
     }
 
-    /// Notes that a system call has taken time which was not the application's.
-    pub fn note_write(&mut self) {
-        self.pace.note_write();
-    }
-
     /// Hands over messages that arrived, and perhaps notices among them.
     /// Returns whether the inbox has room for more.
     pub fn deliver(&mut self, id: PeerId, arrivals: &mut Queue, has_notices: bool) -> bool {
-        if has_notices {
-            self.pipes.sift_notices(id, arrivals);
-        }
+        let notices =
+            if has_notices { self.pipes.sift_notices(id, arrivals) } else { Load::default() };
         let count = arrivals.len();
         if !self.pipes[id].is_connected() {
             self.pipes.discard_arrivals(id, arrivals, DiscardReason::Closed);
         } else if self.listens {
-            self.pipes.arrive(id, arrivals);
+            self.pipes.arrive(id, arrivals, notices);
             self.pattern.readable(&mut self.pipes, id, count);
         } else {
             self.pipes.discard_arrivals(id, arrivals, DiscardReason::Unwanted);

@@ -2,22 +2,25 @@
 //! same lock, so no wake-up is lost.
 
 use std::future::poll_fn;
+use std::mem;
 use std::task::{Poll, Waker};
 
-use tokio::time::Instant;
+use tokio::runtime::Handle;
 
-use super::timeslice::{self, Turn};
 use super::{Core, State};
+use crate::Closed;
 use crate::pattern::Pattern;
-use crate::pipes::{Ticket, WakeReason};
+use crate::pipes::{Awaited, Gauge, Ticket, WakeReason};
+use crate::runtime::budget::{self, Yields};
 
 /// What one operation remembers between polls. Whoever holds it must [cancel](Core::cancel) it, or
 /// it would keep its place in line and any room that it was given.
 #[derive(Debug, Default)]
 pub(crate) struct Waiter {
     pub(super) ticket: Option<Ticket>,
-    /// The turn in which it found its time slice used up.
-    pub(super) yielded: Option<Turn>,
+    yields: Yields,
+    /// It has had its chance to be dropped with its runtime.
+    is_spared: bool,
     /// It receives for a stream, which may be left unpolled at any time. So it is woken by every
     /// message and takes no other receiver's wake-up. On REQ and REP it waits for its turn.
     pub(super) is_stream: bool,
@@ -48,15 +51,14 @@ impl Drop for Waiting<'_> {
 
 impl State {
     pub fn watch(&mut self, waiter: &mut Waiter, reason: WakeReason, waker: &Waker) {
-        self.pipes.watch(&mut waiter.ticket, reason, waker);
+        self.pipes.wait(&mut waiter.ticket, Awaited::Event(reason), waker);
     }
 
     /// Gives up a place in line whose wake-up has been used.
     #[inline]
     pub(super) fn leave(&mut self, waiter: &mut Waiter) {
-        if let Some(ticket) = waiter.ticket {
+        if let Some(ticket) = waiter.ticket.take() {
             self.pipes.leave(ticket);
-            waiter.ticket = None;
         }
     }
 
@@ -68,8 +70,22 @@ impl State {
             self.pipes.wake_receivers(1);
         }
         if let Some(unused) = self.pipes.claim(ticket) {
-            self.end_claim(unused, true);
+            self.end_claim(&unused);
         }
+    }
+
+    /// Has a caller on the runtime that was lost yield once. If it is a task there, it is dropped
+    /// meanwhile, where an error would only make it panic as the program ends.
+    #[inline]
+    pub(super) fn spares(&mut self, waiter: &mut Waiter, waker: &Waker) -> bool {
+        let is_current = |lost| Handle::try_current().is_ok_and(|current| current.id() == lost);
+        let spares =
+            self.lost_runtime.is_some_and(is_current) && !mem::replace(&mut waiter.is_spared, true);
+        if spares {
+            let waker = waker.clone();
+            self.pipes.effects.later(move || budget::yield_now(&waker));
+        }
+        spares
     }
 }
 
@@ -83,14 +99,72 @@ impl Core {
     pub fn cancel(&self, waiter: &mut Waiter) {
         #[inline(never)]
         fn cancel(core: &Core, waiter: &mut Waiter) {
-            waiter.yielded.take().into_iter().for_each(timeslice::note_cancelled);
-            if waiter.ticket.is_some() {
-                core.with(|state| state.cancel(waiter));
-            }
+            core.with(|state| state.cancel(waiter));
         }
-        if waiter.ticket.is_some() || waiter.yielded.is_some() {
+        if waiter.ticket.is_some() {
             cancel(self, waiter);
         }
+    }
+
+    /// Counts an operation against its thread's budget. If this returns true it will be woken.
+    #[inline(always)]
+    pub(super) fn must_yield(&self, waiter: &mut Waiter, waker: Option<&Waker>) -> bool {
+        waker.is_some_and(|waker| {
+            self.is_cooperative && budget::must_yield(&mut waiter.yields, waker)
+        })
+    }
+
+    /// The same, after an operation that never waits.
+    #[inline]
+    pub fn yield_if_due(&self) -> impl Future<Output = ()> + use<> {
+        let (is_cooperative, mut yields) = (self.is_cooperative, Yields::default());
+        poll_fn(move |cx| match is_cooperative && budget::must_yield(&mut yields, cx.waker()) {
+            true => Poll::Pending,
+            false => Poll::Ready(()),
+        })
+    }
+
+    /// Polls under the lock, unless the task must yield first.
+    #[inline]
+    pub(super) fn poll_with<T>(
+        &self,
+        waiter: &mut Waiter,
+        waker: &Waker,
+        poll: impl FnOnce(&mut State, &mut Waiter) -> Poll<T>,
+    ) -> Poll<T> {
+        if self.must_yield(waiter, Some(waker)) {
+            return Poll::Pending;
+        }
+        self.with(
+            |state| if state.spares(waiter, waker) { Poll::Pending } else { poll(state, waiter) },
+        )
+    }
+
+    /// Polls a `condition` that gives a value, or says what to wait for.
+    pub fn poll_for<T>(
+        &self,
+        waiter: &mut Waiter,
+        waker: &Waker,
+        condition: impl FnOnce(&mut State) -> Result<T, Awaited>,
+    ) -> Poll<T> {
+        self.poll_with(waiter, waker, |state, waiter| match condition(state) {
+            Ok(value) => {
+                state.cancel(waiter);
+                Poll::Ready(value)
+            }
+            Err(awaited) => {
+                state.pipes.wait(&mut waiter.ticket, awaited, waker);
+                Poll::Pending
+            }
+        })
+    }
+
+    pub async fn wait_for<T>(
+        &self,
+        mut condition: impl FnMut(&mut State) -> Result<T, Awaited>,
+    ) -> T {
+        let mut waiting = self.waiting();
+        poll_fn(|cx| self.poll_for(&mut waiting.waiter, cx.waker(), &mut condition)).await
     }
 
     /// Waits until `condition` gives a value.
@@ -99,63 +173,33 @@ impl Core {
         reason: WakeReason,
         mut condition: impl FnMut(&mut State) -> Option<T>,
     ) -> T {
-        let mut waiting = self.waiting();
-        poll_fn(|cx| {
-            self.poll_with(&mut waiting.waiter, cx.waker(), |state, waiter| {
-                let outcome = condition(state);
-                match outcome {
-                    Some(_) => state.cancel(waiter),
-                    None => state.watch(waiter, reason, cx.waker()),
-                }
-                outcome.map_or(Poll::Pending, Poll::Ready)
-            })
+        self.wait_for(|state| condition(state).ok_or(Awaited::Event(reason))).await
+    }
+
+    /// Waits until a gauge has `reached` this level, or the socket stops working.
+    pub async fn until_level(
+        &self,
+        gauge: Gauge,
+        level: usize,
+        reached: impl Fn(&mut State) -> bool,
+    ) -> Result<(), Closed> {
+        self.wait_for(|state| match state.check_open() {
+            Ok(()) if !reached(state) => Err(Awaited::Level(gauge.clone(), level)),
+            outcome => Ok(outcome),
         })
         .await
     }
 
-    /// Polls a pattern that keeps wakers of its own. It never yields.
+    /// Polls a pattern that keeps wakers of its own.
     #[inline]
     pub fn poll_pattern<P: Pattern, T>(
         &self,
+        waiter: &mut Waiter,
         waker: &Waker,
         poll: impl FnOnce(&mut P) -> Poll<T>,
     ) -> Poll<T> {
-        self.with(|state| {
-            if state.lost_runtime.is_some() && state.is_being_cancelled(waker) {
-                return Poll::Pending;
-            }
+        self.poll_with(waiter, waker, |state, _| {
             state.pattern_as().map_or(Poll::Pending, |(pattern, _)| poll(pattern))
-        })
-    }
-
-    /// Waits for such a pattern, after yielding if the task's time is up.
-    pub async fn wait_on_pattern<P: Pattern>(&self, poll: impl Fn(&mut P, &Waker) -> Poll<()>) {
-        let mut waiting = self.waiting();
-        poll_fn(|cx| {
-            self.poll_with(&mut waiting.waiter, cx.waker(), |state, _| {
-                state.pattern_as().map_or(Poll::Pending, |(pattern, _)| poll(pattern, cx.waker()))
-            })
-        })
-        .await;
-    }
-
-    /// Polls under the lock, unless the task must yield first.
-    pub(super) fn poll_with<T>(
-        &self,
-        waiter: &mut Waiter,
-        waker: &Waker,
-        poll: impl FnOnce(&mut State, &mut Waiter) -> Poll<T>,
-    ) -> Poll<T> {
-        let polled = self.with(|state| {
-            if state.lost_runtime.is_some() && state.is_being_cancelled(waker) {
-                return Some(Poll::Pending);
-            }
-            state.pace.end_run();
-            (!state.is_slice_over(Instant::now(), waiter)).then(|| poll(state, waiter))
-        });
-        polled.unwrap_or_else(|| {
-            timeslice::end_slice(waker);
-            Poll::Pending
         })
     }
 }

@@ -10,7 +10,8 @@ use futures_core::Stream;
 
 use super::{Event, EventKind, Subject};
 use crate::lock;
-use crate::process::PerProcess;
+use crate::runtime::budget::{self, Yields};
+use crate::runtime::process::PerProcess;
 
 const CAPACITY: usize = 4096;
 
@@ -54,7 +55,7 @@ impl Hub {
         mailbox.lock().ended = readers.ended;
         readers.mailboxes.retain(|mailbox| mailbox.strong_count() > 0);
         readers.mailboxes.push(Arc::downgrade(&mailbox));
-        Events(mailbox)
+        Events(mailbox, Yields::default())
     }
 
     pub fn observe(&self, observer: Option<Observer>) {
@@ -104,7 +105,7 @@ impl Hub {
 /// The socket never waits for this reader. Beyond 4,096 unread events the oldest are dropped, and
 /// [`missed`](Self::missed) counts them.
 #[derive(Debug)]
-pub struct Events(Arc<SharedMailbox>);
+pub struct Events(Arc<SharedMailbox>, Yields);
 
 impl Events {
     /// Waits for the next event, or returns `None` after the last. Cancel safe.
@@ -126,7 +127,10 @@ impl Events {
 impl Stream for Events {
     type Item = Event;
 
-    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
+        if budget::must_yield(&mut self.1, cx.waker()) {
+            return Poll::Pending;
+        }
         let mut mailbox = self.0.lock();
         if mailbox.events.is_empty() && !mailbox.ended {
             mailbox.waker = Some(cx.waker().clone());

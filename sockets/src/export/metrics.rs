@@ -10,7 +10,7 @@ use super::figures::Figure;
 use crate::engine::{Core, State};
 use crate::kind::Kind;
 use crate::pattern::Publisher;
-use crate::process::spawn;
+use crate::runtime::process::spawn;
 use crate::{AttachError, Cause, Event, Events, Socket, rpc};
 
 const INTERVAL: Duration = Duration::from_secs(1);

@@ -4,48 +4,41 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures_core::future::BoxFuture;
 
-use super::{Outcome, Owner, Reached, carrier};
+use super::carrier::{Carrier, Outcome, Reached};
+use super::owner::{Owner, Sequel};
 use crate::engine::Core;
-use crate::pipes::{Origin, Role};
-use crate::process::{random, spawn};
-use crate::{AttachError, Cause, Endpoint, EventKind, Options, PeerId};
+use crate::pipes::Origin;
+use crate::runtime::process::random;
+use crate::{AttachError, Cause, EventKind, PeerId};
 
-pub(crate) fn connect(
+pub(super) fn start(
     core: &Arc<Core>,
-    endpoint: Endpoint,
-    peer_name: Option<Bytes>,
-    change: impl FnOnce(Options) -> Options,
+    carrier: &'static dyn Carrier,
+    origin: Origin,
 ) -> Result<PeerId, AttachError> {
-    start_dialling(
-        core,
-        Origin { peer_name, ..super::origin(core, Role::Connect, endpoint, change)? },
-    )
-}
-
-fn start_dialling(core: &Arc<Core>, origin: Origin) -> Result<PeerId, AttachError> {
     let origin = Arc::new(origin);
     let (id, is_new) = core.add_dialled(&origin)?;
     if is_new {
-        let owner = Arc::new(Owner { core: Arc::clone(core), id, origin: Arc::clone(&origin) });
+        let owner = Owner::new(core, id, &origin);
         // Begun here, because callers expect an inproc connection to exist when `connect` returns.
-        let first_attempt = dial(&owner);
-        spawn(&origin.runtime, redial(owner, first_attempt));
+        let first_attempt = carrier.dial(Arc::clone(&owner));
+        let sequel: Sequel = Box::new(move |owner| Box::pin(redial(owner, carrier, None)));
+        owner.spawn(redial(Arc::clone(&owner), carrier, Some(first_attempt)), Some(sequel));
     }
     Ok(id)
 }
 
-fn dial(owner: &Arc<Owner>) -> BoxFuture<'static, Outcome> {
-    carrier(&owner.origin.endpoint).dial(Arc::clone(owner))
-}
-
-async fn redial(owner: Arc<Owner>, first_attempt: BoxFuture<'static, Outcome>) {
-    let (options, mut first_attempt) = (&owner.origin.options, Some(first_attempt));
-    let mut backoff = Duration::ZERO;
+async fn redial(
+    owner: Arc<Owner>,
+    carrier: &dyn Carrier,
+    mut first_attempt: Option<BoxFuture<'static, Outcome>>,
+) {
+    let (options, mut backoff) = (&owner.origin.options, Duration::ZERO);
     loop {
-        let outcome = first_attempt.take().unwrap_or_else(|| dial(&owner)).await;
+        let outcome =
+            first_attempt.take().unwrap_or_else(|| carrier.dial(Arc::clone(&owner))).await;
         owner.await_work().await;
         if outcome.reached != Reached::Ready {
             let in_handshake = (outcome.reached == Reached::Handshake).then_some(&outcome.cause);

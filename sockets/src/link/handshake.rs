@@ -1,19 +1,20 @@
 //! Drives the codec's handshake over a stream, and consults the authenticator.
 
-use std::future::{pending, poll_fn};
-use std::io::{self, IoSlice};
+use std::future::pending;
+use std::io;
 use std::sync::Arc;
 
 use futures_lite::FutureExt;
 use tokio::time::timeout;
-use zestmq_transport::{ReadHalf, Stream, WriteHalf};
+use zestmq_transport::{Stream, WriteHalf};
 use zestmq_zmtp::{Config, Handshake, Progress, Session};
 
-use super::check_needs_no_handshake;
+use super::carrier::check_needs_no_handshake;
 use super::framing::{Encode, Raw};
 use super::reader::Input;
 use super::shm::Offer;
 use super::sorter::Sorter;
+use super::stream_io::{receive, send};
 use super::websocket::WebSocket;
 use crate::engine::Core;
 use crate::kind::Ability;
@@ -23,7 +24,6 @@ use crate::security::{Admission, Applicant, Refusal, Revocations};
 use crate::tuning::LAST_WORDS;
 use crate::{Cause, Metadata, Options, SocketType};
 
-const READ_SIZE: usize = 512;
 const SIGNATURE_LENGTH: usize = 10;
 
 /// Whether the peer understands PING.
@@ -255,27 +255,4 @@ fn pings(core: &Core, origin: &Origin, session: &Session) -> Pings {
         _ if session.heartbeats || origin.quirks.ping_zmtp_3_0 => Pings::Taken,
         _ => Pings::Unknown,
     }
-}
-
-pub(super) async fn receive(reader: &mut ReadHalf, input: &mut Vec<u8>) -> io::Result<usize> {
-    input.try_reserve(READ_SIZE)?;
-    let room = input.capacity() - input.len();
-    poll_fn(|cx| reader.poll_read(cx, input, room)).await
-}
-
-pub(super) async fn send(writer: &WriteHalf, output: &mut Vec<u8>) -> io::Result<()> {
-    while !output.is_empty() {
-        poll_fn(|cx| writer.poll_writable(cx)).await?;
-        match writer.try_write(&[IoSlice::new(output)]) {
-            Ok(written) => drop(output.drain(..written)),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            Err(error) => return Err(error),
-        }
-    }
-    // It may have held a password.
-    zeroize::Zeroize::zeroize(output);
-    while writer.try_flush().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
-        poll_fn(|cx| writer.poll_writable(cx)).await?;
-    }
-    Ok(())
 }

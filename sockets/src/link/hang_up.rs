@@ -5,21 +5,24 @@
 //! the peer says so too.
 
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::Duration;
 
+use futures_core::future::BoxFuture;
 use futures_lite::FutureExt;
+use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep, timeout};
 use zestmq_transport::{ReadHalf, WriteHalf};
 
-use super::Owner;
-use super::handshake::send;
+use super::owner::Owner;
 use super::sorter::Sorter;
+use super::stream_io::send;
 use super::websocket::WebSocket;
-use super::writer::Writer;
-use crate::process::spawn;
+use super::writer::{Lease, Writer};
+use crate::runtime::process::spawn;
 use crate::tuning::{FROZEN_AFTER, LAST_WORDS, LONGEST_DRAIN};
 
 /// Follows whether the peer has answered every message, and so must have read them all.
@@ -55,15 +58,37 @@ pub(super) struct Parting {
     pub descriptor: i64,
     /// A WebSocket, and the bytes that close it.
     pub websocket: Option<(Box<WebSocket>, Vec<u8>)>,
+    /// Nothing shows yet that the peer has read them.
+    pub must_wait: bool,
 }
 
 impl Parting {
-    /// Says goodbye. If it `must_wait`, waits until the peer has hung up or the linger time is over.
-    /// Reading then goes on in the background.
-    pub async fn hang_up(self, owner: &Owner, must_wait: bool) {
-        let Owner { core, id, origin } = owner;
-        let (descriptor, is_heard) = (self.descriptor, Arc::new(AtomicBool::new(false)));
-        let mut parting = Box::pin(self.part(Arc::clone(&is_heard)));
+    /// Says goodbye, and keeps the pipe for as long as it has to wait. Reading then goes on in the background.
+    pub async fn hang_up(self, owner: &Owner, lease: Lease) -> Lease {
+        let mut kept = owner.keep((self, lease), Self::resume);
+        let has_hung_up = kept.0.wait(owner).await;
+        let (mut parting, lease) = kept.into_inner();
+        if !has_hung_up {
+            let draining = async move { parting.part(&AtomicBool::new(false)).await };
+            spawn(&Handle::current(), timeout(LONGEST_DRAIN, draining));
+        }
+        lease
+    }
+
+    /// Goes on after its runtime has ended.
+    fn resume((mut parting, lease): (Self, Lease), owner: Arc<Owner>) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            if parting.reader.move_to_this_runtime(&parting.writer.half).is_ok() {
+                parting.hang_up(&owner, lease).await;
+            }
+        })
+    }
+
+    /// Returns whether the peer has hung up, rather than the linger time ended.
+    async fn wait(&mut self, Owner { core, id, origin, .. }: &Owner) -> bool {
+        let (descriptor, must_wait, is_heard) =
+            (self.descriptor, self.must_wait, AtomicBool::new(false));
+        let mut parting = pin!(self.part(&is_heard));
         let hung_up = poll_fn(|cx| {
             let is_wanted = core.with(|state| {
                 state.orders(*id, cx.waker()).is_some() && state.pipes.options().linger_until_read
@@ -73,36 +98,35 @@ impl Parting {
                 ended => ended.map(|()| true),
             }
         });
-        let has_hung_up = match origin.quirks.leave_frozen_peers {
+        match origin.quirks.leave_frozen_peers {
             Some(unread) => hung_up.or(frozen(&is_heard, || unread(descriptor))).await,
             None => hung_up.await,
-        };
-        if !has_hung_up {
-            spawn(&origin.runtime, async { drop(timeout(LONGEST_DRAIN, parting).await) });
         }
     }
 
-    async fn part(self, is_heard: Arc<AtomicBool>) {
+    /// Cancel safe.
+    async fn part(&mut self, is_heard: &AtomicBool) {
         let Self { reader, writer, websocket, .. } = self;
-        let (websocket, mut goodbye) = websocket.unzip();
+        let (websocket, goodbye) =
+            websocket.as_mut().map(|(it, goodbye)| (&mut **it, goodbye)).unzip();
         let saying_goodbye = async {
-            match &mut goodbye {
+            match goodbye {
                 // A proxy takes a half-closed stream for a lost one, and drops what it still holds.
                 Some(goodbye) => drop(send(&writer.half, goodbye).await),
                 None => writer.half.shutdown(),
             }
             std::future::pending().await
         };
-        saying_goodbye.or(drain(reader, websocket, &is_heard)).await;
+        saying_goodbye.or(drain(reader, websocket, is_heard)).await;
     }
 }
 
 /// Gives a WebSocket's peer a moment to take the `goodbye` of a connection that has failed.
-pub(super) async fn say_last_words(reader: ReadHalf, writer: &WriteHalf, mut goodbye: Vec<u8>) {
+pub(super) async fn say_last_words(mut reader: ReadHalf, writer: &WriteHalf, mut goodbye: Vec<u8>) {
     let saying = async {
         let _ = send(writer, &mut goodbye).await;
         writer.shutdown();
-        drain(reader, None, &AtomicBool::new(false)).await;
+        drain(&mut reader, None, &AtomicBool::new(false)).await;
     };
     let _ = timeout(LAST_WORDS, saying).await;
 }
@@ -125,7 +149,7 @@ async fn frozen(is_heard: &AtomicBool, unread: impl Fn() -> usize) -> bool {
 }
 
 /// Reads and discards to the end of the stream, or to the frame that closes a WebSocket.
-async fn drain(mut half: ReadHalf, mut websocket: Option<Box<WebSocket>>, is_heard: &AtomicBool) {
+async fn drain(half: &mut ReadHalf, mut websocket: Option<&mut WebSocket>, is_heard: &AtomicBool) {
     const SIZE: usize = 16 * 1024;
     let mut scrap = Vec::with_capacity(SIZE);
     loop {

@@ -10,11 +10,13 @@ use futures_lite::FutureExt;
 use tokio::sync::oneshot;
 use zestmq_transport::{Listener, Stream};
 
-use super::{Bound, Owner, add_binding, await_backlog, connection};
+use super::carrier::{Bound, add_binding, await_backlog};
+use super::driver::serve;
+use super::owner::Owner;
 use crate::engine::Core;
 use crate::event::Subject;
 use crate::pipes::Origin;
-use crate::process::spawn;
+use crate::runtime::process::spawn;
 use crate::{AttachError, EventKind, lock};
 
 /// The pause after a failed accept, which would otherwise fail again at once.
@@ -73,11 +75,9 @@ fn welcome(core: &Arc<Core>, origin: &Arc<Origin>, stream: Box<Stream>) {
     core.events.emit(&subject, EventKind::Accepted);
     match added {
         Ok(id) => {
-            let owner = Owner { core: Arc::clone(core), id, origin: Arc::clone(origin) };
-            spawn(
-                &origin.runtime,
-                async move { drop(connection::serve(&owner, stream, terms).await) },
-            );
+            let owner = Owner::new(core, id, origin);
+            let serving = Arc::clone(&owner);
+            owner.spawn(async move { drop(serve(&serving, stream, terms).await) }, None);
         }
         Err(cause) => core.events.emit(&subject, EventKind::HandshakeFailed(cause)),
     }

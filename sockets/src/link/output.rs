@@ -14,7 +14,7 @@ use crate::Subscription;
 use crate::kind::{Ability, Definition};
 use crate::load::Load;
 use crate::message::group;
-use crate::pipes::Flushed;
+use crate::pipes::{Batch, Flushed};
 use crate::queue::{Buffer, Queue};
 use crate::tuning::{CIPHER_BYTES_PER_HEADER_BYTE, CIPHER_TURN, SEALED_FAN_OUT, WRITE_TURN};
 
@@ -40,13 +40,10 @@ pub(super) struct Output {
     sends_subscriptions: bool,
     sends_groups: bool,
 
-    /// Messages from the outbox. They stay as plain text until written, so that those which never
-    /// are can go to the next connection, which has other keys.
-    pub batch: Queue,
+    pub batch: Batch,
     /// The first message of the batch, if it is partly written, and how much of it remains.
     torn: Option<(Load, usize)>,
 
-    pub control: Queue,
     pub ping: Option<Duration>,
     pub pongs: Vec<Vec<u8>>,
 
@@ -89,11 +86,6 @@ fn fits_a_turn(load: Load) -> bool {
     load.payload.saturating_add(headers) <= CIPHER_TURN
 }
 
-/// As many of the first messages as can be encoded in a turn and fit in `most` bytes, or one.
-fn one_turn_of(queue: &Queue, most: usize) -> Load {
-    queue.measure(|load| load.messages == 1 || (fits_a_turn(load) && load.wire <= most))
-}
-
 impl Encoded {
     fn is_empty(&self) -> bool {
         self.bytes.is_empty() && self.spans.is_empty()
@@ -122,22 +114,22 @@ impl Output {
         }
     }
 
-    /// How to choose a batch from an outbox, given how many peers the socket has.
-    pub fn batch_size(&self) -> fn(&Queue, usize) -> Load {
+    /// Whether a batch may hold so much, given how many peers the socket has.
+    pub fn batch_limit(&self) -> fn(Load, usize) -> bool {
         if self.encoder.as_ref().is_some_and(|it| it.shares_memory()) {
-            return |outbox, _| {
-                outbox.measure(|load| load.messages == 1 || load.wire <= WRITE_TURN)
-            };
+            return |load, _| load.messages == 1 || load.wire <= WRITE_TURN;
         } else if self.is_transparent {
-            return |outbox, _| outbox.load();
+            return |_, _| true;
         }
-        |outbox, peers| one_turn_of(outbox, SEALED_FAN_OUT / peers.max(1))
+        |load, peers| {
+            load.messages == 1 || (fits_a_turn(load) && load.wire <= SEALED_FAN_OUT / peers.max(1))
+        }
     }
 
     /// Decides how the batch is written, if it `is_new` or has been waiting.
     pub fn plan_batch(&mut self, is_new: bool, may_wait: bool) {
         if let Some(encoder) = self.encoder.as_mut().filter(|_| is_new || self.plan == Plan::Wait) {
-            self.plan = encoder.plan(&self.batch, may_wait);
+            self.plan = encoder.plan(&self.batch.messages, may_wait);
         }
     }
 
@@ -163,7 +155,9 @@ impl Output {
             let mut completed = Load::default();
             length += if !self.encoded.is_empty() {
                 self.write_encoded(&mut try_write, &mut completed)?
-            } else if self.torn.is_some() || (self.can_write_batch() && !self.batch.is_empty()) {
+            } else if self.torn.is_some()
+                || (self.can_write_batch() && !self.batch.messages.is_empty())
+            {
                 self.write_batch(&mut try_write, &mut completed)?
             } else {
                 break;
@@ -173,7 +167,9 @@ impl Output {
         }
         if self.awaits_peer() {
             return Ok(Flushed::Stalled);
-        } else if !(self.encoded.is_empty() && self.batch.is_empty()) || self.has_commands() {
+        } else if !(self.encoded.is_empty() && self.batch.messages.is_empty())
+            || self.has_commands()
+        {
             return Ok(Flushed::Partly);
         }
         self.encoded = Encoded::default();
@@ -183,7 +179,7 @@ impl Output {
     fn has_commands(&self) -> bool {
         self.ping.is_some()
             || !self.pongs.is_empty()
-            || !self.control.is_empty()
+            || !self.batch.control.is_empty()
             || self.encoder.as_ref().is_some_and(|it| it.has_own_commands())
     }
 
@@ -195,14 +191,14 @@ impl Output {
         !self.is_transparent
             && self.encoded.is_empty()
             && !self.has_commands()
-            && !fits_a_turn(self.batch.load())
+            && !fits_a_turn(self.batch.messages.load())
     }
 
     /// Nothing can be written from now until [`finish_job`](Self::finish_job).
     pub fn take_job(&mut self) -> Option<Job> {
         let encoder = self.needs_job().then(|| self.encoder.take())??;
         let mut message = Queue::default();
-        message.append_shared(&mut self.batch);
+        message.append_shared(&mut self.batch.messages);
         Some(Job { encoder, message, encoded: Encoded::default() })
     }
 
@@ -215,7 +211,7 @@ impl Output {
         try_write: &mut impl TryWrite,
         written: &mut Load,
     ) -> io::Result<usize> {
-        let length = match self.batch.contiguous() {
+        let length = match self.batch.messages.contiguous() {
             Some(all) if self.torn.is_none() => try_write(&[slice(all)])?,
             _ => self.write_pieces(try_write)?,
         };
@@ -229,7 +225,7 @@ impl Output {
         let torn = self.torn.filter(|_| self.has_commands());
         let mut room = torn.map_or(usize::MAX, |(_, left)| left).min(LONGEST_WRITE);
         let (mut slices, mut total) = (SmallVec::<[IoSlice<'_>; 16]>::new(), 0);
-        for piece in self.batch.pieces().take(MOST_SLICES) {
+        for piece in self.batch.messages.pieces().take(MOST_SLICES) {
             let piece = &piece[..piece.len().min(room)];
             slices.push(IoSlice::new(piece));
             (room, total) = (room - piece.len(), total + piece.len());
@@ -245,20 +241,20 @@ impl Output {
         if let Some((message, left)) = self.torn.take() {
             if length < left {
                 self.torn = Some((message, left - length));
-                return self.batch.skip(length, Load::default(), &mut self.spent);
+                return self.batch.messages.skip(length, Load::default(), &mut self.spent);
             }
-            self.batch.skip(left, message, &mut self.spent);
+            self.batch.messages.skip(left, message, &mut self.spent);
             *written += message;
             length -= left;
         }
-        let whole = self.batch.measure(|load| load.wire <= length);
-        self.batch.skip(whole.wire, whole, &mut self.spent);
+        let whole = self.batch.messages.measure(|load| load.wire <= length);
+        self.batch.messages.skip(whole.wire, whole, &mut self.spent);
         *written += whole;
         length -= whole.wire;
         if length > 0 {
-            let message = self.batch.measure_first(1);
+            let message = self.batch.messages.measure_first(1);
             self.torn = Some((message, message.wire - length));
-            self.batch.skip(length, Load::default(), &mut self.spent);
+            self.batch.messages.skip(length, Load::default(), &mut self.spent);
         }
     }
 
@@ -273,8 +269,8 @@ impl Output {
         let count = encoded.spans.partition_point(|&(_, end)| end <= encoded.written);
         if count > 0 {
             encoded.spans.drain(..count);
-            let whole = self.batch.measure_first(count);
-            self.batch.skip(whole.wire, whole, &mut self.spent);
+            let whole = self.batch.messages.measure_first(count);
+            self.batch.messages.skip(whole.wire, whole, &mut self.spent);
             *written += whole;
         }
         if encoded.written == encoded.bytes.len() {
@@ -294,8 +290,10 @@ impl Output {
         for context in mem::take(&mut self.pongs) {
             encoder.command(Command::Pong(&context), out);
         }
-        for _ in 0..one_turn_of(&self.control, usize::MAX).messages {
-            let Some(message) = self.control.pop_marked() else { break };
+        for _ in
+            0..self.batch.control.measure(|load| load.messages == 1 || fits_a_turn(load)).messages
+        {
+            let Some(message) = self.batch.control.pop_marked() else { break };
             if message.content().is_command {
                 encoder.extension(&message[0], out);
                 continue;
@@ -313,9 +311,9 @@ impl Output {
             self.spent.extend(message.shared().iter().cloned());
         }
         let is_due = self.plan == Plan::References
-            || (!self.is_transparent && fits_a_turn(self.batch.load()));
-        if is_due && self.control.is_empty() {
-            self.encoded.append(&mut **encoder, &self.batch);
+            || (!self.is_transparent && fits_a_turn(self.batch.messages.load()));
+        if is_due && self.batch.control.is_empty() {
+            self.encoded.append(&mut **encoder, &self.batch.messages);
         }
     }
 
@@ -335,12 +333,12 @@ impl Output {
     /// The messages of which nothing was written.
     pub fn into_unwritten(mut self) -> Queue {
         if let Some((message, left)) = self.torn.take() {
-            self.batch.skip(left, message, &mut self.spent);
+            self.batch.messages.skip(left, message, &mut self.spent);
         } else if self.encoded.spans.front().is_some_and(|&(at, _)| at < self.encoded.written) {
-            let message = self.batch.measure_first(1);
-            self.batch.skip(message.wire, message, &mut self.spent);
+            let message = self.batch.messages.measure_first(1);
+            self.batch.messages.skip(message.wire, message, &mut self.spent);
         }
-        self.batch
+        self.batch.messages
     }
 }
 

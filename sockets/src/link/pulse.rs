@@ -2,47 +2,36 @@
 
 use std::pin::Pin;
 use std::task::Context;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use tokio::time::Sleep;
-use zestmq_zmtp::{Beat, Heartbeat};
+use tokio::time::{Sleep, sleep_until};
+use zestmq_zmtp::Heartbeat;
 
 use crate::Options;
-
-pub(super) struct Pulse {
-    pub heartbeat: Heartbeat,
-    timer: Pin<Box<Sleep>>,
-}
 
 pub(super) fn now() -> Instant {
     tokio::time::Instant::now().into_std()
 }
 
-impl Pulse {
-    pub fn new(interval: Option<Duration>, timeout: Option<Duration>) -> Box<Self> {
-        let heartbeat = Heartbeat::new(interval.filter(|time| !time.is_zero()), timeout, now());
-        Box::new(Self { heartbeat, timer: Box::pin(tokio::time::sleep(Duration::MAX)) })
-    }
+/// One that pings, if the options ask for that.
+pub(super) fn pinging(options: &Options) -> Option<Box<Heartbeat>> {
+    let interval = Some(options.heartbeat_interval?).filter(|time| !time.is_zero());
+    Some(Box::new(Heartbeat::new(interval, options.heartbeat_timeout, now())))
+}
 
-    /// One that pings, if the options ask for that.
-    pub fn pinging(options: &Options) -> Option<Box<Self>> {
-        let interval = options.heartbeat_interval;
-        interval.map(|_| Self::new(interval, options.heartbeat_timeout))
-    }
+#[derive(Default)]
+pub(super) struct Timer(Option<Pin<Box<Sleep>>>);
 
-    /// Returns what is due, or arranges for a wake-up when something will be.
-    pub fn poll(&mut self, cx: &mut Context<'_>) -> Option<Beat> {
-        if let Some(beat) = self.heartbeat.poll(now()) {
-            return Some(beat);
-        }
-        let deadline = self.heartbeat.deadline()?.into();
+impl Timer {
+    pub fn wake_by(&mut self, deadline: Instant, cx: &mut Context<'_>) {
+        let deadline = deadline.into();
+        let timer = self.0.get_or_insert_with(|| Box::pin(sleep_until(deadline)));
         // Traffic postpones the deadline all the time; waking early once is cheaper than following.
-        if self.timer.is_elapsed() || deadline < self.timer.deadline() {
-            self.timer.as_mut().reset(deadline);
+        if timer.is_elapsed() || deadline < timer.deadline() {
+            timer.as_mut().reset(deadline);
         }
-        if self.timer.as_mut().poll(cx).is_ready() {
+        if timer.as_mut().poll(cx).is_ready() {
             cx.waker().wake_by_ref();
         }
-        None
     }
 }

@@ -7,11 +7,13 @@ use futures_core::future::BoxFuture;
 use tokio::runtime::Handle;
 use zestmq_transport::{Listener, Settings};
 
+use super::carrier::{Bound, Carrier, Outcome, await_backlog};
+use super::driver::serve;
 use super::listener::listen;
-use super::{Bound, Carrier, Outcome, Owner, await_backlog, connection};
+use super::owner::Owner;
 use crate::engine::Core;
 use crate::pipes::Origin;
-use crate::process::spawn;
+use crate::runtime::process::spawn;
 use crate::{AttachError, Cause, EventKind};
 
 pub(super) struct Streams;
@@ -74,7 +76,7 @@ async fn attempt(owner: &Owner) -> Outcome {
     match owner.while_wanted(dial).await {
         Some(Ok(stream)) => {
             events.emit(&owner.subject().over(&stream), EventKind::Connected);
-            connection::serve(owner, stream, origin.gate.terms()).await
+            serve(owner, stream, origin.gate.terms()).await
         }
         Some(Err(error)) => {
             let cause = Cause::from(error);

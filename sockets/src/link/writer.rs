@@ -20,8 +20,8 @@ use crate::tuning::CALLER_TURNS;
 use crate::{Cause, PeerId, lock};
 
 pub(super) struct Writer {
-    core: Arc<Core>,
-    id: PeerId,
+    pub core: Arc<Core>,
+    pub id: PeerId,
     pub half: WriteHalf,
     /// `None` once the pipe has been handed back.
     output: Mutex<Option<Output>>,
@@ -62,12 +62,11 @@ impl Writer {
         if mem::take(&mut output.is_unflushed) {
             return self.report(output, output.last_write, Ok(Flushed::Partly), effects);
         }
-        let (size, Output { batch, control, .. }) = (output.batch_size(), &mut *output);
-        let is_new_batch = batch.is_empty();
+        let (fits, is_new_batch) = (output.batch_limit(), output.batch.messages.is_empty());
         let may_wait = self.core.with_deferred(effects, |state| {
-            state.expire_messages(self.id);
-            let (id, peers, pipes) = (self.id, state.pipes.len(), &mut state.pipes);
-            let has_pipe = pipes.take_output(id, [batch, control], true, |it| size(it, peers));
+            let (id, peers) = (self.id, state.pipes.len());
+            let has_pipe = state.take_output(id, &mut output.batch, |load| fits(load, peers));
+            let pipes = &state.pipes;
             // A paused reader would not see the peer's answer, and a closing pipe has no time for it.
             has_pipe.then(|| pipes[id].wants_input() && !pipes[id].is_closed())
         });
@@ -96,7 +95,6 @@ impl Writer {
             (output.is_unflushed, result) = (true, Err(error));
         }
         let flushed = self.core.with_deferred(effects, |state| {
-            state.note_write();
             state.wrote(self.id, written, *result.as_ref().unwrap_or(&Flushed::Stalled))
         });
         match result {
@@ -107,7 +105,7 @@ impl Writer {
 }
 
 impl Flush for Writer {
-    fn flush(self: Arc<Self>) -> bool {
+    fn flush(self: Arc<Self>) {
         let mut effects = Effects::default();
         let last_turn = (0..CALLER_TURNS)
             .map(|_| self.take_turn(&mut effects).ok())
@@ -116,7 +114,7 @@ impl Flush for Writer {
         if last_turn != Some(Some(Flushed::Everything)) {
             self.core.with_deferred(&mut effects, |state| state.pipes.wake_link(self.id));
         }
-        effects.run()
+        effects.run();
     }
 }
 
@@ -131,21 +129,23 @@ impl Lease {
         Self { writer, job: None }
     }
 
-    /// Has another thread encode the next message, if that is too large for a turn. It is also
-    /// pending while the batch waits for the peer's answer, which wakes the task through its reader.
-    pub fn poll_encoded(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    pub fn has_job(&self) -> bool {
+        self.job.is_some()
+    }
+
+    /// Has another thread encode the next message, if that is too large for a turn, and says whether it
+    /// was. It is also pending while the batch waits for the peer's answer, which wakes the task through its reader.
+    pub fn poll_encoded(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
         if self.with_output(|output| output.awaits_peer()) == Some(true) {
             return Poll::Pending;
         } else if self.job.is_none() {
             let job = self.with_output(Output::take_job).flatten();
             self.job = job.map(|job| Box::pin(offload(|| job.run())) as _);
         }
-        if let Some(job) = &mut self.job {
-            let done = ready!(job.as_mut().poll(cx));
-            self.job = None;
-            done.map(|job| self.with_output(|output| output.finish_job(job)))?;
-        }
-        Poll::Ready(Ok(()))
+        let Some(job) = &mut self.job else { return Poll::Ready(Ok(false)) };
+        let done = ready!(job.as_mut().poll(cx));
+        self.job = None;
+        Poll::Ready(done.map(|job| self.with_output(|output| output.finish_job(job)).is_some()))
     }
 
     /// Hands the pipe back, with every message of which nothing was written. Returns why the

@@ -52,6 +52,10 @@ impl Message {
         Self(Some(content))
     }
 
+    pub(crate) fn into_content(mut self) -> Box<Content> {
+        self.0.take().unwrap_or_else(|| Content::obtain(0))
+    }
+
     #[inline(always)]
     pub(crate) fn content(&self) -> &Content {
         self.0.as_deref().unwrap_or(&content::EMPTY)

@@ -31,8 +31,8 @@ pub(crate) use stream::Stream;
 pub(crate) use subscriber::Subscriber;
 
 use crate::peer::Profile;
-use crate::pipes::{Body, Occasion, Origin, Pipes, Refusal, Route, Stage, WakeReason};
-use crate::{AttachError, Cause, Delivery, Message, PeerId};
+use crate::pipes::{Body, Origin, Pipes, Refusal, Route, Stage, WakeReason};
+use crate::{AttachError, Cause, Delivery, Message, PeerId, RecvError};
 
 /// An attempt of a `connect` that gave it no connection.
 pub(crate) struct FailedDial<'a> {
@@ -82,9 +82,9 @@ pub(crate) trait Pattern: Any + Send {
         next_sender(pipes, self.takes_multipart()).is_some()
     }
 
-    /// Whether `recv` can give nothing until the application has sent.
-    fn must_send_first(&self) -> bool {
-        false
+    /// Why `recv` has given nothing. Only `Empty` makes a caller wait.
+    fn why_empty(&self) -> &'static RecvError {
+        &RecvError::Empty
     }
 
     /// Opens the lane if `recv` would treat every message alike, until the pipes or settings change.
@@ -97,6 +97,9 @@ pub(crate) trait Pattern: Any + Send {
 
     /// The pipe may have opened, or gained room.
     fn writable(&mut self, pipes: &mut Pipes, id: PeerId) {}
+
+    /// The pipe's writer has come to a snapshot whose next slice must be read.
+    fn continue_snapshot(&mut self, pipes: &mut Pipes, id: PeerId) {}
 
     /// Messages have expired in the pipe's outbox.
     fn expired(&mut self, pipes: &mut Pipes, id: PeerId) {}
@@ -154,10 +157,10 @@ pub(crate) trait Pattern: Any + Send {
         &mut self,
         pipes: &mut Pipes,
         &body: &Body<'_>,
-        occasion: Occasion,
+        can_yield: bool,
     ) -> Result<Delivery, Refusal> {
         let route = self.route(pipes, Some(body))?;
-        let delivery = pipes.send(route, body, occasion)?;
+        let delivery = pipes.send(route, body, can_yield)?;
         Ok(self.sent(pipes, body, delivery))
     }
 
@@ -174,7 +177,16 @@ pub(crate) trait Pattern: Any + Send {
     /// Tells all who wait that the pipe may have opened, or gained room.
     fn offer_room(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.writable(pipes, id);
-        pipes.grant_room(id, true);
+        while let Some(sender) = pipes.next_for_any_pipe() {
+            // One that is refused for another reason is woken to find that out.
+            let peers = match self.route(pipes, None) {
+                Err(Refusal::Full) => break,
+                Ok(route) if pipes.awaited(&route).any(|pipe| !pipe.outbox.has_room()) => break,
+                route => route.map(|route| route.peers().into()).unwrap_or_default(),
+            };
+            pipes.grant(sender, peers);
+        }
+        pipes.grant_room(id);
         pipes.wake(WakeReason::Writable);
     }
 
@@ -190,7 +202,7 @@ pub(crate) trait Pattern: Any + Send {
         pipes.take_link(id, cause);
     }
 
-    /// Has the pipe end once its outbox is empty, and hands what it can to the kernel now.
+    /// Has the pipe end once its outbox is empty or the linger time is over, and hands what it can to the kernel now.
     fn close(&mut self, pipes: &mut Pipes, id: PeerId) {
         if pipes[id].is_closed() {
             return;
@@ -202,6 +214,6 @@ pub(crate) trait Pattern: Any + Send {
         pipes.write_now(id);
         pipes.wake_link(id);
         pipes.wake_owner(id);
-        pipes.wake_for_change();
+        self.offer_room(pipes, id);
     }
 }

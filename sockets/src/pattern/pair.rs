@@ -20,7 +20,9 @@ impl<const MULTIPART: bool> Pattern for Pair<MULTIPART> {
         let is_open = |id: &PeerId| pipes.get(*id).is_some_and(|pipe| pipe.is_open());
         let id =
             self.partner.filter(is_open).or_else(|| self.dialled.iter().copied().find(is_open));
-        let to = Destination::Peer(id.ok_or(Refusal::Full)?);
+        // The partner may change while a send waits, so it waits for any pipe.
+        let to =
+            Destination::Peer(id.filter(|&id| pipes[id].outbox.has_room()).ok_or(Refusal::Full)?);
         Ok(Route::new(to, WhenFull::Wait))
     }
 

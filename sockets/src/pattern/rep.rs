@@ -7,7 +7,7 @@ use crate::pipes::{
     Body, Destination, Envelope, Origin, Pipes, Refusal, Route, WakeReason, WhenFull,
 };
 use crate::routing::{has_envelope, hops_of};
-use crate::{AttachError, Cause, Delivery, DropReason, Message, PeerId};
+use crate::{AttachError, Cause, Delivery, DropReason, Message, PeerId, RecvError};
 
 #[derive(Default)]
 pub(crate) struct Rep {
@@ -24,6 +24,10 @@ struct Reply {
 }
 
 impl Rep {
+    fn must_send_first(&self) -> bool {
+        self.owed.is_some() && !self.relaxed
+    }
+
     fn owe(&mut self, pipes: &mut Pipes, reply: Option<Reply>) {
         if let Some(previous) = mem::replace(&mut self.owed, reply) {
             pipes.effects.dispose_message(previous.hops);
@@ -54,7 +58,7 @@ impl Pattern for Rep {
             return None;
         }
         let peer = pipes.next_unread(has_envelope)?;
-        let is_awaited = pipes[peer].is_connected() && !pipes[peer].has_leftovers();
+        let is_awaited = pipes[peer].is_connected() && !pipes[peer].inbox.starts_with_leftovers();
         let mut request = pipes.take(peer)?;
         let hops = hops_of(&request);
         pipes.effects.strip(&mut request, hops.len() + 1);
@@ -63,8 +67,8 @@ impl Pattern for Rep {
         Some(request)
     }
 
-    fn must_send_first(&self) -> bool {
-        self.owed.is_some() && !self.relaxed
+    fn why_empty(&self) -> &'static RecvError {
+        if self.must_send_first() { &RecvError::OutOfTurn } else { &RecvError::Empty }
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {

@@ -6,9 +6,9 @@ use std::mem;
 use super::Pattern;
 use crate::DiscardReason::{self, Unwanted};
 use crate::pipes::{Body, Envelope, Pipes, Refusal, Route, WakeReason};
-use crate::process::random;
 use crate::routing::LoadBalancer;
-use crate::{Cause, Delivery, DropReason, Message, PeerId};
+use crate::runtime::process::random;
+use crate::{Cause, Delivery, DropReason, Message, PeerId, RecvError};
 
 #[derive(Default)]
 pub(crate) struct Req {
@@ -57,7 +57,7 @@ impl Req {
     fn note_loss(&mut self, pipes: &Pipes, id: PeerId, reason: DropReason) {
         if let Exchange::Asked { peer, loss, .. } = &mut self.exchange
             && *peer == id
-            && pipes[id].outbox.is_empty()
+            && pipes[id].outbox.waiting().messages == 0
         {
             loss.get_or_insert(reason);
         }
@@ -69,11 +69,11 @@ impl Req {
             && let Some(pipe) = pipes.get(peer)
         {
             // The request is the newest message, so it has not left while the outbox has any.
-            if pipe.outbox.is_empty() && tag.is_none() {
-                self.superseded.insert(peer);
-            } else if !pipe.outbox.is_empty() {
-                pipes.drop_outbox(peer, DropReason::Disconnect);
+            if pipe.outbox.waiting().messages > 0 {
+                pipes.drop_waiting(peer, DropReason::Disconnect);
                 self.offer_room(pipes, peer);
+            } else if tag.is_none() {
+                self.superseded.insert(peer);
             }
         }
         self.reset(pipes, Unwanted);
@@ -101,7 +101,7 @@ impl Req {
 
     fn reset(&mut self, pipes: &mut Pipes, reason: DiscardReason) {
         if let Exchange::Answered(reply) = mem::take(&mut self.exchange) {
-            pipes.account(reply.peer()).unread.remove(reply.count());
+            pipes.held(reply.peer()).remove(reply.count());
             pipes.discard_popped(reply, reason);
         }
     }
@@ -114,7 +114,7 @@ impl Req {
         };
         if reply.len() > delimiter + 1 && reply[delimiter].is_empty() {
             pipes.effects.strip(&mut reply, delimiter + 1);
-            pipes[id].stats.unread += reply.count();
+            *pipes.held(Some(id)) += reply.count();
             self.exchange = Exchange::Answered(reply);
             pipes.wake_receivers(1);
         } else {
@@ -152,7 +152,7 @@ impl Pattern for Req {
     fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
         match mem::take(&mut self.exchange) {
             Exchange::Answered(reply) => {
-                pipes.account(reply.peer()).unread.remove(reply.count());
+                pipes.held(reply.peer()).remove(reply.count());
                 Self::announce_idle(pipes);
                 Some(reply)
             }
@@ -163,8 +163,8 @@ impl Pattern for Req {
         }
     }
 
-    fn must_send_first(&self) -> bool {
-        matches!(self.exchange, Exchange::Idle)
+    fn why_empty(&self) -> &'static RecvError {
+        if let Exchange::Idle = self.exchange { &RecvError::OutOfTurn } else { &RecvError::Empty }
     }
 
     fn can_recv(&mut self, _: &mut Pipes) -> bool {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::Pattern;
 use crate::peer::Profile;
 use crate::pipes::{Body, Destination, Envelope, Origin, Pipes, Refusal, Route, WhenFull};
-use crate::process::random;
+use crate::runtime::process::random;
 use crate::{AttachError, Cause, DropReason, Message, PeerId};
 
 #[derive(Default)]
@@ -58,7 +58,7 @@ impl Pattern for Router {
     #[inline(always)]
     fn route(&mut self, pipes: &mut Pipes, body: Option<Body<'_>>) -> Result<Route<'_>, Refusal> {
         let Some(body) = body else {
-            let has_room = |&id: &PeerId| pipes[id].is_open() && pipes.has_room(&pipes[id]);
+            let has_room = |&id: &PeerId| pipes[id].is_open() && pipes[id].outbox.has_room();
             let accepts = !self.mandatory || self.routes.values().any(has_room);
             return accepts.then_some(Route::TO_PATTERN).ok_or(Refusal::Full);
         };

@@ -5,8 +5,7 @@ use std::ops::ControlFlow;
 
 use super::Pattern;
 use crate::message::FeedCommand;
-use crate::pipes::{Body, Destination, Pipes, Refusal, Route, WhenFull};
-use crate::queue::Queue;
+use crate::pipes::{Body, Destination, Inbox, Pipes, Refusal, Route, WhenFull};
 use crate::routing::Trie;
 use crate::tuning::{BYTES_PER_TOPIC, LONGEST_FEED_PREFIX, TOPICS_IN_A_SLICE};
 use crate::{Cause, Delivery, Message, PeerId, Subscription};
@@ -18,8 +17,6 @@ const TOPIC_OVERHEAD: usize = 10;
 #[derive(Default)]
 pub(crate) struct Subscriber {
     pub invert: bool,
-    /// Notices have been kept at some time, so an inbox may have one.
-    pub may_have_notices: bool,
     /// Publishers hear of every cancellation, not only a topic's last.
     pub is_verbose: bool,
     filters: bool,
@@ -64,7 +61,7 @@ impl Subscriber {
         // A replay that has yet to reach the topic will find it as it is by then.
         self.tell_publishers(pipes, |pipes, id, replay| {
             if replay.is_none_or(|next| change.topic() < next) {
-                pipes.enqueue_control(id, message);
+                pipes.push_control(id, message);
             }
         });
         Delivery::new(self.publishers.len(), 0)
@@ -75,11 +72,11 @@ impl Subscriber {
         if prefix.len() > LONGEST_FEED_PREFIX {
             return 0;
         }
-        let (body, mut asked) = (FeedCommand::Refresh(prefix).body(), 0);
+        let (mut request, mut asked) = (Message::from(FeedCommand::Refresh(prefix).body()), 0);
+        request.content_mut().is_command = true;
         self.tell_publishers(pipes, |pipes, id, _| {
             if pipes[id].profile().is_some_and(|peer| peer.takes_feed_commands()) {
-                pipes[id].control.push_command(&body);
-                pipes.wake_link(id);
+                pipes.push_control(id, &request);
                 asked += 1;
             }
         });
@@ -93,7 +90,7 @@ impl Subscriber {
     ) {
         let mut stuck = Vec::new();
         for (&id, replay) in &self.publishers {
-            if pipes[id].control.load().wire > 2 * self.replay_size + CONTROL_SLACK {
+            if pipes[id].outbox.control_load().wire > 2 * self.replay_size + CONTROL_SLACK {
                 stuck.push(id);
             } else {
                 tell(pipes, id, replay.as_deref());
@@ -133,33 +130,21 @@ impl Subscriber {
         if self.has_groups {
             return self.next_in_a_group(pipes);
         }
-        let wants_all = self.wants_all();
-        pipes.next_unread(|inbox| wants_all || matches(&self.topics, inbox) != self.invert)
+        let (wants_all, shows_notices) = (self.wants_all(), pipes.rules().keeps_notices);
+        pipes.next_unread(|inbox| match inbox.starts_with_notice() {
+            true => shows_notices,
+            false => wants_all || matches(&self.topics, inbox) != self.invert,
+        })
     }
 
     #[inline(never)]
     fn next_in_a_group(&self, pipes: &mut Pipes) -> Option<PeerId> {
         pipes.next_well_formed(2, |inbox| self.has_topic(inbox.first_frame()))
     }
-
-    fn next_with_notices(&mut self, pipes: &mut Pipes) -> Option<PeerId> {
-        let shows_notices = pipes.keeps_notices;
-        pipes.next_unread(|inbox| match inbox.starts_with_command() {
-            true => shows_notices,
-            false => self.wants_all() || matches(&self.topics, inbox) != self.invert,
-        })
-    }
-
-    #[inline(never)]
-    fn recv_with_notices(&mut self, pipes: &mut Pipes) -> Option<Message> {
-        let id = self.next_with_notices(pipes)?;
-        let is_notice = pipes[id].inbox.starts_with_command();
-        pipes.take_with(id, |_, message| message.content_mut().is_command = is_notice)
-    }
 }
 
 #[inline(never)]
-fn matches(topics: &Trie<usize>, inbox: &Queue) -> bool {
+fn matches(topics: &Trie<usize>, inbox: &Inbox) -> bool {
     topics.prefixes_of(inbox.first_frame()).next().is_some()
 }
 
@@ -180,20 +165,16 @@ impl Pattern for Subscriber {
     }
 
     fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
-        if self.may_have_notices {
-            return self.recv_with_notices(pipes);
-        }
         let id = self.next(pipes)?;
         pipes.take(id)
     }
 
     fn can_recv(&mut self, pipes: &mut Pipes) -> bool {
-        if self.may_have_notices { self.next_with_notices(pipes) } else { self.next(pipes) }
-            .is_some()
+        self.next(pipes).is_some()
     }
 
     fn open_inbound_lane(&mut self, pipes: &mut Pipes) {
-        if self.wants_all() && !self.may_have_notices && !pipes.keeps_latest_unread() {
+        if self.wants_all() {
             pipes.open_inbound_lane(&[]);
         }
     }
@@ -220,7 +201,7 @@ impl Pattern for Subscriber {
                 return ControlFlow::Break(topic.to_vec());
             }
             effort += 1 + topic.len() / BYTES_PER_TOPIC;
-            pipes.enqueue_control(id, &Subscription::Subscribe(topic).into());
+            pipes.push_control(id, &Subscription::Subscribe(topic).into());
             ControlFlow::Continue(())
         });
         *replay = rest.break_value();

@@ -20,7 +20,7 @@ impl<'a> From<&'a [u8]> for Body<'a> {
 }
 
 /// What the limits on a message look at.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Size {
     pub frames: usize,
     pub bytes: usize,

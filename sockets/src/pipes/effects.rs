@@ -9,8 +9,7 @@ use crate::queue::{Entry, Queue};
 /// A connection's writer, as a caller can borrow it.
 pub(crate) trait Flush: Send + Sync {
     /// Writes what the connection can take without waiting, and leaves the rest to its task.
-    /// Returns whether that may have woken a task.
-    fn flush(self: Arc<Self>) -> bool;
+    fn flush(self: Arc<Self>);
 }
 
 enum Effect {
@@ -21,17 +20,11 @@ enum Effect {
 
 impl Effect {
     #[inline]
-    fn run(self) -> bool {
+    fn run(self) {
         match self {
-            Self::Wake(waker) => {
-                waker.wake();
-                true
-            }
+            Self::Wake(waker) => waker.wake(),
             Self::Flush(writer) => writer.flush(),
-            Self::Run(action) => {
-                action();
-                false
-            }
+            Self::Run(action) => action(),
         }
     }
 }
@@ -113,10 +106,9 @@ impl Effects {
         }
     }
 
-    /// Returns whether that may have woken a task.
     #[inline]
-    pub fn run(self) -> bool {
-        let has_woken = self.first.is_some_and(Effect::run);
-        self.others.into_iter().fold(has_woken, |has_woken, effect| effect.run() | has_woken)
+    pub fn run(self) {
+        self.first.into_iter().for_each(Effect::run);
+        self.others.into_iter().for_each(Effect::run);
     }
 }

@@ -2,7 +2,9 @@
 //!
 //! Moving each as it is sent would have two threads contend for both locks. So while the receiver has
 //! unread messages, later ones gather in the sender's outbox, and the receiver fetches them all as it
-//! takes its last. Whatever could tell the difference [settles](Pipes::settle) the pipe first.
+//! takes its last. Whatever could tell the difference runs in `Core::settled`, which moves them first.
+
+use std::mem;
 
 use super::Pipes;
 use crate::PeerId;
@@ -18,32 +20,48 @@ pub(crate) struct Demand {
 
 impl Pipes {
     pub fn demand(&mut self, id: PeerId, may_defer: bool) -> Demand {
-        let (room, pipe) = (self.inbox_room(id), &mut self.slots[id]);
-        pipe.awaits_refill =
-            may_defer && !pipe.inbox.is_empty() && !pipe.conflates && !pipe.may_overflow;
-        Demand { room, will_fetch: pipe.awaits_refill }
+        let inbox = &mut self.slots[id].inbox;
+        let demand = Demand { room: inbox.room(), will_fetch: inbox.defer_refill(may_defer) };
+        if demand.will_fetch {
+            self.unsettle(id);
+        }
+        demand
     }
 
-    /// Whether the outbox may wait to be fetched: it would all fit, and no sender is held up meanwhile.
-    pub fn may_defer(&self, id: PeerId, demand: Demand) -> bool {
-        let pipe = &self.slots[id];
-        demand.will_fetch
-            && !pipe.needs_care
-            && !demand.room.is_reached_by(pipe.outbox.load())
-            && self.is_below_hwm(pipe)
+    /// Leaves the outbox to be fetched, if it would all fit and no sender is held up meanwhile.
+    pub fn defer(&mut self, id: PeerId, demand: Demand) -> bool {
+        let outbox = &self.slots[id].outbox;
+        let may = demand.will_fetch
+            && outbox.has_plain_room()
+            && !demand.room.is_reached_by(outbox.waiting());
+        if may {
+            self.unsettle(id);
+        }
+        may
     }
 
-    /// Has an inproc pipe move whatever waits to be fetched, in either direction.
-    pub fn settle(&mut self, id: PeerId) {
-        let Some(pipe) = self.slots.get(id).filter(|pipe| pipe.is_in_process) else { return };
-        match &pipe.link {
-            Some(link) if pipe.awaits_refill => self.effects.flush(&link.writer),
-            _ => _ = self.write_now(id),
+    fn unsettle(&mut self, id: PeerId) {
+        if !mem::replace(&mut self.slots[id].is_unsettled, true) {
+            self.unsettled.push(id);
+            if self.unsettled.len() > 2 * self.len() {
+                self.unsettled.retain(|&id| self.slots.get(id).is_some());
+            }
         }
     }
 
-    /// The pipes that may need that.
-    pub fn unsettled(&self) -> Vec<PeerId> {
-        self.ids(|pipe| pipe.is_in_process && (pipe.awaits_refill || pipe.has_output()))
+    /// Has every inproc pipe move whatever waits to be fetched, in either direction.
+    pub fn settle_all(&mut self) {
+        while let Some(id) = self.unsettled.pop() {
+            self.slots.get_mut(id).into_iter().for_each(|pipe| pipe.is_unsettled = false);
+            self.settle(id);
+        }
+    }
+
+    pub(super) fn settle(&mut self, id: PeerId) {
+        let Some(pipe) = self.slots.get(id).filter(|pipe| pipe.is_in_process) else { return };
+        match &pipe.link {
+            Some(link) if pipe.inbox.awaits_refill() => self.effects.flush(&link.writer),
+            _ => _ = self.write_now(id),
+        }
     }
 }

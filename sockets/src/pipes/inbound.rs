@@ -1,62 +1,82 @@
-//! Filling inboxes, taking from them in turn, and pausing the readers of full ones.
+//! Filling inboxes, and taking from them in turn.
 
 use std::mem;
 
-use super::{Pipe, Pipes, Rotation, WakeReason};
-use crate::load::{Load, Mark};
+use super::{Effects, Inbox, Pipe, Pipes, Rotation, WakeReason};
+use crate::load::Load;
 use crate::options::or_unlimited;
-
-use crate::queue::Queue;
+use crate::queue::{Queue, load_of};
+use crate::stats::Gap;
 use crate::tuning::{CHUNK, READ_PER_MESSAGE, SMALLEST_READ};
-use crate::{DiscardReason, Message, PeerId};
-
-impl Pipe {
-    /// What counts against the receive HWM.
-    fn held(&self, hwm: Mark) -> Load {
-        let mut held = self.inbox.load();
-        if self.is_in_process && self.origin.quirks.make_room_in_halves && hwm.messages < usize::MAX
-        {
-            let read = self.stats.received.messages as usize - held.messages;
-            held.messages += read.checked_rem(hwm.messages.div_ceil(2)).unwrap_or(0);
-        }
-        held
-    }
-
-    pub(super) fn append_to_inbox(&mut self, messages: &mut Queue) {
-        self.leftovers.iter_mut().for_each(|it| it.later_wire += messages.load().wire);
-        self.inbox.append(messages);
-    }
-
-    #[inline]
-    fn needs_refill(&self) -> bool {
-        self.awaits_refill && self.inbox.is_empty()
-    }
-
-    /// A paused reader goes on once the inbox is down to half of its HWM.
-    #[inline]
-    fn may_resume(&self, hwm: Mark) -> bool {
-        self.paused && !hwm.half().is_exceeded_by(self.inbox.load())
-    }
-}
+use crate::{Count, DiscardReason, Message, Notice, PeerId};
 
 impl Pipes {
-    /// Appends messages that arrived on the pipe's connection.
-    pub fn arrive(&mut self, id: PeerId, arrivals: &mut Queue) {
-        let pipe = &mut self.slots[id];
-        pipe.stats.received += arrivals.load().into();
-        if pipe.inbox_overflow.is_some() || (self.keeps_latest_unread && !pipe.conflates) {
-            self.overflow_inbox(id, arrivals);
-        } else {
-            pipe.append_to_inbox(arrivals);
+    /// Every change to an inbox goes through here, or ends here. That may be the end of the pipe.
+    #[inline(never)]
+    pub(super) fn change_inbox<T>(
+        &mut self,
+        id: PeerId,
+        change: impl FnOnce(&mut Inbox, &mut Effects) -> T,
+    ) -> T {
+        let inbox = &mut self.slots[id].inbox;
+        let (held, was_paused) = (inbox.backlog(), inbox.is_paused());
+        let result = change(inbox, &mut self.effects);
+        let wants_more = inbox.tend() || (was_paused && !inbox.is_paused());
+        let before = self.backlog;
+        self.backlog = before + inbox.backlog() - held;
+        if wants_more {
+            self.wake_link(id);
         }
-        self.reconsider_pause(id);
+        if self.backlog < before {
+            let (most, is_all_read) =
+                (or_unlimited(self.options().max_backlog), self.slots[id].inbox.backlog() == 0);
+            if is_all_read || (self.backlog..before).contains(&most) {
+                self.wake(WakeReason::Changed);
+            }
+        }
+        self.remove_if_spent(id);
+        result
+    }
+
+    /// Appends messages that arrived on the pipe's connection, and the `notices` among them.
+    pub fn arrive(&mut self, id: PeerId, arrivals: &mut Queue, notices: Load) {
+        self.supersede_orphans(id, arrivals);
+        let pipe = &self.slots[id];
+        let sender =
+            pipe.profile().filter(|_| pipe.describes && pipe.inbox.keeps_senders()).cloned();
+        self.change_inbox(id, |inbox, effects| {
+            inbox.append(arrivals, notices, sender.as_ref(), effects)
+        });
+    }
+
+    /// Counts the gaps that a publisher reports among these, and takes its notices out unless they are
+    /// to be kept. Returns the ones that stay.
+    pub fn sift_notices(&mut self, id: PeerId, arrivals: &mut Queue) -> Load {
+        let (pipe, mut rest, mut kept) =
+            (&mut self.slots[id], mem::take(arrivals), Load::default());
+        let keeps = self.rules.keeps_notices && !self.rules.conflates && pipe.is_connected();
+        loop {
+            rest.move_to(arrivals, rest.measure_to_command());
+            let Some(command) = rest.pop_marked() else { return kept };
+            match command.notice() {
+                Some(Notice::Missed { count, reason }) => {
+                    pipe.inbox.count_missed(Gap::new(reason, count))
+                }
+                Some(_) => {}
+                None => arrivals.push_marked(&command),
+            }
+            if keeps && command.notice().is_some() {
+                kept += load_of(&command);
+                arrivals.push_marked(&command);
+            }
+        }
     }
 
     /// Has the application receive a frame as if the peer had sent it.
     pub fn announce(&mut self, id: PeerId, frame: &[u8]) {
-        let mut notice = Queue::default();
-        notice.push_frame(frame, false);
-        self.arrive(id, &mut notice);
+        let mut message = Queue::default();
+        message.push_frame(frame, false);
+        self.arrive(id, &mut message, Load::default());
         self.make_readable(id, 1);
     }
 
@@ -68,54 +88,17 @@ impl Pipes {
 
     /// Counts messages that were skipped as they arrived.
     pub fn count_skipped(&mut self, id: PeerId, load: Load, reason: DiscardReason) {
-        let stats = &mut self.slots[id].stats;
-        stats.received += load.into();
-        stats.discarded[reason as usize] += load.into();
-    }
-
-    fn conflates_inbound(&self, pipe: &Pipe) -> bool {
-        pipe.conflates && self.can_conflate_inbound
-    }
-
-    /// Applies the receive HWM, or conflation in its place.
-    pub fn reconsider_pause(&mut self, id: PeerId) {
-        let Some(pipe) = self.get(id) else { return };
-        let conflates = self.conflates_inbound(pipe);
-        if conflates {
-            self.refill_inbox(id, Mark::UNLIMITED);
-            self.discard(
-                id,
-                self.slots[id].inbox.len().saturating_sub(1),
-                DiscardReason::Conflated,
-            );
-        }
-        let may_overflow = self.may_overflow_inbox(&self.slots[id]);
-        let pipe = &mut self.slots[id];
-        let is_full = !conflates && self.recv_mark.is_reached_by(pipe.held(self.recv_mark));
-        let was_reading = !pipe.paused || pipe.may_overflow;
-        (pipe.paused, pipe.may_overflow) = (is_full || pipe.inbox_overflow.is_some(), may_overflow);
-        if !was_reading && pipe.wants_input() {
-            self.wake_link(id);
-        }
+        self.slots[id].inbox.count_skipped(load.into(), reason);
     }
 
     pub fn read_size(&self) -> usize {
+        let hwm = self.rules.recv_hwm();
         // What is left in the kernel cannot be replaced.
-        let messages = if self.keeps_latest_unread { usize::MAX } else { self.recv_mark.messages };
+        let messages = if self.rules.keeps_latest { usize::MAX } else { hwm.messages };
         let by_count = messages.saturating_mul(READ_PER_MESSAGE);
         // Peers are read in turn, so their reads should fit in the cache together.
         let share = (2 * CHUNK / self.connected.max(1)).max(CHUNK / 4).next_power_of_two();
-        by_count.min(self.recv_mark.wire).min(share).clamp(SMALLEST_READ, CHUNK)
-    }
-
-    /// How much more the inbox takes before it is full.
-    pub fn inbox_room(&self, id: PeerId) -> Mark {
-        match &self.slots[id] {
-            pipe if pipe.paused && pipe.may_overflow => Mark::UNLIMITED,
-            pipe if pipe.paused => Mark::default(),
-            pipe if self.conflates_inbound(pipe) => Mark::UNLIMITED,
-            pipe => self.recv_mark.less(pipe.held(self.recv_mark)),
-        }
+        by_count.min(hwm.wire).min(share).clamp(SMALLEST_READ, CHUNK)
     }
 
     /// Lets the application have this pipe's messages, in turn with the others'.
@@ -131,7 +114,7 @@ impl Pipes {
 
     /// The pipe whose turn it is, after discarding the messages that are not `wanted`.
     #[inline(always)]
-    pub fn next_unread(&mut self, wanted: impl Fn(&Queue) -> bool) -> Option<PeerId> {
+    pub fn next_unread(&mut self, wanted: impl Fn(&Inbox) -> bool) -> Option<PeerId> {
         loop {
             let id = self.unread.current()?;
             match self.slots.get_mut(id) {
@@ -152,12 +135,12 @@ impl Pipes {
     pub fn next_well_formed(
         &mut self,
         frames: usize,
-        wanted: impl Fn(&Queue) -> bool,
+        wanted: impl Fn(&Inbox) -> bool,
     ) -> Option<PeerId> {
+        let is_well_formed = |inbox: &Inbox| inbox.queue().starts_with_frames(frames);
         loop {
-            let id =
-                self.next_unread(|inbox| !inbox.starts_with_frames(frames) || wanted(inbox))?;
-            if self.slots[id].inbox.starts_with_frames(frames) {
+            let id = self.next_unread(|inbox| !is_well_formed(inbox) || wanted(inbox))?;
+            if is_well_formed(&self.slots[id].inbox) {
                 return Some(id);
             }
             self.discard(id, 1, DiscardReason::Malformed);
@@ -222,13 +205,18 @@ impl Pipes {
         self.remove(id, |_, _, _| {})
     }
 
-    /// The same for an inbox that may have commands, which it marks.
-    pub fn pop_marked(&mut self, id: PeerId) -> Option<Message> {
-        let is_command = self.slots[id].inbox.starts_with_command();
+    /// The same for a publisher's inbox, whose requests may be commands.
+    pub fn pop_request(&mut self, id: PeerId) -> Option<Message> {
+        let is_command = self.slots[id].inbox.queue().starts_with_command();
         self.remove(id, |_, message, _| message.content_mut().is_command = is_command)
     }
 
-    /// That may be the end of the pipe.
+    /// Takes the tag and the empty frame off an inbox's next message, if it starts with those.
+    #[inline]
+    pub fn pop_tag<const N: usize>(&mut self, id: PeerId) -> Option<[u8; N]> {
+        self.slots[id].inbox.pop_tag()
+    }
+
     #[inline(always)]
     fn remove(
         &mut self,
@@ -236,63 +224,48 @@ impl Pipes {
         then: impl FnOnce(&mut Pipe, &mut Message, &mut Rotation),
     ) -> Option<Message> {
         let pipe = &mut self.slots[id];
-        let mut content = pipe.inbox.pop_content()?;
+        let mut content = pipe.inbox.pop()?;
         content.peer = Some(id);
-        if pipe.describes {
+        if pipe.describes && content.profile.is_none() {
             content.profile = pipe.next_sender().cloned();
         }
         let mut message = Message::with_content(content);
         then(pipe, &mut message, &mut self.unread);
-        if pipe.may_resume(self.recv_mark) || pipe.has_leftovers() || pipe.needs_refill() {
-            self.note_removal(id, 1);
+        if pipe.inbox.needs_tending() {
+            self.change_inbox(id, |_, _| {});
         }
         Some(message)
     }
 
     /// Discards the first `count` messages of an inbox.
     fn discard(&mut self, id: PeerId, count: usize, reason: DiscardReason) {
-        let Some(pipe) = self.slots.get_mut(id) else { return };
-        let load = pipe.inbox.measure_first(count);
-        if load.messages == 0 {
-            return;
+        if self.get(id).is_some_and(|pipe| !pipe.inbox.is_empty()) {
+            self.change_inbox(id, |inbox, effects| inbox.discard(count, reason, effects));
         }
-        let mut discarded = Queue::default();
-        pipe.inbox.move_to(&mut discarded, load);
-        pipe.stats.discarded[reason as usize] += load.into();
-        self.effects.dispose_queue(discarded);
-        self.note_removal(id, load.messages);
     }
 
     pub fn discard_all(&mut self, id: PeerId, reason: DiscardReason) {
-        self.refill_inbox(id, Mark::UNLIMITED);
         self.discard(id, usize::MAX, reason);
     }
 
     /// Discards a message that was taken from an inbox.
     pub fn discard_popped(&mut self, message: Message, reason: DiscardReason) {
-        self.account(message.peer()).discarded[reason as usize] += message.count();
+        self.count_discarded(message.peer(), message.count(), reason);
         self.effects.dispose_message(message);
     }
 
-    #[inline(never)]
-    fn note_removal(&mut self, id: PeerId, count: usize) {
-        let pipe = &mut self.slots[id];
-        let was_over = self.backlog > or_unlimited(self.options.max_backlog);
-        if let Some(leftovers) = &mut pipe.leftovers {
-            self.backlog -= leftovers.size();
-            leftovers.remove(count, &pipe.inbox);
-            self.backlog += leftovers.size();
+    pub fn count_discarded(&mut self, id: Option<PeerId>, count: Count, reason: DiscardReason) {
+        match id.and_then(|id| self.slots.get_mut(id)) {
+            Some(pipe) => pipe.inbox.count_discarded(count, reason),
+            None => self.totals.discarded[reason as usize] += count,
         }
-        let are_all_read = pipe.leftovers.take_if(|leftovers| leftovers.messages == 0).is_some();
-        if pipe.may_resume(self.recv_mark) || pipe.needs_refill() {
-            pipe.awaits_refill = false;
-            self.refill_inbox(id, self.recv_mark);
-            self.reconsider_pause(id);
-            self.wake_link(id);
+    }
+
+    /// The count of a peer's messages that the pattern keeps for the application, and that are so unread.
+    pub fn held(&mut self, id: Option<PeerId>) -> &mut Count {
+        match id.and_then(|id| self.slots.get_mut(id)) {
+            Some(pipe) => pipe.inbox.held(),
+            None => &mut self.totals.unread,
         }
-        if are_all_read || (was_over && self.backlog <= self.options.max_backlog) {
-            self.wake(WakeReason::Changed);
-        }
-        self.remove_if_spent(id);
     }
 }

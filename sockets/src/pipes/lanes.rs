@@ -9,14 +9,13 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Body, Envelope, Pipe, Pipes, Route};
+use super::{Body, Envelope, Pipes, Route};
 use crate::load::{Load, Mark};
-
 use crate::peer::Profile;
 use crate::queue::{MAX_HEADER, Queue};
 use crate::tuning::{
-    LANE_BYTES, LANE_MESSAGES, MOST_LANE_SOURCES, SHARE_FAN_OUT_FROM, SHORTEST_HALVED_BATCH,
-    SHORTEST_INBOUND_LANE, SLICE_FROM, TRIM_BEHIND,
+    LANE_BYTES, LANE_MESSAGES, MOST_LANE_SOURCES, OPERATIONS_BEFORE_LANES, SHARE_FAN_OUT_FROM,
+    SHORTEST_HALVED_BATCH, SHORTEST_INBOUND_LANE, SLICE_FROM, TRIM_BEHIND,
 };
 use crate::{Delivery, DropReason, Message, PeerId};
 
@@ -27,8 +26,26 @@ pub(crate) struct Lanes {
     is_open: bool,
     /// The inbound lane ends halfway through a batch that the outbound one may be answering.
     ends_halfway: bool,
+    /// How many operations have gone through the pattern since lanes were last tried.
+    since_last_try: u8,
+    was_recv: bool,
     /// How many messages have gone out and come in through lanes.
     pub carried: (u64, u64),
+}
+
+impl Lanes {
+    /// Whether this operation should try to open lanes. Either kind closes both, and only a send
+    /// can open both, so a receive that follows a send leaves that to the next one.
+    #[inline]
+    pub fn are_due(&mut self, is_recv: bool) -> bool {
+        let follows_recv = mem::replace(&mut self.was_recv, is_recv);
+        self.since_last_try += 1;
+        let is_due = self.since_last_try >= OPERATIONS_BEFORE_LANES && (follows_recv || !is_recv);
+        if is_due {
+            self.since_last_try = 0;
+        }
+        is_due && !crate::tuning::off(0)
+    }
 }
 
 /// Gathers messages for pipes that are all to get them.
@@ -133,12 +150,13 @@ impl Pipes {
     /// The `missed` ones that were given up on go on missing.
     pub fn open_outbound_lane(&mut self, route: &Route<'_>, body: Body<'_>, missed: usize) {
         let (mut room, mut full) = (Mark { messages: LANE_MESSAGES, wire: LANE_BYTES }, 0);
-        for pipe in route.peers().iter().map(|&id| &self.slots[id]) {
+        for outbox in route.peers().iter().map(|&id| &self.slots[id].outbox) {
             // An idle writer would not come for the messages.
-            if pipe.outbox.is_empty() && self.has_room(pipe) || pipe.needs_care {
+            let is_idle = outbox.waiting().messages == 0 && outbox.has_room();
+            if is_idle || !outbox.is_plain() || outbox.is_overflowing() {
                 return;
-            } else if self.has_room(pipe) {
-                let left = self.send_mark.less(pipe.occupied());
+            } else if outbox.has_room() {
+                let left = outbox.room();
                 room.messages = room.messages.min(left.messages);
                 room.wire = room.wire.min(left.wire);
             } else {
@@ -157,7 +175,7 @@ impl Pipes {
             Envelope::Delimited(_) | Envelope::Tagged(_) => return,
         }
         for &id in route.peers() {
-            let has_room = self.has_room(&self.slots[id]);
+            let has_room = self.slots[id].outbox.has_room();
             let Outbound { destinations, stalled, .. } = &mut self.lanes.outbound;
             if has_room { destinations } else { stalled }.push(id);
         }
@@ -169,10 +187,7 @@ impl Pipes {
     /// `prefix` before each message unless it is empty.
     pub fn open_inbound_lane(&mut self, prefix: &[u8]) {
         let is_worth_it = |id| {
-            self.get(id).is_some_and(|pipe| {
-                let available = pipe.inbox.len().saturating_sub(self.left_to_pattern(pipe));
-                !pipe.has_leftovers() && available >= SHORTEST_INBOUND_LANE
-            })
+            self.get(id).is_some_and(|pipe| pipe.inbox.free_to_take() >= SHORTEST_INBOUND_LANE)
         };
         let count = self.unread.len();
         // A receiver served by a lane would keep its place in line.
@@ -183,25 +198,18 @@ impl Pipes {
             return;
         }
         for id in self.unread.iter() {
-            let kept = self.left_to_pattern(&self.slots[id]);
-            let pipe = &mut self.slots[id];
-            let Load { messages: start, wire, .. } = pipe.inbox.load();
-            let floor = Mark {
-                messages: start.saturating_sub(LANE_MESSAGES / count).max(kept),
-                wire: wire.saturating_sub(LANE_BYTES / count),
-            };
+            let (pipe, mut inbox) = (&mut self.slots[id], Queue::default());
+            let most = pipe.inbox.free_to_take().min(LANE_MESSAGES / count);
+            pipe.inbox.swap_queue(&mut inbox);
+            let Load { messages: start, wire, .. } = inbox.load();
+            let floor =
+                Mark { messages: start - most, wire: wire.saturating_sub(LANE_BYTES / count) };
             let profile = pipe.profile().filter(|_| pipe.describes).cloned();
-            let inbox = mem::take(&mut pipe.inbox);
             self.lanes.inbound.sources.push(Source { id, inbox, start, floor, profile });
         }
         self.lanes.inbound.prefix.extend_from_slice(prefix);
         self.lanes.is_open = true;
         self.halve_batch();
-    }
-
-    /// How many messages a lane must leave: taking the last one, or ending a pause, is more work.
-    fn left_to_pattern(&self, pipe: &Pipe) -> usize {
-        if pipe.paused { self.recv_mark.half().messages + 1 } else { 1 }
     }
 
     /// Has a batch of requests answered in two writes. With one, the two ends would take turns to
@@ -210,9 +218,10 @@ impl Pipes {
         let Lanes { outbound, inbound, ends_halfway, .. } = &mut self.lanes;
         if let (&[id], [source]) = (&outbound.destinations[..], &mut inbound.sources[..])
             && id == source.id
+            && !crate::tuning::off(3)
             && source.inbox.len() >= SHORTEST_HALVED_BATCH
         {
-            let half = (source.inbox.len() + self.slots[id].outbox.len()) / 2;
+            let half = (source.inbox.len() + self.slots[id].outbox.waiting().messages) / 2;
             *ends_halfway = (source.floor.messages..source.inbox.len()).contains(&half);
             if *ends_halfway {
                 source.floor.messages = half;
@@ -243,45 +252,40 @@ impl Pipes {
     /// Gives the pipes what the lanes hold.
     #[inline(never)]
     fn empty_lanes(&mut self) {
+        (self.lanes.is_open, self.lanes.ends_halfway) = (false, false);
+        let Lanes { inbound, carried, .. } = &mut self.lanes;
+        for Source { id, mut inbox, start, .. } in inbound.sources.drain(..) {
+            carried.1 += (start - inbox.len()) as u64;
+            self.slots[id].inbox.swap_queue(&mut inbox);
+        }
+        inbound.prefix.clear();
+        (0..mem::take(&mut inbound.turn)).for_each(|_| self.unread.advance());
+
         let sent = self.lanes.outbound.run.load();
+        self.lanes.carried.0 += sent.messages as u64;
         while let Some(id) = self.lanes.outbound.stalled.pop() {
             if sent.messages > 0 {
-                self.drop_new(Some(id), sent.into(), DropReason::Hwm);
+                self.refuse(Some(id), sent.into(), DropReason::Hwm);
             }
         }
         let destinations = &self.lanes.outbound.destinations;
         let must_share = destinations.len() > 1
             && sent.payload >= SHARE_FAN_OUT_FROM
             && destinations.iter().any(|&id| self.should_share(&self.slots[id]));
-        let Lanes { outbound, inbound, is_open, ends_halfway, carried } = &mut self.lanes;
-        (*is_open, *ends_halfway) = (false, false);
-        carried.0 += sent.messages as u64;
-        if outbound.destinations.iter().any(|&id| self.slots[id].queued().wire > TRIM_BEHIND) {
-            outbound.run.trim();
+        let Outbound { run, room, destinations, routing_id, .. } = &mut self.lanes.outbound;
+        if destinations.iter().any(|&id| self.slots[id].outbox.queued().wire > TRIM_BEHIND) {
+            run.trim();
         }
         if must_share {
-            outbound.run.seal();
+            run.seal();
         }
-        while let Some(id) = outbound.destinations.pop() {
-            let pipe = &mut self.slots[id];
+        while let Some(id) = destinations.pop() {
+            let outbox = &mut self.slots[id].outbox;
             // What went before the lane is sealed now, and a slow sender opens many short lanes.
-            if pipe.queued().wire > TRIM_BEHIND && sent.wire >= SLICE_FROM {
-                pipe.outbox.trim();
-            }
-            pipe.note_enqueued(sent);
-            if outbound.destinations.is_empty() {
-                pipe.outbox.append(&mut outbound.run);
-            } else {
-                pipe.outbox.append_shared(&mut outbound.run);
-            }
+            let trims = outbox.queued().wire > TRIM_BEHIND && sent.wire >= SLICE_FROM;
+            outbox.push_run(run, !destinations.is_empty(), trims);
         }
-        outbound.room = Mark::default();
-        outbound.routing_id.clear();
-        for Source { id, inbox, start, .. } in inbound.sources.drain(..) {
-            carried.1 += (start - inbox.len()) as u64;
-            self.slots[id].inbox = inbox;
-        }
-        inbound.prefix.clear();
-        (0..mem::take(&mut inbound.turn)).for_each(|_| self.unread.advance());
+        *room = Mark::default();
+        routing_id.clear();
     }
 }

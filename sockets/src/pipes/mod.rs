@@ -2,55 +2,62 @@
 
 mod body;
 mod deferred;
-mod drops;
 mod effects;
-mod expiry;
-mod fan_out;
 mod gate;
 mod in_process;
 mod inbound;
+mod inbox;
 mod lanes;
-mod leftovers;
-mod notices;
 mod origin;
+mod orphans;
 mod outbound;
-mod overflow;
+mod outbox;
 mod patience;
 mod pipe;
 mod rotation;
 mod route;
+mod rules;
+mod senders;
 mod stage;
 mod streaming;
+mod summons;
 mod waiters;
+mod warnings;
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 use std::mem;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use slab::Slab;
-use tokio::time::Instant;
 
 pub(crate) use body::{Body, Envelope, Size, Slices};
 pub(crate) use effects::{Effects, Flush};
 pub(crate) use gate::{Gate, Guards};
 pub(crate) use in_process::Demand;
+pub(crate) use inbox::Inbox;
 pub(crate) use origin::{Origin, Role};
+pub(crate) use outbox::{Batch, ReadCache, WhenFull};
 pub(crate) use pipe::{Flushed, Link, Pipe};
 pub(crate) use rotation::Rotation;
 pub use route::Refusal;
-pub(crate) use route::{Destination, Occasion, Route, WhenFull};
+pub(crate) use route::{Destination, Route};
+pub(crate) use rules::{Rules, Shape};
+pub(crate) use senders::Reservation;
 pub(crate) use stage::Stage;
-pub(crate) use waiters::{Reservation, Ticket, WakeReason};
+pub(crate) use summons::StandIn;
+pub(crate) use waiters::{Awaited, Gauge, Ticket, WakeReason};
 
-use crate::load::Mark;
-use crate::options::or_unlimited;
-use crate::tuning::FRESH_INBOX;
 use crate::{Cause, DropReason, Endpoint, Options, PeerId, Stats};
+use deferred::Agenda;
 use lanes::Lanes;
+use orphans::Orphans;
 use pipe::Work;
+use senders::Senders;
 use streaming::StreamingCaller;
+use summons::Summons;
 use waiters::Waiters;
+use warnings::Warnings;
 
 #[derive(Default)]
 struct Slots(Slab<Box<Pipe>>);
@@ -96,28 +103,17 @@ pub(crate) struct Pipes {
     by_endpoint: HashMap<(Role, Endpoint), BTreeSet<PeerId>>,
     /// The pipes with unread messages, so that idle peers cost a receive nothing.
     unread: Rotation,
-    /// The pipes for which the pattern has put off some work.
-    pending_work: VecDeque<PeerId>,
-    /// The closing pipes, by the end of their linger time.
-    lingering: BTreeSet<(Instant, PeerId)>,
-    /// When the pattern wants to be called.
-    alarm: Option<Instant>,
-    /// When to look at each pipe whose messages expire.
-    expiring: BTreeSet<(Instant, PeerId)>,
+    /// The inproc pipes whose messages may be waiting to be fetched.
+    unsettled: Vec<PeerId>,
+    rules: Rules,
+    agenda: Agenda,
+    summons: Summons,
     waiters: Waiters,
+    senders: Senders,
+    orphans: Orphans,
+    warnings: Warnings,
     pub lanes: Lanes,
     pub effects: Effects,
-
-    options: Options,
-    send_mark: Mark,
-    recv_mark: Mark,
-    /// What the application chose. A pipe also conflates if its origin's quirk says so.
-    conflate: bool,
-    can_conflate_inbound: bool,
-    /// A full inbox keeps the newest message of each topic.
-    keeps_latest_unread: bool,
-    /// The notices that publishers send stay in the inboxes, as commands.
-    pub keeps_notices: bool,
 
     /// How many pipes are `Connected`.
     connected: usize,
@@ -125,58 +121,39 @@ pub(crate) struct Pipes {
     owned: usize,
     /// The memory that pipes hold for connections that have ended.
     backlog: usize,
-    /// About how many connections have been woken to write, and have not yet done so.
-    woken_writers: u32,
+    /// When the system last took a write, for any pipe.
+    last_write: Option<tokio::time::Instant>,
     streaming: Option<StreamingCaller>,
     /// The traffic of pipes that are gone, and of no pipe.
     totals: Stats,
-    unreported_drops: u64,
-    last_warning: Option<std::time::Instant>,
-    /// The clock has been read for a dropped send, in this run of operations.
-    pub has_timed_drop: bool,
     pub has_written_in_process: bool,
 }
 
 impl Pipes {
-    pub fn new(options: Options, can_conflate_inbound: bool) -> Self {
-        let mut pipes = Self { can_conflate_inbound, ..Self::default() };
-        pipes.set_options(options);
-        pipes
+    pub fn new(shape: Shape, options: Options) -> Self {
+        Self { rules: Rules::new(shape, options), ..Self::default() }
     }
 
     #[inline]
     pub fn options(&self) -> &Options {
-        &self.options
+        self.rules.options()
     }
 
-    pub fn set_options(&mut self, options: Options) {
-        let mark =
-            |messages, wire| Mark { messages: or_unlimited(messages), wire: or_unlimited(wire) };
-        self.send_mark = mark(options.send_hwm, options.send_hwm_bytes);
-        self.recv_mark = mark(options.recv_hwm, options.recv_hwm_bytes);
-        if self.keeps_latest_unread {
-            self.recv_mark.messages = self.recv_mark.messages.min(FRESH_INBOX);
-        }
-        self.options = options;
+    #[inline]
+    pub fn rules(&self) -> &Rules {
+        &self.rules
     }
 
-    pub fn keeps_latest_unread(&self) -> bool {
-        self.keeps_latest_unread
-    }
-
-    pub fn keep_latest_unread(&mut self, keep: bool) {
-        self.keeps_latest_unread = keep;
-        self.set_options(self.options.clone());
-    }
-
-    pub fn conflate(&self) -> bool {
-        self.conflate
-    }
-
-    pub fn set_conflate(&mut self, conflate: bool) {
-        self.conflate = conflate;
-        for (_, pipe) in &mut self.slots.0 {
-            pipe.set_conflate(conflate);
+    /// Applies a change of the rules to what is queued already.
+    pub fn change_rules(&mut self, change: impl FnOnce(&mut Rules)) {
+        change(&mut self.rules);
+        for id in self.ids(|_| true) {
+            let quirks = &self.slots[id].origin.quirks;
+            let ((send, conflates), (recv, keep)) =
+                (self.rules.for_outbox(quirks), self.rules.for_inbox(quirks));
+            self.change_outbox(id, |outbox, _| outbox.set_rules(send, conflates));
+            self.change_inbox(id, |inbox, effects| inbox.set_rules(recv, keep, effects));
+            self.wake_link(id);
         }
     }
 
@@ -224,7 +201,7 @@ impl Pipes {
         let slot = self.slots.0.vacant_entry();
         let id = PeerId::new(slot.key());
         self.by_endpoint.entry((origin.role, origin.endpoint.clone())).or_default().insert(id);
-        slot.insert(Box::new(Pipe::new(id, origin))).set_conflate(self.conflate);
+        slot.insert(Box::new(Pipe::new(id, origin, &self.rules)));
         self.owned += 1;
         id
     }
@@ -236,62 +213,79 @@ impl Pipes {
         debug_assert!(previous.leads_to(stage), "{previous:?} to {stage:?}");
         self.connected += usize::from(stage == Stage::Connected);
         self.connected -= usize::from(previous == Stage::Connected);
-        if stage == Stage::Closing {
-            let key = (pipe.origin.role, pipe.origin.endpoint.clone());
-            if self.by_endpoint.get_mut(&key).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
-                self.by_endpoint.remove(&key);
+        match stage {
+            Stage::Connected => self.raise(Gauge::Peers, self.connected),
+            Stage::Closing => {
+                let key = (pipe.origin.role, pipe.origin.endpoint.clone());
+                let ids = self.by_endpoint.get_mut(&key);
+                if ids.is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
+                    self.by_endpoint.remove(&key);
+                }
+                self.begin_linger(id);
             }
-        } else if stage == Stage::Ended {
-            pipe.linger_until.inspect(|&end| _ = self.lingering.remove(&(end, id)));
-            self.owned -= 1;
-            self.remove_if_spent(id);
-            self.wake(WakeReason::Changed);
-            self.wake(WakeReason::Housekeeping);
+            Stage::Ended => {
+                self.owned -= 1;
+                self.forget_deadlines(id);
+                self.remove_if_spent(id);
+                self.wake(WakeReason::Housekeeping);
+            }
+            Stage::Connecting | Stage::Disconnected => {}
         }
+        if stage != Stage::Connected {
+            self.reroute_senders(id, b"");
+        }
+        self.note_progress(id);
+        self.wake_watchers();
         previous
+    }
+
+    /// Lends a pipe to a connection.
+    pub fn lend(&mut self, id: PeerId, link: Link) {
+        let pipe = &mut self.slots[id];
+        pipe.describes |= link.profile.is_notable();
+        pipe.outbox.begin_connection(link.takes_notices);
+        pipe.link = Some(link);
     }
 
     /// Takes the connection away from a pipe. The connection finds out, and hands the pipe back.
     pub fn take_link(&mut self, id: PeerId, cause: Cause) {
-        let Some(mut link) = self.slots[id].link.take() else { return };
-        self.keep_unread(id, link.profile);
+        self.wake_link(id);
         let pipe = &mut self.slots[id];
-        pipe.disconnect_cause = Some(cause.into());
-        (pipe.answer_due, pipe.notices) = (false, None);
-        self.effects.wake(&mut link.waker);
-        self.effects.dispose((link.writer, mem::take(&mut pipe.control)));
-        if !pipe.keeps_queue {
-            self.drop_outbound(id, DropReason::Disconnect);
-        }
-        self.wake_for_change();
+        let Some(Link { writer, profile, .. }) = pipe.link.take() else { return };
+        (pipe.disconnect_cause, pipe.answer_due) = (Some(cause.into()), false);
+        let keeps_queue = pipe.keeps_queue;
+        self.effects.dispose(writer);
+        self.change_outbox(id, |outbox, effects| {
+            outbox.end_connection(effects);
+            if !keeps_queue {
+                outbox.drop_all(DropReason::Disconnect, effects);
+            }
+        });
+        self.change_inbox(id, |inbox, _| inbox.end_connection(profile));
+        self.note_orphans(id);
+        self.wake_watchers();
     }
 
     /// A pipe that has ended stays for as long as it has unread messages or pending work.
     fn remove_if_spent(&mut self, id: PeerId) {
         let pipe = &self.slots[id];
         if pipe.stage == Stage::Ended && pipe.inbox.is_empty() && pipe.work == Work::None {
-            self.totals.merge(&pipe.stats);
+            self.totals.merge(&pipe.stats());
             self.effects.dispose(self.slots.0.remove(id.slot()));
             self.wake(WakeReason::Changed);
         }
     }
 
+    /// Has the pipe's connection look at it again.
     pub fn wake_link(&mut self, id: PeerId) {
         if let Some(link) = self.slots.get_mut(id).and_then(|pipe| pipe.link.as_mut()) {
             self.effects.wake(&mut link.waker);
+            self.summon(id);
         }
     }
 
     pub fn wake_owner(&mut self, id: PeerId) {
         self.effects.wake(&mut self.slots[id].owner);
-    }
-
-    /// The counters of this pipe, or the socket's own if there is no such pipe.
-    pub fn account(&mut self, id: Option<PeerId>) -> &mut Stats {
-        match id.and_then(|id| self.slots.get_mut(id)) {
-            Some(pipe) => &mut pipe.stats,
-            None => &mut self.totals,
-        }
     }
 
     pub fn stats(&self) -> Stats {

@@ -25,6 +25,8 @@ pub(crate) struct Origin {
     pub quirks: Quirks,
     /// Where its tasks run.
     pub runtime: Handle,
+    /// That runtime is the application's, which may keep it busy.
+    pub needs_backstop: bool,
     /// The routing id that this socket announces.
     pub routing_id: Bytes,
     /// The routing id that a ROUTER gives to the peer.

@@ -1,190 +1,184 @@
-//! Filling and draining outboxes.
+//! Who writes an outbox and when, and what follows from a change to one.
 
 use std::mem;
 
-use super::{Flushed, Pipe, Pipes, WakeReason};
-use crate::load::{Load, Mark};
-use crate::queue::Queue;
-use crate::tuning::PERISHABLE_BATCH;
+use tokio::time::Instant;
 
+use super::outbox::Outbox;
+use super::{Batch, Effects, Flushed, Gauge, Pipes, ReadCache, WhenFull};
+use crate::load::Load;
+use crate::queue::{Cursor, Queue};
+use crate::runtime::budget;
+use crate::tuning::WORTH_A_WRITE;
 use crate::{DropReason, Message, PeerId};
 
 impl Pipes {
-    #[inline]
-    pub fn has_room(&self, pipe: &Pipe) -> bool {
-        self.is_below_hwm(pipe) || self.has_room_above_hwm(pipe)
-    }
-
-    #[inline]
-    pub fn is_below_hwm(&self, pipe: &Pipe) -> bool {
-        !self.send_mark.is_reached_by(pipe.occupied()) || pipe.conflates
-    }
-
-    /// A reservation holds whatever was queued since, and last values must not crowd out the live
-    /// messages that supersede them.
+    /// Decides who writes what was just queued, which is one of the copies for so many `peers`.
+    ///
+    /// The caller is quickest, and the connection's task gathers a stream into batches. So the caller
+    /// writes when no more messages can be expected to share the write.
     #[inline(never)]
-    fn has_room_above_hwm(&self, pipe: &Pipe) -> bool {
-        let (end, wire) = pipe.last_values;
-        let messages = (pipe.enqueued - end) as usize;
-        let live = Load { messages, payload: 0, wire: pipe.queued().wire.saturating_sub(wire) };
-        pipe.is_claimed
-            || (pipe.dequeued() < end && !self.send_mark.is_reached_by(live + pipe.reserved))
-    }
-
-    /// Queues one message. The caller has checked for room.
-    #[inline(always)]
-    pub(super) fn enqueue(
+    pub(super) fn choose_writer(
         &mut self,
         id: PeerId,
+        was_idle: bool,
         is_urgent: bool,
-        write: impl FnOnce(&mut Queue) -> Load,
+        peers: usize,
     ) {
-        let pipe = &mut self.slots[id];
-        let load = write(&mut pipe.outbox);
-        pipe.outbox.prefetch(load);
-        pipe.note_enqueued(load);
-        let was_idle = pipe.queued().messages == 1;
-
-        if was_idle || is_urgent || self.send_mark.is_reached_by(pipe.occupied()) {
-            self.choose_writer(id, was_idle, is_urgent);
-        }
-    }
-
-    /// Drops what the next message replaces, and moves up what it must not overtake.
-    pub(super) fn clear_the_way(&mut self, id: PeerId) {
-        if self.slots[id].conflates {
-            self.drop_outbox(id, DropReason::Conflated);
-        }
-        self.refill_outbox(id, Mark::UNLIMITED);
-    }
-
-    /// Decides who writes what was just queued. The connection's task gathers a stream into
-    /// batches. The caller is quicker when the peer may be waiting or the pipe is full, but writing
-    /// whenever the pipe is idle would settle at one system call a message.
-    #[inline(never)]
-    fn choose_writer(&mut self, id: PeerId, was_idle: bool, is_urgent: bool) {
         let pipe = &mut self.slots[id];
         let is_awaited = was_idle && mem::take(&mut pipe.answer_due) && pipe.inbox.is_empty();
         let is_batch = pipe.is_in_process
-            || pipe.queued().messages >= pipe.origin.quirks.shortest_filled_batch;
-        let is_full = is_batch && !self.is_below_hwm(&self.slots[id]);
-        if (is_urgent || is_awaited || is_full) && self.write_now(id) {
+            || pipe.outbox.queued().messages >= pipe.origin.quirks.shortest_filled_batch;
+        let is_full = is_batch && !pipe.outbox.has_room();
+        let may_be_alone = was_idle && !pipe.is_in_process;
+        if (is_urgent || is_awaited || is_full || (may_be_alone && self.is_quiet(peers)))
+            && self.write_now(id)
+        {
             if is_full {
                 self.note_streaming_caller();
             }
         } else if was_idle {
-            let waker = self.slots[id].link.as_mut().map(|link| &mut link.waker);
-            if let Some(waker) = waker.filter(|waker| waker.is_some()) {
-                self.woken_writers = self.woken_writers.saturating_add(1);
-                self.effects.wake(waker);
+            if may_be_alone {
+                budget::note_woken_writer();
             }
+            self.wake_link(id);
         }
+    }
+
+    /// Whether it has nothing left to answer, and has not written for so long that this many writes
+    /// cost little beside the pause.
+    fn is_quiet(&self, writes: usize) -> bool {
+        let pause = WORTH_A_WRITE.saturating_mul(writes as u32);
+        self.unread.current().is_none() && self.last_write.is_none_or(|it| it.elapsed() >= pause)
     }
 
     /// Has the caller write this pipe once the lock is free. Returns false if that cannot help.
     pub fn write_now(&mut self, id: PeerId) -> bool {
         let pipe = &self.slots[id];
-        let has_work = pipe.has_output() || pipe.in_flight.messages > 0;
+        let has_work = pipe.outbox.has_output() || pipe.outbox.has_in_flight();
         let link = pipe.link.as_ref().filter(|link| has_work && link.flushed != Flushed::Stalled);
         link.map(|link| self.effects.flush(&link.writer)).is_some()
     }
 
-    pub fn woken_writers(&self) -> u32 {
-        self.woken_writers
-    }
-
-    /// Queues last values, which do not count against the HWM.
-    pub fn enqueue_last_values(&mut self, id: PeerId, messages: &[&Message]) {
-        self.refill_outbox(id, Mark::UNLIMITED);
-        let before = self.slots[id].outbox.load().wire;
-        for message in messages {
-            self.clear_the_way(id);
-            let pipe = &mut self.slots[id];
-            let load = pipe.outbox.push(message);
-            pipe.note_enqueued(load);
-            pipe.last_values = (pipe.enqueued, pipe.outbox.load().wire.saturating_sub(before));
-            self.note_deadline(id, None);
-        }
-        self.wake_link(id);
-    }
-
-    /// Queues a message for the current connection, ahead of the outbox and outside the HWM.
-    pub fn enqueue_control(&mut self, id: PeerId, message: &Message) {
-        self.slots[id].control.push(message);
-        self.wake_link(id);
-    }
-
-    /// Refills whichever of a writer's queues is empty, with no more than its peer `has_room` for.
-    /// Returns false if it has lost the pipe.
-    pub fn take_output(
+    /// Every change to an outbox goes through here, but for a send's, which chooses its own writer.
+    pub(super) fn change_outbox<T>(
         &mut self,
         id: PeerId,
-        [batch, control]: [&mut Queue; 2],
-        has_room: bool,
-        how_much: impl FnOnce(&Queue) -> Load,
-    ) -> bool {
-        let Some(pipe) = self.get_mut(id).filter(|pipe| pipe.link.is_some()) else { return false };
-        let takes_commands = control.is_empty();
-        if takes_commands {
-            control.append(&mut pipe.control);
-        }
-        if !batch.is_empty() {
-            return true;
-        }
-        let is_plain = !pipe.needs_care && pipe.notices.is_none();
-        let most = (!is_plain).then(|| self.prepare_batch(id, control, takes_commands && has_room));
+        change: impl FnOnce(&mut Outbox, &mut Effects) -> T,
+    ) -> T {
         let pipe = &mut self.slots[id];
-        pipe.in_flight = how_much(&pipe.outbox);
-        if let Some(most) = most.filter(|most| most.is_exceeded_by(pipe.in_flight)) {
-            let is_alone = |load: Load| load.messages == 1 && most.messages > 0;
-            pipe.in_flight =
-                pipe.outbox.measure(|load| !most.is_exceeded_by(load) || is_alone(load));
+        let had_output = pipe.outbox.has_output();
+        let result = change(&mut pipe.outbox, &mut self.effects);
+        if (pipe.outbox.has_output() && !had_output) || pipe.is_done() {
+            self.wake_link(id);
         }
-        pipe.outbox.move_to(batch, pipe.in_flight);
-        pipe.batch_end = pipe.outbox_start();
-        true
+        self.tend_outbox(id);
+        self.note_progress(id);
+        result
     }
 
-    /// Returns the most that the next batch may hold, though it may always hold one large message.
-    #[inline(never)]
-    fn prepare_batch(&mut self, id: PeerId, control: &mut Queue, takes_notices: bool) -> Mark {
-        if self.slots[id].outbox.is_empty() {
-            self.refill_outbox(id, Mark { wire: PERISHABLE_BATCH, ..self.send_mark });
+    /// Reports the outbox's drops, and has its next message expire in time.
+    #[inline]
+    pub(super) fn tend_outbox(&mut self, id: PeerId) {
+        let outbox = &mut self.slots[id].outbox;
+        let (drops, deadline) = (outbox.take_unreported(), outbox.first_deadline());
+        drops.inspect(|&(count, reason)| self.warn_of_drops(Some(id), count, reason));
+        deadline.inspect(|&deadline| self.expire_at(id, deadline));
+    }
+
+    /// Wakes those who wait for the pipe to be written.
+    #[inline]
+    pub(super) fn note_progress(&mut self, id: PeerId) {
+        self.raise(Gauge::Progress(id), 0);
+    }
+
+    /// Gives a peer its own policy for when it is full.
+    pub fn set_policy(&mut self, id: PeerId, when_full: Option<WhenFull>) {
+        self.change_outbox(id, |outbox, _| outbox.set_policy(when_full));
+        self.reroute_senders(id, b"");
+    }
+
+    /// Queues a message or a command for the current connection, ahead of the others and outside the HWM.
+    pub fn push_control(&mut self, id: PeerId, message: &Message) {
+        self.change_outbox(id, |outbox, _| outbox.push_control(message));
+    }
+
+    pub fn push_snapshot(&mut self, id: PeerId, cursor: Cursor, read: impl ReadCache) {
+        self.change_outbox(id, |outbox, _| outbox.push_snapshot(cursor, read));
+    }
+
+    pub fn continue_snapshot(&mut self, id: PeerId, read: impl ReadCache) {
+        self.change_outbox(id, |outbox, _| outbox.continue_snapshot(read));
+    }
+
+    pub fn end_snapshot(&mut self, id: PeerId, prefix: &[u8]) {
+        self.change_outbox(id, |outbox, _| outbox.end_snapshot(prefix));
+    }
+
+    /// Drops the messages that no writer has taken.
+    pub fn drop_waiting(&mut self, id: PeerId, reason: DropReason) {
+        self.change_outbox(id, |outbox, effects| outbox.drop_waiting(reason, effects));
+    }
+
+    /// The same, and whatever the writer hands back.
+    pub fn drop_outbound(&mut self, id: PeerId, reason: DropReason) {
+        self.change_outbox(id, |outbox, effects| outbox.drop_all(reason, effects));
+    }
+
+    /// Returns whether any had expired.
+    #[inline]
+    pub fn drop_expired(&mut self, id: PeerId) -> bool {
+        let Some(first) = self.get(id).and_then(|it| it.outbox.first_deadline()) else {
+            return false;
+        };
+        let now = Instant::now();
+        if first > now {
+            self.expire_at(id, first);
+            return false;
         }
-        let wire = if self.slots[id].deadlines.is_some() { PERISHABLE_BATCH } else { usize::MAX };
-        Mark { messages: self.take_notices(id, control, takes_notices), wire }
+        self.wake_owner(id);
+        self.change_outbox(id, |outbox, effects| outbox.drop_expired(now, effects))
+    }
+
+    /// Refills a writer's batch with as many messages as `fits` allows.
+    pub fn take_output(&mut self, id: PeerId, batch: &mut Batch, fits: impl Fn(Load) -> bool) {
+        let pipe = &mut self.slots[id];
+        pipe.outbox.take(batch, fits, &mut self.effects);
+        // So that a close waits for notices, even before the writer has told how far it got.
+        let link = pipe.link.as_mut().filter(|it| it.flushed == Flushed::Everything);
+        link.filter(|_| !batch.control.is_empty())
+            .into_iter()
+            .for_each(|it| it.flushed = Flushed::Partly);
     }
 
     /// Records what was written. Returns whether the connection has more to do.
     pub fn note_written(&mut self, id: PeerId, written: Load, mut flushed: Flushed) -> Flushed {
-        self.woken_writers = self.woken_writers.saturating_sub(1);
         let pipe = &mut self.slots[id];
-        pipe.in_flight -= written;
-        pipe.stats.sent += written.into();
-        self.has_written_in_process |= pipe.is_in_process && written.messages > 0;
-        if flushed == Flushed::Everything && pipe.has_output() {
+        if flushed == Flushed::Everything && pipe.outbox.has_output() {
             flushed = Flushed::Partly;
         }
         if let Some(link) = &mut pipe.link {
             link.flushed = flushed;
             link.patience.earn(written);
         }
-        if pipe.is_done() {
-            self.wake_link(id);
+        if written.messages > 0 && pipe.is_in_process {
+            self.has_written_in_process = true;
+        } else if written.messages > 0 {
+            self.last_write = Some(Instant::now());
+            budget::end_run();
         }
-        self.wake(WakeReason::Changed);
+        self.change_outbox(id, |outbox, _| outbox.written(written));
         flushed
     }
 
+    /// Counts messages that a writer took, and that the system refused.
+    #[cfg(feature = "udp")]
+    pub fn drop_refused(&mut self, id: PeerId, load: Load) {
+        self.change_outbox(id, |outbox, _| outbox.refused(load));
+    }
+
     /// Takes back the whole messages that a writer did not write, and counts the rest as dropped.
-    pub fn requeue(&mut self, id: PeerId, unwritten: &mut Queue) {
-        let pipe = &mut self.slots[id];
-        let (mut lost, reason) = (mem::take(&mut pipe.in_flight), pipe.drop_in_flight.take());
-        if reason.is_none() {
-            lost -= unwritten.load();
-            unwritten.append(&mut pipe.outbox);
-            mem::swap(unwritten, &mut pipe.outbox);
-        }
-        self.count_drop(Some(id), lost.into(), reason.unwrap_or(DropReason::Disconnect));
+    pub fn rewind(&mut self, id: PeerId, unwritten: &mut Queue) {
+        self.change_outbox(id, |outbox, _| outbox.rewind(unwritten));
     }
 }

@@ -2,10 +2,10 @@
 
 use std::slice;
 
-use super::{Body, Envelope, Pipe, Pipes};
-use crate::queue::{Queue, lasting_copy};
-use crate::tuning::{SHARE_FAN_OUT_FROM, WRITE_FROM};
-use crate::{Delivery, DropReason, PeerId};
+use super::outbox::Parcel;
+use super::{Body, Envelope, Pipe, Pipes, Size, WhenFull};
+use crate::tuning::{COPIED_FAN_OUT, SHARE_FAN_OUT_FROM, SHARE_FROM};
+use crate::{Count, Delivery, DropReason, PeerId};
 
 /// Why a send did not go through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,18 +41,6 @@ pub(crate) enum Destination<'a> {
     Pattern,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum WhenFull {
-    /// Nobody gets the message until all have room.
-    Wait,
-    /// Those who are full miss it.
-    Drop,
-    /// Those who are full get it later, unless a newer one of its topic replaces it.
-    KeepLatest,
-    /// It is queued all the same, because the pattern has a limit of its own.
-    Exceed,
-}
-
 #[derive(Clone, Copy)]
 pub(crate) struct Route<'a> {
     pub to: Destination<'a>,
@@ -75,11 +63,6 @@ impl<'a> Route<'a> {
         self.peers().len() > 1 && body.bytes() >= SHARE_FAN_OUT_FROM
     }
 
-    #[inline(always)]
-    fn when_full_at(&self, pipe: &Pipe) -> WhenFull {
-        pipe.when_full.unwrap_or(self.when_full)
-    }
-
     #[inline]
     pub fn peers(&self) -> &[PeerId] {
         match &self.to {
@@ -90,57 +73,40 @@ impl<'a> Route<'a> {
     }
 }
 
-/// What the engine knows about the caller of one send.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Occasion {
-    /// How many writes would cost little beside the time that it has spent since its last send.
-    pub affordable_writes: u32,
-    pub can_yield: bool,
-}
-
 impl Pipes {
-    /// Queues a message as its route says, or does nothing at all.
+    /// Queues a message as its route says, or does nothing at all. A caller that `can_yield` is asked to,
+    /// before a peer misses the message.
     // Inlined into each pattern, where most of the route is constant.
     #[inline(always)]
     pub fn send(
         &mut self,
         route: Route<'_>,
         body: Body<'_>,
-        occasion: Occasion,
+        can_yield: bool,
     ) -> Result<Delivery, Refusal> {
-        let peers = route.peers();
-        let is_urgent = route.is_urgent || occasion.affordable_writes as usize >= peers.len();
-        match *peers {
-            [id] if !self.needs_care(id) => {
-                // Not for a fan-out, whose many long writes would keep the thread from other tasks.
-                let is_urgent = is_urgent || self.slots[id].outbox.load().wire >= WRITE_FROM;
-                self.enqueue_body(id, is_urgent, route.envelope, body);
+        if let Envelope::Delimited(hops) = route.envelope {
+            let envelope = Size { frames: hops.len() + 1, bytes: hops.byte_len() };
+            self.rules.check_size(body.size().behind(envelope))?;
+        }
+        match *route.peers() {
+            [id] if self.slots[id].outbox.has_plain_room() => {
+                self.push_plain(id, &route, body, 1);
                 Ok(Delivery::new(1, 0))
             }
-            _ => self.send_to_all(Route { is_urgent, ..route }, body, occasion),
+            _ => self.send_to_all(route, body, can_yield),
         }
     }
 
     #[inline(always)]
-    pub(super) fn enqueue_body(
-        &mut self,
-        id: PeerId,
-        is_urgent: bool,
-        envelope: Envelope<'_>,
-        body: Body<'_>,
-    ) {
-        self.enqueue(
-            id,
-            is_urgent,
-            #[inline(always)]
-            |outbox| envelope.write(body, outbox),
-        );
-    }
-
-    #[inline(always)]
-    fn needs_care(&self, id: PeerId) -> bool {
-        let pipe = &self.slots[id];
-        pipe.needs_care || self.send_mark.is_reached_by(pipe.occupied())
+    fn push_plain(&mut self, id: PeerId, route: &Route<'_>, body: Body<'_>, peers: usize) {
+        let outbox = &mut self.slots[id].outbox;
+        let is_turning_point = outbox.push_plain(route.envelope, body);
+        // Not for a fan-out, whose many long writes would keep the thread from other tasks.
+        let is_urgent = route.is_urgent || (peers == 1 && outbox.has_long_batch());
+        if is_turning_point || is_urgent {
+            let was_idle = outbox.queued().messages == 1;
+            self.choose_writer(id, was_idle, is_urgent, peers);
+        }
     }
 
     #[inline(never)]
@@ -148,15 +114,15 @@ impl Pipes {
         &mut self,
         route: Route<'_>,
         body: Body<'_>,
-        occasion: Occasion,
+        can_yield: bool,
     ) -> Result<Delivery, Refusal> {
         let peers = route.peers();
-        if peers.is_empty() || route.may_share(body) || peers.iter().any(|&id| self.needs_care(id))
-        {
-            return self.send_with_care(route, body, occasion);
+        let are_plain = || peers.iter().all(|&id| self.slots[id].outbox.has_plain_room());
+        if peers.is_empty() || route.may_share(body) || !are_plain() {
+            return self.send_with_care(route, body, can_yield);
         }
         for &id in peers {
-            self.enqueue_body(id, route.is_urgent, route.envelope, body);
+            self.push_plain(id, &route, body, peers.len());
         }
         Ok(Delivery::new(peers.len(), 0))
     }
@@ -167,84 +133,76 @@ impl Pipes {
         &mut self,
         route: Route<'_>,
         body: Body<'_>,
-        occasion: Occasion,
+        can_yield: bool,
     ) -> Result<Delivery, Refusal> {
-        let (peers, count) = (route.peers(), route.envelope.count(body));
+        let (peers, mut parcel) = (route.peers(), Parcel::new(route.envelope, body));
         match route.to {
             Destination::Dropped(id, reason) => {
-                self.drop_new(id, count, reason);
+                self.refuse(id, parcel.count(), reason);
                 return Ok(Delivery::MISSED);
             }
-            Destination::Peers([]) => self.totals.unmatched += count,
+            Destination::Peers([]) => self.totals.unmatched += parcel.count(),
             _ => {}
         }
-        self.check_room(&route)?;
-        self.check_drop(&route, occasion.can_yield)?;
-        let (mut missed, mut encoded, mut lasting) = (0, None, None);
-        for &id in peers {
-            let pipe = &self.slots[id];
-            let is_taken = match (route.when_full_at(pipe), self.has_room(pipe)) {
-                (WhenFull::KeepLatest, has_room) if !has_room || pipe.is_overflowing() => {
-                    let copy = lasting.get_or_insert_with(|| body.with_message(lasting_copy));
-                    self.overflow_outbox(id, copy)
-                }
-                (WhenFull::Drop, false) => false,
-                _ => {
-                    self.enqueue_with_care(id, &route, body, &mut encoded);
-                    true
-                }
-            };
-            if !is_taken {
-                self.drop_new(Some(id), count, DropReason::Hwm);
-                missed += 1;
-            }
+        if peers.iter().any(|&id| !self.slots[id].outbox.has_room()) {
+            self.check_room(&route)?;
+            self.check_drop(&route, can_yield)?;
         }
-        Ok(Delivery::new(peers.len() - missed, missed))
+        let mut taken = 0;
+        for &id in peers {
+            parcel.by_reference = route.may_share(body)
+                && (body.bytes() >= SHARE_FROM || self.should_share(&self.slots[id]));
+            let outbox = &mut self.slots[id].outbox;
+            let was_idle = outbox.is_drained();
+            let is_taken = outbox.push(&mut parcel, route.when_full, &mut self.effects);
+            let is_urgent = route.is_urgent || (peers.len() == 1 && outbox.has_long_batch());
+            if was_idle || (is_taken && (is_urgent || !outbox.has_room())) {
+                self.choose_writer(id, was_idle, is_urgent, peers.len());
+            }
+            self.tend_outbox(id);
+            taken += usize::from(is_taken);
+        }
+        Ok(Delivery::new(taken, peers.len() - taken))
     }
 
-    #[inline(always)]
-    fn enqueue_with_care(
-        &mut self,
-        id: PeerId,
-        route: &Route<'_>,
-        body: Body<'_>,
-        encoded: &mut Option<Queue>,
-    ) {
-        let needs_care = self.slots[id].needs_care;
-        if needs_care {
-            self.clear_the_way(id);
+    /// Copies are quicker to write, but only while they are soon written. An inproc peer keeps them.
+    pub(super) fn should_share(&self, pipe: &Pipe) -> bool {
+        pipe.outbox.queued().wire.saturating_mul(self.len()) > COPIED_FAN_OUT || pipe.is_in_process
+    }
+
+    /// Counts messages that sends accepted and did not queue, for a peer or else for the socket.
+    pub(super) fn refuse(&mut self, id: Option<PeerId>, count: Count, reason: DropReason) {
+        if let Some(id) = id.filter(|&id| self.get(id).is_some()) {
+            return self.change_outbox(id, |outbox, _| outbox.refuse(count, reason));
         }
-        if route.may_share(body) {
-            self.enqueue_one_of_many(id, body, route.is_urgent, encoded);
-        } else {
-            self.enqueue_body(id, route.is_urgent, route.envelope, body);
-        }
-        if needs_care {
-            self.note_deadline(id, None);
-        }
+        self.totals.accepted += count;
+        self.totals.dropped[reason as usize] += count;
+        self.warn_of_drops(None, count.messages, reason);
     }
 
     /// The peers for which the route would wait.
-    pub fn awaited<'a>(&'a self, route: &'a Route<'_>) -> impl Iterator<Item = &'a Pipe> {
+    pub fn awaited<'a>(&'a self, route: &'a Route<'_>) -> impl Iterator<Item = &'a Pipe> + Clone {
         let pipes = route.peers().iter().map(|&id| &self.slots[id]);
-        pipes.filter(|pipe| route.when_full_at(pipe) == WhenFull::Wait)
+        pipes.filter(|pipe| pipe.outbox.policy(route.when_full) == WhenFull::Wait)
     }
 
-    /// Fails if the route has to wait for room, and notes for whose.
+    /// Fails if the route has to wait for room, and notes whose it needs.
     pub fn check_room(&mut self, route: &Route<'_>) -> Result<(), Refusal> {
-        let full = self.awaited(route).find(|pipe| !self.has_room(pipe)).map(|pipe| pipe.id);
-        self.waiters.full_peer = full;
-        full.map_or(Ok(()), |_| Err(Refusal::Full))
+        if self.awaited(route).all(|pipe| pipe.outbox.has_room()) {
+            return Ok(());
+        }
+        self.senders.needed = self.awaited(route).map(|pipe| pipe.id).collect();
+        Err(Refusal::Full)
     }
 
     /// Fails while writing or yielding may yet make room, so that only a slow peer loses messages.
     fn check_drop(&mut self, route: &Route<'_>, can_yield: bool) -> Result<(), Refusal> {
         let (mut is_writing, mut is_patient) = (false, false);
         for &id in route.peers() {
-            let pipe = &self.slots[id];
+            let outbox = &self.slots[id].outbox;
             // One that is known to be slow loses nothing more by it.
-            let can_yield = can_yield && pipe.overflow.is_none();
-            if self.has_room(pipe) || route.when_full_at(pipe) == WhenFull::Exceed {
+            let can_yield = can_yield && !outbox.is_overflowing() && !crate::tuning::off(2);
+            if outbox.has_room() || outbox.policy(route.when_full) == WhenFull::Exceed {
             } else if self.write_now(id) {
                 is_writing = true;
             } else if let Some(link) = self.slots[id].link.as_mut().filter(|_| can_yield) {

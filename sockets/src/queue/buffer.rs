@@ -10,7 +10,7 @@ use std::sync::{Mutex, MutexGuard};
 use bytes::Bytes;
 
 use crate::lock;
-use crate::process::Global;
+use crate::runtime::process::Global;
 use crate::tuning::{LARGE_POOL_BYTES, POOL_BYTES};
 
 const POOLED: RangeInclusive<usize> = 8 * 1024..=LARGE_POOL_BYTES / 2;

@@ -26,6 +26,12 @@ impl Queue {
         messages.fold(Load::default(), |load, frame| load + frame.load())
     }
 
+    /// The commands among its messages.
+    pub fn measure_commands(&self) -> Load {
+        let commands = self.frames().filter(|frame| frame.is_command);
+        commands.fold(Load::default(), |load, frame| load + frame.load())
+    }
+
     /// Like [`pop`](Self::pop), and marks a command as one.
     pub fn pop_marked(&mut self) -> Option<Message> {
         let is_command = self.starts_with_command();

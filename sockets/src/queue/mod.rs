@@ -2,6 +2,7 @@
 
 mod buffer;
 mod commands;
+mod last_values;
 mod latest;
 mod pop;
 mod push;
@@ -13,9 +14,12 @@ use bytes::Bytes;
 use zestmq_zmtp::Header;
 
 pub(crate) use buffer::Buffer;
+pub use last_values::CacheStats;
+pub(crate) use last_values::{Choice, Cursor, LastValues, Selection};
 pub(crate) use latest::{Entry, Latest, lasting_copy};
 use rope::Rope;
 
+use crate::Message;
 use crate::load::Load;
 
 pub(crate) const MAX_HEADER: usize = 9;
@@ -37,6 +41,13 @@ impl Frame<'_> {
 #[inline]
 fn frame_load(header_len: usize, size: usize, more: bool) -> Load {
     Load { messages: usize::from(!more), payload: size, wire: header_len + size }
+}
+
+/// What a message would add to a queue.
+pub(crate) fn load_of(message: &Message) -> Load {
+    let header_len = |frame: &[u8]| if frame.len() > u8::MAX.into() { MAX_HEADER } else { 2 };
+    let payload = message.byte_len();
+    Load { messages: 1, payload, wire: payload + message.frames().map(header_len).sum::<usize>() }
 }
 
 #[derive(Default)]

@@ -12,9 +12,9 @@ use bytes::Bytes;
 use tokio::runtime::Handle;
 
 pub use crate::pipes::Refusal;
-pub use crate::process::{PerProcess, Process};
 pub use crate::quirks::Quirks;
 pub use crate::routing::Trie;
+pub use crate::runtime::process::{PerProcess, Process};
 pub use details::*;
 pub use zestmq_transport::OwnedSocket;
 #[cfg(feature = "raw-socks")]
@@ -248,7 +248,7 @@ impl Socket {
     /// Whether the peer of a ROUTER that has this routing id has room, if there is one.
     pub fn has_room_for(&self, routing_id: &[u8]) -> Option<bool> {
         self.core.try_with_pattern(|it: &mut Router, pipes| {
-            it.look_up(pipes, routing_id).map(|id| pipes.has_room(&pipes[id]))
+            it.look_up(pipes, routing_id).map(|id| pipes[id].outbox.has_room())
         })?
     }
 

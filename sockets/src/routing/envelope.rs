@@ -1,13 +1,13 @@
 //! The frames before a request's first empty one, which say how its reply gets back.
 
 use crate::Message;
-use crate::queue::Queue;
+use crate::pipes::Inbox;
 
 /// Whether the next message has an empty frame, and something after it.
 #[inline]
-pub(crate) fn has_envelope(inbox: &Queue) -> bool {
-    inbox.starts_with_envelope()
-        || inbox.frames().take_while(|frame| frame.more).any(|frame| frame.body.is_empty())
+pub(crate) fn has_envelope(inbox: &Inbox) -> bool {
+    inbox.queue().starts_with_envelope()
+        || inbox.queue().frames().take_while(|frame| frame.more).any(|frame| frame.body.is_empty())
 }
 
 /// The peer chooses their size, so large ones are not copied.

@@ -31,7 +31,7 @@ impl LoadBalancer {
     #[inline(always)]
     pub fn route(&mut self, pipes: &mut Pipes) -> Result<Route<'static>, Refusal> {
         let id = match self.rotation.current().and_then(|id| pipes.get(id)) {
-            Some(pipe) if pipe.is_connected() && pipes.is_below_hwm(pipe) => pipe.id,
+            Some(pipe) if pipe.is_connected() && pipe.outbox.has_room() => pipe.id,
             _ => self.search(pipes).ok_or(Refusal::Full)?,
         };
         Ok(Route::new(Destination::Peer(id), WhenFull::Wait))
@@ -56,7 +56,7 @@ impl LoadBalancer {
                     pipe.stage() == Stage::Disconnected && !pipe.origin.quirks.deal_to_lost_peers;
                 if pipe.is_open() && is_lost && pipes.connected() > 0 {
                     self.standby.insert(id);
-                } else if pipe.is_open() && pipes.has_room(pipe) {
+                } else if pipe.is_open() && pipe.outbox.has_room() {
                     return Some(id);
                 }
                 pipes[id].in_send_rotation = false;

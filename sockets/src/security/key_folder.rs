@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, watch};
 use zestmq_transport::offload;
 
 use super::{Certificate, CertificateError, PublicKey, Refusal};
-use crate::process::PerProcess;
+use crate::runtime::process::PerProcess;
 
 /// The target of the log lines about key files, which the command always shows.
 const KEYS_LOG: &str = "zestmq::keys";

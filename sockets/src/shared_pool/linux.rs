@@ -12,7 +12,7 @@ use zestmq_shm::{Buffer, Frame, Pool};
 use super::Writable;
 use crate::lock;
 use crate::options::or_unlimited;
-use crate::process::PerProcess;
+use crate::runtime::process::PerProcess;
 
 #[derive(Default)]
 pub(crate) struct SharedPool {

@@ -10,7 +10,7 @@ use std::task::{Wake, Waker};
 use crate::engine::Core;
 use crate::load::Load;
 use crate::peer::Profile;
-use crate::pipes::{Effects, Flush, Flushed};
+use crate::pipes::{Batch, Effects, Flush, Flushed};
 use crate::queue::Queue;
 use crate::quirks::Quirks;
 use crate::{Address, Cause, Message, PeerId, lock};
@@ -36,8 +36,7 @@ struct End {
 
 #[derive(Default)]
 struct Output {
-    batch: Queue,
-    control: Queue,
+    batch: Batch,
     /// What has been written, and the other end has not read.
     kernel: VecDeque<Message>,
 }
@@ -49,11 +48,10 @@ pub struct Wire {
 
 impl End {
     fn write(&self, effects: &mut Effects) -> Flushed {
-        let Output { batch, control, kernel } = &mut *lock(&self.output);
-        let has_pipe = self.core.with_deferred(effects, |state| {
-            state.expire_messages(self.id);
-            state.pipes.take_output(self.id, [batch, control], true, Queue::load)
-        });
+        let Output { batch, kernel } = &mut *lock(&self.output);
+        let has_pipe =
+            self.core.with_deferred(effects, |it| it.take_output(self.id, batch, |_| true));
+        let Batch { messages: batch, control } = batch;
         if !has_pipe {
             return Flushed::Everything;
         }
@@ -77,7 +75,7 @@ impl End {
             has_commands |= message.notice().is_some();
             arrivals.push_marked(&message);
         }
-        self.signals[1].0.fetch_or(count > 0 && !output.batch.is_empty(), Relaxed);
+        self.signals[1].0.fetch_or(count > 0 && !output.batch.messages.is_empty(), Relaxed);
         drop(output);
         count == 0 || self.core.with(|state| state.deliver(self.id, &mut arrivals, has_commands))
     }
@@ -90,12 +88,12 @@ impl End {
 }
 
 impl Flush for End {
-    fn flush(self: Arc<Self>) -> bool {
+    fn flush(self: Arc<Self>) {
         let mut effects = Effects::default();
         if self.write(&mut effects) != Flushed::Everything {
             self.core.with_deferred(&mut effects, |state| state.pipes.wake_link(self.id));
         }
-        effects.run()
+        effects.run();
     }
 }
 
@@ -121,7 +119,7 @@ impl Wire {
 
     /// How many messages the hub's writer holds.
     pub fn in_flight(&self) -> usize {
-        lock(&self.ends[0].output).batch.len()
+        lock(&self.ends[0].output).batch.messages.len()
     }
 
     pub fn resume(&mut self) {
@@ -156,7 +154,8 @@ impl Wire {
     pub fn cut(self, salvaged: usize, is_torn: bool) -> u64 {
         self.ends[1].read(&self.ends[0], salvaged);
         let [lost, _] = self.ends.each_ref().map(|end| {
-            let Output { mut batch, kernel, .. } = std::mem::take(&mut *lock(&end.output));
+            let Output { batch: Batch { messages: mut batch, .. }, kernel } =
+                std::mem::take(&mut *lock(&end.output));
             if is_torn {
                 batch.pop();
             }

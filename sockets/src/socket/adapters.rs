@@ -17,7 +17,7 @@ use super::Socket;
 use crate::engine::{Core, Waiter};
 use crate::kind::{Ability, Receives, Sends};
 use crate::pipes::{Body, Pipe, Refusal, WakeReason};
-use crate::process::spawn;
+use crate::runtime::process::spawn;
 use crate::{Delivery, Message, SendError};
 
 /// What one handle remembers between polls.
@@ -77,7 +77,8 @@ impl Adapters {
         let task = match &mut self.flushing {
             Some(task) => task,
             idle => {
-                let is_behind = |pipe: &Pipe| awaited(pipe) && pipe.is_behind(pipe.enqueued());
+                let is_behind =
+                    |pipe: &Pipe| awaited(pipe) && pipe.is_behind(pipe.outbox.position());
                 let runtime =
                     core.with(|it| it.runtime().filter(|_| it.pipes.iter().any(is_behind)));
                 let Some(runtime) = runtime else {
@@ -217,7 +218,13 @@ impl<K: Sends> Sink<Message> for Socket<K> {
 #[cfg(feature = "tower")]
 impl<K: crate::kind::Kind> Socket<K> {
     /// Waits in the line of receivers until the pattern has something for one, or the socket stops.
-    pub(crate) fn poll_can_recv(&mut self, waker: &std::task::Waker) -> Poll<()> {
-        self.core.with(|state| state.poll_can_recv(&mut self.adapters.receiving, waker))
+    pub(crate) fn poll_for<T>(
+        &mut self,
+        waker: &std::task::Waker,
+        condition: impl FnOnce(&mut crate::engine::State, bool) -> Result<T, crate::pipes::Awaited>,
+    ) -> Poll<T> {
+        let has_waited = self.adapters.receiving.is_in_line();
+        self.core
+            .poll_for(&mut self.adapters.receiving, waker, |state| condition(state, has_waited))
     }
 }

@@ -23,9 +23,9 @@ pub(crate) use outgoing::Outgoing;
 pub use permit::Permit;
 pub use publish::Record;
 
-use crate::engine::{Core, State};
+use crate::engine::Core;
 use crate::kind::{Conflates, Kind};
-use crate::pipes::{Role, WakeReason};
+use crate::pipes::{Gauge, Role};
 use crate::{
     AttachError, Cause, CloseReport, Closed, DetachError, Endpoint, EndpointError, Events,
     IoRuntime, Options, Peer, PeerId, Stats, link,
@@ -155,7 +155,7 @@ impl<K: Kind> Socket<K> {
     /// Ends one peer's connection at once, as if it had failed: whichever side dialled will dial
     /// again. Returns false if the peer has no connection.
     pub fn disconnect_peer(&self, peer: PeerId) -> bool {
-        self.core.settle(|_| vec![peer]).with(|state| {
+        self.core.settled(|state| {
             let is_connected = state.pipes.get(peer).is_some_and(|pipe| pipe.link.is_some());
             state.pattern.disconnect(&mut state.pipes, peer, Cause::Closed);
             is_connected
@@ -188,7 +188,7 @@ impl<K: Kind> Socket<K> {
 
     /// One of the [`peers`](Self::peers), unless it has left.
     pub fn peer(&self, id: PeerId) -> Option<Peer> {
-        self.core.settle(|_| vec![id]).with(|state| state.pipes.get(id)?.describe())
+        self.core.settled(|state| state.pipes.get(id)?.describe())
     }
 
     /// Waits until at least `count` peers are connected. A publisher should
@@ -198,11 +198,7 @@ impl<K: Kind> Socket<K> {
     ///
     /// Cancelling changes nothing.
     pub async fn wait_for_peers(&self, count: usize) -> Result<(), Closed> {
-        let outcome = |state: &mut State| match state.check_open() {
-            Ok(()) if state.pipes.connected() < count => None,
-            outcome => Some(outcome),
-        };
-        self.core.until(WakeReason::Changed, outcome).await
+        self.core.until_level(Gauge::Peers, count, |state| state.pipes.connected() >= count).await
     }
 
     /// The connection events from now on. Each call gets its own copy of them.
@@ -220,7 +216,7 @@ impl<K: Conflates> Socket<K> {
 
     /// Whether [conflation](Self::set_conflate) is on.
     pub fn conflate(&self) -> bool {
-        self.core.with(|state| state.pipes.conflate())
+        self.core.with(|state| state.pipes.rules().conflates)
     }
 }
 

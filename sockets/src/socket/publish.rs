@@ -5,10 +5,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Socket;
+use crate::engine::State;
 use crate::event::Subject;
 use crate::kind::{self, Publishes};
 use crate::pattern::Publisher;
-use crate::pipes::WakeReason;
+use crate::pipes::Gauge;
 use crate::{
     Approval, ApprovalError, CacheStats, Closed, Delivery, IntoFrame, Message, PeerId, Policy,
     SendError, Subscription, Verbosity,
@@ -47,15 +48,12 @@ impl<K: Publishes> Socket<K> {
         count: usize,
     ) -> Result<(), Closed> {
         let topic = topic.as_ref();
-        self.core
-            .until(WakeReason::Changed, |state| {
-                if let Err(closed) = state.check_open() {
-                    return Some(Err(closed));
-                }
-                let (publisher, pipes) = state.pattern_as::<Publisher>()?;
-                publisher.reaches(pipes, topic, count).then_some(Ok(()))
-            })
-            .await
+        let is_reached = |state: &mut State| {
+            state
+                .pattern_as::<Publisher>()
+                .is_some_and(|(it, pipes)| it.reaches(pipes, topic, count))
+        };
+        self.core.until_level(Gauge::Subscribers(topic.into()), count, is_reached).await
     }
 
     /// How many distinct topics are subscribed to.
@@ -97,9 +95,11 @@ impl<K: Publishes> Socket<K> {
     pub fn set_peer_policy(&self, peer: PeerId, policy: impl Into<Option<Policy>>) -> bool {
         let when_full = policy.into().map(Into::into);
         self.core.with(|state| {
-            state.pipes.wake_senders();
-            let pipe = state.pipes.get_mut(peer).filter(|pipe| !pipe.is_closed());
-            pipe.map(|pipe| pipe.when_full = when_full).is_some()
+            let exists = state.pipes.get(peer).is_some_and(|pipe| !pipe.is_closed());
+            if exists {
+                state.pipes.set_policy(peer, when_full);
+            }
+            exists
         })
     }
 

@@ -55,7 +55,7 @@ impl<K: Subscribes> Socket<K> {
 
     /// Whether [notices](Self::set_notices) are on.
     pub fn notices(&self) -> bool {
-        self.core.with(|state| state.pipes.keeps_notices)
+        self.core.with(|state| state.pipes.rules().keeps_notices)
     }
 
     /// Keeps only the newest unread message of each topic, as [`Policy::LatestPerTopic`](crate::Policy) does
@@ -70,7 +70,7 @@ impl<K: Subscribes> Socket<K> {
 
     /// Whether it keeps the [latest of each topic](Self::set_latest_per_topic).
     pub fn latest_per_topic(&self) -> bool {
-        self.core.with(|state| state.pipes.keeps_latest_unread())
+        self.core.with(|state| state.pipes.rules().keeps_latest)
     }
 
     /// How many distinct topics it is subscribed to.

@@ -9,10 +9,11 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use crate::engine::{Core, State};
 use crate::event::Subject;
-use crate::link::{Outcome, Owner, Reached};
+use crate::link::carrier::{Outcome, Reached};
+use crate::link::owner::Owner;
 use crate::load::{Load, Mark};
 use crate::peer::Profile;
-use crate::pipes::{Demand, Effects, Flush, Flushed, Origin};
+use crate::pipes::{Batch, Demand, Effects, Flush, Flushed, Origin};
 use crate::queue::Queue;
 use crate::{Address, Cause, EventKind, PeerId, ProtocolError, lock};
 
@@ -74,8 +75,7 @@ impl End {
     }
 
     fn release(&self, effects: &mut Effects) {
-        let Side { core, origin } = self.side.clone();
-        effects.dispose(Owner { core, id: self.id, origin });
+        effects.dispose(Owner::new(&self.side.core, self.id, &self.side.origin));
     }
 }
 
@@ -89,24 +89,23 @@ struct Parcel {
 impl Parcel {
     /// Takes from an outbox as much as the other side has room for. Returns whether more is left.
     fn collect(&mut self, state: &mut State, id: PeerId, demand: Demand) -> bool {
-        state.expire_messages(id);
-        let (room, is_deferred) = (demand.room, state.pipes.may_defer(id, demand));
+        let (room, is_deferred) = (demand.room, state.pipes.defer(id, demand));
         let has_room = room.messages.min(room.wire) > 0;
-        let fitting = |outbox: &Queue| match has_room && !is_deferred {
-            false => Load::default(),
-            true => outbox.measure(|load| {
-                load.messages <= room.messages && (load.wire <= room.wire || load.messages == 1)
-            }),
+        let fits = |load: Load| {
+            has_room
+                && !is_deferred
+                && load.messages <= room.messages
+                && (load.wire <= room.wire || load.messages == 1)
         };
-        let mut batch = Queue::default();
-        if !state.pipes.take_output(id, [&mut batch, &mut self.messages], has_room, fitting) {
+        let mut batch = Batch::default();
+        if !state.take_output(id, &mut batch, fits) {
             return false;
         }
-        self.has_notices = !self.messages.is_empty();
-        let is_left = !is_deferred && state.pipes[id].has_output();
+        let is_left = !is_deferred && state.pipes[id].outbox.has_output();
         let flushed = if is_left && !has_room { Flushed::Stalled } else { Flushed::Everything };
-        state.wrote(id, batch.load(), flushed);
-        self.messages.append(&mut batch);
+        state.wrote(id, batch.messages.load(), flushed);
+        (self.has_notices, self.messages) = (!batch.control.is_empty(), batch.control);
+        self.messages.append(&mut batch.messages);
         is_left && has_room
     }
 
@@ -140,10 +139,10 @@ impl Channel {
     }
 
     /// Runs `action` under the channel's lock, and its effects after: they may wake this very channel.
-    fn with_phase(&self, action: impl FnOnce(&mut Phase, &mut Effects)) -> bool {
+    fn with_phase(&self, action: impl FnOnce(&mut Phase, &mut Effects)) {
         let mut effects = Effects::default();
         action(&mut lock(&self.phase), &mut effects);
-        effects.run()
+        effects.run();
     }
 
     pub fn open(self: &Arc<Self>, binder: &Side) {
@@ -246,8 +245,7 @@ impl Channel {
         *phase = Phase::Ended(Some(Outcome { reached: Reached::Ready, cause }));
     }
 
-    /// Returns whether that may have woken a task.
-    fn move_messages(self: Arc<Self>, may_defer: bool) -> bool {
+    fn move_messages(self: Arc<Self>, may_defer: bool) {
         let waker = Waker::from(Arc::clone(&self));
         self.with_phase(|phase, effects| {
             while let Phase::Open(binder, _) = phase {
@@ -257,13 +255,13 @@ impl Channel {
                     None => self.hang_up(phase, effects),
                 }
             }
-        })
+        });
     }
 }
 
 impl Flush for Channel {
-    fn flush(self: Arc<Self>) -> bool {
-        self.move_messages(false)
+    fn flush(self: Arc<Self>) {
+        self.move_messages(false);
     }
 }
 

@@ -9,7 +9,8 @@ use std::{io, mem};
 
 use futures_core::future::BoxFuture;
 
-use super::{Bound, Carrier, Outcome, Owner};
+use super::carrier::{Bound, Carrier, Outcome};
+use super::owner::Owner;
 use crate::engine::{Binding, Core};
 use crate::event::Subject;
 use crate::pipes::Origin;

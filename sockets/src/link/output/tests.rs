@@ -80,9 +80,9 @@ struct Connection {
 impl Connection {
     /// Takes a turn in which the kernel has `room` for so many bytes.
     fn take_turn(&mut self, mut room: usize) -> Option<Flushed> {
-        if self.output.batch.is_empty() {
-            let load = self.output.batch_size()(&self.outbox, 1);
-            self.outbox.move_to(&mut self.output.batch, load);
+        if self.output.batch.messages.is_empty() {
+            let load = self.outbox.measure(|load| self.output.batch_limit()(load, 1));
+            self.outbox.move_to(&mut self.output.batch.messages, load);
         }
         if let Some(job) = self.output.take_job() {
             let never = |_: &[IoSlice<'_>]| panic!("written while a job has the encoder");

@@ -8,7 +8,7 @@ use zestmq_shm::MOST_SEGMENTS;
 use zestmq_zmtp::ShmCommand;
 
 use super::MOST_LENT;
-use crate::process::PerProcess;
+use crate::runtime::process::PerProcess;
 use crate::{ProtocolError, lock};
 
 #[derive(Default)]

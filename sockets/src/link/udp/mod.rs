@@ -11,13 +11,14 @@ use futures_core::future::BoxFuture;
 use futures_lite::FutureExt;
 use zestmq_transport::{Multicast, Udp};
 
+use super::carrier::{Bound, Carrier, Outcome, Reached, add_binding};
+use super::owner::Owner;
 use super::streams::{open_now, settings};
-use super::{Bound, Carrier, Outcome, Owner, Reached, add_binding};
 use crate::engine::{Core, State};
 use crate::event::Subject;
 use crate::kind::{Ability, Definition};
 use crate::pipes::{Origin, WakeReason};
-use crate::process::spawn;
+use crate::runtime::process::spawn;
 use crate::{AttachError, Cause, EventKind};
 use port::{Carrying, Port};
 
@@ -76,7 +77,7 @@ enum Stop {
 }
 
 async fn send_to_one_address(owner: &Owner) -> Result<Stop, Cause> {
-    let (Owner { core, id, origin }, subject) = (owner, owner.subject());
+    let (Owner { core, id, origin, .. }, subject) = (owner, owner.subject());
     let (endpoint, settings) = (&origin.endpoint, settings(origin));
     let dialled = owner.while_wanted(Udp::dial(endpoint, &settings, multicast(core, origin)));
     let port = dialled.await.ok_or(Cause::Closed)?.map(|udp| Port::new(core, udp));

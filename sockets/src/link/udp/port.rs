@@ -12,15 +12,17 @@ use tokio::io::ReadBuf;
 use zestmq_transport::Udp;
 use zestmq_zmtp::datagram;
 
-use crate::engine::{Core, yield_to_runtime};
+use crate::engine::{Core, State};
 use crate::kind::Ability;
-use crate::link::{Owner, check_needs_no_handshake};
+use crate::link::carrier::check_needs_no_handshake;
+use crate::link::owner::Owner;
 use crate::load::Load;
 use crate::message::datagram::parse_address;
 use crate::options::or_unlimited;
 use crate::peer::Profile;
-use crate::pipes::{Effects, Flush, Flushed, Origin};
+use crate::pipes::{Batch, Effects, Flush, Flushed, Origin, StandIn};
 use crate::queue::Queue;
+use crate::runtime::budget::yield_to_runtime;
 use crate::{Address, Cause, DiscardReason, Metadata, PeerId, lock};
 
 /// How many datagrams are read or written before others get a turn.
@@ -40,7 +42,7 @@ struct PortState {
     /// `None` once it is unbound.
     udp: Option<Udp>,
     pipe: Option<PeerId>,
-    batch: Queue,
+    batch: Batch,
     datagram: Vec<u8>,
 }
 
@@ -55,8 +57,8 @@ impl Port {
         self: &Arc<Self>,
         origin: &Arc<Origin>,
         added: Result<PeerId, Cause>,
-    ) -> Result<Owner, Cause> {
-        let owner = Owner { core: Arc::clone(&self.core), id: added?, origin: Arc::clone(origin) };
+    ) -> Result<Arc<Owner>, Cause> {
+        let owner = Owner::new(&self.core, added?, origin);
         self.attach(owner.id, origin).map(|()| owner)
     }
 
@@ -67,34 +69,38 @@ impl Port {
             check_needs_no_handshake(&origin.gate.terms())?;
             state.attach(id, profile, self.clone())
         });
-        attached.inspect_err(|_| lock(&self.state).pipe = None)
+        attached.inspect_err(|_| lock(&self.state).pipe = None)?;
+        if origin.needs_backstop {
+            self.core.cover(id, Arc::downgrade(self) as _);
+        }
+        Ok(())
     }
 
     /// Sends what the system will take, and frees the address.
     pub fn close(&self) {
-        while self.take_turn().0 == Flushed::Partly {}
+        while self.take_turn() == Flushed::Partly {}
         lock(&self.state).udp = None;
     }
 
-    /// Also returns whether that may have woken a task.
-    fn take_turn(&self) -> (Flushed, bool) {
+    fn take_turn(&self) -> Flushed {
         let mut effects = Effects::default();
         let flushed = self.write(&mut lock(&self.state), &mut effects);
-        (flushed.unwrap_or(Flushed::Everything), effects.run())
+        effects.run();
+        flushed.unwrap_or(Flushed::Everything)
     }
 
     fn write(&self, port: &mut PortState, effects: &mut Effects) -> Option<Flushed> {
         let (id, mut spent) = (port.pipe?, Vec::new());
-        let has_pipe = self.core.with_deferred(effects, |state| {
-            state.expire_messages(id);
-            // Commands and welcomes are for connections.
-            let queues = [&mut port.batch, &mut Queue::default()];
-            state.pipes.take_output(id, queues, true, |outbox| outbox.measure_first(TURN))
-        });
+        let take = |state: &mut State| {
+            state.take_output(id, &mut port.batch, |load| load.messages <= TURN)
+        };
+        let has_pipe = self.core.with_deferred(effects, take);
+        // Commands and welcomes are for connections.
+        port.batch.control = Queue::default();
         let (mut written, mut refused, mut flushed) =
             (Load::default(), Load::default(), Flushed::Everything);
-        while has_pipe && !port.batch.is_empty() {
-            let message = port.batch.measure_first(1);
+        while has_pipe && !port.batch.messages.is_empty() {
+            let message = port.batch.messages.measure_first(1);
             match self.send_first(port) {
                 Ok(_) => written += message,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
@@ -106,12 +112,11 @@ impl Port {
                     refused += message;
                 }
             }
-            port.batch.skip(message.wire, message, &mut spent);
+            port.batch.messages.skip(message.wire, message, &mut spent);
         }
         effects.dispose(spent);
         has_pipe.then(|| {
             self.core.with_deferred(effects, |state| {
-                state.note_write();
                 state.dropped(id, refused);
                 state.wrote(id, written, flushed)
             })
@@ -120,7 +125,7 @@ impl Port {
 
     fn send_first(&self, port: &mut PortState) -> io::Result<usize> {
         let udp = port.udp.as_ref().ok_or(ErrorKind::NotConnected)?;
-        let mut frames = port.batch.frames().map(|frame| frame.body);
+        let mut frames = port.batch.messages.frames().map(|frame| frame.body);
         let (first, body) = frames.next().zip(frames.next()).ok_or(ErrorKind::InvalidInput)?;
         if self.core.kind.has(Ability::Groups) {
             port.datagram.clear();
@@ -136,11 +141,16 @@ impl Port {
 }
 
 impl Flush for Port {
-    fn flush(self: Arc<Self>) -> bool {
-        let (flushed, has_woken) = self.take_turn();
+    fn flush(self: Arc<Self>) {
+        let flushed = self.take_turn();
         let pipe = lock(&self.state).pipe.filter(|_| flushed != Flushed::Everything);
         pipe.inspect(|&id| self.core.with(|state| state.pipes.wake_link(id)));
-        has_woken
+    }
+}
+
+impl StandIn for Port {
+    fn stand_in(self: Arc<Self>) {
+        self.flush();
     }
 }
 
@@ -168,7 +178,7 @@ impl Carrying<'_> {
 
     /// Ready if there is more to do.
     fn poll_write(&self, cx: &mut Context<'_>) -> Poll<()> {
-        match self.0.take_turn().0 {
+        match self.0.take_turn() {
             Flushed::Everything => Poll::Pending,
             Flushed::Partly => Poll::Ready(()),
             Flushed::Stalled => match &lock(&self.0.state).udp {
@@ -232,7 +242,7 @@ impl Carrying<'_> {
 impl Drop for Carrying<'_> {
     fn drop(&mut self) {
         let mut port = lock(&self.0.state);
-        let mut unwritten = std::mem::take(&mut port.batch);
+        let mut unwritten = std::mem::take(&mut port.batch.messages);
         port.pipe = None;
         drop(port);
         self.0.core.with(|state| state.detach(self.1, Cause::Closed, &mut unwritten));

@@ -9,8 +9,8 @@ use zestmq_zmtp::zws::{Acceptor, Dialler, Ending, Terms, Unwrapper, Wrapper};
 use zestmq_zmtp::{Command, Config, Encoder, Handshake, Limit, Limits, Metadata};
 
 use super::framing::Encode;
-use super::handshake::{receive, send};
 use super::sorter::Sorter;
+use super::stream_io::{receive, send};
 use crate::kind::{Ability, Definition};
 use crate::options::or_unlimited;
 use crate::peer::SEALED_PING_PROPERTY;

@@ -11,23 +11,12 @@ use super::{Approval, Publisher, Verbosity};
 use crate::event::Subject;
 use crate::message::FeedCommand;
 use crate::pattern::Pattern;
-use crate::pipes::{Pipes, WakeReason};
-use crate::routing::Choice;
+use crate::pipes::Pipes;
 use crate::tuning::TOPICS_IN_A_SLICE;
 use crate::{Cause, DiscardReason, EventKind, Limit, Message, PeerId, Subscription};
 
 /// Turns a peer's subscription or cancellation into an event.
 pub(super) type Reporter = Arc<dyn Fn(&Subject, EventKind) + Send + Sync>;
-
-/// Which of the cached topics under a prefix a snapshot has.
-#[derive(Clone, Copy)]
-enum Wanted {
-    Subscribed,
-    /// Those that at most this many of the peer's topics match.
-    MatchedAtMost(usize),
-    /// The one that is the prefix itself.
-    Group,
-}
 
 impl Publisher {
     pub(super) fn enforce(
@@ -36,54 +25,22 @@ impl Publisher {
         id: PeerId,
         request: Subscription<'_>,
     ) -> Result<Change, Limit> {
-        pipes.wake(WakeReason::Changed);
-        // The subscriber that a nodrop send waits for may no longer be concerned.
-        pipes.wake_senders();
-        let topic = match request {
-            Subscription::Subscribe(topic) => topic,
-            Subscription::Cancel(topic) => return Ok(self.in_force.remove(id, topic)),
+        let (topic, is_subscription) =
+            (request.topic(), matches!(request, Subscription::Subscribe(_)));
+        let change = match is_subscription {
+            true => self.in_force.add(id, topic, pipes.options())?,
+            false => self.in_force.remove(id, topic),
         };
-        let change = self.in_force.add(id, topic, pipes.options())?;
-        if self.last_values.capacity() > 0 {
-            // Whatever the peer's other topics match, it has been getting all along.
-            let is_new = change != Change::None && self.in_force.matches_of(id, topic).count() == 1;
-            let wanted =
-                if self.in_force.are_groups { Wanted::Group } else { Wanted::MatchedAtMost(1) };
-            self.send_snapshot(pipes, id, topic, (is_new && !self.invert).then_some(wanted));
+        if change != Change::None && is_subscription != self.invert {
+            self.note_gain(pipes, topic);
+        } else if change != Change::None {
+            // The subscriber that a nodrop send waits for may no longer be concerned.
+            pipes.reroute_senders(id, topic);
+        }
+        if is_subscription && self.last_values.capacity() > 0 {
+            self.send_first_values(pipes, id, topic, change != Change::None);
         }
         Ok(change)
-    }
-
-    /// Publishing takes the same lock, so live messages follow a snapshot with no gap.
-    fn send_snapshot(
-        &mut self,
-        pipes: &mut Pipes,
-        id: PeerId,
-        prefix: &[u8],
-        wanted: Option<Wanted>,
-    ) {
-        if self.departing.contains(&id) {
-            return;
-        }
-        if let Some(wanted) = wanted {
-            let messages = self.last_values.starting_with(prefix, |topic| {
-                self.effort += 1;
-                let mut matches = self.in_force.matches_of(id, topic);
-                match wanted {
-                    Wanted::MatchedAtMost(most) => {
-                        matches.nth(most).map_or(Choice::Take, Choice::skip_all_of)
-                    }
-                    Wanted::Group if topic == prefix => Choice::Take,
-                    Wanted::Group => Choice::SkipTo(None),
-                    Wanted::Subscribed if matches.next().is_some() => Choice::Take,
-                    Wanted::Subscribed => {
-                        Choice::SkipTo(self.in_force.topic_after(id, topic).map(Vec::from))
-                    }
-                }
-            });
-            pipes.enqueue_last_values(id, &messages);
-        }
-        pipes.end_snapshot(id, prefix);
     }
 
     fn report(&self, pipes: &mut Pipes, id: PeerId, request: Subscription<'_>) {
@@ -117,11 +74,10 @@ impl Publisher {
     }
 
     fn handle_next(&mut self, pipes: &mut Pipes, id: PeerId) -> Result<(), Limit> {
-        let Some(message) = pipes.pop_marked(id) else { return Ok(()) };
+        let Some(message) = pipes.pop_request(id) else { return Ok(()) };
         self.effort += 1;
         if let Some(FeedCommand::Refresh(prefix)) = message.command() {
-            let wanted = if self.invert { Wanted::MatchedAtMost(0) } else { Wanted::Subscribed };
-            self.send_snapshot(pipes, id, prefix, Some(wanted));
+            self.refresh(pipes, id, prefix);
             return Ok(());
         }
         let is_news = self.handle(pipes, id, &message);
@@ -138,14 +94,14 @@ impl Publisher {
         is_news.map(drop)
     }
 
-    /// Last values bypass the HWM, so a peer may ask for more only when it has room again.
+    /// Snapshots bypass the HWM, so a peer that has asked for many must read them first.
     fn must_defer(&self, pipes: &Pipes, id: PeerId) -> bool {
         let pipe = &pipes[id];
         let subscribes =
             || self.last_values.capacity() > 0 && pipe.inbox.first_frame().starts_with(&[1]);
         self.notices.as_ref().is_some_and(|notices| !notices.has_room_for(id, pipes.options()))
-            || (!pipes.has_room_for_snapshot(pipe)
-                && (subscribes() || pipe.inbox.starts_with_command()))
+            || (pipe.outbox.has_many_snapshots()
+                && (subscribes() || pipe.inbox.queue().starts_with_command()))
     }
 
     pub(super) fn resume(&mut self, pipes: &mut Pipes, id: PeerId) {
@@ -176,6 +132,10 @@ impl Publisher {
         self.departing.insert(id);
         self.effort = 0;
         let pipe = &pipes[id];
+        // A closing pipe still writes its snapshots, for which its topics are needed.
+        if pipe.is_closed() && pipe.link.is_some() && pipe.outbox.has_snapshots() {
+            return;
+        }
         let stays = pipe.origin.quirks.keep_subscriptions && pipe.keeps_queue && !pipe.is_closed();
         while self.effort < TOPICS_IN_A_SLICE {
             if !pipes[id].inbox.is_empty() {

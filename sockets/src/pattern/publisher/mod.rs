@@ -3,6 +3,7 @@
 mod intake;
 mod notices;
 mod settings;
+mod snapshots;
 mod subscriptions;
 
 use std::collections::BTreeSet;
@@ -13,7 +14,8 @@ use self::intake::Reporter;
 use super::Pattern;
 use crate::message::{datagram, group};
 use crate::pipes::{Body, Destination, Pipes, Refusal, Route, WakeReason};
-use crate::routing::{FanOut, LastValues};
+use crate::queue::LastValues;
+use crate::routing::FanOut;
 use crate::{ApprovalError, Cause, Delivery, DiscardReason, Message, PeerId, Subscription};
 use notices::Notices;
 pub use settings::{Approval, Policy, Verbosity};
@@ -91,14 +93,23 @@ impl Publisher {
 
     /// Whether `count` connected peers would get a message with this first frame.
     pub fn reaches(&mut self, pipes: &mut Pipes, frame: &[u8], count: usize) -> bool {
-        // This is asked again as each peer joins, so they are gathered only once they may suffice.
-        let members: usize = self.in_force.matches(frame).map(<[PeerId]>::len).sum();
-        let subscriptions = members + self.udp_peers.len();
-        if count > if self.invert { pipes.connected() } else { subscriptions } {
+        if count > self.most_reached(pipes.connected(), frame) {
             return false;
         }
         self.gather(pipes, frame);
         self.fan_out.audience().iter().filter(|&&id| pipes[id].is_connected()).count() >= count
+    }
+
+    /// A quick upper bound on that, since it is needed as each peer joins.
+    fn most_reached(&self, connected: usize, frame: &[u8]) -> usize {
+        let members = || self.in_force.matches(frame).map(<[PeerId]>::len).sum::<usize>();
+        if self.invert { connected } else { members() + self.udp_peers.len() }
+    }
+
+    /// Messages whose first frame starts with `prefix` may have gained a subscriber.
+    fn note_gain(&self, pipes: &mut Pipes, prefix: &[u8]) {
+        let connected = pipes.connected();
+        pipes.raise_subscribers(prefix, |frame| self.most_reached(connected, frame));
     }
 
     /// Applies the application's decision about a peer's topic.
@@ -193,6 +204,10 @@ impl Pattern for Publisher {
         self.resume(pipes, id);
     }
 
+    fn continue_snapshot(&mut self, pipes: &mut Pipes, id: PeerId) {
+        pipes.continue_snapshot(id, self.cache_reader(id));
+    }
+
     fn dialling(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.udp_peers.extend(pipes[id].origin.endpoint.is_udp().then_some(id));
     }
@@ -203,7 +218,10 @@ impl Pattern for Publisher {
             if self.in_force.are_groups {
                 welcome.push_front("");
             }
-            pipes.enqueue_control(id, &welcome);
+            pipes.push_control(id, &welcome);
+        }
+        if self.invert || pipes[id].origin.endpoint.is_udp() {
+            self.note_gain(pipes, b"");
         }
     }
 

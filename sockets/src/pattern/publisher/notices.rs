@@ -49,7 +49,7 @@ impl Notices {
     }
 
     pub fn push(&mut self, pipes: &mut Pipes, id: PeerId, mut notice: Message) {
-        pipes.account(Some(id)).unread += notice.count();
+        *pipes.held(Some(id)) += notice.count();
         let since = self.popped + self.queue.len() as u64;
         let share = self.shares.entry(id).or_insert(Share { since, ..Share::default() });
         share.upstream_messages += usize::from(is_upstream(&notice));
@@ -63,7 +63,7 @@ impl Notices {
 
     pub fn pop(&mut self, pipes: &mut Pipes) -> Option<Message> {
         let notice = self.queue.pop_front()?;
-        pipes.account(notice.peer()).unread.remove(notice.count());
+        pipes.held(notice.peer()).remove(notice.count());
         let share = notice.peer().and_then(|id| self.shares.get_mut(&id));
         if let Some(share) = share.filter(|share| share.since <= self.popped) {
             share.upstream_messages -= usize::from(is_upstream(&notice));

@@ -27,12 +27,13 @@ pub(super) struct Subscriptions {
     pub are_groups: bool,
     by_topic: Trie<SmallVec<[PeerId; 2]>>,
     by_peer: HashMap<PeerId, Topics>,
+    additions: u64,
 }
 
 #[derive(Default)]
 struct Topics {
-    /// With the peer's position among the subscribers of each.
-    positions: BTreeMap<Box<[u8]>, usize>,
+    /// With the peer's position among the subscribers of each, and the number of its addition.
+    positions: BTreeMap<Box<[u8]>, (usize, u64)>,
     bytes: usize,
 }
 
@@ -63,11 +64,23 @@ impl Subscriptions {
         self.entries(frame).map(|(_, peers)| peers)
     }
 
-    /// The peer's topics that match this first frame, shortest first.
-    pub fn matches_of<'a>(&'a self, id: PeerId, frame: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+    /// How many subscriptions have ever been added.
+    pub fn additions(&self) -> u64 {
+        self.additions
+    }
+
+    /// The peer's topics that match this first frame, shortest first, among the first so many `additions`.
+    pub fn matches_of<'a>(
+        &'a self,
+        id: PeerId,
+        frame: &'a [u8],
+        additions: u64,
+    ) -> impl Iterator<Item = &'a [u8]> {
         let topics = self.by_peer.get(&id);
         let matches = self.entries(frame).map(|(topic, _)| topic);
-        matches.filter(move |topic| topics.is_some_and(|it| it.positions.contains_key(*topic)))
+        matches.filter(move |topic| {
+            topics.and_then(|it| it.positions.get(*topic)).is_some_and(|it| it.1 <= additions)
+        })
     }
 
     /// The first of the peer's topics that sorts after this one.
@@ -86,7 +99,8 @@ impl Subscriptions {
             return Err(Limit::SubscriptionBytes(limits.max_subscription_bytes));
         }
         let peers = self.by_topic.get_or_default(topic);
-        topics.positions.insert(topic.into(), peers.len());
+        self.additions += 1;
+        topics.positions.insert(topic.into(), (peers.len(), self.additions));
         topics.bytes += topic.len();
         peers.push(id);
         Ok(if peers.len() == 1 { Change::Sole } else { Change::Shared })
@@ -95,11 +109,11 @@ impl Subscriptions {
     pub fn remove(&mut self, id: PeerId, topic: &[u8]) -> Change {
         let Some(peers) = self.by_topic.get_mut(topic) else { return Change::Sole };
         let Some(topics) = self.by_peer.get_mut(&id) else { return Change::None };
-        let Some(position) = topics.positions.remove(topic) else { return Change::None };
+        let Some((position, _)) = topics.positions.remove(topic) else { return Change::None };
         topics.bytes -= topic.len();
         peers.swap_remove(position);
         if let Some(moved) = peers.get(position).and_then(|id| self.by_peer.get_mut(id)) {
-            moved.positions.get_mut(topic).into_iter().for_each(|place| *place = position);
+            moved.positions.get_mut(topic).into_iter().for_each(|place| place.0 = position);
         }
         if !peers.is_empty() {
             return Change::Shared;

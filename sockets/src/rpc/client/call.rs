@@ -1,14 +1,16 @@
 //! A call as its caller holds it.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 use std::{fmt, mem};
 
-use super::dispatcher::{CallId, Dispatcher, Terms};
-use super::servers::Tag;
-use super::{CallError, CallErrorKind};
+use super::dispatcher::{Dispatcher, Terms};
+use super::error::{CallError, CallErrorKind};
+use super::servers::{CallId, Tag};
+use crate::engine::Waiter;
 use crate::pipes::{Body, Size};
 use crate::socket::Closer;
 use crate::{Message, SendError};
@@ -23,6 +25,8 @@ pub struct Call(PendingCall);
 pub struct PendingCall {
     client: Arc<Closer>,
     progress: Progress,
+    /// It never has a place in line, since the dispatcher keeps the call's waker.
+    waiter: Waiter,
 }
 
 enum Progress {
@@ -35,7 +39,7 @@ enum Progress {
 impl Call {
     pub(super) fn new(client: &Arc<Closer>, request: Message) -> Self {
         let progress = Progress::New { request, timeout: None, attempts: None };
-        Self(PendingCall { client: Arc::clone(client), progress })
+        Self(PendingCall { client: Arc::clone(client), progress, waiter: Waiter::default() })
     }
 
     /// Limits the whole call, with its waiting and all its attempts, from when it begins. The error
@@ -75,11 +79,13 @@ impl Call {
     ///
     /// Cancelling cancels the call.
     pub async fn queued(self) -> PendingCall {
-        let pending = self.start();
-        if let Progress::Started(id) = pending.progress {
-            let is_queued =
-                |dispatcher: &mut Dispatcher, waker: &_| dispatcher.poll_queued(id, waker);
-            pending.client.0.wait_on_pattern(is_queued).await;
+        let mut pending = self.start();
+        if let PendingCall { client, progress: Progress::Started(id), waiter } = &mut pending {
+            poll_fn(|cx| {
+                let is_queued = |it: &mut Dispatcher| it.poll_queued(*id, cx.waker());
+                client.0.poll_pattern(waiter, cx.waker(), is_queued)
+            })
+            .await;
         }
         pending
     }
@@ -99,9 +105,9 @@ impl PendingCall {
         let terms = Terms { timeout: *timeout, attempts: *attempts };
         let size =
             Body::Message(&request).size().behind(Size { frames: 2, bytes: size_of::<Tag>() });
-        let started = core.send_by(size, |dispatcher: &mut Dispatcher, pipes, occasion| {
-            let occasion = occasion.inspect_err(|_| dispatcher.count_rejected())?;
-            let id = dispatcher.begin(pipes, mem::take(&mut request), terms, waker, occasion);
+        let started = core.send_by(size, |dispatcher: &mut Dispatcher, pipes, verdict| {
+            verdict.inspect_err(|_| dispatcher.count_rejected())?;
+            let id = dispatcher.begin(pipes, mem::take(&mut request), terms, waker);
             Ok((id, pipes.len() == 0))
         });
         self.progress = match started {
@@ -140,14 +146,17 @@ impl Future for PendingCall {
         if self.start(Some(cx.waker())) {
             return Poll::Pending;
         }
+        let Self { client, progress, waiter } = &mut *self;
         let outcome =
-            ready!(self.client.0.poll_pattern(cx.waker(), |dispatcher: &mut Dispatcher| {
-                match &self.progress {
-                    Progress::Started(id) => dispatcher.poll_outcome(*id, cx.waker()),
+            ready!(client.0.poll_pattern(
+                waiter,
+                cx.waker(),
+                |it: &mut Dispatcher| match progress {
+                    Progress::Started(id) => it.poll_outcome(*id, cx.waker()),
                     Progress::Rejected(error) => Poll::Ready(Err(error.clone())),
                     _ => Poll::Ready(Err(CallError::new(CallErrorKind::Closed))),
                 }
-            }));
+            ));
         self.progress = Progress::Over;
         Poll::Ready(outcome.map(Message::aligned))
     }

@@ -5,12 +5,22 @@ use std::time::Duration;
 use slab::Slab;
 use tokio::time::Instant;
 
-use super::dispatcher::CallId;
 use crate::PeerId;
-use crate::process::random;
+use crate::runtime::process::random;
 
 /// A suspension doubles with each timeout in a row, up to this many job timeouts.
 const LONGEST_SUSPENSION: u32 = 64;
+
+pub(super) type CallId = usize;
+
+/// Shrinks a table that a burst has left mostly empty. That walks it, so it is tried at each halving.
+#[inline]
+pub(super) fn give_back_memory<T>(table: &mut Slab<T>) {
+    const KEPT: usize = 4096;
+    if table.capacity() > KEPT.max(4 * table.len()) && table.len().count_ones() <= 1 {
+        table.shrink_to_fit();
+    }
+}
 
 /// One attempt at a call.
 pub(super) struct Job {
@@ -69,7 +79,9 @@ impl Server {
     #[inline(always)]
     fn take_job(&mut self, id: JobId) -> Option<Job> {
         let index = id.index as usize;
-        (self.jobs.get(index)?.serial == id.serial).then(|| self.jobs.remove(index))
+        let job = (self.jobs.get(index)?.serial == id.serial).then(|| self.jobs.remove(index));
+        give_back_memory(&mut self.jobs);
+        job
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::task::{Context, Poll};
 
+use super::dispatcher::Dispatcher;
 use super::{CallError, PendingCall};
+use crate::engine::State;
+use crate::pipes::{Awaited, Gauge};
 use crate::rpc::Client;
 use crate::{IntoMessage, Message};
 
@@ -14,7 +17,19 @@ impl<M: IntoMessage> tower_service::Service<M> for Client {
     type Future = PendingCall;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), CallError>> {
-        self.poll_can_recv(cx.waker()).map(Ok)
+        let has_place = |state: &mut State, has_waited| {
+            let is_open = state.check_open().is_ok();
+            match state.pattern_as::<Dispatcher>() {
+                Some((dispatcher, _)) if is_open && !dispatcher.has_place() => {
+                    if has_waited {
+                        dispatcher.note_turned_away();
+                    }
+                    Err(Awaited::Level(Gauge::Places, 0))
+                }
+                _ => Ok(Ok(())),
+            }
+        };
+        self.poll_for(cx.waker(), has_place)
     }
 
     fn call(&mut self, request: M) -> PendingCall {

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::RequestStats;
+use super::stats::RequestStats;
 use crate::pattern::Pattern;
 use crate::pipes::{Destination, Envelope, Origin, Pipes, Route, WakeReason, WhenFull};
 use crate::routing::has_envelope;
 use crate::tuning::SHORTEST_HALVED_BATCH;
-use crate::{AttachError, Cause, DiscardReason, DropReason, Message, PeerId};
+use crate::{AttachError, Cause, DiscardReason, DropReason, Message, PeerId, RecvError};
 
 pub(super) struct Intake {
     pub max_in_hand: usize,
@@ -50,8 +50,9 @@ impl Intake {
             return Route::new(to, WhenFull::Drop);
         };
         // A batch is answered in halves, or the two ends would take turns to work and to sleep.
-        let (done, left) = (pipes[id].outbox.len(), pipes[id].inbox.len() + self.owed[id.slot()]);
-        let is_urgent = done >= left && left >= SHORTEST_HALVED_BATCH / 2;
+        let (done, left) =
+            (pipes[id].outbox.waiting().messages, pipes[id].inbox.len() + self.owed[id.slot()]);
+        let is_urgent = done >= left && left >= SHORTEST_HALVED_BATCH / 2 && !crate::tuning::off(3);
         let (to, envelope) = (Destination::Peer(id), Envelope::Delimited(hops));
         Route { to, envelope, when_full: WhenFull::Exceed, is_urgent }
     }
@@ -105,7 +106,7 @@ impl Intake {
         }
         loop {
             let id = pipes.next_unread(has_envelope)?;
-            if pipes.is_below_hwm(&pipes[id]) {
+            if pipes[id].outbox.has_room() {
                 return Some(id);
             }
             pipes.suspend_turns(id);
@@ -126,8 +127,8 @@ impl Pattern for Intake {
         self.next_client(pipes).is_some()
     }
 
-    fn must_send_first(&self) -> bool {
-        self.phase != Phase::Serving
+    fn why_empty(&self) -> &'static RecvError {
+        if self.phase == Phase::Serving { &RecvError::Empty } else { &RecvError::Closed }
     }
 
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId, arrived: usize) {
@@ -174,7 +175,7 @@ impl Pattern for Intake {
                 self.phase = Phase::Expired;
                 for id in pipes.ids(|pipe| !pipe.has_ended()) {
                     self.close(pipes, id);
-                    pipes.expire(id);
+                    pipes.give_up(id);
                 }
                 pipes.wake(WakeReason::Changed);
             }

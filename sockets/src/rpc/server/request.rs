@@ -9,7 +9,7 @@ use thiserror::Error;
 
 use super::intake::Intake;
 use crate::error::into_io_errors;
-use crate::pipes::{Body, Size};
+use crate::pipes::Body;
 use crate::routing::hops_of;
 use crate::socket::Closer;
 use crate::{IntoMessage, Message, PeerId, SendError};
@@ -65,10 +65,13 @@ impl Request {
     ///
     /// # Cancel safety
     ///
-    /// It completes when first polled. Before that, dropping it drops the request.
+    /// The reply is queued when this is first polled. Before that, dropping it drops the request.
     #[inline]
     pub async fn reply(self, answer: impl IntoMessage) -> Result<(), ReplyError> {
-        self.reply_now(answer)
+        let turn = self.server.0.yield_if_due();
+        let outcome = self.reply_now(answer);
+        turn.await;
+        outcome
     }
 
     #[inline]
@@ -80,11 +83,9 @@ impl Request {
     fn reply_with(mut self, answer: Message) -> Result<(), ReplyError> {
         let (core, body) = (&self.server.0, Body::Message(&answer));
         self.is_settled = true;
-        let hops = Body::Message(&self.hops).size();
-        let size = body.size().behind(Size { frames: hops.frames + 1, ..hops });
-        let delivery = core.send_by(size, |intake: &mut Intake, pipes, occasion| {
-            let delivery = occasion.and_then(|it| {
-                pipes.send(intake.route(pipes, &self.message, &self.hops), body, it)
+        let delivery = core.send_by(body.size(), |intake: &mut Intake, pipes, verdict| {
+            let delivery = verdict.and_then(|()| {
+                pipes.send(intake.route(pipes, &self.message, &self.hops), body, false)
             });
             intake.settle(pipes, &self.message, delivery.is_ok_and(|it| it.taken() > 0));
             delivery

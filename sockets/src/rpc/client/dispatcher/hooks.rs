@@ -9,13 +9,13 @@ use crate::DiscardReason::Unwanted;
 use crate::pattern::{FailedDial, Pattern};
 use crate::pipes::{Origin, Pipes, Role};
 use crate::rpc::client::servers::Tag;
-use crate::{AttachError, Cause, DropReason, Message, PeerId};
+use crate::{AttachError, Cause, Count, DropReason, Message, PeerId};
 
 impl Dispatcher {
     /// Takes the next message from a server's inbox.
     #[inline]
     fn take_reply(&mut self, pipes: &mut Pipes, server: PeerId) -> Option<()> {
-        let (tag, reply) = match pipes[server].inbox.pop_envelope() {
+        let (tag, reply) = match pipes.pop_tag(server) {
             Some(tag) => (tag, None),
             None => {
                 let mut reply = pipes.pop(server)?;
@@ -39,7 +39,11 @@ impl Dispatcher {
             self.stats.answered += 1;
             self.conclude(pipes, id, Ok(reply));
         } else {
-            pipes.account(Some(server)).discarded[Unwanted as usize].bytes += tag.len() as u64;
+            pipes.count_discarded(
+                Some(server),
+                Count { messages: 0, bytes: tag.len() as u64 },
+                Unwanted,
+            );
             pipes.discard_popped(reply, Unwanted);
         }
         Some(())
@@ -73,12 +77,6 @@ impl Dispatcher {
 }
 
 impl Pattern for Dispatcher {
-    /// Replies go straight to their calls, so the line of receivers is free for those who wait to
-    /// make one.
-    fn can_recv(&mut self, _: &mut Pipes) -> bool {
-        self.has_place()
-    }
-
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId, arrived: usize) {
         while self.take_reply(pipes, id).is_some() {}
         // After several replies, their callers' next requests should share a write.
@@ -141,6 +139,7 @@ impl Pattern for Dispatcher {
     }
 
     fn alarm(&mut self, pipes: &mut Pipes, now: Instant) {
+        self.invited = 0;
         while let Some(&(deadline, timed)) = self.deadlines.first() {
             match timed {
                 _ if deadline > now => {

@@ -1,6 +1,8 @@
 //! The client's pattern: keeps every call, gives each to a server, and matches the replies.
 
 mod hooks;
+#[cfg(feature = "tower")]
+mod invitations;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -10,13 +12,13 @@ use std::time::Duration;
 use slab::Slab;
 use tokio::time::Instant;
 
+use super::error::{CallError, CallErrorKind};
 use super::refusals::Refusals;
-use super::servers::{Job, JobId, Servers};
-use super::{CallError, CallErrorKind, CallStats};
-use crate::pipes::{Body, Destination, Envelope, Occasion, Pipes, Route, WhenFull};
+use super::servers::{CallId, Job, JobId, Servers, give_back_memory};
+use super::stats::CallStats;
+use crate::pipes::{Body, Destination, Envelope, Pipes, Route, WhenFull};
 use crate::{Message, PeerId};
 
-pub(super) type CallId = usize;
 type Outcome = Result<Message, CallError>;
 
 /// How long an abandoned call with no job timeout occupies its server. Without a limit, the
@@ -83,6 +85,8 @@ pub(super) struct Dispatcher {
     refusals: Refusals,
     deadlines: BTreeSet<(Instant, Timed)>,
     stats: CallStats,
+    /// How many of those who wait for a place have been woken, and are yet to make their call.
+    invited: usize,
 }
 
 impl Dispatcher {
@@ -103,10 +107,10 @@ impl Dispatcher {
         request: Message,
         Terms { timeout, attempts }: Terms,
         waker: Option<&Waker>,
-        occasion: Occasion,
     ) -> CallId {
         let deadline = timeout.and_then(|limit| Instant::now().checked_add(limit));
         self.stats.started += 1;
+        self.invited = self.invited.saturating_sub(1);
         let id = self.calls.insert(Call {
             stage: Stage::Waiting,
             request,
@@ -119,7 +123,7 @@ impl Dispatcher {
         self.set_deadline(pipes, deadline, Timed::Call(id));
         let is_next = self.queue.is_empty() && timeout != Some(Duration::ZERO);
         match is_next.then(|| self.choose_server(pipes, false)).flatten() {
-            Some(server) => self.send(pipes, id, server, occasion),
+            Some(server) => self.send(pipes, id, server),
             None => {
                 let line = if self.has_place() { &mut self.queue } else { &mut self.held_back };
                 line.insert(self.stats.started, id);
@@ -145,7 +149,9 @@ impl Dispatcher {
             call.waker = Some(waker.clone());
             return Poll::Pending;
         }
-        Poll::Ready(match self.calls.try_remove(id) {
+        let call = self.calls.try_remove(id);
+        give_back_memory(&mut self.calls);
+        Poll::Ready(match call {
             Some(Call { stage: Stage::Done(outcome), .. }) => outcome,
             // A child made by `fork` has none of its parent's calls.
             _ => Err(CallError::new(CallErrorKind::Closed)),
@@ -156,6 +162,7 @@ impl Dispatcher {
         if self.calls.contains(id) {
             self.stats.cancelled += u64::from(self.withdraw(pipes, id));
             pipes.effects.dispose(self.calls.remove(id));
+            give_back_memory(&mut self.calls);
             self.dispatch(pipes);
         }
     }
@@ -182,11 +189,8 @@ impl Dispatcher {
                 break;
             }
         }
-        if self.has_place() {
-            // One that is woken may never be polled again, so all are before the queue runs dry.
-            let is_low = self.queue.len() <= self.limits.waiting / 2;
-            pipes.wake_receivers(if is_low { usize::MAX } else { 1 });
-        }
+        #[cfg(feature = "tower")]
+        self.invite(pipes);
     }
 
     /// Returns whether the first repeat, or the first new call, has left its line.
@@ -199,13 +203,13 @@ impl Dispatcher {
             self.time_out(pipes, id);
         } else {
             if is_repeat { &mut self.repeats } else { &mut self.queue }.remove(&number);
-            self.send(pipes, id, server, Occasion::default());
+            self.send(pipes, id, server);
         }
         true
     }
 
     /// Whether a new call would not be held back.
-    fn has_place(&self) -> bool {
+    pub fn has_place(&self) -> bool {
         self.held_back.is_empty() && self.queue.len() < self.limits.waiting
     }
 
@@ -214,7 +218,7 @@ impl Dispatcher {
     fn choose_server(&mut self, pipes: &Pipes, is_repeat: bool) -> Option<PeerId> {
         loop {
             let id = self.servers.best(self.limits.in_flight, is_repeat)?;
-            if pipes[id].is_flowing() && pipes.is_below_hwm(&pipes[id]) {
+            if pipes[id].is_flowing() && pipes[id].outbox.has_room() {
                 return Some(id);
             }
             self.servers.set_blocked(id, true);
@@ -222,14 +226,14 @@ impl Dispatcher {
     }
 
     #[inline]
-    fn send(&mut self, pipes: &mut Pipes, id: CallId, server: PeerId, occasion: Occasion) {
+    fn send(&mut self, pipes: &mut Pipes, id: CallId, server: PeerId) {
         let deadline = self.limits.job_time.and_then(|limit| Instant::now().checked_add(limit));
         let job = self.servers.begin_job(server, id, deadline);
         self.set_deadline(pipes, deadline, Timed::Job(job));
         let (call, tag) = (&mut self.calls[id], job.tag());
         let route = Route::new(Destination::Peer(server), WhenFull::Exceed);
         let route = Route { envelope: Envelope::Tagged(&tag), ..route };
-        let _is_never_refused = pipes.send(route, Body::Message(&call.request), occasion);
+        let _is_never_refused = pipes.send(route, Body::Message(&call.request), false);
         self.stats.repeated += u64::from(call.attempts > 0);
         (call.stage, call.attempts) = (Stage::Sent(job), call.attempts + 1);
         if call.attempts >= call.most_attempts && !call.request.shared().is_empty() {

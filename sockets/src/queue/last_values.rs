@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::mem;
-use std::ops::Bound;
-use std::sync::Arc;
+use std::ops::{Bound, Range};
 
 use bytes::Bytes;
 
+use super::Queue;
 use crate::Message;
-use crate::tuning::SHARE_FAN_OUT_FROM;
+use crate::tuning::{SHARE_FAN_OUT_FROM, TOPICS_IN_A_SLICE};
 
 /// What an entry costs beyond its bytes, roughly, so that tiny messages are bounded too.
 const ENTRY_OVERHEAD: usize = 128;
@@ -21,8 +21,10 @@ pub(crate) struct LastValues {
     stored: u64,
     evicted: u64,
     has_warned: bool,
-    by_topic: BTreeMap<Arc<[u8]>, (u64, Message)>,
-    by_age: BTreeMap<u64, Arc<[u8]>>,
+    /// Each topic's key in `by_age`.
+    by_topic: BTreeMap<Box<[u8]>, u64>,
+    /// By the value of `stored` when each came.
+    by_age: BTreeMap<u64, Message>,
 }
 
 /// A [last-value cache](crate::Socket::set_last_value_cache), at one instant.
@@ -98,46 +100,115 @@ impl LastValues {
         let topic = topic.unwrap_or_else(|| message[0].into());
         self.stored += 1;
         self.used += cost(&message);
-        self.by_age.insert(self.stored, Arc::clone(&topic));
-        self.by_topic.insert(topic, (self.stored, message));
+        self.by_age.insert(self.stored, message);
+        self.by_topic.insert(topic, self.stored);
         self.shrink();
     }
 
-    fn remove(&mut self, topic: &[u8]) -> Option<Arc<[u8]>> {
-        let (age, message) = self.by_topic.remove(topic)?;
-        self.used -= cost(&message);
-        self.by_age.remove(&age)
+    fn remove(&mut self, topic: &[u8]) -> Option<Box<[u8]>> {
+        let (topic, age) = self.by_topic.remove_entry(topic)?;
+        self.used -= self.by_age.remove(&age).as_ref().map_or(0, cost);
+        Some(topic)
     }
 
     fn shrink(&mut self) {
         while self.used > self.capacity
-            && let Some(oldest) = self.by_age.values().next().cloned()
+            && let Some((_, oldest)) = self.by_age.pop_first()
         {
-            self.remove(&oldest);
+            self.by_topic.remove(&oldest[0]);
+            self.used -= cost(&oldest);
             self.evicted += u64::from(self.capacity > 0);
         }
     }
 
-    /// The messages whose topics start with `prefix` and that `choose` takes, in the order of publication.
-    pub fn starting_with(
+    /// Begins a snapshot of what the cache has now. A topic that changes before the snapshot reaches
+    /// it is left out, since its new value is sent live.
+    pub fn cursor(&self, prefix: &[u8], selection: Selection, subscriptions: u64) -> Cursor {
+        let ages = 0..self.stored + 1;
+        Cursor { prefix: prefix.into(), selection, subscriptions, ages, plan: Plan::Undecided }
+    }
+
+    /// Appends the next messages of a snapshot in the order of publication, until `out` has `most`
+    /// bytes or a slice of work is done. Returns whether the snapshot is complete.
+    pub fn read(
         &self,
-        prefix: &[u8],
+        cursor: &mut Cursor,
+        out: &mut Queue,
+        most: usize,
         mut choose: impl FnMut(&[u8]) -> Choice,
-    ) -> Vec<&Message> {
+    ) -> bool {
+        if let Plan::Undecided = cursor.plan {
+            cursor.plan = self.list(cursor, &mut choose).map_or(Plan::Walk, Plan::Listed);
+        }
+        if let Plan::Listed(ages) = &mut cursor.plan {
+            while out.load().wire < most
+                && let Some(age) = ages.pop()
+            {
+                self.by_age.get(&age).map(|message| out.push(message));
+            }
+            return ages.is_empty();
+        }
+        for (seen, (&age, message)) in self.by_age.range(cursor.ages.clone()).enumerate() {
+            if seen >= TOPICS_IN_A_SLICE || out.load().wire >= most {
+                cursor.ages.start = age;
+                return false;
+            }
+            if message[0].starts_with(&cursor.prefix) && matches!(choose(&message[0]), Choice::Take)
+            {
+                out.push(message);
+            }
+        }
+        true
+    }
+
+    /// The ages of a snapshot's messages, newest first, unless finding them takes over a slice of work.
+    fn list(&self, cursor: &Cursor, mut choose: impl FnMut(&[u8]) -> Choice) -> Option<Vec<u64>> {
         let from = |start: &[u8]| {
             self.by_topic.range::<[u8], _>((Bound::Included(start), Bound::Unbounded))
         };
-        let (mut rest, mut found) = (from(prefix), Vec::new());
-        while let Some((topic, entry)) = rest.next().filter(|it| it.0.starts_with(prefix)) {
+        let (mut rest, mut ages, mut steps) =
+            (from(&cursor.prefix), Vec::new(), 0..TOPICS_IN_A_SLICE);
+        while let Some((topic, age)) = rest.next().filter(|it| it.0.starts_with(&cursor.prefix)) {
+            steps.next()?;
             match choose(topic) {
-                Choice::Take => found.push(entry),
+                Choice::Take => ages.extend(Some(age).filter(|age| cursor.ages.contains(age))),
                 Choice::SkipTo(Some(start)) => rest = from(&start),
                 Choice::SkipTo(None) => break,
             }
         }
-        found.sort_unstable_by_key(|(age, _)| *age);
-        found.into_iter().map(|(_, message)| message).collect()
+        ages.sort_unstable_by_key(|&age| std::cmp::Reverse(age));
+        Some(ages)
     }
+}
+
+/// How far one subscriber's snapshot has got. It holds no message, so a snapshot costs little
+/// until its turn comes.
+pub(crate) struct Cursor {
+    pub prefix: Box<[u8]>,
+    pub selection: Selection,
+    /// How many subscriptions the publisher had seen when it began. Later ones do not change it.
+    pub subscriptions: u64,
+    /// The part of the cache that is still to be read.
+    ages: Range<u64>,
+    plan: Plan,
+}
+
+/// Which of the cached topics under its prefix a snapshot has.
+#[derive(Clone, Copy)]
+pub(crate) enum Selection {
+    Subscribed,
+    /// Those that at most this many of the peer's topics match.
+    MatchedAtMost(usize),
+    /// The one that is the prefix itself.
+    Group,
+}
+
+enum Plan {
+    Undecided,
+    /// The snapshot is small, and these are its messages.
+    Listed(Vec<u64>),
+    /// It is large enough to be worth a walk through the whole cache.
+    Walk,
 }
 
 /// Whether a topic belongs in a snapshot. Skipping keeps a request that yields little from costing a

@@ -5,11 +5,11 @@
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
-use std::mem;
 use std::pin::Pin;
-use std::sync::Mutex;
+use std::sync::{Arc, Barrier, Mutex};
 use std::task::{Context, Poll};
 use std::time::Instant;
+use std::{io, mem, thread};
 
 use futures_core::future::BoxFuture;
 use once_cell::race::OnceBox;
@@ -116,6 +116,22 @@ where
     F: Future<Output: Send> + Send + 'static,
 {
     runtime.spawn(Confined { maker: Process::default(), task: Some(Box::pin(task)) })
+}
+
+/// Starts a thread that lasts as long as the process.
+pub(super) fn start_thread(
+    name: &str,
+    run: impl FnOnce() + Send + 'static,
+) -> io::Result<thread::Thread> {
+    let start = Arc::new(Barrier::new(2));
+    let in_thread = Arc::clone(&start);
+    let started = thread::Builder::new().name(name.into()).spawn(move || {
+        in_thread.wait();
+        run();
+    })?;
+    // A thread holds a lock of the standard library's while it starts, which a `fork` would copy.
+    start.wait();
+    Ok(started.thread().clone())
 }
 
 /// Notes that this process uses `runtime`. Returns false if an ancestor did: registering with its

@@ -1,0 +1,106 @@
+//! Lingering as the program ends, for sockets that nobody has waited for.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tokio::task::JoinHandle;
+
+use super::{Core, State};
+use crate::pipes::Pipe;
+use crate::runtime::process::Global;
+use crate::tuning::UNREACHED_LINGER;
+use crate::{PeerId, lock};
+
+/// A runtime that has run no task for this long is taken for blocked by the thread that exits.
+const UNRESPONSIVE_AFTER: Duration = Duration::from_millis(200);
+
+static SOCKETS: Global<Mutex<Vec<Weak<Core>>>> = Global::new();
+
+/// One socket that the program waits for. It is not closed, since other threads may still use it.
+struct Lingering {
+    core: Arc<Core>,
+    positions: Vec<(PeerId, u64)>,
+    /// These finish if its runtimes still run.
+    probes: Vec<JoinHandle<()>>,
+}
+
+impl Core {
+    pub(super) fn linger_at_exit(self: &Arc<Self>) {
+        static IS_HOOKED: AtomicBool = AtomicBool::new(false);
+        if !IS_HOOKED.swap(true, Ordering::Relaxed) {
+            shutdown_hooks::add_shutdown_hook(at_exit);
+        }
+        let mut sockets = lock(SOCKETS.get());
+        if sockets.len() == sockets.capacity() {
+            sockets.retain(|socket| socket.strong_count() > 0);
+            let count = sockets.len();
+            sockets.reserve(count);
+        }
+        sockets.push(Arc::downgrade(self));
+    }
+}
+
+impl State {
+    /// Whether its pipes may go on closing after their runtime, or the program, has come to its end.
+    pub fn lingers_at_exit(&self) -> bool {
+        !self.is_drop_in && self.pipes.options().linger_at_exit
+    }
+
+    fn is_unfinished(&mut self) -> bool {
+        self.lingers_at_exit()
+            && (self.pipes.iter().any(is_parting) || !self.positions().is_empty())
+    }
+}
+
+fn is_parting(pipe: &Pipe) -> bool {
+    pipe.is_closed() && pipe.link.is_some()
+}
+
+extern "C" fn at_exit() {
+    let mut sockets = Vec::from_iter(lock(SOCKETS.get()).iter().filter_map(Weak::upgrade));
+    sockets.retain(|core| core.with(State::is_unfinished));
+    if !sockets.is_empty() {
+        // This thread's locals are gone, and logging may need them.
+        let _unless_it_cannot_start =
+            thread::Builder::new().spawn(|| linger(sockets)).map(|it| it.join());
+    }
+}
+
+fn linger(sockets: Vec<Arc<Core>>) {
+    let start = Instant::now();
+    let mut lingering = Vec::from_iter(sockets.into_iter().map(|core| {
+        let (positions, runtimes) = core.with(|state| (state.positions(), state.runtimes.clone()));
+        let probes = runtimes.iter().map(|runtime| runtime.spawn(async {})).collect();
+        Lingering { core, positions, probes }
+    }));
+    while !lingering.is_empty() {
+        thread::sleep(Duration::from_millis(1).max(start.elapsed() / 20));
+        lingering.retain(|socket| socket.goes_on(start.elapsed()));
+    }
+}
+
+impl Lingering {
+    fn goes_on(&self, time: Duration) -> bool {
+        // Otherwise only the backstop works, which writes but neither dials nor hangs up.
+        let has_tasks =
+            time < UNRESPONSIVE_AFTER || self.probes.iter().all(JoinHandle::is_finished);
+        let (goes_on, unsent) = self.core.with(|State { pipes, .. }| {
+            let behind = self.positions.iter().filter_map(|&(id, position)| {
+                pipes.get(id).filter(|pipe| {
+                    pipe.is_behind(position) && pipe.origin.endpoint.inproc_name().is_none()
+                })
+            });
+            let may_dial = has_tasks && time < UNREACHED_LINGER;
+            let is_hopeful = behind.clone().any(|pipe| pipe.link.is_some() || may_dial)
+                || (has_tasks && pipes.iter().any(is_parting));
+            let unsent = behind.map(|pipe| pipe.outbox.queued().messages).sum::<usize>();
+            (is_hopeful && pipes.options().linger.is_none_or(|linger| time < linger), unsent)
+        });
+        if !goes_on && unsent > 0 {
+            tracing::warn!(unsent, "the program ends with messages unsent");
+        }
+        goes_on
+    }
+}

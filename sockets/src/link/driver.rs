@@ -1,0 +1,131 @@
+//! The task of one connection, from the handshake to the end.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use futures_core::future::BoxFuture;
+use tokio::runtime::Handle;
+use zestmq_transport::Stream;
+
+use super::carrier::{Outcome, Reached};
+use super::connection::{Connection, End};
+use super::ending::close;
+use super::handshake::Opening;
+use super::hang_up::{Answers, say_last_words};
+use super::output::Output;
+use super::owner::Owner;
+use super::pulse::Timer;
+use super::reader::Reader;
+use super::stand_in::Shared;
+use super::websocket::close_frame;
+use super::writer::{Lease, Writer};
+use crate::runtime::budget::yield_to_runtime;
+use crate::runtime::process::spawn;
+use crate::{Cause, EventKind, Options};
+
+/// Shakes hands on these `terms`, and carries the pipe's messages for as long as the connection lasts.
+pub(super) async fn serve(owner: &Owner, stream: Box<Stream>, terms: Arc<Options>) -> Outcome {
+    let (events, subject) = (&owner.core.events, owner.subject().over(&stream));
+    // The stream, opening and closing are boxed, so that the task does not carry them all its life.
+    let mut connection = match Box::pin(open(owner, stream, terms)).await {
+        Ok(connection) => connection,
+        Err(cause) => {
+            events.emit(&subject, EventKind::HandshakeFailed(cause.clone()));
+            return Outcome { reached: Reached::Handshake, cause };
+        }
+    };
+    events.emit(&subject, EventKind::Ready);
+    // The handshake may have read more than itself.
+    let cause = match poll_fn(|cx| connection.poll_absorb(cx)).await {
+        Ok(_) => carry(owner, connection).await,
+        Err(cause) => Box::pin(close(owner, connection, End::Now(cause))).await,
+    };
+    owner.await_work().await;
+    events.emit(&subject, EventKind::Disconnected(cause.clone()));
+    Outcome { reached: Reached::Ready, cause }
+}
+
+async fn open(
+    owner: &Owner,
+    mut stream: Box<Stream>,
+    terms: Arc<Options>,
+) -> Result<Box<Connection>, Cause> {
+    let Owner { core, id, origin, .. } = owner;
+    origin.quirks.tune.iter().for_each(|(tune, value)| tune(stream.descriptor, *value));
+    let mut opening = Opening::new(core, origin, &terms);
+    let agreement = owner.while_wanted(opening.agree(&mut stream)).await;
+    let agreement = match agreement.unwrap_or(Err(Cause::Closed)) {
+        Err(cause) if opening.is_with_a_page() => {
+            let goodbye = close_frame(origin, &cause);
+            spawn(&Handle::current(), async move {
+                say_last_words(stream.reader, &stream.writer, goodbye).await
+            });
+            return Err(cause);
+        }
+        agreement => agreement?,
+    };
+
+    let output = Output::new(agreement.encoder, core.kind);
+    let writer = Writer::new(core, *id, stream.writer, output);
+    let attached = core.with(|state| {
+        // The gate changes only under this lock, and then ends the connections that it finds.
+        origin.gate.still_has(&terms).then_some(()).ok_or(Cause::Revoked)?;
+        state.attach(*id, agreement.profile, writer.clone())?;
+        let stats = state.pipes[*id].stats();
+        Ok(stats.sent.messages + stats.dropped().messages)
+    });
+    let earlier_messages = match attached {
+        Err(cause) if agreement.input.websocket.is_some() => {
+            let (reader, goodbye) = (stream.reader, close_frame(origin, &cause));
+            spawn(&Handle::current(), async move {
+                say_last_words(reader, &writer.half, goodbye).await
+            });
+            return Err(cause);
+        }
+        attached => attached?,
+    };
+
+    let (reader, writer) = (Reader::new(stream.reader, agreement.input), Lease::new(writer));
+    let mut connection =
+        Connection::new(Arc::clone(origin), reader, writer, stream.descriptor, agreement.pings);
+    (connection.answers, connection.revoked) =
+        (Answers::after(earlier_messages), agreement.revocations.first());
+    Ok(Box::new(connection))
+}
+
+/// Works until the connection ends, and says why it did.
+async fn carry(owner: &Owner, connection: Box<Connection>) -> Cause {
+    let (writer, mut timer) = (Arc::clone(&connection.writer.writer), Timer::default());
+    let shared = owner.keep(Shared::new(connection), resume);
+    // Boxed when first polled, since only a reader that pauses needs its memory.
+    let mut hung_up = pin!(async move { Box::pin(writer.half.hung_up()).await });
+    let end = poll_fn(|cx| {
+        let (turn, deadline) = match shared.take_turn(cx) {
+            Ok(outcome) => outcome,
+            Err(end) => return Poll::Ready(end),
+        };
+        deadline.inspect(|&deadline| timer.wake_by(deadline, cx));
+        if turn.has_more {
+            yield_to_runtime(cx.waker());
+        }
+        // A paused reader would never see the end, and a departed peer would keep its place.
+        let polled = if turn.has_room { Poll::Pending } else { hung_up.as_mut().poll(cx) };
+        polled.map(|()| End::AfterSalvage(Cause::ClosedByPeer))
+    })
+    .await;
+    Box::pin(close(owner, shared.into_inner().withdraw().0, end)).await
+}
+
+/// Goes on with a connection whose runtime has ended.
+fn resume(shared: Arc<Shared>, owner: Arc<Owner>) -> BoxFuture<'static, ()> {
+    Box::pin(async move {
+        let (mut connection, end) = shared.withdraw();
+        let moved = connection.reader.half.move_to_this_runtime(&connection.writer.half);
+        match end.or(moved.err().map(End::from)) {
+            Some(end) => close(&owner, connection, end).await,
+            None => carry(&owner, connection).await,
+        };
+    })
+}

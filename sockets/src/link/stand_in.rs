@@ -1,0 +1,204 @@
+//! A connection that its task and the backstop step in turn.
+//!
+//! The backstop leaves a connection to its task for as long as that runs, and checks at intervals. Once the
+//! task has missed one, because it is idle or its runtime is blocked, the backstop takes a turn itself, and then
+//! sleeps until the descriptor is ready or a heartbeat is due.
+
+use std::sync::{Arc, Mutex, Weak};
+use std::task::{Context, Waker};
+use std::time::Instant;
+
+use once_cell::race::OnceBox;
+
+use super::connection::{Asking, Connection, End, Turn};
+use super::pulse;
+use crate::lock;
+use crate::pipes::StandIn;
+use crate::runtime::{Interest, Visit, Watch};
+use crate::tuning::CHECK_INTERVAL;
+
+pub(super) struct Shared {
+    /// Taken before the writer's lock. `None` once the task has taken the connection to end it.
+    held: Mutex<Option<Held>>,
+    watch: Option<Watch>,
+}
+
+struct Held {
+    connection: Box<Connection>,
+    /// What the backstop has run into, and leaves to the task.
+    end: Option<End>,
+    /// The backstop's turns leave the task's waker wherever one is needed.
+    task: Waker,
+    care: Care,
+    /// The task knows that it has to wait for room.
+    is_stalled: bool,
+    /// What the backstop waits for, of the descriptor and of the heartbeat.
+    interest: Interest,
+    deadline: Option<Instant>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Care {
+    /// A check is due.
+    Checking { has_run: bool },
+    /// Nothing has happened for a while. If something does, the task gets its chance first.
+    Resting,
+    /// The task has been woken and has not run.
+    StandingIn,
+}
+
+/// On a common beat, so that one wake-up serves every connection.
+fn next_check() -> Instant {
+    static START: OnceBox<Instant> = OnceBox::new();
+    let (start, interval) =
+        (*START.get_or_init(|| Instant::now().into()), CHECK_INTERVAL.as_nanos());
+    let now = Instant::now();
+    now + CHECK_INTERVAL
+        - std::time::Duration::from_nanos(((now - start).as_nanos() % interval) as u64)
+}
+
+fn interest(turn: Turn) -> Interest {
+    Interest { read: turn.has_room, write: turn.is_stalled }
+}
+
+impl Shared {
+    pub fn new(connection: Box<Connection>) -> Arc<Self> {
+        let (core, id) = (Arc::clone(&connection.writer.core), connection.writer.id);
+        let shared = Arc::new_cyclic(|weak: &Weak<Self>| {
+            let watch =
+                connection.origin.needs_backstop.then(|| Watch::new(weak.clone())).flatten();
+            let (task, (end, is_stalled, interest, deadline)) =
+                (Waker::noop().clone(), Default::default());
+            let held = Held {
+                connection,
+                end,
+                task,
+                care: Care::StandingIn,
+                is_stalled,
+                interest,
+                deadline,
+            };
+            Self { held: Mutex::new(Some(held)), watch }
+        });
+        if shared.watch.is_some() {
+            core.cover(id, Arc::downgrade(&shared) as _);
+        }
+        shared
+    }
+
+    /// The task's turn. It also returns when the next is due.
+    pub fn take_turn(&self, cx: &mut Context<'_>) -> Result<(Turn, Option<Instant>), End> {
+        let mut held = lock(&self.held);
+        let held = held.as_mut().expect("its task has not taken the connection");
+        let turn =
+            held.end.take().map_or_else(|| held.connection.take_turn(cx, Asking::Runtime), Err)?;
+        let deadline = held.connection.deadline();
+        if let Some(watch) = &self.watch {
+            held.task.clone_from(cx.waker());
+            held.is_stalled = turn.is_stalled;
+            let is_watched = interest(turn) == held.interest
+                && !(turn.has_more || held.connection.has_job())
+                && deadline.is_none_or(|new| held.deadline.is_some_and(|old| old <= new));
+            match held.care {
+                Care::Resting if is_watched => return Ok((turn, deadline)),
+                Care::Checking { .. } => {}
+                _ => watch.visit_at(Some(next_check())),
+            }
+            held.care = Care::Checking { has_run: true };
+        }
+        Ok((turn, deadline))
+    }
+
+    /// Takes the connection away from the backstop for good, with any end that the task has not seen.
+    pub fn withdraw(&self) -> (Box<Connection>, Option<End>) {
+        let mut held = lock(&self.held).take().expect("a connection ends once");
+        self.watch.iter().for_each(|watch| _ = held.wait_for(watch, Interest::default()));
+        (held.connection, held.end)
+    }
+
+    fn with_held(&self, action: impl Fn(&mut Held, &Watch)) {
+        let Some(watch) = &self.watch else { return };
+        match self.held.try_lock() {
+            Ok(mut held) => held
+                .as_mut()
+                .filter(|it| it.end.is_none())
+                .into_iter()
+                .for_each(|it| action(it, watch)),
+            // Its task has it, and may be running the application's code.
+            Err(_) => watch.visit_at(Some(next_check())),
+        }
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if self.watch.as_ref().is_some_and(Watch::is_kept) && lock(&self.held).is_some() {
+            self.withdraw();
+        }
+    }
+}
+
+impl Held {
+    /// Returns false if the system will not tell.
+    fn wait_for(&mut self, watch: &Watch, interest: Interest) -> bool {
+        let is_watched = watch.visit_when(self.connection.descriptor, self.interest, interest);
+        if is_watched {
+            self.interest = interest;
+        }
+        is_watched
+    }
+
+    fn step(&mut self, watch: &Watch) {
+        // For its clock, which a test may have paused.
+        let runtime = self.connection.origin.runtime.clone();
+        let _entered = runtime.enter();
+        let turn =
+            match self.connection.take_turn(&mut Context::from_waker(&self.task), Asking::Kernel) {
+                Ok(turn) => turn,
+                Err(end) => {
+                    self.end = Some(end);
+                    self.wait_for(watch, Interest::default());
+                    return self.task.wake_by_ref();
+                }
+            };
+        if turn.has_moved || (turn.is_stalled && !self.is_stalled) {
+            // So that it sets its timer anew, and waits for room itself.
+            self.task.wake_by_ref();
+        }
+        self.care = if turn.has_moved || self.care == Care::StandingIn {
+            Care::StandingIn
+        } else {
+            Care::Resting
+        };
+        self.deadline = self.connection.deadline();
+        let now = Instant::now();
+        watch.visit_at(if turn.has_more {
+            Some(now)
+        } else if self.wait_for(watch, interest(turn)) && !self.connection.has_job() {
+            self.deadline.and_then(|deadline| {
+                now.checked_add(deadline.saturating_duration_since(pulse::now()))
+            })
+        } else {
+            Some(next_check())
+        });
+    }
+}
+
+impl Visit for Shared {
+    fn visit(self: Arc<Self>) {
+        self.with_held(|held, watch| match held.care {
+            Care::Checking { has_run: true } | Care::Resting => {
+                held.care = Care::Checking { has_run: false };
+                held.wait_for(watch, Interest::default());
+                watch.visit_at(Some(next_check()));
+            }
+            Care::Checking { has_run: false } | Care::StandingIn => held.step(watch),
+        });
+    }
+}
+
+impl StandIn for Shared {
+    fn stand_in(self: Arc<Self>) {
+        self.with_held(Held::step);
+    }
+}

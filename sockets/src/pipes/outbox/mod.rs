@@ -1,0 +1,339 @@
+//! The messages that wait for one peer, and the rules for them: the HWM, conflation, expiry and counting.
+//!
+//! A message is *waiting* until a writer takes it, and then *in flight* until it has been written.
+
+mod parcel;
+mod segments;
+mod snapshots;
+#[cfg(test)]
+mod tests;
+mod writing;
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+pub(super) use parcel::Parcel;
+use segments::Segments;
+pub(crate) use snapshots::ReadCache;
+pub(crate) use writing::Batch;
+
+use super::body::{Body, Envelope};
+use super::effects::Effects;
+use crate::load::{Load, Mark};
+use crate::queue::{Entry, Queue};
+use crate::tuning::WRITE_FROM;
+use crate::{Count, DropReason, Stats};
+
+/// What to do with a message for an outbox that is full.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WhenFull {
+    /// Nobody gets the message until all have room.
+    Wait,
+    /// Those who are full miss it.
+    Drop,
+    /// Those who are full get it later, unless a newer one of its topic replaces it.
+    KeepLatest,
+    /// It is queued all the same, because the pattern has a limit of its own.
+    Exceed,
+}
+
+// In this order, so that a send to one of many peers touches few cache lines.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct Outbox {
+    hwm: Mark,
+    in_flight: Load,
+    /// Room that is promised to waiting senders and to permits.
+    reserved: Load,
+    /// What comes before the `tail`, when that is more than plain messages.
+    earlier: Option<Box<Segments>>,
+    expiry: Option<Box<Expiry>>,
+    /// Only the newest message waits.
+    conflates: bool,
+    /// How many messages have ever been queued.
+    entered: u64,
+    accepted: Count,
+    /// The newest messages, in wire format.
+    tail: Queue,
+
+    /// The peer's own policy, in place of the route's.
+    when_full: Option<WhenFull>,
+    /// The send under way has a reservation here.
+    is_claimed: bool,
+    /// The peer on this connection takes notices.
+    tells_peer: bool,
+    /// Subscriptions, probes and welcomes: for this connection only, and outside the HWM.
+    control: Queue,
+    /// What is in flight is part of a snapshot.
+    has_snapshot_in_flight: bool,
+    /// How many messages had been queued up to the last one in flight.
+    batch_end: u64,
+    /// Why what is in flight must not wait again if the connection ends.
+    drop_in_flight: Option<DropReason>,
+    sent: Count,
+    dropped: [Count; DropReason::ALL.len()],
+    /// The losses that have not been logged, and the reason for the latest.
+    unreported: Option<(u64, DropReason)>,
+}
+
+struct Expiry {
+    limit: Duration,
+    /// The deadlines of the last batch, in case some of it comes back.
+    in_flight: Vec<Option<Instant>>,
+}
+
+impl Outbox {
+    pub(super) fn new(hwm: Mark, expiry: Option<Duration>, conflates: bool) -> Self {
+        let expiry = expiry.map(|limit| Box::new(Expiry { limit, in_flight: Vec::new() }));
+        Self { hwm, expiry, conflates, ..Self::default() }
+    }
+
+    pub(super) fn set_rules(&mut self, hwm: Mark, conflates: bool) {
+        (self.hwm, self.conflates) = (hwm, conflates);
+    }
+
+    pub(super) fn set_policy(&mut self, when_full: Option<WhenFull>) {
+        self.when_full = when_full;
+    }
+
+    /// What it does when it is full, for a route that asks for the `usual`.
+    #[inline]
+    pub(super) fn policy(&self, usual: WhenFull) -> WhenFull {
+        self.when_full.unwrap_or(usual)
+    }
+
+    /// The messages that no writer has taken.
+    #[inline]
+    pub fn waiting(&self) -> Load {
+        self.earlier
+            .as_ref()
+            .map_or(self.tail.load(), |it| it.live() + it.cached() + self.tail.load())
+    }
+
+    /// The messages that have not been written.
+    #[inline]
+    pub fn queued(&self) -> Load {
+        self.waiting() + self.in_flight
+    }
+
+    /// What counts against the HWM. A snapshot does not, or it would crowd out the live messages
+    /// that supersede it.
+    fn occupied(&self) -> Load {
+        let in_flight = if self.has_snapshot_in_flight { Load::default() } else { self.in_flight };
+        let earlier = self.earlier.as_ref().map(|it| it.live()).unwrap_or_default();
+        self.tail.load() + earlier + in_flight + self.reserved
+    }
+
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.has_plain_room() || self.has_any_room()
+    }
+
+    #[inline(never)]
+    fn has_any_room(&self) -> bool {
+        self.conflates || self.is_claimed || !self.hwm.is_reached_by(self.occupied())
+    }
+
+    /// Whether it has room, and a message only has to be appended.
+    #[inline(always)]
+    pub(super) fn has_plain_room(&self) -> bool {
+        self.is_plain() && self.earlier.is_none() && !self.is_tail_at_hwm()
+    }
+
+    /// Whether its messages can neither expire nor be conflated.
+    #[inline(always)]
+    pub(super) fn is_plain(&self) -> bool {
+        self.expiry.is_none() && !self.conflates
+    }
+
+    #[inline(always)]
+    fn is_tail_at_hwm(&self) -> bool {
+        self.hwm.is_reached_by(self.tail.load() + self.in_flight + self.reserved)
+    }
+
+    /// Whether it holds so much that it should be written while that is still in cache.
+    #[inline]
+    pub(super) fn has_long_batch(&self) -> bool {
+        self.tail.load().wire >= WRITE_FROM
+    }
+
+    /// How much more it takes before it is full.
+    pub(super) fn room(&self) -> Mark {
+        self.hwm.less(self.occupied())
+    }
+
+    /// Whether it has replaceable messages, which later ones must queue behind or replace.
+    pub(super) fn is_overflowing(&self) -> bool {
+        self.tail.is_empty() && self.earlier.as_ref().is_some_and(|it| it.ends_with_replaceable())
+    }
+
+    /// Queues or drops one message, as the policy says. Under `Wait` the caller has checked for room.
+    /// Returns whether it was queued.
+    pub(super) fn push(
+        &mut self,
+        parcel: &mut Parcel<'_>,
+        usual: WhenFull,
+        effects: &mut Effects,
+    ) -> bool {
+        if self.conflates {
+            self.drop_waiting(DropReason::Conflated, effects);
+        }
+        let is_replaceable = match self.policy(usual) {
+            WhenFull::Drop if !self.has_room() => {
+                self.refuse(parcel.count(), DropReason::Hwm);
+                return false;
+            }
+            WhenFull::KeepLatest => !self.has_room() || self.is_overflowing(),
+            _ => false,
+        };
+        if !is_replaceable && self.expiry.is_none() {
+            let load = parcel.write(&mut self.tail);
+            self.note_entered(load);
+            return true;
+        }
+        let deadline = self.expiry.as_ref().and_then(|it| Instant::now().checked_add(it.limit));
+        self.push_entry(Entry { message: parcel.lasting(), deadline, is_replaceable }, effects)
+    }
+
+    /// What [`push`](Self::push) comes to when there is [plain room](Self::has_plain_room). Returns
+    /// whether the message is the only one queued, or has filled the outbox.
+    #[inline(always)]
+    pub(super) fn push_plain(&mut self, envelope: Envelope<'_>, body: Body<'_>) -> bool {
+        debug_assert!(self.has_plain_room());
+        let load = envelope.write(body, &mut self.tail);
+        if !crate::tuning::off(1) {
+            self.tail.prefetch(load);
+        }
+        self.note_entered(load);
+        self.tail.len() + self.in_flight.messages == 1 || self.is_tail_at_hwm()
+    }
+
+    /// The same for a run of messages that fits. The run keeps them too if it `is_shared`.
+    pub(super) fn push_run(&mut self, run: &mut Queue, is_shared: bool, trims: bool) {
+        self.note_entered(run.load());
+        if trims {
+            self.tail.trim();
+        }
+        if is_shared { self.tail.append_shared(run) } else { self.tail.append(run) }
+    }
+
+    #[inline(always)]
+    fn note_entered(&mut self, load: Load) {
+        self.accepted += load.into();
+        self.entered += load.messages as u64;
+    }
+
+    /// Replaceable messages may take as much memory again as the HWM allows.
+    fn push_entry(&mut self, entry: Entry, effects: &mut Effects) -> bool {
+        let (count, most_memory) = (entry.message.count(), self.hwm.wire);
+        self.accepted += count;
+        let (gone, reason) = match self.segments().push_entry(entry, most_memory) {
+            Ok(None) => {
+                self.entered += 1;
+                return true;
+            }
+            Ok(Some(replaced)) => (replaced, DropReason::Conflated),
+            Err(refused) => (refused, DropReason::Hwm),
+        };
+        self.count_drop(gone.message.count(), reason);
+        if self.tells_peer {
+            self.segments().note_gap_in_last(reason);
+        }
+        effects.dispose_entry(gone);
+        reason == DropReason::Conflated
+    }
+
+    /// Counts messages that were accepted and not queued, and tells the peer of the gap.
+    pub(super) fn refuse(&mut self, count: Count, reason: DropReason) {
+        self.accepted += count;
+        self.count_drop(count, reason);
+        if self.tells_peer {
+            self.segments().note_gap_at_end(reason, count.messages);
+        }
+    }
+
+    /// Moves the tail among the segments, so that something can follow it.
+    fn segments(&mut self) -> &mut Segments {
+        let segments = self.earlier.get_or_insert_default();
+        segments.push_messages(&mut self.tail);
+        segments
+    }
+
+    /// Drops every waiting message.
+    pub(super) fn drop_waiting(&mut self, reason: DropReason, effects: &mut Effects) {
+        let load = self.waiting();
+        if load.messages == 0 {
+            return;
+        }
+        let mut dropped = Queue::default();
+        dropped.append(&mut self.tail);
+        effects.dispose_queue(dropped);
+        self.earlier.iter_mut().for_each(|it| it.drop_messages(effects));
+        self.count_drop(load.into(), reason);
+        if self.tells_peer {
+            self.segments().note_gap_at_end(reason, load.messages as u64);
+        }
+        self.earlier.take_if(|it| it.is_empty());
+    }
+
+    /// The same, and whatever a writer hands back.
+    pub(super) fn drop_all(&mut self, reason: DropReason, effects: &mut Effects) {
+        if self.in_flight.messages > 0 {
+            self.drop_in_flight.get_or_insert(reason);
+        }
+        self.drop_waiting(reason, effects);
+    }
+
+    /// When the next waiting message expires.
+    pub(super) fn first_deadline(&self) -> Option<Instant> {
+        self.expiry.as_ref().and(self.earlier.as_ref())?.first_deadline()
+    }
+
+    /// Returns whether any had expired.
+    pub(super) fn drop_expired(&mut self, now: Instant, effects: &mut Effects) -> bool {
+        let Some(earlier) = &mut self.earlier else { return false };
+        let expired = earlier.drop_expired(now, self.tells_peer, effects);
+        self.earlier.take_if(|it| it.is_empty());
+        self.count_drop(expired, DropReason::Expired);
+        expired.messages > 0
+    }
+
+    fn count_drop(&mut self, count: Count, reason: DropReason) {
+        self.dropped[reason as usize] += count;
+        // Conflating is what the application asked for.
+        if count.messages > 0 && reason != DropReason::Conflated {
+            self.unreported = Some((count.messages + self.unreported.map_or(0, |it| it.0), reason));
+        }
+    }
+
+    pub(super) fn take_unreported(&mut self) -> Option<(u64, DropReason)> {
+        self.unreported.take()
+    }
+
+    /// Keeps room for one message from all but the send that [claims](Self::claim) it.
+    pub(super) fn reserve(&mut self, load: Load) {
+        self.reserved += load;
+    }
+
+    /// Turns a reservation into room that lasts until [`end_claim`](Self::end_claim), whatever has
+    /// been queued since.
+    pub(super) fn claim(&mut self, load: Load) {
+        self.reserved -= load;
+        self.is_claimed = true;
+    }
+
+    pub(super) fn end_claim(&mut self) {
+        self.is_claimed = false;
+    }
+
+    /// All that sends have ever given it, queued or not.
+    pub fn accepted(&self) -> Count {
+        self.accepted
+    }
+
+    pub(super) fn report(&self, stats: &mut Stats) {
+        (stats.accepted, stats.sent, stats.dropped) = (self.accepted, self.sent, self.dropped);
+        stats.queued = self.queued().into();
+    }
+}

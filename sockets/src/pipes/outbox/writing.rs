@@ -1,0 +1,179 @@
+//! An outbox as its writer sees it: take a batch, report what was written, hand the rest back.
+
+use std::mem;
+
+use super::Outbox;
+use super::segments::Content;
+use crate::load::Load;
+use crate::pipes::effects::Effects;
+use crate::queue::{Entry, Latest, Queue, load_of};
+use crate::tuning::PERISHABLE_BATCH;
+use crate::{DropReason, Message};
+
+/// What a writer holds.
+#[derive(Default)]
+pub(crate) struct Batch {
+    /// These go first, and only to this connection.
+    pub control: Queue,
+    /// These stay as plain text until written, so that the rest can go to the next connection.
+    pub messages: Queue,
+}
+
+impl Outbox {
+    /// A new connection begins, whose peer may take notices.
+    pub(in crate::pipes) fn begin_connection(&mut self, tells_peer: bool) {
+        self.tells_peer = tells_peer;
+    }
+
+    /// Drops what was meant only for the connection that has ended.
+    pub(in crate::pipes) fn end_connection(&mut self, effects: &mut Effects) {
+        self.tells_peer = false;
+        effects.dispose_queue(mem::take(&mut self.control));
+        if let Some(earlier) = &mut self.earlier {
+            let snapshots = earlier.cached();
+            earlier.forget_connection(effects);
+            self.earlier.take_if(|it| it.is_empty());
+            self.count_drop(snapshots.into(), DropReason::Disconnect);
+        }
+    }
+
+    /// Queues a message or a command for this connection, ahead of the others and outside the HWM.
+    pub(in crate::pipes) fn push_control(&mut self, message: &Message) {
+        self.control.push_marked(message);
+    }
+
+    pub fn control_load(&self) -> Load {
+        self.control.load()
+    }
+
+    /// Whether a writer has anything to take.
+    #[inline]
+    pub fn has_output(&self) -> bool {
+        !self.tail.is_empty() || !self.control.is_empty() || self.earlier.is_some()
+    }
+
+    pub(in crate::pipes) fn has_in_flight(&self) -> bool {
+        self.in_flight.messages > 0
+    }
+
+    /// Whether no message or notice is left to write.
+    pub(in crate::pipes) fn is_drained(&self) -> bool {
+        self.tail.is_empty() && self.earlier.is_none() && !self.has_in_flight()
+    }
+
+    /// Refills whichever part of a writer's batch is empty, with as many messages as `fits` allows.
+    /// Notices need room too, so they stay if not even one message fits.
+    pub(in crate::pipes) fn take(
+        &mut self,
+        batch: &mut Batch,
+        fits: impl Fn(Load) -> bool,
+        effects: &mut Effects,
+    ) {
+        let takes_commands = batch.control.is_empty();
+        if takes_commands {
+            batch.control.append(&mut self.control);
+        }
+        if !batch.messages.is_empty() {
+            return;
+        }
+        self.has_snapshot_in_flight = false;
+        if self.earlier.is_some() {
+            let takes_notices = takes_commands && fits(Load { messages: 1, ..Load::default() });
+            self.take_earlier(batch, takes_notices, &fits, effects);
+        }
+        if self.earlier.is_none() && batch.messages.is_empty() {
+            self.tail.move_to(&mut batch.messages, self.tail.measure(fits));
+        }
+        self.in_flight = batch.messages.load();
+        self.batch_end = self.entered - self.waiting().messages as u64;
+    }
+
+    /// Takes the notices that are due, and messages of the first segment.
+    #[inline(never)]
+    fn take_earlier(
+        &mut self,
+        batch: &mut Batch,
+        takes_notices: bool,
+        fits: &dyn Fn(Load) -> bool,
+        effects: &mut Effects,
+    ) {
+        let Some(earlier) = &mut self.earlier else { return };
+        if takes_notices {
+            earlier.take_notices(&mut batch.control);
+        }
+        let (out, mut deadlines) =
+            (&mut batch.messages, self.expiry.as_mut().map(|it| &mut it.in_flight));
+        deadlines.iter_mut().for_each(|it| it.clear());
+        if !earlier.starts_with_notice() {
+            self.has_snapshot_in_flight = matches!(earlier.front(), Some(Content::Snapshot(..)));
+            earlier.change_front(|content| match content {
+                Content::Messages(queue) | Content::Snapshot(queue, _) => {
+                    queue.move_to(out, queue.measure(fits))
+                }
+                // What a writer has taken can no longer expire or be replaced, so it gets little.
+                Content::Perishable(entries) => {
+                    while out.load().wire < PERISHABLE_BATCH
+                        && out.len() < self.hwm.messages
+                        && entries.front().is_some_and(|next| fits(out.load() + load_of(next)))
+                        && let Some(entry) = entries.pop()
+                    {
+                        out.push(&entry.message);
+                        deadlines.iter_mut().for_each(|it| it.push(entry.deadline));
+                        effects.dispose_entry(entry);
+                    }
+                }
+                Content::SnapshotEnd(_) => {}
+            });
+        }
+        self.earlier.take_if(|it| it.is_empty());
+    }
+
+    pub(in crate::pipes) fn written(&mut self, load: Load) {
+        self.in_flight -= load;
+        self.sent += load.into();
+    }
+
+    /// The system has refused these of the messages in flight.
+    #[cfg(feature = "udp")]
+    pub(in crate::pipes) fn refused(&mut self, load: Load) {
+        self.in_flight -= load;
+        self.count_drop(load.into(), DropReason::Unroutable);
+    }
+
+    /// Takes back the whole messages that a writer did not write, and counts the rest as dropped.
+    pub(in crate::pipes) fn rewind(&mut self, unwritten: &mut Queue) {
+        let (mut lost, reason) = (mem::take(&mut self.in_flight), self.drop_in_flight.take());
+        if reason.is_none() && !mem::take(&mut self.has_snapshot_in_flight) && !unwritten.is_empty()
+        {
+            lost -= unwritten.load();
+            let content = match &self.expiry {
+                None => Content::Messages(mem::take(unwritten)),
+                Some(expiry) => {
+                    let mut entries = Latest::default();
+                    for &deadline in &expiry.in_flight[expiry.in_flight.len() - unwritten.len()..] {
+                        let message = unwritten.pop().unwrap_or_default().into();
+                        entries.push(Entry { message, deadline, is_replaceable: false });
+                    }
+                    Content::Perishable(entries)
+                }
+            };
+            self.earlier.get_or_insert_default().push_front(content);
+        }
+        self.count_drop(lost.into(), reason.unwrap_or(DropReason::Disconnect));
+    }
+
+    /// A number for [`is_behind`](Self::is_behind) that stands for all that is queued now.
+    pub fn position(&self) -> u64 {
+        self.entered
+    }
+
+    /// Whether it has yet to write or drop anything that was queued up to that position.
+    pub fn is_behind(&self, position: u64) -> bool {
+        let done = match self.in_flight.messages {
+            0 => self.entered - self.waiting().messages as u64,
+            // Counted from the batch, as conflation may have dropped later messages meanwhile.
+            left => self.batch_end - left as u64,
+        };
+        done < position || !self.control.is_empty() || self.has_snapshots()
+    }
+}

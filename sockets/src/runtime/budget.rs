@@ -1,0 +1,199 @@
+//! When a task that never has to wait lets the others run. That is a courtesy: no link depends on it.
+//!
+//! tokio's own budget counts 128 operations: too few for a batch, and far too many for a task that
+//! computes between them. So the budget is time. It belongs to the thread, since one task may use many
+//! sockets, and a *turn* of the runtime, in which that looks at its I/O and timers, renews it.
+//!
+//! A yield is only a request. `select!` may take another branch instead, and another executor that runs
+//! inside a task keeps the runtime from any turn. Neither keeps the caller from its socket for long.
+
+use std::cell::{Cell, RefCell};
+use std::mem;
+use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Wake, Waker};
+use std::time::{Duration, Instant};
+
+use super::backstop::{Visit, Watch};
+use super::process::random;
+use crate::lock;
+use crate::tuning::{LONGEST_RUN, LONGEST_TIME_SLICE, TIME_SLICE, WORTH_A_WRITE};
+
+/// How long after a yield the backstop wakes its task, if no turn has come.
+const REMINDER: Duration = Duration::from_millis(4);
+/// An operation that is polled after this many yields and no turn is not run by tokio.
+const MOST_YIELDS: u8 = 2;
+
+/// What one operation remembers between polls: the turn in which it yielded, and how often.
+#[derive(Debug, Default)]
+pub(crate) struct Yields(Option<(u64, u8)>);
+
+/// Counts turns by being woken in them.
+struct Turns {
+    count: AtomicU64,
+    /// The tasks that wait for the next.
+    yielded: Mutex<Vec<Waker>>,
+}
+
+struct Thread {
+    turns: Arc<Turns>,
+    reminder: Option<Watch>,
+    slice: Slice,
+    /// The turn that has been waited for in vain.
+    missed_turn: Option<u64>,
+    /// The clock is read once for each run of operations, and runs grow while operations are quick.
+    last_reading: Instant,
+    run: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Slice {
+    turn: u64,
+    /// When it ends or, if it is not watched yet, when it is half over.
+    due: Instant,
+    /// The next turn will be counted. That costs the runtime a poll, so brief tasks are spared it.
+    is_watched: bool,
+    over_since: Option<Instant>,
+}
+
+thread_local! {
+    /// How many operations are left of this run.
+    static LEFT: Cell<u32> = const { Cell::new(0) };
+    /// How many connections have been woken to write in this slice.
+    static WRITERS: Cell<u32> = const { Cell::new(0) };
+    static THREAD: RefCell<Thread> = RefCell::new(Thread::new());
+}
+
+impl Wake for Turns {
+    fn wake(self: Arc<Self>) {
+        self.count.fetch_add(1, Relaxed);
+        let _woken_by_the_turn = mem::take(&mut *lock(&self.yielded));
+    }
+}
+
+impl Visit for Turns {
+    fn visit(self: Arc<Self>) {
+        let yielded = mem::take(&mut *lock(&self.yielded));
+        yielded.into_iter().for_each(Waker::wake);
+    }
+}
+
+impl Thread {
+    fn new() -> Self {
+        // Threads start from different numbers, because a task may resume on another.
+        let (now, turn) = (Instant::now(), random());
+        let turns = Arc::new(Turns { count: turn.into(), yielded: Mutex::default() });
+        let slice = Slice { turn, due: now, is_watched: false, over_since: None };
+        Self { turns, reminder: None, slice, missed_turn: None, last_reading: now, run: 1 }
+    }
+
+    fn turn(&self) -> u64 {
+        self.turns.count.load(Relaxed)
+    }
+
+    /// Has the next turn counted. Outside tokio one is counted at once.
+    fn watch_turn(&self) {
+        yield_to_runtime(&Arc::clone(&self.turns).into());
+    }
+
+    fn begin(&mut self, now: Instant, length: Duration, is_watched: bool) {
+        self.slice = Slice { turn: self.turn(), due: now + length, is_watched, over_since: None };
+        WRITERS.set(0);
+        if is_watched {
+            self.watch_turn();
+        }
+    }
+
+    fn is_over(&mut self, yields: &mut Yields) -> bool {
+        let (now, turn, slice) = (Instant::now(), self.turn(), self.slice);
+        // A slice that will end in many writes is longer, so that each has more to write.
+        let length =
+            WORTH_A_WRITE.saturating_mul(WRITERS.get()).clamp(TIME_SLICE, LONGEST_TIME_SLICE);
+        match yields.0.take() {
+            Some((then, count))
+                if then == turn && count < MOST_YIELDS && self.missed_turn != Some(turn) =>
+            {
+                yields.0 = Some((turn, count + 1));
+            }
+            // A slice of its own, or the first of several loops in one task would take them all.
+            Some((then, _)) => {
+                self.missed_turn = Some(then);
+                self.begin(now, TIME_SLICE, true);
+            }
+            None if slice.turn != turn => self.begin(now, TIME_SLICE / 2, false),
+            None if now < slice.due + (length - TIME_SLICE) => {}
+            // The thread may have been asleep for most of that time.
+            None if !slice.is_watched => self.begin(now, TIME_SLICE / 2, true),
+            // Its caller has gone on, rather than yield.
+            None if now > *self.slice.over_since.get_or_insert(now) + WORTH_A_WRITE => {
+                self.begin(now, TIME_SLICE, true);
+            }
+            None => yields.0 = Some((turn, 1)),
+        }
+        let was_quick = now < mem::replace(&mut self.last_reading, now) + WORTH_A_WRITE;
+        self.run = if was_quick { LONGEST_RUN.min(2 * self.run) } else { 1 };
+        LEFT.set(if yields.0.is_some() { 0 } else { self.run - 1 });
+        yields.0.is_some()
+    }
+
+    /// Has the backstop wake the task, in case no turn comes. Returns false if none can be expected.
+    fn remind(&mut self, waker: &Waker) -> bool {
+        let turn = self.turn();
+        self.watch_turn();
+        if self.turn() != turn || self.missed_turn == Some(turn) {
+            return false;
+        } else if !self.reminder.as_ref().is_some_and(Watch::is_kept) {
+            self.reminder = Watch::new(Arc::downgrade(&self.turns) as _);
+        }
+        let Some(reminder) = &self.reminder else { return false };
+        let mut yielded = lock(&self.turns.yielded);
+        if yielded.is_empty() {
+            reminder.visit_at(Some(Instant::now() + REMINDER));
+        }
+        yielded.push(waker.clone());
+        true
+    }
+}
+
+/// Counts an asynchronous operation. If this returns true it must return `Pending`, and will be woken.
+#[inline(always)]
+pub(crate) fn must_yield(yields: &mut Yields, waker: &Waker) -> bool {
+    #[cold]
+    #[inline(never)]
+    fn read_clock(yields: &mut Yields, waker: &Waker) -> bool {
+        let is_over = THREAD.try_with(|thread| thread.borrow_mut().is_over(yields)) == Ok(true);
+        if is_over {
+            yield_now(waker);
+        }
+        is_over
+    }
+    match LEFT.get() {
+        0 => return read_clock(yields, waker),
+        left => LEFT.set(left - 1),
+    }
+    false
+}
+
+/// Has the next operation read the clock, since after a wait or a write the pace may change.
+#[inline]
+pub(crate) fn end_run() {
+    LEFT.set(0);
+}
+
+pub(crate) fn note_woken_writer() {
+    WRITERS.set(WRITERS.get().saturating_add(1));
+}
+
+/// Has a caller polled again after the runtime's next turn, or soon if none comes.
+pub(crate) fn yield_now(waker: &Waker) {
+    match THREAD.try_with(|thread| thread.borrow_mut().remind(waker)) {
+        Ok(true) => yield_to_runtime(waker),
+        _ => waker.wake_by_ref(),
+    }
+}
+
+/// The same for a task of our own, which tokio is known to run.
+pub(crate) fn yield_to_runtime(waker: &Waker) {
+    let _pending = pin!(tokio::task::yield_now()).poll(&mut Context::from_waker(waker));
+}
