@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from . import Failed, charts, results, table, wording
+from .against import PREFIX, Checkout, comparison
 from .cell import CPU, PEAK, Cell
 from .cells import CELLS
 from .drivers import DRIVERS, WORK, Driver, build, check_engine, driver_of, is_ours
@@ -53,12 +54,18 @@ def parse() -> argparse.Namespace:
     option(
         "--zestmq", type=Path, default=os.environ.get("ZESTMQ"), help="use this binary ($ZESTMQ)"
     )
+    option(
+        "--against",
+        type=lambda path: Checkout(Path(path).resolve()),
+        metavar="PATH",
+        help="also measure the builds of this other checkout, and compare",
+    )
     many("--merge", type=Path, metavar="JSON", help="keep these files' cells; the last wins")
     option("--no-run", action="store_true", help="only write the merged results, or OUT's again")
     option("-o", "--out", type=Path, default=WORK / "results", help="(target/benches/results)")
     args = parser.parse_args()
     chosen = args.cells or args.drivers or args.quick or args.runs or args.seconds or args.timeout
-    if args.no_run and chosen:
+    if args.no_run and (chosen or args.against):
         parser.error("--no-run goes with --merge and --out alone")
     return args
 
@@ -87,6 +94,8 @@ def prepare(names: set[str], args: argparse.Namespace) -> dict[str, Driver]:
     drivers = {name: driver for name, driver in DRIVERS.items() if name in names}
     if args.zestmq and "zestmq" in drivers:
         drivers["zestmq"] = replace(drivers["zestmq"], program=args.zestmq.resolve(), builds=())
+    for name in sorted(names - drivers.keys()):
+        drivers[name] = args.against.driver(DRIVERS[name.removeprefix(PREFIX)])
     if not args.no_build:
         build(drivers.values())
     for name, driver in drivers.items():
@@ -99,7 +108,7 @@ def command(args: argparse.Namespace, effort: Effort) -> str:
     words = ["benches/run", "--runs", str(effort.runs), "--seconds", f"{effort.seconds:g}"]
     for option, values in (("--cells", args.cells), ("--drivers", args.drivers)):
         words += [option, *values] if values else []
-    return shlex.join(words)
+    return shlex.join(words + ["--against", "PATH"] * bool(args.against))
 
 
 def show(cell: Cell, entries: dict[str, Entry]) -> None:
@@ -140,8 +149,12 @@ def run(args: argparse.Namespace) -> None:
     given = {key: vars(args)[key] for key in ("runs", "seconds", "timeout") if vars(args)[key]}
     effort = replace(QUICK if args.quick else FULL, **given)
     planned = plan(args.cells, args.drivers)
+    if args.against:
+        args.against.extend(planned)
     drivers = prepare({driver_of(entry) for modes in planned.values() for entry in modes}, args)
     invocation = origin(command(args, effort), drivers)
+    if args.against:
+        invocation.versions["other checkout"] = args.against.version()
     failed = []
     for name, modes in planned.items():
         print(f"{name}: {CELLS[name].title}", flush=True)
@@ -151,6 +164,9 @@ def run(args: argparse.Namespace) -> None:
         measured[name] = Measured(invocation, entries)
         # After every cell, so that an interrupted run keeps what it has.
         write(measured, args.out)
+    if args.against:
+        print(f"How many times better than {args.against.root}:")
+        print(*comparison({name: measured[name] for name in planned}), sep="\n")
     print(f"Results are in {args.out}")
     if failed:
         raise Failed(f"runs failed: {', '.join(failed)}")

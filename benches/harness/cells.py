@@ -79,6 +79,16 @@ def working(
     )
 
 
+def burst(name: str, title: str, settings: dict[str, str]) -> Cell:
+    """Five sends, and then 5 ms of computing, which the messages must not have to wait out."""
+    title = f"Age of 5 messages before 5 ms of work, {title}"
+    options: dict[str, int | None] = {"age": None, "work": 5000, "burst": 5}
+    if name == "asyncio":
+        options["asyncio"] = None
+    targets = (Target(350, None), Target(350, None, P99))
+    return Cell(f"burst:{name}", title, "burst", "age", settings, targets, options=options)
+
+
 def ticker(measure: Work, micros: int) -> Cell:
     call = measure.removeprefix("tick-")
     title = f"Lateness of a ticker beside {call} and {micros} µs of work"
@@ -169,6 +179,12 @@ ALL = [
     working("age:mt", "Age after 1 ms of work, multi-thread", "age", 1000),
     working("age:inproc:mt", "Age after 1 ms of work, multi-thread, inproc", "age", 1000, "inproc"),
     working("loss", "Heartbeats behind a receiver that works 2 ms a message", "loss", 2000),
+    burst("st", "one thread", {"zestmq-work": "current-thread", "libzmq": ""}),
+    burst("mt", "multi-thread", {"zestmq-work": "multi-thread", "libzmq": ""}),
+    burst("blocking", "blocking", {"zestmq-work": "blocking", "libzmq": ""}),
+    burst("c", "C", ON_BOTH_LIBRARIES),
+    burst("py", "Python", {"zestmq-py": "", "pyzmq": ""}),
+    burst("asyncio", "asyncio", {"zestmq-py": "", "pyzmq": ""}),
     ticker("tick-recv", 10),
     ticker("tick-recv", 100),
     ticker("tick-send", 10),

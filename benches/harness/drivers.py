@@ -177,7 +177,7 @@ def check_engine(name: str, driver: Driver) -> None:
         if (library := python_library(driver)[0]) != driver.label:
             raise Failed(f"{name} would run on {library}")
         return
-    if engine == LIBZMQ_DRIVER:
+    if engine.name == LIBZMQ_DRIVER.name:
         libraries = call("ldd", engine, capture=True, env=os.environ | driver.environment)
         if not (found := re.search(r"libzmq\.so\.5 => (/.*) \(0x", libraries)):
             raise Failed(f"{name} finds no libzmq.so.5")

@@ -8,9 +8,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from . import Failed, results, table, wording
+from .against import Checkout, comparison
 from .cell import RATE
 from .cells import CELLS
-from .drivers import ROOT, Driver, check_engine
+from .drivers import DRIVERS, ROOT, Driver, check_engine
 from .results import Entry, Measured, Origin
 from .traffic import Traffic
 from .verdicts import judge
@@ -98,6 +99,46 @@ class Files(InFolder):
             (self.folder / "wrong").write_text(text)
             with self.assertRaisesRegex(Failed, "wrong"):
                 results.load(self.folder / "wrong")
+
+
+class Against(InFolder):
+    def test_only_the_cells_that_both_have_get_the_other_entry(self):
+        run = self.folder / "benches/run"
+        run.parent.mkdir()
+        run.write_text("#!/bin/sh\nprintf 'usage\\ncells:\\n  dealer A title\\n\\ndrivers:\\n  x'")
+        run.chmod(0o755)
+        planned = {"dealer": {"zestmq": "spin", "libzmq": ""}, "burst:c": {"zestmq-c": ""}}
+        Checkout(self.folder).extend(planned)
+        self.assertEqual(
+            planned["dealer"], {"zestmq": "spin", "libzmq": "", "other-zestmq": "spin"}
+        )
+        self.assertEqual(planned["burst:c"], {"zestmq-c": ""})
+        with self.assertRaisesRegex(Failed, "none of the selected"):
+            Checkout(self.folder).extend({"burst:c": {"zestmq-c": ""}})
+        self.assertEqual(Checkout(ROOT).cells(), set(CELLS))
+
+    def test_the_other_driver_loads_the_other_library_and_builds_nothing(self):
+        driver = Checkout(self.folder).driver(DRIVERS["zestmq-c"])
+        self.assertEqual(
+            (driver.program, driver.builds), (self.folder / "target/benches/libzmq", ())
+        )
+        library = self.folder / "target/benches/prefix/lib"
+        self.assertEqual(driver.environment, {"LD_LIBRARY_PATH": str(library)})
+
+    def test_above_one_is_better_whichever_way_the_metric_points(self):
+        def cell(key, ours, theirs):
+            return Measured(None, entries(key, **{"zestmq": ours, "other-zestmq": theirs}))
+
+        measured = {
+            "dealer": cell("rate", 8, 1),
+            "req:tcp:64": cell("p50_us", 20, 10),
+            "work:loss": cell("lost", 0, 0),
+        }
+        rate, latency, loss, mean, worst = (" ".join(it.split()) for it in comparison(measured))
+        self.assertEqual((rate, latency), ("dealer zestmq 8.000×", "req:tcp:64 zestmq 0.500×"))
+        self.assertIn("no ratio", loss)
+        self.assertEqual(mean, "geometric mean of 2 2.000×")
+        self.assertEqual(worst, "worst 0.500× req:tcp:64 zestmq")
 
 
 class Runs(InFolder):

@@ -93,7 +93,8 @@ class Traffic:
         while self.cell.pattern == "loss":
             yield self.run(LOSS_MESSAGES)
         while micros := self.cell.options.get("work"):
-            yield self.run(max(10, int(seconds * 1e6 / micros)))
+            burst = self.cell.options.get("burst") or 1
+            yield self.run(burst * max(10, int(seconds * 1e6 / micros)))
         while rate := self.cell.options.get("rate"):
             yield self.run(max(10, int(rate * seconds)))
         count = self.least_count()

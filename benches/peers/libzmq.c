@@ -2,7 +2,7 @@
  *
  * MODE, to tune it: copy (zmq_send a fresh copy instead of sharing one body); single (one thread
  * serves all sockets); io=THREADS; hwm=N. The workload: curve; topics=N; rate=PER_S;
- * work=MICROSECONDS with age or loss, as in ../work/main.rs; or everyday, for everyday.c. */
+ * work=MICROSECONDS with age (and burst=N) or loss, as in ../work/main.rs; or everyday, for everyday.c. */
 #include <pthread.h>
 #include <sched.h>
 #include <time.h>
@@ -184,10 +184,10 @@ static void push_paced(void) {
     /* One message that is not measured. The wait for the connection falls in the warm-up. */
     CHECK(zmq_send(socket, body, size, 0) == size);
     double start = now(), period = number("rate=") ? 1.0 / number("rate=") : 0;
-    int computes = strstr(mode, "age") != NULL;
+    int computes = strstr(mode, "age") != NULL, burst = number("burst=") ? number("burst=") : 1;
     for (long sent = 0; sent < count; sent++) {
         while (now() - start < sent * period) sched_yield();
-        if (computes) compute();
+        if (computes && sent % burst == 0) compute();
         *body = nanoseconds(CLOCK_REALTIME);
         CHECK(zmq_send(socket, body, size, 0) == size);
     }

@@ -1,7 +1,8 @@
 """One pyzmq program for every Python library. LIBRARY names the module that stands for zmq.
 
 MODE: `asyncio`; `frames`, for three in a message; `no-copy`; `hwm=N`; `shm`, in place of ipc.
-Each message is compared whole with the one that is due.
+Each message is compared whole with the one that is due. With `age`, `work=MICROSECONDS` and
+`burst=N` it carries the time of its send instead, as in ../work/main.rs.
 """
 
 import asyncio
@@ -40,6 +41,21 @@ def report_latency(laps: list[float]) -> None:
     print(laps[len(laps) // 2] * 1e6, laps[len(laps) * 99 // 100] * 1e6)
 
 
+def stamped(size: int, count: int) -> Iterator[bytes]:
+    """Computes before each burst. The first message is not measured, and makes the connection."""
+    yield bytes(size)
+    for index in range(count):
+        if index % int(MODE["burst"]) == 0:
+            end = time.perf_counter() + int(MODE["work"]) / 1e6
+            while time.perf_counter() < end:
+                pass
+        yield time.time_ns().to_bytes(8, "little").ljust(size)
+
+
+def age(message: bytes) -> float:
+    return (time.time_ns() - int.from_bytes(message[:8], "little")) / 1e9
+
+
 def run(role: str, socket: Any, due: Iterator[Any], count: int) -> None:
     send, recv = calls(socket)
     match role:
@@ -49,6 +65,9 @@ def run(role: str, socket: Any, due: Iterator[Any], count: int) -> None:
         case "push":
             for message in due:
                 send(message)
+        case "pull" if "age" in MODE:
+            recv()
+            report_latency([age(recv()) for _ in range(count)])
         case "pull":
             assert recv() == next(due)
             start = time.perf_counter()
@@ -79,6 +98,9 @@ async def run_async(role: str, socket: Any, due: Iterator[Any], count: int) -> N
         case "push":
             for message in due:
                 await send(message)
+        case "pull" if "age" in MODE:
+            await recv()
+            report_latency([age(await recv()) for _ in range(count)])
         case "pull":
             assert await recv() == next(due)
             start = time.perf_counter()
@@ -106,10 +128,11 @@ def main(role: str, endpoint: str, size: int, count: int) -> None:
     if "shm" in MODE:
         endpoint = endpoint.replace("ipc:", "shm:")
     (socket.bind if role in ("pull", "rep") else socket.connect)(endpoint)
+    due = (stamped if "age" in MODE else messages)(size, count)
     if "asyncio" in MODE:
-        asyncio.run(run_async(role, socket, messages(size, count), count))
+        asyncio.run(run_async(role, socket, due, count))
     else:
-        run(role, socket, messages(size, count), count)
+        run(role, socket, due, count)
     if role in ("push", "rep"):
         sys.stdin.read()
     socket.close(linger=0)

@@ -2,6 +2,7 @@
 //!
 //! MODE: `current-thread` or `multi-thread`; `work=MICROSECONDS`; and what to measure, which is
 //! `age`, `loss`, `tick-recv` or `tick-send`. Each role is a spawned task with default options.
+//! `age` also takes `burst=N`, for so many sends after each computation, and `blocking`, for no runtime.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,7 +11,7 @@ use std::{env, io};
 
 use tokio::runtime::Builder;
 use tokio::task::{spawn, spawn_blocking};
-use zestmq::{Options, Pull, Push};
+use zestmq::{Message, Options, Pull, Push, blocking};
 
 const TICK: Duration = Duration::from_millis(1);
 /// In the loss cell the receiver computes for this long, and then only counts.
@@ -28,6 +29,7 @@ enum Measure {
 struct Cell {
     measure: Measure,
     work: Duration,
+    burst: usize,
     size: usize,
     count: usize,
 }
@@ -44,13 +46,22 @@ fn main() {
         "tick-send" => Some(Measure::TickBesideSend),
         _ => None,
     });
-    let work = mode.split(',').find_map(|word| word.strip_prefix("work=")?.parse().ok());
+    let number = |key| mode.split(',').find_map(|word| word.strip_prefix(key)?.parse().ok());
     let cell = Cell {
         measure: measure.expect("MODE says what to measure"),
-        work: Duration::from_micros(work.expect("MODE has work=MICROSECONDS")),
+        work: Duration::from_micros(number("work=").expect("MODE has work=MICROSECONDS")),
+        burst: number("burst=").unwrap_or(1) as usize,
         size: size.parse().expect("SIZE is a number"),
         count: count.parse().expect("COUNT is a number"),
     };
+    if mode.contains("blocking") {
+        assert!(cell.measure == Measure::Age, "only ages are measured with no runtime");
+        return match &roles[..] {
+            "pull" => pull_blocking(cell, endpoint),
+            "push" => push_blocking(cell, endpoint),
+            _ => panic!("there is no blocking role {roles}"),
+        };
+    }
     let mut builder = match mode.contains("multi-thread") {
         true => Builder::new_multi_thread(),
         false => Builder::new_current_thread(),
@@ -78,6 +89,20 @@ impl Cell {
             let start = Instant::now();
             while start.elapsed() < self.work {}
         }
+    }
+
+    /// Does the work that comes before the send with this index, and then writes the time.
+    fn prepare(self, index: usize, body: &mut [u8]) {
+        let computes = matches!(self.measure, Measure::Age | Measure::TickBesideSend);
+        self.compute_if(computes && index.is_multiple_of(self.burst));
+        body[..8].copy_from_slice(&(timestamp().as_nanos() as u64).to_le_bytes());
+    }
+
+    /// `None` for the empty message that marks the end.
+    fn age(self, message: &Message) -> Option<Duration> {
+        let sent = Duration::from_nanos(u64::from_le_bytes(*message[0].first_chunk()?));
+        assert_eq!(message.byte_len(), self.size);
+        Some(timestamp().saturating_sub(sent))
     }
 }
 
@@ -125,9 +150,8 @@ async fn push(cell: Cell, endpoint: String) {
     socket.send(&body).await.unwrap();
     socket.flush().await.unwrap();
     beside_ticker(cell.measure == Measure::TickBesideSend, async {
-        for _ in 0..cell.count {
-            cell.compute_if(matches!(cell.measure, Measure::Age | Measure::TickBesideSend));
-            body[..8].copy_from_slice(&(timestamp().as_nanos() as u64).to_le_bytes());
+        for index in 0..cell.count {
+            cell.prepare(index, &mut body);
             socket.send(&body).await.unwrap();
         }
     })
@@ -151,10 +175,8 @@ async fn pull(cell: Cell, endpoint: String) {
     let (start, mut ages) = (Instant::now(), Vec::new());
     beside_ticker(cell.measure == Measure::TickBesideRecv, async {
         while ages.len() < cell.count {
-            let message = socket.recv().await.unwrap();
-            let Some(&sent) = message[0].first_chunk() else { break };
-            assert_eq!(message.byte_len(), cell.size);
-            ages.push(timestamp().saturating_sub(Duration::from_nanos(u64::from_le_bytes(sent))));
+            let Some(age) = cell.age(&socket.recv().await.unwrap()) else { break };
+            ages.push(age);
             let is_working = cell.measure == Measure::Loss && start.elapsed() < WORKING_TIME;
             cell.compute_if(is_working || cell.measure == Measure::TickBesideRecv);
         }
@@ -165,4 +187,23 @@ async fn pull(cell: Cell, endpoint: String) {
         Measure::Loss => println!("{} {}", cell.count - ages.len(), ages.len()),
         _ => {}
     }
+}
+
+fn push_blocking(cell: Cell, endpoint: &str) {
+    let (socket, mut body) = (blocking::Push::new(), vec![0; cell.size]);
+    socket.connect(endpoint).unwrap();
+    socket.send(&body).unwrap();
+    socket.flush().unwrap();
+    for index in 0..cell.count {
+        cell.prepare(index, &mut body);
+        socket.send(&body).unwrap();
+    }
+    assert_eq!(socket.close().unsent(), 0);
+}
+
+fn pull_blocking(cell: Cell, endpoint: &str) {
+    let socket = blocking::Pull::new();
+    socket.bind(endpoint).unwrap();
+    socket.recv().unwrap();
+    report((0..cell.count).map(|_| cell.age(&socket.recv().unwrap()).unwrap()).collect());
 }
