@@ -49,6 +49,20 @@ pub enum SocketType {
 }
 
 impl SocketType {
+    /// Every type: the classic ones, and then the drafts.
+    pub const ALL: &[Self] = {
+        use SocketType::*;
+        &[
+            Push, Pull, Pub, Sub, XPub, XSub, Req, Rep, Dealer, Router, Pair, Client, Server,
+            Radio, Dish, Scatter, Gather, Peer, Channel, Dgram, Stream,
+        ]
+    };
+
+    /// The type that has this [name](Self::name), in upper or lower case.
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|it| it.name().eq_ignore_ascii_case(name))
+    }
+
     /// The name used on the wire, such as `"PUSH"`.
     pub fn name(self) -> &'static str {
         match self {
