@@ -30,7 +30,7 @@ async fn connects(size: u64) {
         dealer.disconnect(endpoint).unwrap();
         yield_now().await;
     }
-    dealer.close().await;
+    _ = dealer.close().await;
 }
 
 /// Many peers wait for a name, get a message each, and leave one at a time.
@@ -41,7 +41,7 @@ async fn workers(size: u64) {
     workers.iter().for_each(|_| hub.try_send("job").unwrap());
     for worker in workers {
         worker.try_recv().unwrap();
-        worker.close().await;
+        _ = worker.close().await;
     }
 }
 
@@ -62,7 +62,7 @@ async fn subscribers(size: u64) {
     }
     let _publisher = waiting.await.unwrap();
     for sub in subs {
-        sub.close().await;
+        _ = sub.close().await;
     }
 }
 

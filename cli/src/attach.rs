@@ -4,8 +4,7 @@ use std::collections::HashSet;
 use std::io::ErrorKind;
 
 use anyhow::{Result, bail};
-use zestmq::kind::Kind;
-use zestmq::{Cause, Endpoint, Event, EventKind, Events, Socket};
+use zestmq::{AnySocket, AttachError, Cause, Endpoint, Event, EventKind, Events, Options, rpc};
 
 use crate::console;
 
@@ -16,10 +15,38 @@ const MOST_FAULTS: usize = 20;
 const WRONG_KEY_HINT: &str = "the server key may be wrong: check that --curve-server-file \
     (curve_server_file in a route) is this server's certificate";
 
+/// What sockets and the two ends of `rpc` have in common.
+pub trait Attach {
+    fn options(&self) -> Options;
+    fn events(&self) -> Events;
+    async fn bind(&self, endpoint: &Endpoint) -> Result<Endpoint, AttachError>;
+    fn connect(&self, endpoint: &Endpoint) -> Result<(), AttachError>;
+}
+
+macro_rules! attach_by_own_methods {
+    ($($type:ty),*) => {$(
+        impl Attach for $type {
+            fn options(&self) -> Options {
+                self.options()
+            }
+            fn events(&self) -> Events {
+                self.events()
+            }
+            async fn bind(&self, endpoint: &Endpoint) -> Result<Endpoint, AttachError> {
+                self.bind(endpoint).await
+            }
+            fn connect(&self, endpoint: &Endpoint) -> Result<(), AttachError> {
+                self.connect(endpoint)
+            }
+        }
+    )*};
+}
+attach_by_own_methods!(AnySocket, rpc::Client, rpc::Server);
+
 /// Binds and connects. From then on it prints every connection event if `is_verbose`, and
 /// otherwise only the faults that will not pass by themselves.
 pub async fn attach(
-    socket: &Socket<impl Kind>,
+    socket: &impl Attach,
     binds: &[Endpoint],
     connects: &[Endpoint],
     is_verbose: bool,

@@ -1,11 +1,11 @@
 //! The flags that `cat`, `record`, `replay` and `top` have in common.
 
 use anyhow::{Context, Result, ensure};
-use zestmq::Endpoint;
+use zestmq::{Endpoint, SocketType};
 
 use crate::cat::notation::Notation;
 use crate::session::Session;
-use crate::socket::{AnySocket, Type};
+use crate::socket::Socket;
 use crate::tuning::Tuning;
 
 // Flatten this last: the heading of `Tuning` would cover any flags after it.
@@ -29,14 +29,14 @@ pub struct Link {
 
 impl Link {
     /// A socket with these settings, not yet bound or connected.
-    pub fn socket(&self, socket_type: Type) -> Result<AnySocket> {
-        Ok(AnySocket::new(
+    pub fn socket(&self, socket_type: SocketType) -> Result<Socket> {
+        Ok(Socket::new(
             socket_type,
             self.tuning.options(self.session.linger, &self.bind, &self.connect)?,
         ))
     }
 
-    pub async fn attach(&self, socket: &AnySocket) -> Result<()> {
+    pub async fn attach(&self, socket: &Socket) -> Result<()> {
         socket.attach(&self.bind, &self.connect, self.verbose).await
     }
 }
@@ -49,11 +49,13 @@ pub struct Prefixes {
 }
 
 impl Prefixes {
-    pub fn apply(&self, socket: &AnySocket, notation: Notation) -> Result<()> {
-        if self.subscribe.is_empty() && matches!(socket, AnySocket::Sub(_) | AnySocket::XSub(_)) {
+    pub fn apply(&self, socket: &Socket, notation: Notation) -> Result<()> {
+        if self.subscribe.is_empty()
+            && matches!(socket.socket_type(), SocketType::Sub | SocketType::XSub)
+        {
             socket.subscribe(b"")?;
         }
-        let is_dish = matches!(socket, AnySocket::Dish(_));
+        let is_dish = socket.socket_type() == SocketType::Dish;
         ensure!(
             !(is_dish && self.subscribe.is_empty()),
             "a DISH receives only the groups that it joins: give --join"

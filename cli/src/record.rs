@@ -1,6 +1,7 @@
 //! `zestmq record`.
 
 use anyhow::{Result, bail, ensure};
+use zestmq::SocketType;
 
 use crate::cat::Cat;
 use crate::cat::args::{Common, ScriptFlags};
@@ -10,7 +11,7 @@ use crate::cat::script::Script;
 use crate::flags::Prefixes;
 use crate::lines::LineWriter;
 use crate::recording::{self, Clock};
-use crate::socket::AnySocket;
+use crate::socket::Socket;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,15 +41,15 @@ pub struct Args {
 }
 
 impl Args {
-    fn socket(&self) -> Result<AnySocket> {
+    fn socket(&self) -> Result<Socket> {
         let socket = self.common.socket(Notation::Plain)?;
         let sends = self.script.echo || !self.script.send.is_empty();
-        match socket {
-            _ if !socket.receives() => {
+        match socket.socket_type() {
+            _ if !socket.can_recv() => {
                 bail!("a {} socket receives nothing to record; try pull or sub", socket.name())
             }
-            AnySocket::Req(_) => ensure!(sends, "a REQ socket must ask first: give --send"),
-            AnySocket::Rep(_) => ensure!(sends, "a REP socket must answer: give --send or --echo"),
+            SocketType::Req => ensure!(sends, "a REQ socket must ask first: give --send"),
+            SocketType::Rep => ensure!(sends, "a REP socket must answer: give --send or --echo"),
             _ => {}
         }
         ensure!(

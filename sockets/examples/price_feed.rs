@@ -49,7 +49,7 @@ async fn main() -> Outcome<()> {
         let (start, reader) = (Instant::now(), subscriber.clone());
         let reading = thread::spawn(move || read(&reader, start));
         let truth = publish(&publisher, start).await?;
-        publisher.close().await;
+        _ = publisher.close().await;
         let (seen, mut ages) = reading.join().expect("it does not panic")?;
 
         let wrong = truth.iter().filter(|&(topic, price)| seen.get(topic) != Some(price)).count();

@@ -30,10 +30,14 @@ macro_rules! aliases {
         /// Talks to one other PAIR, and refuses a second. Waits when its peer is full or absent.
         pub type Pair = Socket<$crate::kind::Pair>;
 
-        /// A [`Dealer`] for SERVER peers, whose messages have one frame.
+        /// libzmq's draft CLIENT: a [`Dealer`] for SERVER peers, whose messages have one frame.
+        ///
+        /// It does not match replies to requests. For calls, use [`rpc::Client`](crate::rpc::Client).
         pub type Client = Socket<$crate::kind::Client>;
         /// Receives from its CLIENTs in turn, and [sends to](Socket::send_to) the one that a message
         /// came from. Messages have one frame. Waits when that peer is full, and fails when it has left.
+        ///
+        /// This is libzmq's draft SERVER. To answer calls, use [`rpc::Server`](crate::rpc::Server).
         pub type Server = Socket<$crate::kind::Server>;
         /// A [`Pub`] whose messages are a group and one frame, for each DISH that has joined exactly
         /// that group. A `udp://` endpoint gets them all.

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 
 use thiserror::Error;
 
-use crate::{Endpoint, EndpointError, Limit, Message, security};
+use crate::{Endpoint, EndpointError, FrameError, Limit, Message, security};
 
 /// The socket has been closed, through this handle or a clone, or the
 /// [runtime](crate::IoRuntime) of its connections has shut down.
@@ -47,6 +47,9 @@ pub enum SendError {
     /// A RADIO's first frame is no valid group.
     #[error("a group has no zero byte and at most 255 bytes, or over UDP 127")]
     InvalidGroup(Message),
+    /// An [`AnySocket`](crate::AnySocket) is of a type that does not send.
+    #[error("this socket type cannot send")]
+    Unsupported(Message),
 }
 
 impl SendError {
@@ -62,6 +65,7 @@ impl SendError {
             | Self::Closed(message)
             | Self::Multipart(message)
             | Self::InvalidGroup(message)
+            | Self::Unsupported(message)
             | Self::NoRuntime(message) => message,
         }
     }
@@ -87,6 +91,9 @@ pub enum RecvError {
     /// message that had arrived is read.
     #[error("the socket's runtime has shut down, or stayed behind at a fork")]
     NoRuntime,
+    /// An [`AnySocket`](crate::AnySocket) is of a type that does not receive.
+    #[error("this socket type cannot receive")]
+    Unsupported,
 }
 
 /// Why a [request](crate::Socket::request) got no reply. The next request is unaffected.
@@ -235,6 +242,7 @@ impl SendError {
             | Self::Multipart(_)
             | Self::InvalidGroup(_) => ErrorKind::InvalidInput,
             Self::Closed(_) | Self::NoRuntime(_) => ErrorKind::NotConnected,
+            Self::Unsupported(_) => ErrorKind::Unsupported,
         }
     }
 }
@@ -246,6 +254,7 @@ into_io_errors! {
         RecvError::Empty => ErrorKind::WouldBlock,
         RecvError::TimedOut => ErrorKind::TimedOut,
         RecvError::OutOfTurn => ErrorKind::InvalidInput,
+        RecvError::Unsupported => ErrorKind::Unsupported,
         RecvError::Closed | RecvError::NoRuntime => ErrorKind::NotConnected,
     };
     RequestError: |error| match error {
@@ -270,6 +279,7 @@ into_io_errors! {
         JoinError::InvalidGroup => ErrorKind::InvalidInput,
         JoinError::Closed => ErrorKind::NotConnected,
     };
+    FrameError: |_| ErrorKind::InvalidData;
     InvalidRoutingId: |_| ErrorKind::InvalidInput;
     ApprovalError: |error| match error {
         ApprovalError::NotManual => ErrorKind::InvalidInput,

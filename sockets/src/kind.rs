@@ -102,6 +102,22 @@ impl Definition {
     }
 }
 
+/// [`Definition::has`], for the compiler to evaluate.
+pub(crate) const fn has(socket_type: SocketType, ability: Ability) -> bool {
+    let mut row = 0;
+    while TABLE[row].socket_type as u8 != socket_type as u8 {
+        row += 1;
+    }
+    let mut abilities = TABLE[row].abilities;
+    while let [first, rest @ ..] = abilities {
+        if *first as u8 == ability as u8 {
+            return true;
+        }
+        abilities = rest;
+    }
+    false
+}
+
 macro_rules! kinds {
     ($(
         $name:ident = $pattern:expr, $($sends:ident -> $sent:ty,)? [$($ability:ident),*]
@@ -155,27 +171,3 @@ kinds! {
     Dgram = pattern::Dgram::default(), Sends -> (), [Receives], NeedsAddress, OneFrame, BindsUdp, Unframed;
     Stream = pattern::Stream::default(), Sends -> (), [Receives, Routes], NeedsAddress, Unframed;
 }
-
-/// Declares a kind that peers know as one of the types above, and that has a pattern and methods of
-/// its own.
-macro_rules! custom_kind {
-    ($(#[$doc:meta])* $name:ident: $type:ident = $pattern:ty, [$($ability:ident),*]) => {
-        $(#[$doc])*
-        #[derive(Debug)]
-        pub struct $name(());
-        impl $crate::kind::Kind for $name {
-            const TYPE: $crate::SocketType = $crate::SocketType::$type;
-        }
-        #[allow(private_interfaces)]
-        impl $crate::kind::sealed::Sealed for $name {
-            fn definition() -> &'static $crate::kind::Definition {
-                &$crate::kind::Definition {
-                    socket_type: $crate::SocketType::$type,
-                    new_pattern: || Box::<$pattern>::default(),
-                    abilities: &[$($crate::kind::Ability::$ability),*],
-                }
-            }
-        }
-    };
-}
-pub(crate) use custom_kind;

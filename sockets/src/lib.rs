@@ -27,7 +27,8 @@
 //! | Groups | [`Radio`], [`Dish`] | As for [`Pub`] |
 //! | Programs that know no ZeroMQ | [`StreamSocket`], [`Dgram`] | `send` waits |
 //!
-//! For many calls at once, or jobs that must outlive their workers, use [`rpc`].
+//! For many calls at once, or jobs that must outlive their workers, use [`rpc`]. For a type that is chosen
+//! at run time, use [`AnySocket`].
 //!
 //! Each type is a [`Socket`], whose page lists every method. [`Socket::stats`] counts every drop,
 //! and [`Socket::events`] explains every connection. The runtime needs its I/O and time drivers;
@@ -49,6 +50,8 @@
 // With `shm`, one call vouches for the peer whose memory it maps.
 #![cfg_attr(feature = "shm", deny(unsafe_code))]
 #![cfg_attr(not(feature = "shm"), forbid(unsafe_code))]
+// Some of the engine serves only the drop-in layers, and this keeps it free of feature gates.
+#![cfg_attr(not(feature = "raw"), allow(dead_code, unused_imports))]
 
 pub mod blocking;
 pub mod kind;
@@ -58,9 +61,6 @@ pub mod security;
 #[cfg(feature = "raw")]
 #[doc(hidden)]
 pub mod raw;
-#[cfg(not(feature = "raw"))]
-#[allow(dead_code, unused_imports, reason = "keeps the engine free of feature gates")]
-mod raw;
 
 mod aliases;
 mod context;
@@ -101,14 +101,16 @@ pub use error::{
     RequestError, SendError,
 };
 pub use event::{Cause, Event, EventKind, Events};
-pub use message::{Frames, IntoFrame, IntoMessage, Message, Notice, Subscription};
+#[cfg(feature = "serde")]
+pub use message::json_frame;
+pub use message::{FrameError, Frames, IntoFrame, IntoMessage, Message, Notice, Subscription};
 pub use options::Options;
 pub use pattern::{Approval, Policy, Verbosity};
 pub use peer::{Peer, PeerId};
 pub use proxy::{Proxy, ProxyStats};
 pub use routing::CacheStats;
 pub use runtime::IoRuntime;
-pub use socket::{Loan, Permit, Record, Socket};
+pub use socket::{AnySocket, Loan, Permit, Record, Socket};
 pub use stats::{CloseReport, Count, Delivery, DiscardReason, DropReason, Stats};
 
 aliases::aliases!();

@@ -15,10 +15,10 @@ use crate::{Address, Context, IoRuntime, Metadata};
 
 const MIB: usize = 1 << 20;
 
-/// Declares each option once: its documentation, setter, getter, type and default.
+/// Declares each option once: its documentation, setter, any getter, type and default.
 macro_rules! options {
     ($(
-        $(#[$doc:meta])* $name:ident, $get:ident $(if $feature:literal)?: $type:ty [$given:ty] = $default:expr;
+        $(#[$doc:meta])* $name:ident $(, $get:ident)? $(if $feature:literal)?: $type:ty [$given:ty] = $default:expr;
     )*) => {
         /// Settings that every socket type shares. Those of one pattern are methods of its
         /// [`Socket`](crate::Socket).
@@ -54,11 +54,12 @@ macro_rules! options {
                 self
             }
 
-            #[doc = concat!("The value of [`", stringify!($name), "`](Self::", stringify!($name), ").")]
-            $(#[cfg(feature = $feature)])?
-            pub fn $get(&self) -> $type {
-                Clone::clone(&self.$name)
-            }
+            $(
+                #[doc = concat!("The value of [`", stringify!($name), "`](Self::", stringify!($name), ").")]
+                pub fn $get(&self) -> $type {
+                    Clone::clone(&self.$name)
+                }
+            )?
         )*}
     };
 }
@@ -83,66 +84,66 @@ options! {
     /// Lingering also waits until each peer has read all that it was sent, which it shows by hanging up or by
     /// having answered every message. Without that, a slow peer may lose what is still in the kernel's
     /// buffers when this process ends. Default: on.
-    linger_until_read, get_linger_until_read: bool [bool] = true;
+    linger_until_read: bool [bool] = true;
     /// Drops and [counts](crate::DropReason::Expired) a message that has waited this long in a peer's
     /// queue, so that a peer that returns is not handed stale ones. It cannot reach what the kernel
     /// holds, nor the 64 KiB that are being written. Default: never.
-    send_expiry, get_send_expiry: Time [impl Into<Time>] = None;
+    send_expiry: Time [impl Into<Time>] = None;
     /// Queue only to completed connections, and drop the queue when one ends. Otherwise a
     /// `connect` has a queue from the start and keeps it through redials. Default: off.
-    immediate, get_immediate: bool [bool] = false;
+    immediate: bool [bool] = false;
 
     /// The wait before dialling again, plus jitter of up to as much again. `None` gives up after
     /// one attempt or connection. Default: 100 ms.
-    redial_interval, get_redial_interval: Time [impl Into<Time>] = Some(Duration::from_millis(100));
+    redial_interval: Time [impl Into<Time>] = Some(Duration::from_millis(100));
     /// The wait doubles after each failure, up to this. Default: 2 s.
-    redial_max, get_redial_max: Duration [Duration] = Duration::from_secs(2);
+    redial_max: Duration [Duration] = Duration::from_secs(2);
     /// How long to try one TCP address. Default: as long as the system does.
-    connect_timeout, get_connect_timeout: Time [impl Into<Time>] = None;
+    connect_timeout: Time [impl Into<Time>] = None;
     /// How long a handshake may take, authentication included. Default: 30 s.
-    handshake_timeout, get_handshake_timeout: Time [impl Into<Time>] = Some(Duration::from_secs(30));
+    handshake_timeout: Time [impl Into<Time>] = Some(Duration::from_secs(30));
     /// How often to ping peers. One that speaks ZMTP 3.0 is pinged only once it has pinged. Pings are
     /// always answered. Default: never.
-    heartbeat_interval, get_heartbeat_interval: Time [impl Into<Time>] = None;
+    heartbeat_interval: Time [impl Into<Time>] = None;
     /// How long after a ping a silent peer is dropped. Default: the interval.
-    heartbeat_timeout, get_heartbeat_timeout: Time [impl Into<Time>] = None;
+    heartbeat_timeout: Time [impl Into<Time>] = None;
     /// Pings ask the peer to drop this connection after so long a silence, at most 65.5 s.
     /// Default: they do not.
-    heartbeat_ttl, get_heartbeat_ttl: Time [impl Into<Time>] = None;
+    heartbeat_ttl: Time [impl Into<Time>] = None;
     /// Keeps the runtime awake for this long after traffic, which spends a core to save the time
     /// that waking takes. Default: off.
-    busy_poll, get_busy_poll: Time [impl Into<Time>] = None;
+    busy_poll: Time [impl Into<Time>] = None;
     /// Where connections are made, read and written, and pings answered. Choose another thread if
     /// the tasks around the socket compute or block for long without an `await`. Default: the
     /// current runtime.
-    io_runtime, get_io_runtime: IoRuntime [impl Into<IoRuntime>] = IoRuntime::Current;
+    io_runtime: IoRuntime [impl Into<IoRuntime>] = IoRuntime::Current;
 
     /// The largest message to send or receive, all frames together. Default: 1 GiB.
     max_message_size, get_max_message_size: usize [usize] = 1024 * MIB;
     /// The most frames in a message to send or receive. Default: 100,000.
-    max_frames, get_max_frames: usize [usize] = 100_000;
+    max_frames: usize [usize] = 100_000;
     /// The largest command before the handshake ends. Default: 64 KiB.
     max_handshake_size, get_max_handshake_size: usize [usize] = 64 * 1024;
     /// The most topics that one peer may subscribe to. Default: 1,000,000.
-    max_subscriptions, get_max_subscriptions: usize [usize] = 1_000_000;
+    max_subscriptions: usize [usize] = 1_000_000;
     /// The most bytes in one peer's topics. Default: 64 MiB.
-    max_subscription_bytes, get_max_subscription_bytes: usize [usize] = 64 * MIB;
+    max_subscription_bytes: usize [usize] = 64 * MIB;
     /// The most peers connected at once. Further ones are turned away. Default: no limit.
-    max_peers, get_max_peers: usize [usize] = 0;
+    max_peers: usize [usize] = 0;
     /// The memory for unread messages of peers that left, and for an XPUB's unread subscriptions.
     /// Past it, accepting, dialling or reading pauses until the application catches up.
     /// Default: 64 MiB.
-    max_backlog, get_max_backlog: usize [usize] = 64 * MIB;
+    max_backlog: usize [usize] = 64 * MIB;
 
     /// The most shared memory for the large frames that are on their way to `shm://` peers, or that
     /// those still hold. Past it, frames go through the socket. Default: 256 MiB.
-    max_shared_memory, get_max_shared_memory: usize [usize] = 256 * MIB;
+    max_shared_memory: usize [usize] = 256 * MIB;
 
     /// Use IPv6 as well as IPv4. Default: on.
-    ipv6, get_ipv6: bool [bool] = true;
+    ipv6: bool [bool] = true;
     /// Let TCP probe idle connections. With the default times, it notices within a minute that a peer's
     /// host has gone. Default: on.
-    tcp_keepalive, get_tcp_keepalive: bool [bool] = true;
+    tcp_keepalive: bool [bool] = true;
     /// The silence before the first probe. `None` is the system's. Default: 20 s.
     tcp_keepalive_idle, get_tcp_keepalive_idle: Time [impl Into<Time>] = Some(Duration::from_secs(20));
     /// The time between probes. `None` is the system's. Default: 5 s.
@@ -150,45 +151,45 @@ options! {
     /// How many unanswered probes end the connection. `None` is the system's. Default: 6.
     tcp_keepalive_probes, get_tcp_keepalive_probes: Option<u32> [impl Into<Option<u32>>] = Some(6);
     /// The kernel's send buffer for each connection. Default: the system's.
-    send_buffer, get_send_buffer: Option<usize> [impl Into<Option<usize>>] = None;
+    send_buffer: Option<usize> [impl Into<Option<usize>>] = None;
     /// The kernel's receive buffer for each connection. Default: the system's.
-    recv_buffer, get_recv_buffer: Option<usize> [impl Into<Option<usize>>] = None;
+    recv_buffer: Option<usize> [impl Into<Option<usize>>] = None;
     /// How many connections may wait in the kernel to be accepted. Default: 1,024.
-    listen_backlog, get_listen_backlog: u32 [u32] = 1024;
+    listen_backlog: u32 [u32] = 1024;
     /// The IP type of service, or traffic class. Default: the system's.
-    tos, get_tos: Option<u8> [impl Into<Option<u8>>] = None;
+    tos: Option<u8> [impl Into<Option<u8>>] = None;
     /// The only network interface or VRF that TCP uses, such as `"eth1"`. Linux only. Default:
     /// empty, for any.
-    device, get_device: String [impl Into<String>] = String::new();
+    device: String [impl Into<String>] = String::new();
 
     /// How many routers a multicast datagram may pass, plus one. Default: 1, for the local network.
-    multicast_hops, get_multicast_hops if "udp": u8 [u8] = 1;
+    multicast_hops if "udp": u8 [u8] = 1;
     /// Whether sockets of this host hear its multicast datagrams. Windows cannot turn that off. Default: on.
-    multicast_loop, get_multicast_loop if "udp": bool [bool] = true;
+    multicast_loop if "udp": bool [bool] = true;
 
     /// The web pages that may connect to a `ws://` or `wss://` bind. Each is like
     /// `https://example.org`, with a port of `*` for any, or is `*` for every page. Other programs than
     /// browsers name no origin, and are not checked. Default: the pages that the browser's own machine
     /// serves, at `http://localhost:*`, `http://127.0.0.1:*` and `http://[::1]:*`.
-    allowed_origins, get_allowed_origins if "ws": Arc<[String]> [impl Into<Arc<[String]>>] =
+    allowed_origins if "ws": Arc<[String]> [impl Into<Arc<[String]>>] =
         ["http://localhost:*", "http://127.0.0.1:*", "http://[::1]:*"].map(String::from).into();
 
     /// What a `tls://` or `wss://` bind needs: its certificate, and whether clients must have one.
-    tls_server, get_tls_server if "tls": Option<Arc<ServerConfig>> [impl Into<Option<Arc<ServerConfig>>>] = None;
+    tls_server if "tls": Option<Arc<ServerConfig>> [impl Into<Option<Arc<ServerConfig>>>] = None;
     /// What a `tls://` or `wss://` connect needs: whom it trusts, and any certificate of its own.
-    tls_client, get_tls_client if "tls": Option<Arc<ClientConfig>> [impl Into<Option<Arc<ClientConfig>>>] = None;
+    tls_client if "tls": Option<Arc<ClientConfig>> [impl Into<Option<Arc<ClientConfig>>>] = None;
     /// The name that a server's certificate must have. Default: the endpoint's host.
-    tls_server_name, get_tls_server_name if "tls": Option<ServerName<'static>> [impl Into<Option<ServerName<'static>>>] = None;
+    tls_server_name if "tls": Option<ServerName<'static>> [impl Into<Option<ServerName<'static>>>] = None;
 
     /// The mechanism, credentials and authenticator. Default: none, and anyone may connect.
     security, get_security: Security [Security] = Security::unchosen();
     /// Decides by its address whether to keep an accepted connection, before a byte is exchanged, and
     /// whether to keep a datagram. It runs on the listener's task, and must not block. Default: all are kept.
-    accept_filter, get_accept_filter: AcceptFilter [impl Fn(&Address) -> bool + Send + Sync + 'static] = AcceptFilter::default();
+    accept_filter: AcceptFilter [impl Fn(&Address) -> bool + Send + Sync + 'static] = AcceptFilter::default();
     /// Properties to announce to peers. Names for applications start with `X-`. Default: none.
-    metadata, get_metadata: Metadata [Metadata] = Metadata::default();
+    metadata: Metadata [Metadata] = Metadata::default();
     /// The scope of `inproc://` names. Default: the whole process.
-    context, get_context: Context [Context] = Context::global();
+    context: Context [Context] = Context::global();
 }
 
 /// Turns "0 means no limit" into a number that plain comparisons can use.

@@ -8,17 +8,16 @@ use futures_lite::FutureExt;
 use tokio::sync::Notify;
 
 use crate::engine::{Core, State, Waiter};
-use crate::kind::{Ability, Kind, Sends};
+use crate::kind::{self, Ability, Kind, Sends};
 use crate::pipes::{Body, Refusal, WakeReason};
 use crate::process::PerProcess;
 use crate::socket::Closer;
-use crate::{Count, Message, Socket, lock};
+use crate::{Count, Message, Socket, SocketType, lock};
 
 /// Forwards messages between two sockets, in each direction that their types allow.
 ///
 /// It sends as [`Socket::send`] does: a full PUSH or DEALER holds it up, and a full PUB or ROUTER
-/// drops and counts. Clones control the same proxy, and it keeps its sockets open. It cannot
-/// answer calls, so it is not for the sockets of [`rpc`](crate::rpc).
+/// drops and counts. Clones control the same proxy, and it keeps its sockets open.
 ///
 /// ```no_run
 /// # async fn broker() -> Result<(), zestmq::AttachError> {
@@ -62,8 +61,14 @@ struct Counts {
 
 impl Proxy {
     /// A proxy between two sockets. Nothing moves before [`run`](Self::run).
+    ///
+    /// A pair that could never forward anything fails to build, though `cargo check` lets it pass:
+    ///
+    /// ```compile_fail,E0080
+    /// zestmq::Proxy::new(&zestmq::Pull::new(), &zestmq::Sub::new()); // neither sends
+    /// ```
     pub fn new(frontend: &Socket<impl Kind>, backend: &Socket<impl Kind>) -> Self {
-        Self::assemble([&frontend.closer, &backend.closer], None)
+        Self::assemble(frontend, backend, None)
     }
 
     /// A proxy that first sends a copy of each message to `capture`. A PUB there never holds it
@@ -73,11 +78,21 @@ impl Proxy {
         backend: &Socket<impl Kind>,
         capture: &Socket<impl Sends>,
     ) -> Self {
-        Self::assemble([&frontend.closer, &backend.closer], Some(Arc::clone(&capture.closer)))
+        Self::assemble(frontend, backend, Some(Arc::clone(&capture.closer)))
     }
 
-    fn assemble(sockets: [&Arc<Closer>; 2], capture: Option<Arc<Closer>>) -> Self {
-        let directions = sockets.map(|from| Direction {
+    fn assemble<F: Kind, B: Kind>(
+        frontend: &Socket<F>,
+        backend: &Socket<B>,
+        capture: Option<Arc<Closer>>,
+    ) -> Self {
+        const {
+            assert!(
+                can_begin(F::TYPE, B::TYPE) || can_begin(B::TYPE, F::TYPE),
+                "this proxy could never forward: one socket must receive what the other can send"
+            );
+        }
+        let directions = [&frontend.closer, &backend.closer].map(|from| Direction {
             from: Arc::clone(from),
             transit: Default::default(),
             counts: PerProcess::default(),
@@ -122,6 +137,14 @@ impl Proxy {
     pub fn stats(&self) -> ProxyStats {
         ProxyStats(self.0.directions.each_ref().map(|direction| *lock(direction.counts.get())))
     }
+}
+
+/// Whether a proxy's first message could go in this direction.
+const fn can_begin(from: SocketType, to: SocketType) -> bool {
+    let receives_first = kind::has(from, Ability::Receives) && !matches!(from, SocketType::Req);
+    // These send only to a peer that they have heard from, which suits one socket on both sides.
+    let only_answers = matches!(to, SocketType::Rep) || kind::has(to, Ability::Answers);
+    receives_first && kind::has(to, Ability::Sends) && (!only_answers || from as u8 == to as u8)
 }
 
 impl Shared {
@@ -204,5 +227,25 @@ impl ProxyStats {
     pub fn held(&self) -> u64 {
         let held = |it: &Counts| it.taken.messages - it.forwarded.messages - it.refused.messages;
         self.0.iter().map(held).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::SocketType::*;
+    use super::can_begin;
+
+    #[test]
+    fn only_pairs_that_can_forward_are_allowed() {
+        let is_allowed = |(a, b)| can_begin(a, b) || can_begin(b, a);
+        let useful = [(Pull, Push), (Push, Pull), (XSub, XPub), (Sub, Pub), (Router, Dealer)];
+        for pair in useful.into_iter().chain([(Rep, Req), (Dealer, Rep), (Server, Server)]) {
+            assert!(is_allowed(pair), "{pair:?}");
+        }
+        let useless =
+            [(Pull, Pull), (Pull, Sub), (Push, Pub), (Req, Req), (Req, Push), (Pull, Rep)];
+        for pair in useless.into_iter().chain([(Gather, Server)]) {
+            assert!(!is_allowed(pair), "{pair:?}");
+        }
     }
 }

@@ -277,6 +277,7 @@ impl From<Delivery> for () {
 
 /// What [`close`](crate::Socket::close) left undone.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use = "it says how many messages were never sent"]
 pub struct CloseReport {
     pub(crate) unsent: u64,
     pub(crate) stats: Stats,

@@ -43,9 +43,9 @@ async fn a_rep_tells_of_a_requester_that_left() {
 
     req.send("second").await.unwrap();
     let request = rep.recv().await.unwrap();
-    req.close().await;
+    _ = req.close().await;
     disconnected(&mut events).await;
-    assert_eq!(rep.try_send_reporting(request).unwrap().missed(), 1);
+    assert_eq!(rep.send_reporting(request).await.unwrap().missed(), 1);
 }
 
 async fn a_sinks_flush_and_close_wait_for_the_kernel() {

@@ -63,7 +63,7 @@ fn a_blocking_proxy_forwards_until_a_socket_closes() {
             scope.spawn(|| run_proxy(&proxy));
             push.send(refused.into_message()).unwrap();
             assert_eq!(&pull.recv().unwrap()[0], b"job");
-            frontend.close();
+            _ = frontend.close();
         });
     });
 }
@@ -86,7 +86,7 @@ fn a_poll_wakes_for_whichever_socket_has_a_message() {
             });
             pull.try_recv().unwrap();
         }
-        pairs[1].0.close();
+        _ = pairs[1].0.close();
         assert_eq!(poll(&interests, Duration::ZERO), Ok(vec![1]));
     });
 }

@@ -101,7 +101,7 @@ async fn a_server_answers_each_client_and_knows_who_has_left() {
         server.send_to(peers[index], [index as u8].as_slice()).await.unwrap();
         assert_eq!(recv(client).await, [[index as u8]]);
     }
-    clients[0].close().await;
+    _ = clients[0].close().await;
     disconnected(&mut events).await;
     assert!(matches!(server.send_to(peers[0], "late").await, Err(SendError::Unroutable(_))));
     assert!(matches!(server.send("to nobody").await, Err(SendError::Unroutable(_))));
@@ -122,7 +122,7 @@ async fn a_full_client_holds_up_only_its_own_sends() {
     let (waited, ()) = tokio::join!(server.send_to(slow_id, "waits"), async {
         server.send_to(quick_id, "passes").await.unwrap();
         assert_eq!(recv(&quick).await, frames(["passes"]));
-        slow.close().await;
+        _ = slow.close().await;
     });
     assert!(matches!(waited, Err(SendError::Unroutable(_))), "{waited:?}");
 }
@@ -138,7 +138,7 @@ async fn a_dialled_peer_keeps_its_id() {
         bound.bind(&place).await.unwrap();
         bound.send(bound.recv().await.unwrap()).await.unwrap();
         assert_eq!(dialler.recv().await.unwrap().peer(), Some(id));
-        bound.close().await;
+        _ = bound.close().await;
         disconnected(&mut events).await;
     }
 }

@@ -134,7 +134,7 @@ fn a_childs_own_sockets_work_and_so_do_its_childrens() {
         push.connect(pull.bind(place).unwrap()).unwrap();
         push.send("own").unwrap();
         assert_eq!(pull.recv().unwrap(), "own".into());
-        pull.close();
+        _ = pull.close();
     }
     alone(|| {
         let (pull, taken) = (Pull::new(), Place::inproc());

@@ -29,13 +29,14 @@ fn the_defaults_are_those_in_the_manual() {
     let it = Options::default();
     assert_eq!((it.get_send_hwm(), it.get_send_hwm_bytes()), (1000, 64 * MIB));
     assert_eq!((it.get_recv_hwm(), it.get_recv_hwm_bytes()), (1000, 64 * MIB));
-    assert_eq!((it.get_max_message_size(), it.get_max_frames()), (1024 * MIB, 100_000));
-    assert_eq!(it.get_max_handshake_size(), 64 * KIB);
-    assert_eq!(it.get_max_subscriptions(), 1_000_000);
-    assert_eq!(it.get_max_subscription_bytes(), 64 * MIB);
-    assert_eq!((it.get_max_peers(), it.get_max_backlog()), (0, 64 * MIB));
-    assert_eq!(it.get_handshake_timeout(), Some(millis(30_000)));
+    assert_eq!((it.get_max_message_size(), it.get_max_handshake_size()), (1024 * MIB, 64 * KIB));
     assert_eq!(it.get_linger(), Some(millis(10_000)));
+    let spelled_out = (it.clone().max_frames(100_000).handshake_timeout(millis(30_000)))
+        .max_subscriptions(1_000_000)
+        .max_subscription_bytes(64 * MIB)
+        .max_peers(0)
+        .max_backlog(64 * MIB);
+    assert_eq!(format!("{it:?}"), format!("{spelled_out:?}"));
 }
 
 /// Waits for a failure, which must name `limit` and the peer's address.

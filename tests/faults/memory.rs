@@ -47,7 +47,7 @@ fn a_message_is_stored_once_however_many_subscribers_wait_for_it() {
                 assert!(stalled[250].recv().await == frames([&body]));
             }
             drop(stalled);
-            publisher.close().await;
+            _ = publisher.close().await;
         }
     });
 }

@@ -167,7 +167,7 @@ async fn a_notice_never_takes_the_place_of_a_value() {
         sub.subscribe("t").unwrap();
         sub.connect(&place).unwrap();
         publisher.wait_for_subscribers("t", 1).await.unwrap();
-        publisher.close().await;
+        _ = publisher.close().await;
         until(|| sub.stats().unread().messages() > 0 && !sub.peers()[0].is_connected()).await;
         sub.set_notices(conflates);
         assert_eq!(&sub.try_recv().unwrap()[1], b"value");

@@ -87,7 +87,7 @@ async fn a_peer_that_has_not_announced_them_gets_no_commands() {
         }
         assert_eq!(peer.closed().await, b"");
     };
-    tokio::join!(publisher.close(), read);
+    _ = tokio::join!(publisher.close(), read);
 
     let (listener, sub) = (WireListener::bind("tcp://127.0.0.1:0").await, Sub::new());
     sub.connect(listener.endpoint()).unwrap();

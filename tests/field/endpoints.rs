@@ -104,7 +104,7 @@ async fn a_name_is_resolved_anew_and_every_address_is_tried() {
                 .unwrap();
             push.send("hello").await.unwrap();
             assert_eq!(recv(&pull).await, frames(["hello"]));
-            pull.close().await;
+            _ = pull.close().await;
             disconnected(&mut events).await;
         }
     }
@@ -153,7 +153,7 @@ async fn a_live_socket_and_other_files_are_left_alone() {
         assert!(
             matches!(error, AttachError::Bind { cause, .. } if cause.kind() == ErrorKind::AddrInUse)
         );
-        intruder.close().await;
+        _ = intruder.close().await;
     }
     assert_eq!(fs::read_to_string(path_of(&file)).unwrap(), "precious");
     assert_reaches(&pull, &live).await;
@@ -165,7 +165,7 @@ async fn closing_removes_only_its_own_file() {
     pull.bind(&taken).await.unwrap();
     let usurper = Libzmq::start().socket("PULL").await;
     usurper.bind(&taken).await;
-    pull.close().await;
+    _ = pull.close().await;
     assert_eq!([&kept, &taken].map(|place| fs::exists(path_of(place)).unwrap()), [false, true]);
 }
 
@@ -197,7 +197,7 @@ async fn an_address_is_free_once_close_or_unbind_returns() {
             pull.unbind(&place).unwrap();
             pull.bind(&place).await.unwrap();
             let second = assert_reaches(&pull, &place).await;
-            pull.close().await;
+            _ = pull.close().await;
             drop((first, second));
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use zestmq::{Pub, Pull, Push, Sub};
-use zestmq_tests::any::{AnySocket, Library, PAIRINGS};
+use zestmq_tests::any::{EitherSocket, Library, PAIRINGS};
 use zestmq_tests::events::{connect_failed, disconnected, ready};
 use zestmq_tests::libzmq::Libzmq;
 use zestmq_tests::{Place, both_flavours, frames, numbered, recv, until};
@@ -22,7 +22,7 @@ both_flavours!(
 
 /// A zestmq socket that has connected to a place where peers come and go.
 struct Survivor {
-    socket: AnySocket,
+    socket: EitherSocket,
     events: zestmq::Events,
     place: Place,
     peer_type: &'static str,
@@ -47,7 +47,7 @@ impl Survivor {
     }
 
     /// Starts a peer, and checks that messages flow.
-    async fn meet(&self, library: &Library, round: usize) -> AnySocket {
+    async fn meet(&self, library: &Library, round: usize) -> EitherSocket {
         let peer = library.open(self.peer_type).await;
         peer.bind(&self.place).await;
         let (first, second) =
@@ -149,7 +149,7 @@ async fn every_topic_is_live_after_each_reconnect() {
         };
         tokio::join!(publishing, reading);
         sub.update_options(|_| cramped());
-        publisher.close().await;
+        _ = publisher.close().await;
     }
 }
 

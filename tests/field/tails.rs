@@ -67,7 +67,7 @@ async fn a_peer_that_has_answered_everything_is_not_awaited() {
         peer.write(&reply).await;
         dealer.recv().await.unwrap();
     }
-    dealer.close().await;
+    _ = dealer.close().await;
     assert_eq!(peer.closed().await, b"");
 }
 
@@ -80,12 +80,12 @@ async fn a_peer_that_speaks_first_is_awaited() {
     assert_eq!(peer.closed().await, wire::message(["request"]));
     assert!(timeout(Duration::from_millis(200), &mut closing).await.is_err());
     drop(peer);
-    closing.await;
+    _ = closing.await;
 }
 
 async fn waiting_can_be_turned_off() {
     let (dealer, mut peer) = dealer_and_peer(patient().linger_until_read(false)).await;
     dealer.send("unread").await.unwrap();
-    dealer.close().await;
+    _ = dealer.close().await;
     assert_eq!(peer.closed().await, wire::message(["unread"]));
 }

@@ -136,7 +136,7 @@ async fn dropped_in_burst(place: Place, count: usize, size: usize) -> u64 {
     can_pause.then(tokio::time::resume);
     let dropped = publisher.stats().dropped().messages();
     until(|| sub.stats().received().messages() + dropped == count as u64).await;
-    sub.close().await;
+    _ = sub.close().await;
     dropped
 }
 

@@ -113,7 +113,7 @@ async fn a_rep_counts_replies_that_cannot_go() {
     assert_eq!(dropped_only_for(DropReason::Hwm, &rep.stats()), (3, 6));
 
     deaf.send(("", "ask")).await.unwrap();
-    deaf.close().await;
+    _ = deaf.close().await;
     rep.recv().await.unwrap();
     rep.send("12").await.unwrap();
     assert_eq!(amount(rep.stats().dropped_for(DropReason::Disconnect)), (2, 4));
@@ -153,7 +153,7 @@ async fn an_xpub_counts_what_waits_for_its_application() {
     let upstream: XSub = dialling(&place, Options::default());
     (0..3).for_each(|_| assert_eq!(upstream.try_send("up").unwrap().taken(), 1));
     assert_eq!(amount(publisher.peers()[0].stats().unread()), (3, 6));
-    upstream.close().await;
+    _ = upstream.close().await;
     publisher.recv().await.unwrap();
     assert_eq!(amount(publisher.stats().unread()), (2, 4));
     let report = publisher.close().await;
@@ -207,7 +207,7 @@ fn drops_give_one_warning_a_second_and_the_warnings_add_up() {
         let peer = publisher.peers()[0].id().to_string();
         assert!(["Hwm", place.endpoint(), &peer].iter().all(|it| first.contains(it)), "{first}");
 
-        publisher.close().await;
+        _ = publisher.close().await;
         let reported = |line: &String| {
             let field = line.split(' ').find_map(|word| word.strip_prefix("dropped="));
             number(field.unwrap().as_bytes())

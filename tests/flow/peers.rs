@@ -65,7 +65,7 @@ async fn a_connect_is_one_peer_through_its_redials() {
             assert!(pull.peer(id).unwrap().address().is_none() && !pull.disconnect_peer(id));
             let push: Push = bound(&place, named(name)).await;
             push.send("hello").await.unwrap();
-            push.close().await;
+            _ = push.close().await;
             until_connected(&pull, 0).await;
         }
         for name in ["first", "second"] {
@@ -99,7 +99,7 @@ async fn every_message_names_its_peer() {
     let id = publisher.peers()[0].id();
     publisher.send("news").await.unwrap();
     assert_eq!(subscriber.recv().await.unwrap().peer(), Some(subscriber.peers()[0].id()));
-    subscriber.close().await;
+    _ = subscriber.close().await;
     assert_eq!([(); 2].map(|()| publisher.try_recv().unwrap().peer()), [Some(id); 2]);
 }
 
@@ -158,7 +158,7 @@ async fn peers_beyond_the_cap_wait_for_a_vacancy() {
             push
         };
         let _second = turned_away("second").await;
-        first.close().await;
+        _ = first.close().await;
         assert_eq!(next(&pull).await, "second");
         let _third = turned_away("third").await;
         pull.update_options(|_| hwm(10).max_peers(2));
@@ -175,9 +175,9 @@ async fn events_tell_a_connections_whole_story() {
         until_connected(&server, 1).await;
         until_connected(&client, 1).await;
         let ids = [&server, &client].map(|socket| socket.peers()[0].id());
-        client.close().await;
+        _ = client.close().await;
         disconnected(&mut watch).await;
-        server.close().await;
+        _ = server.close().await;
 
         let stories = [
             &[
@@ -209,7 +209,7 @@ async fn a_reader_that_falls_behind_stalls_nothing() {
         let push: Push = dialling(&place, hwm(1));
         push.send(numbered(number, 0)).await.unwrap();
         expect_numbered(&pull, [number], 0).await;
-        push.close().await;
+        _ = push.close().await;
         seen.extend(std::iter::from_fn(|| prompt.try_recv()).map(|it| it.to_string()));
     }
     assert_eq!(prompt.missed(), 0);

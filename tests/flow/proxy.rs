@@ -145,7 +145,7 @@ async fn a_publishing_capture_never_holds_it_up() {
     for number in 0..20 {
         if number == 10 {
             assert_eq!(ledger(&capture.stats()), [1, 8, 1]);
-            capture.close().await;
+            _ = capture.close().await;
         }
         source.send(numbered(number, 0)).await.unwrap();
         expect_numbered(&sink, [number], 0).await;

@@ -127,9 +127,9 @@ async fn waiting_for_subscribers_counts_matching_peers() {
     other.subscribe("").unwrap();
     second.await.unwrap().unwrap();
 
-    twice.close().await;
+    _ = twice.close().await;
     let never = wait_for(2).await;
-    publisher.close().await;
+    _ = publisher.close().await;
     assert_eq!(never.await.unwrap(), Err(Closed));
 }
 
@@ -163,7 +163,7 @@ async fn approval_says_why_it_failed() {
     assert_eq!(publisher.approve(peer, "b"), Err(ApprovalError::NotManual));
     publisher.set_approval(Approval::Manual);
     assert_eq!(publisher.approve(peer, "b"), Err(ApprovalError::Limit(Limit::Subscriptions(1))));
-    subscriber.close().await;
+    _ = subscriber.close().await;
     assert_eq!(publisher.reject(peer, "a"), Err(ApprovalError::UnknownPeer));
 }
 

@@ -168,7 +168,7 @@ async fn a_conflating_receiver_keeps_the_newest_of_each_peer() {
             for number in 0..100 {
                 push.send([name, "", &number.to_string()]).await.unwrap();
             }
-            push.close().await;
+            _ = push.close().await;
         }
         until(|| pull.stats().received().messages() == 200).await;
         let mut newest = waiting(&pull);

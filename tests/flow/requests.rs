@@ -133,7 +133,7 @@ async fn closing_ends_waiting_requests() {
     let asked = ask(&req, "asked");
     server.recv().await.unwrap();
     let in_line = ask(&req, "in line");
-    req.close().await;
+    _ = req.close().await;
     assert_eq!(asked.await.unwrap(), Err(RequestError::Closed));
     let refusal = SendError::Closed(parts("in line"));
     assert_eq!(in_line.await.unwrap(), Err(RequestError::Send(refusal.into())));

@@ -107,7 +107,7 @@ fn closing_releases_a_blocked_thread() {
             while pull.stats().received().messages() == 0 || pull.stats().unread().messages() > 0 {
                 thread::yield_now();
             }
-            pull.close();
+            _ = pull.close();
             assert_eq!(blocked.join().unwrap(), [Ok("only".into()), Err(RecvError::Closed)]);
         });
     });

@@ -1,6 +1,6 @@
 //! Each scenario runs on libzmq too, which shows that the expected outcome is libzmq's own.
 
-use zestmq_tests::any::{AnySocket, Library};
+use zestmq_tests::any::{EitherSocket, Library};
 use zestmq_tests::{Place, both_flavours, frames};
 
 both_flavours!(
@@ -16,7 +16,7 @@ both_flavours!(
 async fn subjects<const N: usize>(
     subject_type: &'static str,
     peer_types: [&'static str; N],
-) -> Vec<(AnySocket, [AnySocket; N])> {
+) -> Vec<(EitherSocket, [EitherSocket; N])> {
     let libraries = Library::both();
     let mut setups = Vec::new();
     for library in &libraries {

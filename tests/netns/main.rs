@@ -20,7 +20,7 @@ use zestmq_tests::libzmq::Libzmq;
 use zestmq_tests::{Flavour, isolated, until};
 
 use hosts::{FAR, NEAR, far_libzmq, lose, packets_lost};
-use node::{AnySocket, Node, on_any};
+use node::Node;
 use numbered::{identify, numbered};
 
 const PING_MS: i32 = 200;
@@ -103,7 +103,7 @@ impl Flow {
     }
 
     fn events(&self) -> Events {
-        on_any!(&self.audited().socket, socket => socket.events())
+        self.audited().socket.events()
     }
 
     fn audited(&self) -> &node::Audited {

@@ -49,7 +49,7 @@ async fn a_worker_that_drains_hands_its_other_jobs_on() {
     let leaver = worker(&client, &place).await;
     let calls = start_all(&client, 0..3).await;
     let request = take(&leaver, 0).await;
-    tokio::join!(biased; leaver.drain(LONG), echo(request));
+    _ = tokio::join!(biased; leaver.drain(LONG), echo(request));
     until(|| client.peers().is_empty()).await;
     let stayer = worker(&client, &place).await;
     for job in 1..3 {

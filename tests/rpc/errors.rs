@@ -69,7 +69,7 @@ async fn a_server_that_hangs_up_in_the_handshake_is_waited_for() {
     handshake_failed(&mut events).await;
     let error = client.call("2").timeout(BRIEF).await.unwrap_err();
     assert!(error.kind() == Refused && error.cause().is_some(), "{error}");
-    other.close().await;
+    _ = other.close().await;
     let server = open(key);
     server.bind(&place).await.unwrap();
     echo(take(&server, 1).await).await;
@@ -132,7 +132,7 @@ async fn an_unfit_request_or_a_closed_client_fails_at_once() {
     assert!(client.call([0; 101]).await.unwrap_err().to_string().contains("too large"));
     let (sent, waiting) = (start(&client, 1).await, start(&client, 2).await);
     let _held = take(&server, 1).await;
-    client.close().await;
+    _ = client.close().await;
     for (error, attempts) in [(sent.await, 1), (waiting.await, 0), (client.call("x").await, 0)] {
         assert_eq!(error.map_err(|it| (it.kind(), it.attempts())), Err((Closed, attempts)));
     }

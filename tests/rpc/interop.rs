@@ -45,7 +45,7 @@ async fn req_and_dealer_call_a_server() {
         socket.send(message).await;
         requests.push(take(&server, job).await);
     }
-    tokio::join!(biased; server.drain(LONG), join_all(requests.into_iter().rev().map(echo)));
+    _ = tokio::join!(biased; server.drain(LONG), join_all(requests.into_iter().rev().map(echo)));
     for (socket, message) in asked {
         assert_eq!(socket.recv().await, message);
     }

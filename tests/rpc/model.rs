@@ -99,7 +99,7 @@ async fn run(seed: u64) {
             }
             18 if worker < model.workers.len() => {
                 let Worker { server, jobs } = model.workers.swap_remove(worker);
-                server.close().await;
+                _ = server.close().await;
                 for id in jobs.iter().map(|request| number(&request[0])) {
                     if model.open.contains_key(&id) && model.sent[id] < model.attempts {
                         model.waiting.insert(id);

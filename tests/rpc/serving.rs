@@ -115,7 +115,7 @@ async fn requests_with_no_envelope_or_no_client_are_counted() {
     let endpoint = server.bind("tcp://127.0.0.1:0").await.unwrap();
     leaver.connect(&endpoint).unwrap();
     leaver.send(["", "0"]).await.unwrap();
-    leaver.close().await;
+    _ = leaver.close().await;
     until(|| server.stats().discarded_for(DiscardReason::Closed).messages() == 1).await;
     stayer.connect(&endpoint).unwrap();
     let hops = [payload(3), payload(300), payload(9000)];

@@ -58,7 +58,7 @@ async fn unread_frames_of_a_departed_sender_keep_no_segment_alive() {
         push.send(("before", loan, "after")).await.unwrap();
     }
     until(|| pull.stats().received().messages() == count as u64).await;
-    push.close().await;
+    _ = push.close().await;
     until(|| mapped_segments().keys().all(|it| !segments.contains(it))).await;
     for number in 0..count {
         let message = pull.recv().await.unwrap();

@@ -34,7 +34,7 @@ async fn frames_outlive_their_connection_and_their_sender() {
     let (kept, stayer) = (leaver.recv().await.unwrap(), Pull::new());
     stayer.connect(&place).unwrap();
     push.wait_for_peers(2).await.unwrap();
-    leaver.close().await;
+    _ = leaver.close().await;
     until(|| push.peers().len() == 1).await;
     for number in 1..50 {
         push.send(filled(number, MIB)).await.unwrap();

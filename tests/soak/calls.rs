@@ -33,7 +33,7 @@ impl Soak {
         self.chance.count("calls repeated", stats.repeated());
         self.chance.count("calls failed", stats.failed());
         assert!(self.chance.count("calls checked", 0) > 0, "no call was answered");
-        client.close().await;
+        _ = client.close().await;
     }
 
     async fn call(&self, client: &Client) {
@@ -60,7 +60,7 @@ impl Soak {
                 }
             };
             let _ = timeout_at(end.min(Instant::now() + self.lifetime()), serve).await;
-            server.close().await;
+            _ = server.close().await;
             let stats = server.request_stats();
             assert_eq!(stats.taken(), stats.answered() + stats.unanswered(), "{stats:?}");
             self.chance.count("zestmq sockets ended", 1);

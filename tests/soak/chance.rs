@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 use zestmq::Stats;
 
-use crate::node::{AnySocket, Node, on_any};
+use crate::node::Node;
 use crate::system;
 
 /// A node that makes no progress for this long has stalled.
@@ -88,10 +88,10 @@ impl Chance {
         self.count("zestmq sockets ended", 1);
         let ending = self.below(3);
         if ending == 0 {
-            on_any!(&audited.socket, s => s.update_options(|it| it.linger(Duration::ZERO)));
+            audited.socket.update_options(|it| it.linger(Duration::ZERO));
         }
         if ending < 2 {
-            let report = on_any!(&audited.socket, s => s.close().await);
+            let report = audited.socket.close().await;
             assert_eq!((report.stats().queued() + report.stats().unread()).messages(), 0);
         }
         self.count_traffic(&audited.audit());

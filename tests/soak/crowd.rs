@@ -114,5 +114,5 @@ async fn report<K: Kind>(
     let heap = Usage::now().await.heap.saturating_sub(start.heap) / peers;
     assert_eq!((hub.peers().len(), hub.stats().dropped().messages()), (peers, 0));
     println!("| {} | {peers} | {heap} B | {to_one:.0?} | {to_all:.1?} |", K::TYPE);
-    hub.close().await;
+    _ = hub.close().await;
 }

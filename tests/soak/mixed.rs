@@ -15,7 +15,7 @@ use zestmq_tests::tls::{Authority, Identity};
 
 use crate::chance::Chance;
 use crate::ledger::{Channel, Ledger};
-use crate::node::{AnySocket, Node};
+use crate::node::Node;
 use crate::numbered::{identify, numbered};
 use crate::usage::{HEAP, Usage};
 use Library::{Libzmq as L, Zestmq as Z};
@@ -308,7 +308,7 @@ impl Soak {
         sender.bind(place.endpoint()).await;
         receiver.connect(place.endpoint()).await;
         if let Node::Zestmq(audited) = &sender
-            && let AnySocket::Pub(publisher) = &audited.socket
+            && let Some(publisher) = audited.socket.typed::<zestmq::kind::Pub>()
         {
             publisher.set_nodrop(true);
             publisher.wait_for_subscribers("", 1).await.unwrap();

@@ -4,10 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use tokio::time::sleep;
-use zestmq::{
-    Dealer, Message, Options, PeerId, Pub, Pull, Push, Req, RequestError, Router, SocketType,
-    Stats, Sub,
-};
+use zestmq::{AnySocket, Message, Options, PeerId, RequestError, SocketType, Stats, kind};
 use zestmq_tests::libzmq::{self, Libzmq};
 use zestmq_tests::{Frames, frames};
 
@@ -26,46 +23,11 @@ pub struct Audited {
     read: Cell<u64>,
 }
 
-pub enum AnySocket {
-    Push(Push),
-    Pull(Pull),
-    Pub(Pub),
-    Sub(Sub),
-    Req(Req),
-    Dealer(Dealer),
-    Router(Router),
-}
-
-/// Evaluates `$body` on whichever type of socket this is.
-macro_rules! on_any {
-    ($any:expr, $socket:ident => $body:expr) => {
-        match $any {
-            AnySocket::Push($socket) => $body,
-            AnySocket::Pull($socket) => $body,
-            AnySocket::Pub($socket) => $body,
-            AnySocket::Sub($socket) => $body,
-            AnySocket::Req($socket) => $body,
-            AnySocket::Dealer($socket) => $body,
-            AnySocket::Router($socket) => $body,
-        }
-    };
-}
-pub(crate) use on_any;
-
 impl Node {
     /// A SUB subscribes to everything.
     pub fn zestmq(socket_type: SocketType, options: Options) -> Self {
-        let socket = match socket_type {
-            SocketType::Push => AnySocket::Push(Push::with_options(options)),
-            SocketType::Pull => AnySocket::Pull(Pull::with_options(options)),
-            SocketType::Pub => AnySocket::Pub(Pub::with_options(options)),
-            SocketType::Sub => AnySocket::Sub(Sub::with_options(options)),
-            SocketType::Req => AnySocket::Req(Req::with_options(options)),
-            SocketType::Dealer => AnySocket::Dealer(Dealer::with_options(options)),
-            SocketType::Router => AnySocket::Router(Router::with_options(options)),
-            other => panic!("no node has the type {other}"),
-        };
-        if let AnySocket::Sub(sub) = &socket {
+        let socket = AnySocket::new(socket_type, options);
+        if let Some(sub) = socket.typed::<kind::Sub>() {
             sub.subscribe("").unwrap();
         }
         Self::Zestmq(Audited { socket, accepted: Cell::new(0), read: Cell::new(0) })
@@ -85,14 +47,14 @@ impl Node {
 
     pub async fn bind(&self, endpoint: &str) {
         match self {
-            Self::Zestmq(it) => drop(on_any!(&it.socket, s => s.bind(endpoint).await).unwrap()),
+            Self::Zestmq(it) => drop(it.socket.bind(endpoint).await.unwrap()),
             Self::Libzmq(_, socket) => drop(socket.bind(endpoint).await),
         }
     }
 
     pub async fn connect(&self, endpoint: &str) {
         match self {
-            Self::Zestmq(it) => on_any!(&it.socket, s => s.connect(endpoint)).unwrap(),
+            Self::Zestmq(it) => it.socket.connect(endpoint).unwrap(),
             Self::Libzmq(_, socket) => socket.connect(endpoint).await,
         }
     }
@@ -127,10 +89,8 @@ impl Node {
 
     /// The reply to a zestmq REQ's request, unless the connection ended first.
     pub async fn request(&self, message: Frames) -> Option<Frames> {
-        let Self::Zestmq(Audited { socket: AnySocket::Req(req), .. }) = self else {
-            panic!("only a zestmq REQ makes requests")
-        };
-        match req.request(message).await {
+        let Self::Zestmq(it) = self else { panic!("only a zestmq REQ makes requests") };
+        match it.socket.typed::<kind::Req>().unwrap().request(message).await {
             Ok(reply) => Some(frames(reply.frames())),
             Err(RequestError::Disconnected) => None,
             Err(error) => panic!("{error}"),
@@ -140,39 +100,29 @@ impl Node {
 
 impl Audited {
     async fn send(&self, message: Message) {
-        let copies = match &self.socket {
-            AnySocket::Push(push) => push.send(message).await.map(|()| 1),
-            AnySocket::Dealer(dealer) => dealer.send(message).await.map(|()| 1),
-            AnySocket::Router(router) => router.send(message).await.map(|()| 1),
-            AnySocket::Pub(it) => it.send(message).await.map(|to| to.taken() + to.missed()),
-            _ => panic!("this node does not send"),
-        };
-        self.accepted.update(|count| count + copies.unwrap() as u64);
+        let delivery = self.socket.send(message).await.unwrap();
+        let is_pub = self.socket.socket_type() == SocketType::Pub;
+        let copies = if is_pub { delivery.taken() + delivery.missed() } else { 1 };
+        self.accepted.update(|count| count + copies as u64);
     }
 
     async fn recv(&self) -> Message {
-        let message = match &self.socket {
-            AnySocket::Pull(pull) => pull.recv().await,
-            AnySocket::Sub(sub) => sub.recv().await,
-            AnySocket::Dealer(dealer) => dealer.recv().await,
-            AnySocket::Router(router) => router.recv().await,
-            _ => panic!("this node does not receive"),
-        };
+        let message = self.socket.recv().await;
         self.read.update(|count| count + 1);
         message.unwrap()
     }
 
     /// The socket's counters. Panics unless they add up, and agree with the application's.
     pub fn audit(&self) -> Stats {
-        let stats = on_any!(&self.socket, s => s.stats());
+        let stats = self.socket.stats();
         assert_eq!(stats.accepted(), stats.sent() + stats.dropped() + stats.queued(), "{stats:?}");
         // Nobody can tell how far a cancelled request got.
-        if matches!(self.socket, AnySocket::Req(_)) {
+        if self.socket.socket_type() == SocketType::Req {
             return stats;
         }
         assert_eq!(stats.accepted().messages(), self.accepted.get(), "{stats:?}");
         // A publisher reads its subscriptions by itself.
-        if !matches!(self.socket, AnySocket::Pub(_)) {
+        if self.socket.socket_type() != SocketType::Pub {
             let kept_back = (stats.unread() + stats.discarded()).messages();
             assert_eq!(stats.received().messages(), self.read.get() + kept_back, "{stats:?}");
         }

@@ -65,5 +65,5 @@ async fn fill_buffer_pool() {
     for _ in 0..4000 {
         push.try_send([0u8; 3000]).unwrap();
     }
-    push.close().await;
+    _ = _ = push.close().await;
 }

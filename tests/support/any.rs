@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use zestmq::{Events, Message, Options, PeerId};
+use zestmq::kind::{self, Kind};
+use zestmq::{AnySocket, Events, Message, Options, PeerId, Socket, SocketType};
 
 use crate::libzmq::{self, Libzmq};
-use crate::{Frames, Place, frames, payload, until};
+use crate::{Frames, Place, frames, payload};
 
 /// Every valid pairing. The first of each pair speaks first.
 pub const PAIRINGS: [(&str, &str); 12] = [
@@ -48,58 +49,19 @@ pub enum Library {
     Libzmq(Libzmq),
 }
 
-/// A socket of any type. Subscribers start out subscribed to everything.
+/// A socket of either library. Subscribers start out subscribed to everything.
 #[derive(Debug)]
-pub struct AnySocket {
+pub struct EitherSocket {
     socket_type: &'static str,
     inner: Inner,
     /// Whom a SERVER or a PEER last heard from or dialled, and so sends to.
     peer: Mutex<Option<PeerId>>,
 }
 
-macro_rules! inner {
-    ($($name:literal $kind:ident),*) => {
-        #[derive(Debug)]
-        enum Inner {
-            Libzmq(libzmq::Socket),
-            $($kind(zestmq::$kind),)*
-        }
-
-        impl Inner {
-            fn zestmq(socket_type: &str, options: Options) -> Self {
-                match socket_type {
-                    $($name => Self::$kind(zestmq::$kind::with_options(options)),)*
-                    _ => panic!("no socket type is called {socket_type}"),
-                }
-            }
-        }
-    };
-}
-
-inner!(
-    "PUSH" Push, "PULL" Pull, "PUB" Pub, "SUB" Sub, "XPUB" XPub, "XSUB" XSub,
-    "REQ" Req, "REP" Rep, "DEALER" Dealer, "ROUTER" Router, "PAIR" Pair,
-    "CLIENT" Client, "SERVER" Server, "RADIO" Radio, "DISH" Dish, "SCATTER" Scatter, "GATHER" Gather,
-    "PEER" PeerSocket, "CHANNEL" Channel
-);
-
-/// Evaluates `$ours` on the listed zestmq types, or on all of them, and `$theirs` on libzmq.
-macro_rules! dispatch {
-    ($any:expr, $socket:ident => $ours:expr, $theirs:expr) => {
-        dispatch!(
-            $any, [Push Pull Pub Sub XPub XSub Req Rep Dealer Router Pair Client Server Radio Dish Scatter Gather
-                PeerSocket Channel]
-            $socket => $ours, $theirs
-        )
-    };
-    ($any:expr, [$($kind:ident)*] $socket:ident => $ours:expr, $theirs:expr) => {
-        match &$any.inner {
-            $(Inner::$kind($socket) => $ours,)*
-            Inner::Libzmq($socket) => $theirs,
-            #[allow(unreachable_patterns)]
-            _ => panic!("a {} cannot do that", $any.socket_type),
-        }
-    };
+#[derive(Debug)]
+enum Inner {
+    Zestmq(AnySocket),
+    Libzmq(libzmq::Socket),
 }
 
 impl Library {
@@ -114,41 +76,58 @@ impl Library {
     }
 
     /// Opens a socket of a type such as `"PUSH"`.
-    pub async fn open(&self, socket_type: &'static str) -> AnySocket {
+    pub async fn open(&self, socket_type: &'static str) -> EitherSocket {
         let inner = match self {
-            Self::Zestmq(options) => Inner::zestmq(socket_type, Options::clone(options)),
+            Self::Zestmq(options) => {
+                let socket_type = SocketType::from_name(socket_type).unwrap();
+                Inner::Zestmq(AnySocket::new(socket_type, Options::clone(options)))
+            }
             Self::Libzmq(libzmq) => Inner::Libzmq(libzmq.socket(socket_type).await),
         };
-        let any = AnySocket { socket_type, inner, peer: Mutex::default() };
-        match socket_type {
-            "SUB" => {
-                dispatch!(any, [Sub] it => it.subscribe("").unwrap(), it.set("SUBSCRIBE", "").await)
-            }
-            "DISH" => {
-                dispatch!(any, [Dish] it => assert!(it.join(GROUP).unwrap()), it.join(GROUP).await)
-            }
-            "XSUB" => any.send([[1]]).await,
-            "ROUTER" => dispatch!(
-                any, [Router] it => it.set_routing_id(ROUTER_ID).unwrap(), it.set("ROUTING_ID", ROUTER_ID).await
-            ),
+        let any = EitherSocket { socket_type, inner, peer: Mutex::default() };
+        match (&any.inner, socket_type) {
+            (_, "XSUB") => any.send([[1]]).await,
+            (Inner::Libzmq(it), "SUB") => it.set("SUBSCRIBE", "").await,
+            (Inner::Libzmq(it), "DISH") => it.join(GROUP).await,
+            (Inner::Libzmq(it), "ROUTER") => it.set("ROUTING_ID", ROUTER_ID).await,
+            (_, "SUB") => any.typed::<kind::Sub>().subscribe("").unwrap(),
+            (_, "DISH") => assert!(any.typed::<kind::Dish>().join(GROUP).unwrap()),
+            (_, "ROUTER") => any.typed::<kind::Router>().set_routing_id(ROUTER_ID).unwrap(),
             _ => {}
         }
         any
     }
 }
 
-impl AnySocket {
+impl EitherSocket {
+    fn ours(&self) -> &AnySocket {
+        match &self.inner {
+            Inner::Zestmq(it) => it,
+            Inner::Libzmq(it) => panic!("{it:?} is not zestmq's"),
+        }
+    }
+
+    fn typed<K: Kind>(&self) -> Socket<K> {
+        self.ours().typed().unwrap()
+    }
+
     /// Binds.
     pub async fn bind(&self, endpoint: impl Display) {
-        dispatch!(self, it => drop(it.bind(endpoint).await.unwrap()), drop(it.bind(endpoint).await));
+        match &self.inner {
+            Inner::Zestmq(it) => drop(it.bind(endpoint).await.unwrap()),
+            Inner::Libzmq(it) => drop(it.bind(endpoint).await),
+        }
     }
 
     /// Starts connecting.
     pub async fn connect(&self, endpoint: impl Display) {
-        if let Inner::PeerSocket(it) = &self.inner {
-            return *self.peer.lock().unwrap() = Some(it.connect_peer(endpoint).unwrap());
+        match &self.inner {
+            Inner::Libzmq(it) => it.connect(endpoint).await,
+            Inner::Zestmq(it) => match it.typed::<kind::Peer>() {
+                Some(it) => *self.peer.lock().unwrap() = Some(it.connect_peer(endpoint).unwrap()),
+                None => it.connect(endpoint).unwrap(),
+            },
         }
-        dispatch!(self, it => it.connect(endpoint).unwrap(), it.connect(endpoint).await);
     }
 
     /// Sends one message.
@@ -159,26 +138,26 @@ impl AnySocket {
     async fn send_owned(&self, mut parts: Frames) {
         parts.splice(..0, (self.socket_type == "RADIO").then(|| GROUP.into()));
         let peer = *self.peer.lock().unwrap();
-        dispatch!(
-            self,
-            [Push Pub XPub XSub Req Rep Dealer Router Pair Client Server Radio Scatter PeerSocket Channel] it => {
-                it.send(peer.into_iter().fold(Message::from(parts), Message::with_peer)).await.unwrap();
-            },
-            it.send_all([parts]).await
-        );
+        match &self.inner {
+            Inner::Zestmq(it) => {
+                it.send(peer.into_iter().fold(Message::from(parts), Message::with_peer))
+                    .await
+                    .unwrap();
+            }
+            Inner::Libzmq(it) => it.send_all([parts]).await,
+        }
     }
 
     /// Waits for one message.
     pub async fn recv(&self) -> Frames {
-        let mut parts = dispatch!(
-            self,
-            [Pull Sub XPub XSub Req Rep Dealer Router Pair Client Server Dish Gather PeerSocket Channel] it => {
+        let mut parts = match &self.inner {
+            Inner::Zestmq(it) => {
                 let message = it.recv().await.unwrap();
                 *self.peer.lock().unwrap() = message.peer();
                 frames(message.frames())
-            },
-            it.recv().await
-        );
+            }
+            Inner::Libzmq(it) => it.recv().await,
+        };
         if self.socket_type == "DISH" {
             assert_eq!(parts.remove(0), GROUP.as_bytes());
         }
@@ -210,23 +189,25 @@ impl AnySocket {
 
     /// The events of a zestmq socket.
     pub fn events(&self) -> Events {
-        dispatch!(self, it => it.events(), panic!("{it:?} has a monitor instead"))
+        self.ours().events()
     }
 
     /// Closes a zestmq socket, and says how many messages it did not send.
     pub async fn close(&self) -> u64 {
-        dispatch!(self, it => it.close().await.unsent(), panic!("{it:?} closes when dropped"))
+        self.ours().close().await.unsent()
     }
 
     /// Waits until a socket that would drop a message, for want of a peer, has one.
     pub async fn wait_for_peer(&self) {
         match (&self.inner, self.socket_type) {
             (_, "XPUB") => while self.recv().await != [[1]] {},
-            (Inner::Pub(it), _) => it.wait_for_subscribers("", 1).await.unwrap(),
-            (Inner::Radio(it), _) => it.wait_for_subscribers(GROUP, 1).await.unwrap(),
-            (Inner::Router(it), _) => {
-                until(|| it.peers().iter().any(|peer| peer.is_connected())).await
+            (Inner::Zestmq(_), "PUB") => {
+                self.typed::<kind::Pub>().wait_for_subscribers("", 1).await.unwrap()
             }
+            (Inner::Zestmq(_), "RADIO") => {
+                self.typed::<kind::Radio>().wait_for_subscribers(GROUP, 1).await.unwrap()
+            }
+            (Inner::Zestmq(it), "ROUTER") => it.wait_for_peers(1).await.unwrap(),
             (Inner::Libzmq(it), "PUB") => while it.get("TOPICS_COUNT").await == 0 {},
             (Inner::Libzmq(it), "ROUTER") => {
                 // Only a mandatory ROUTER is unwritable while it has no peer.
@@ -299,7 +280,7 @@ pub async fn converse_in_every_way(
     [first, second]: [&Library; 2],
     pairings: &[(&'static str, &'static str)],
     new_place: impl Fn() -> Place,
-    prepare: impl AsyncFn(&AnySocket),
+    prepare: impl AsyncFn(&EitherSocket),
 ) {
     for &(first_type, second_type) in pairings {
         for first_binds in [false, true].into_iter().filter(|&binds| !binds || first_type != "PEER")

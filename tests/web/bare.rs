@@ -226,7 +226,7 @@ async fn a_close_is_echoed_and_sent() {
 
     let mut page = site.page(&frame(FINAL | BINARY, b"\0hello")).await;
     site.router.recv().await.unwrap();
-    site.router.close().await;
+    _ = site.router.close().await;
     assert_eq!(page.closed().await, CLOSE);
 }
 
@@ -266,7 +266,7 @@ async fn the_stream_stays_open_until_the_page_has_closed_too() {
         page.write(&frame(FINAL | 8, b"")).await;
         assert_eq!(page.closed().await, b"");
     };
-    tokio::join!(push.close(), reading);
+    _ = tokio::join!(push.close(), reading);
 }
 
 async fn a_bind_for_every_page_takes_a_later_list() {

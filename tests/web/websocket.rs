@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use zestmq::security::{AllowAny, AllowPasswords, SecretKey, Security};
 use zestmq::{Cause, Options, Pull, Push};
-use zestmq_tests::any::{AnySocket, DRAFT_PAIRINGS, Library, PAIRINGS, converse_in_every_way};
+use zestmq_tests::any::{DRAFT_PAIRINGS, EitherSocket, Library, PAIRINGS, converse_in_every_way};
 use zestmq_tests::events::{disconnected, handshake_failed};
 use zestmq_tests::libzmq::Libzmq;
 use zestmq_tests::relay::{Fault, Relay};
@@ -33,7 +33,11 @@ fn ws() -> Place {
     Place::over_tcp("ws")
 }
 
-async fn converse_in_both_roles(options: Options, scheme: &str, prepare: impl AsyncFn(&AnySocket)) {
+async fn converse_in_both_roles(
+    options: Options,
+    scheme: &str,
+    prepare: impl AsyncFn(&EitherSocket),
+) {
     let (ours, theirs) = (Library::zestmq(options), Library::Libzmq(Libzmq::with_drafts()));
     let pairings = [&PAIRINGS[..], &DRAFT_PAIRINGS].concat();
     for libraries in [[&ours, &theirs], [&theirs, &ours], [&ours, &ours]] {
@@ -87,7 +91,7 @@ async fn plain_and_curve_work_in_both_roles() {
         ),
     ];
     for (ours, settings, switch) in cases {
-        let prepare = async |socket: &AnySocket| {
+        let prepare = async |socket: &EitherSocket| {
             for (option, value) in settings {
                 socket.set_if_libzmq(option, *value).await;
             }
@@ -183,7 +187,7 @@ fn a_client_can_write_while_its_thread_ends() {
         fn drop(&mut self) {
             let push = self.0.get().unwrap();
             push.try_send("last").unwrap();
-            push.close();
+            _ = push.close();
         }
     }
 

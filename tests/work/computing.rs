@@ -81,7 +81,7 @@ async fn a_message_that_follows_a_computation_is_written_before_send_returns() {
                 }
             });
             sending.await.unwrap();
-            pull.close().await;
+            _ = pull.close().await;
         }
     }
 }

@@ -51,7 +51,7 @@ async fn a_permit_keeps_its_room_until_it_is_used_or_dropped() {
 
     let waiting = Parked::new(push.reserve()).await;
     push.update_options(|it| it.linger(std::time::Duration::ZERO));
-    push.close().await;
+    _ = push.close().await;
     assert_eq!(waiting.finish().await.unwrap_err(), Closed);
 }
 
@@ -105,6 +105,6 @@ async fn a_permit_whose_peer_has_left_hands_the_message_back() {
     let (push, pull) = (Push::new(), Pull::new());
     join(&push, &pull, &Place::inproc()).await;
     let permit = push.reserve().await.unwrap();
-    pull.close().await;
+    _ = pull.close().await;
     assert_eq!(permit.send("kept"), Err(SendError::Full("kept".into())));
 }

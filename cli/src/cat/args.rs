@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use zestmq::SocketType;
 
 use super::notation::Notation;
 use crate::flags::{Link, Prefixes};
 use crate::session::parse_seconds;
-use crate::socket::{AnySocket, Type};
+use crate::socket::{Socket, type_parser};
 
 const EXAMPLES: &str = r"Examples:
   See what a publisher sends, or why nothing comes:
@@ -60,8 +61,8 @@ pub struct Publishing {
 #[derive(clap::Args)]
 pub struct Common {
     /// The type of our socket
-    #[arg(value_name = "TYPE", ignore_case = true)]
-    pub socket_type: Type,
+    #[arg(value_name = "TYPE", ignore_case = true, value_parser = type_parser())]
+    pub socket_type: SocketType,
     /// The name by which ROUTER peers know us (req, dealer, router)
     #[arg(long, value_name = "ID")]
     routing_id: Option<String>,
@@ -76,12 +77,12 @@ pub struct Common {
 }
 
 impl ScriptFlags {
-    pub fn check(&self, socket: &AnySocket) -> Result<()> {
-        use AnySocket::*;
+    pub fn check(&self, socket: &Socket) -> Result<()> {
+        use SocketType::*;
         let name = socket.name();
-        let can_send = socket.sends();
+        let can_send = socket.can_send();
         let can_echo =
-            can_send && socket.receives() && !matches!(socket, Req(_) | XPub(_) | XSub(_));
+            can_send && socket.can_recv() && !matches!(socket.socket_type(), Req | XPub | XSub);
         ensure!(self.send.is_empty() || can_send, "a {name} socket cannot send");
         ensure!(!self.echo || can_echo, "a {name} socket cannot echo");
         Ok(())
@@ -89,7 +90,7 @@ impl ScriptFlags {
 }
 
 impl Publishing {
-    pub fn apply(&self, socket: &AnySocket) -> Result<()> {
+    pub fn apply(&self, socket: &Socket) -> Result<()> {
         ensure!(
             self.wait_for_subscribers.is_none() || socket.is_publisher(),
             "only PUB, XPUB and RADIO have subscribers, not {}",
@@ -101,7 +102,7 @@ impl Publishing {
 
 impl Common {
     /// The socket that these flags describe, not yet bound or connected.
-    pub fn socket(&self, notation: Notation) -> Result<AnySocket> {
+    pub fn socket(&self, notation: Notation) -> Result<Socket> {
         let socket = self.link.socket(self.socket_type)?;
         if let Some(id) = &self.routing_id {
             socket.set_routing_id(&notation.read_argument(id)?)?;

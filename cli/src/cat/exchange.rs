@@ -6,19 +6,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use tokio::time::sleep;
-use zestmq::{DropReason, Message};
+use zestmq::{DropReason, Message, SocketType};
 
 use super::args::Common;
 use crate::console::{self, counted};
 use crate::session::Stop;
-use crate::socket::{AnySocket, Type, UNREAD_BY_PEER};
+use crate::socket::{Socket, UNREAD_BY_PEER};
 
 /// As good as for ever, and short enough to add to any clock.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1 << 30);
 
 pub struct Exchange {
     flags: Common,
-    pub socket: AnySocket,
+    pub socket: Socket,
     /// How many messages have counted towards `--count`.
     done: Cell<u64>,
     /// During a [pause](Self::pause), this is its end.
@@ -35,7 +35,7 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn new(flags: Common, socket: AnySocket) -> Self {
+    pub fn new(flags: Common, socket: Socket) -> Self {
         Self {
             flags,
             socket,
@@ -198,7 +198,7 @@ impl Exchange {
             ));
         }
         // Unlike a subscriber's, these went to nobody else.
-        if let (Type::Pull | Type::Gather, unread @ 1..) =
+        if let (SocketType::Pull | SocketType::Gather, unread @ 1..) =
             (self.flags.socket_type, self.socket.unread())
         {
             console::warn(format_args!("{} received and not printed", counted(unread, "message")));

@@ -9,13 +9,12 @@ pub mod script;
 use std::pin::pin;
 
 use anyhow::{Result, bail};
-use zestmq::Message;
+use zestmq::{Message, SocketType, kind};
 
 pub use self::args::Args;
 use self::exchange::Exchange;
 use self::script::Script;
 use crate::lines::LineWriter;
-use crate::socket::AnySocket;
 
 /// How much of a burst is gathered into one write.
 const BURST_SIZE: usize = 64 << 10;
@@ -53,12 +52,13 @@ pub struct Cat<S> {
 
 impl<S: Fn(&Message, &mut Vec<u8>)> Cat<S> {
     pub async fn converse(&self, script: &mut Script, output: &mut LineWriter) -> Result<()> {
-        match &self.exchange.socket {
+        let socket = &self.exchange.socket;
+        match socket.typed::<kind::Req>() {
             _ if self.echoes => self.echo(output).await,
-            socket if !socket.receives() => self.send_all(script, true).await,
-            socket if !socket.sends() => self.print_all(output).await,
-            AnySocket::Req(socket) => self.ask(socket, script, output).await,
-            AnySocket::Rep(_) => self.answer(script, output).await,
+            _ if !socket.can_recv() => self.send_all(script, true).await,
+            _ if !socket.can_send() => self.print_all(output).await,
+            Some(req) => self.ask(&req, script, output).await,
+            _ if socket.socket_type() == SocketType::Rep => self.answer(script, output).await,
             _ => self.send_and_print(script, output).await,
         }
     }
@@ -95,7 +95,10 @@ impl<S: Fn(&Message, &mut Vec<u8>)> Cat<S> {
     async fn wait_for_audience(&self, first: &Message) -> Result<()> {
         if let Some(count) = self.wait_for_subscribers {
             self.exchange.socket.wait_for_subscribers(&first[0], count).await?;
-        } else if matches!(self.exchange.socket, AnySocket::Router(_) | AnySocket::XSub(_)) {
+        } else if matches!(
+            self.exchange.socket.socket_type(),
+            SocketType::Router | SocketType::XSub
+        ) {
             self.exchange.socket.wait_for_peer().await;
         }
         Ok(())

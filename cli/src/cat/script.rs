@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 
 use anyhow::{Context, Result};
-use zestmq::Message;
+use zestmq::{Message, SocketType};
 
 use super::notation::Notation;
 use crate::lines::{LONGEST_LINE, LineReader};
-use crate::socket::AnySocket;
+use crate::socket::Socket;
 
 pub enum Script {
     Given { messages: VecDeque<Message>, rotates: bool },
@@ -21,13 +21,13 @@ impl Script {
     }
 
     /// The lines of `--send`.
-    pub fn given(lines: &[String], notation: Notation, socket: &AnySocket) -> Result<Self> {
+    pub fn given(lines: &[String], notation: Notation, socket: &Socket) -> Result<Self> {
         let read = |line: &String| {
             let message = notation.read(line.as_bytes()).and_then(|it| it.context("it is blank"));
             message.with_context(|| format!("--send {line}"))
         };
         let messages = lines.iter().map(read).collect::<Result<_>>()?;
-        Ok(Self::Given { messages, rotates: matches!(socket, AnySocket::Rep(_)) })
+        Ok(Self::Given { messages, rotates: socket.socket_type() == SocketType::Rep })
     }
 
     pub async fn next(&mut self) -> Result<Option<Message>> {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use anyhow::{Error, Result};
-use zestmq::Message;
+use zestmq::{Message, SocketType};
 
 use super::file_format::FileFormat;
 use super::framing::Framing;
@@ -14,7 +14,7 @@ use super::tally::Tally;
 use crate::console;
 use crate::lines::LineReader;
 use crate::session::Stop;
-use crate::socket::AnySocket;
+use crate::socket::Socket;
 
 pub struct FileInput<'a> {
     lines: LineReader,
@@ -69,7 +69,7 @@ impl<'a> FileInput<'a> {
 }
 
 pub struct SocketInput<'a> {
-    socket: &'a AnySocket,
+    socket: &'a Socket,
     framing: Framing,
     subscription: Option<&'a [u8]>,
     tally: &'a Tally,
@@ -123,7 +123,7 @@ impl<'a> SocketInput<'a> {
 
     /// Whether each read must be followed by an [answer](Self::answer).
     pub fn awaits_answers(&self) -> bool {
-        matches!(self.socket, AnySocket::Rep(_))
+        self.socket.socket_type() == SocketType::Rep
     }
 
     pub async fn answer(&self, replies: &Batch) -> Result<()> {
@@ -132,9 +132,9 @@ impl<'a> SocketInput<'a> {
 }
 
 /// Closing at once sends a PUSH peer's further messages elsewhere, or keeps them in its queue.
-async fn take_unread_and_close(socket: &AnySocket) -> VecDeque<Message> {
+async fn take_unread_and_close(socket: &Socket) -> VecDeque<Message> {
     // An unread request has not been acknowledged, so its sender still has it.
-    let is_rep = matches!(socket, AnySocket::Rep(_));
+    let is_rep = socket.socket_type() == SocketType::Rep;
     let unread = if is_rep { 0 } else { socket.stats().unread().messages() };
     let messages = socket.take_arrived(unread).collect();
     socket.close().await;

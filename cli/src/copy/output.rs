@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use tokio::time::timeout;
-use zestmq::{Message, Req, RequestError};
+use zestmq::{Message, Req, RequestError, kind};
 
 use super::file_format::FileFormat;
 use super::framing::{Framer, Framing};
@@ -11,7 +11,6 @@ use super::route::{End, SocketEnd};
 use super::tally::Tally;
 use crate::console;
 use crate::lines::LineWriter;
-use crate::socket::AnySocket;
 
 /// How many times a request may reach a peer and go unanswered.
 const ATTEMPTS: u32 = 3;
@@ -69,11 +68,12 @@ pub struct SocketOutput<'a> {
 impl SocketOutput<'_> {
     async fn write(&self, batch: &Batch, confirm: bool, replies: &mut Batch) -> Result<()> {
         let (socket, tally) = (&self.end.socket, self.tally);
+        let req = socket.typed::<kind::Req>();
         for (message, records) in self.framer.messages(batch) {
             tally.largest_message.raise_to(records);
-            let fate = match socket {
-                AnySocket::Req(req) => self.request(req, message, replies).await,
-                AnySocket::Pub(_) => self.publish(message).await,
+            let fate = match &req {
+                Some(req) => self.request(req, message, replies).await,
+                _ if socket.is_publisher() => self.publish(message).await,
                 _ if confirm => self.push_until_written(message).await,
                 _ => socket.send(message).await.map(|_| Fate::Accepted),
             };
@@ -110,7 +110,7 @@ impl SocketOutput<'_> {
             self.wait_for_subscribers(&message[0]).await?;
         }
         loop {
-            let delivery = self.end.socket.send(message.clone()).await?.unwrap_or_default();
+            let delivery = self.end.socket.send(message.clone()).await?;
             match (delivery.taken(), delivery.missed()) {
                 // Without a topic frame, subscribers may simply not want this payload.
                 (0, 0) if waits && self.framer.topic.is_some() => {

@@ -3,11 +3,11 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Result, ensure};
-use zestmq::DropReason;
+use zestmq::{DropReason, SocketType};
 
 use super::route::Route;
 use crate::console::{self, counted};
-use crate::socket::AnySocket;
+use crate::socket::Socket;
 
 /// Written by the copying thread, and read by the main one even when the other is stuck.
 #[derive(Default)]
@@ -64,7 +64,7 @@ impl Tally {
         let (copied, dropped) = (accepted - lost, read - (accepted - lost));
 
         // Sockets count messages, once for each subscriber.
-        let is_pub = matches!(route.output.socket(), Some(AnySocket::Pub(_)));
+        let is_pub = route.output.socket().is_some_and(Socket::is_publisher);
         let none_left = route.output.socket().is_some_and(|it| it.stats().sent().messages() == 0);
         let is_exact = lost == 0 || none_left || (!is_pub && self.largest_message.get() == 1);
         let (at_least, at_most) = if is_exact { ("", "") } else { ("at least ", "at most ") };
@@ -73,7 +73,7 @@ impl Tally {
             console::say(format_args!("copied {at_least}{copied}, dropped {at_most}{dropped}"));
         }
 
-        let unread = route.input.socket().map_or(0, AnySocket::unread) + self.set_aside.get();
+        let unread = route.input.socket().map_or(0, Socket::unread) + self.set_aside.get();
         // Leaving the rest of a pipe is what --count asks for.
         let lines_ahead = if outcome.is_err() { self.lines_ahead.get() } else { 0 };
         for (count, noun, fate) in [
@@ -97,8 +97,8 @@ impl Tally {
     }
 
     /// The messages that were accepted and never sent, and those that full subscribers missed.
-    fn losses(&self, output: &AnySocket) -> (u64, u64) {
-        if matches!(output, AnySocket::Req(_)) {
+    fn losses(&self, output: &Socket) -> (u64, u64) {
+        if output.socket_type() == SocketType::Req {
             // A request is accepted only with its reply.
             return (0, 0);
         }

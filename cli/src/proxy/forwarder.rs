@@ -4,19 +4,19 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tokio::time::sleep;
-use zestmq::{Dealer, DropReason, Policy, Proxy, Pull, Push, Router, XPub, XSub};
+use zestmq::{Dealer, DropReason, Policy, Proxy, Pull, Push, Router, XPub, XSub, kind};
 
 use super::watch::Watch;
 use super::{Args, Device, counters};
 use crate::console::{self, counted};
 use crate::lines;
 use crate::session::Stop;
-use crate::socket::AnySocket;
+use crate::socket::Socket;
 
 #[derive(Clone)]
 struct Forwarder {
-    frontend: AnySocket,
-    backend: AnySocket,
+    frontend: Socket,
+    backend: Socket,
     proxy: Proxy,
     watch: Watch,
 }
@@ -44,8 +44,8 @@ impl Forwarder {
                     None => Proxy::new(&frontend, &backend),
                 };
                 Self {
-                    frontend: AnySocket::$front(frontend),
-                    backend: AnySocket::$back(backend),
+                    frontend: Socket(frontend.into()),
+                    backend: Socket(backend.into()),
                     proxy,
                     watch,
                 }
@@ -57,7 +57,7 @@ impl Forwarder {
             Device::RouterDealer => between!(Router, Dealer),
             Device::Queue => unreachable!("it is no forwarder"),
         };
-        if let AnySocket::XPub(publisher) = &forwarder.backend {
+        if let Some(publisher) = forwarder.backend.typed::<kind::XPub>() {
             if args.nodrop {
                 publisher.set_policy(Policy::Wait);
             } else if args.latest_per_topic {
@@ -124,7 +124,10 @@ impl Forwarder {
                 "forwarded {down} to the backend and {up} to the frontend{replaced}, dropped {dropped}"
             ));
         }
-        if matches!(&self.backend, AnySocket::XPub(it) if it.policy() == Policy::LatestPerTopic)
+        if self
+            .backend
+            .typed::<kind::XPub>()
+            .is_some_and(|it| it.policy() == Policy::LatestPerTopic)
             && stats.dropped_for(DropReason::Hwm).messages() > 0
         {
             console::warn("--latest-per-topic ran out of room: is the value in the topic's frame?");

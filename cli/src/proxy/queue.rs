@@ -117,11 +117,11 @@ impl Queue {
     async fn finish(&self, linger: Duration) -> bool {
         let mut drain = pin!(self.frontend.drain(Duration::MAX));
         if timeout(linger - linger / 10, &mut drain).await.is_ok() {
-            self.backend.close().await;
+            _ = self.backend.close().await;
             return true;
         }
         let failed = self.backend.call_stats().failed();
-        tokio::join!(self.backend.close(), drain);
+        _ = tokio::join!(self.backend.close(), drain);
         self.backend.call_stats().failed() == failed
     }
 

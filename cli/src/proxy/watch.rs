@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use zestmq::{AttachError, Endpoint, Message, Options, Pub};
 
-use crate::attach::attach;
 use crate::console::{self, counted};
+use crate::socket::Socket;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -47,8 +47,10 @@ impl Watch {
             self.capture.iter().try_for_each(|capture| capture.export_metrics("capture"))?;
         }
         if let Some(capture) = &self.capture {
-            capture.set_subscription_events(is_verbose);
-            attach(capture, &args.capture, &[], is_verbose).await.context("--capture")?;
+            Socket(capture.into())
+                .attach(&args.capture, &[], is_verbose)
+                .await
+                .context("--capture")?;
         }
         Ok(())
     }

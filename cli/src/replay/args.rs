@@ -1,11 +1,12 @@
 //! The command line of `zestmq replay`.
 
 use anyhow::{Result, bail, ensure};
+use zestmq::{SocketType, kind};
 
 use super::pace::parse_speed;
 use crate::cat::args::{Common, Publishing};
 use crate::cat::notation::Notation;
-use crate::socket::AnySocket;
+use crate::socket::Socket;
 use crate::tuning::parse_size;
 
 const EXAMPLES: &str = "\
@@ -52,24 +53,26 @@ pub struct Args {
 
 impl Args {
     /// A socket that waits for its peers rather than drop, not yet bound or connected.
-    pub fn socket(&self) -> Result<AnySocket> {
-        use AnySocket::*;
+    pub fn socket(&self) -> Result<Socket> {
+        use SocketType::*;
         let socket = self.common.socket(self.format.unwrap_or_default())?;
         let name = socket.name();
-        match &socket {
-            _ if !socket.sends() => bail!("a {name} socket cannot send; try push or pub"),
-            Server(_) | Peer(_) | Stream(_) => bail!(
+        match socket.socket_type() {
+            _ if !socket.can_send() => bail!("a {name} socket cannot send; try push or pub"),
+            Server | Peer | Stream => bail!(
                 "the peers of a {name} socket have new ids each time; try the type at the other end"
             ),
-            Rep(_) => bail!("a REP socket only answers, so it cannot keep a pace; try req"),
-            XSub(_) => bail!("an XSUB socket cannot wait for a full peer; try pub or push"),
-            _ if !socket.receives() => {
+            Rep => bail!("a REP socket only answers, so it cannot keep a pace; try req"),
+            XSub => bail!("an XSUB socket cannot wait for a full peer; try pub or push"),
+            _ if !socket.can_recv() => {
                 let why = format!("has no effect, since a {name} socket prints nothing");
                 ensure!(self.format.is_none(), "--format {why}");
                 ensure!(self.common.link.tuning.recv_hwm.is_none(), "--recv-hwm {why}");
             }
-            Router(router) => router.set_mandatory(true),
             _ => {}
+        }
+        if let Some(router) = socket.typed::<kind::Router>() {
+            router.set_mandatory(true);
         }
         self.publishing.apply(&socket)?;
         match (socket.is_publisher(), self.allow_drops) {

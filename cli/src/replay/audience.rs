@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
-use zestmq::{Peer, Router};
+use zestmq::Peer;
 
 use crate::cat::exchange::Exchange;
 use crate::console::{self, counted};
-use crate::socket::{AnySocket, NOTABLE_WAIT};
+use crate::socket::{NOTABLE_WAIT, Socket};
 
 /// Events may lag or be lost, so the peers themselves are looked at.
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
@@ -38,11 +38,11 @@ pub async fn subscribers(exchange: &Exchange, count: usize) {
     }
 }
 
-pub async fn any_peer(socket: &AnySocket) {
+pub async fn any_peer(socket: &Socket) {
     until(|| socket.has_peer(), "a peer").await;
 }
 
-pub async fn peer_named(router: &Router, id: &[u8]) {
+pub async fn peer_named(router: &Socket, id: &[u8]) {
     // A peer that is leaving is still listed for a moment.
     sleep(LOOK_INTERVAL).await;
     let is_there = || router.peers().iter().any(|peer| peer.routing_id() == Some(id));

@@ -9,7 +9,8 @@ use std::future::pending;
 use std::time::Instant;
 
 use anyhow::{Error, Result};
-use zestmq::{Endpoint, Message, SendError};
+use zestmq::SocketType::{Channel, Client, Dealer, Dgram, Pair, Req, Router};
+use zestmq::{Endpoint, Message, SendError, kind};
 
 pub use self::args::Args;
 use self::pace::Pace;
@@ -17,7 +18,6 @@ use crate::cat::exchange::Exchange;
 use crate::console;
 use crate::lines::LineWriter;
 use crate::recording::{Entry, LONGEST_LINE, Reader};
-use crate::socket::AnySocket;
 
 pub fn run(args: Args) -> Result<()> {
     let (socket, session) = (args.socket()?, args.common.link.session);
@@ -57,12 +57,8 @@ impl<S: Fn(&Message, &mut Vec<u8>)> Replay<S> {
             let outcome = self.send_all(reader, speed).await;
             // What came before a bad line still gets as long as its peer needs.
             self.exchange.socket.flush().await.and(outcome)?;
-            if let AnySocket::Dealer(_)
-            | AnySocket::Router(_)
-            | AnySocket::Pair(_)
-            | AnySocket::Client(_)
-            | AnySocket::Channel(_)
-            | AnySocket::Dgram(_) = self.exchange.socket
+            if let Dealer | Router | Pair | Client | Channel | Dgram =
+                self.exchange.socket.socket_type()
             {
                 self.exchange.wait_for_silence().await;
             }
@@ -124,23 +120,25 @@ impl<S: Fn(&Message, &mut Vec<u8>)> Replay<S> {
     }
 
     async fn send(&self, mut message: Message, pace: &mut Pace) -> Result<()> {
-        match &self.exchange.socket {
-            AnySocket::Req(req) => self.print(&req.request(message).await?),
-            AnySocket::Router(router) => loop {
-                match router.send(message).await {
-                    Err(SendError::Unroutable(refused)) => message = refused,
-                    outcome => return Ok(outcome.map(drop)?),
-                }
-                audience::peer_named(router, &message[0]).await;
-                pace.restart(Instant::now());
-            },
-            socket => socket.send(message).await.map(drop),
+        let socket = &self.exchange.socket;
+        if let Some(req) = socket.typed::<kind::Req>() {
+            return self.print(&req.request(message).await?);
+        } else if socket.socket_type() != Router {
+            return socket.send(message).await.map(drop);
+        }
+        loop {
+            match socket.0.send(message).await {
+                Err(SendError::Unroutable(refused)) => message = refused,
+                outcome => return Ok(outcome.map(drop)?),
+            }
+            audience::peer_named(socket, &message[0]).await;
+            pace.restart(Instant::now());
         }
     }
 
     /// A peer whose answers nobody reads would stop reading in turn.
     async fn print_what_comes(&self) -> Result<()> {
-        if let AnySocket::Req(_) = self.exchange.socket {
+        if self.exchange.socket.socket_type() == Req {
             return pending().await;
         }
         loop {

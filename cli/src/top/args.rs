@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::Resettable;
-use zestmq::Endpoint;
+use zestmq::{Endpoint, SocketType};
 
 use super::topics::{Order, Topics};
 use crate::cat::notation::{Notation, unescape};
 use crate::flags::{Link, Prefixes};
 use crate::session::parse_seconds;
-use crate::socket::{AnySocket, Type};
+use crate::socket::Socket;
 
 const EXAMPLES: &str = "\
 A topic is a message's first frame. If that is its only frame, the topic ends at the first space.
@@ -62,9 +62,9 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn socket(&self) -> Result<AnySocket> {
+    pub fn socket(&self) -> Result<Socket> {
         ensure!(self.link.tuning.send_hwm.is_none(), "--send-hwm has no effect: top sends nothing");
-        let socket = self.link.socket(Type::Sub)?;
+        let socket = self.link.socket(SocketType::Sub)?;
         self.prefixes.apply(&socket, Notation::Plain)?;
         Ok(socket)
     }

@@ -21,7 +21,7 @@ use self::topics::{Order, Topics};
 use crate::lines::LineWriter;
 use crate::recording::Clock;
 use crate::session::Stop;
-use crate::socket::AnySocket;
+use crate::socket::Socket;
 
 /// How many messages are taken between looks at the clock and the keyboard.
 const BURST: u64 = 256;
@@ -46,7 +46,7 @@ pub fn run(mut args: Args) -> Result<()> {
 }
 
 struct Top {
-    socket: AnySocket,
+    socket: Socket,
     endpoints: String,
     topics: Topics,
     order: Order,
@@ -63,7 +63,7 @@ enum Wake<T> {
 }
 
 impl Top {
-    fn new(args: &Args, socket: AnySocket, topics: Topics) -> Self {
+    fn new(args: &Args, socket: Socket, topics: Topics) -> Self {
         let endpoints = args.link.connect.iter().chain(&args.link.bind);
         Self {
             socket,

@@ -118,7 +118,7 @@ fn a_signal_still_copies_what_has_arrived() {
         for _ in 0..100 {
             push.send("later").await.unwrap();
         }
-        push.close().await;
+        _ = push.close().await;
         copy.says("disconnected").await;
         copy.signal("TERM");
         let ended = copy.succeeds().await;

@@ -70,7 +70,7 @@ fn an_echo_outlasts_what_it_cannot_send() {
         client.connect(&place).unwrap();
         client.send("a").await.unwrap();
         assert_eq!(&client.recv().await.unwrap()[0], b"a");
-        client.close().await;
+        _ = client.close().await;
         cat.succeeds().await;
     });
 }

@@ -8,7 +8,7 @@ use arc_swap::ArcSwap;
 use slab::Slab;
 use tokio::sync::SetOnce;
 use zestmq::SocketType;
-use zestmq::raw::{self, PerProcess, Process, Quirks};
+use zestmq::raw::{PerProcess, Process, Quirks};
 
 use crate::constants::*;
 use crate::errno::{ETERM, Result, boundary, ensure, status};
@@ -163,8 +163,9 @@ pub fn inproc_socket(
     options: zestmq::Options,
     names: &zestmq::Context,
     runtime: &tokio::runtime::Handle,
-) -> raw::Socket {
-    let socket = raw::Socket::new(socket_type, options.context(names.clone()), runtime.clone());
+) -> zestmq::AnySocket {
+    let socket =
+        zestmq::AnySocket::on_runtime(socket_type, options.context(names.clone()), runtime.clone());
     socket.set_quirks(Quirks { any_type_over_inproc: true, ..Quirks::default() });
     socket
 }

@@ -91,7 +91,7 @@ impl Zap {
         let options = zestmq::Options::default();
         let options = options.linger(Duration::ZERO).redial_interval(None).immediate(true);
         let socket = inproc_socket(SocketType::Dealer, options, &self.names, &self.runtime);
-        socket.connect(&format!("inproc://{HANDLER}"), None).ok()?;
+        socket.connect(format!("inproc://{HANDLER}")).ok()?;
         socket.try_send(request).ok()?;
         let mut watch = Watch::default();
         poll_fn(|cx| {

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 #[cfg(unix)]
 use std::os::unix::net::UnixListener;
 
-use zestmq::raw;
+use zestmq::AnySocket;
 
 use crate::{Endpoint, ZmqResult};
 
@@ -32,14 +32,14 @@ impl Listener {
         })
     }
 
-    pub(crate) fn hand_to(self, socket: &raw::Socket) -> ZmqResult<zestmq::Endpoint> {
+    pub(crate) fn hand_to(self, socket: &AnySocket) -> ZmqResult<zestmq::Endpoint> {
         let endpoint = self.endpoint()?.to_string();
         let descriptor = match self {
             Self::Tcp(listener) => listener.into(),
             #[cfg(unix)]
             Self::Ipc(listener) => listener.into(),
         };
-        socket.adopt(&endpoint, descriptor).map_err(crate::ZmqError::of_attach)
+        socket.adopt_at(&endpoint, descriptor).map_err(crate::ZmqError::of_attach)
     }
 }
 

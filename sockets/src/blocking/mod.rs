@@ -46,7 +46,7 @@ crate::aliases::aliases!();
 /// Methods that never wait, such as `connect`, `subscribe`, `try_send` and `stats`, come through
 /// `Deref` from [`crate::Socket`], which also documents dropping. An operation that times out has
 /// had no effect.
-pub struct Socket<K: Kind>(crate::Socket<K>);
+pub struct Socket<K>(pub(crate) crate::Socket<K>);
 
 /// Why a wait with a time limit ended early.
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
@@ -84,7 +84,9 @@ impl<K: Kind> Socket<K> {
     pub fn with_options(options: Options) -> Self {
         Self(crate::Socket::with_runtime(options, IoRuntime::Background))
     }
+}
 
+impl<K> Socket<K> {
     /// Whether it has written to an inproc peer since it last waited, and so may be answered at once.
     fn awaits_a_thread(&self) -> bool {
         self.0.core.with(|state| mem::take(&mut state.pipes.has_written_in_process))
@@ -286,7 +288,7 @@ pub fn run_proxy(proxy: &Proxy) {
     block_on(proxy.run());
 }
 
-impl<K: Kind> Deref for Socket<K> {
+impl<K> Deref for Socket<K> {
     type Target = crate::Socket<K>;
 
     #[inline]
@@ -301,13 +303,13 @@ impl<K: Kind> Default for Socket<K> {
     }
 }
 
-impl<K: Kind> Clone for Socket<K> {
+impl<K> Clone for Socket<K> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-impl<K: Kind> fmt::Debug for Socket<K> {
+impl<K> fmt::Debug for Socket<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }

@@ -8,14 +8,13 @@ use tokio::time::{Instant, timeout_at};
 
 use super::figures::Figure;
 use crate::engine::{Core, State};
-use crate::kind::Kind;
 use crate::pattern::Publisher;
 use crate::process::spawn;
 use crate::{AttachError, Cause, Event, Events, Socket, rpc};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
-impl<K: Kind> Socket<K> {
+impl<K> Socket<K> {
     /// Reports its [counters](Self::stats) and [events](Self::events) to the recorder of the
     /// [`metrics`] crate, with the label `socket="name"`: now, every second, and when it has closed.
     /// Install the recorder first, and call this once. Sockets of the same name add up.

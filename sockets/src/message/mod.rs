@@ -7,6 +7,7 @@ mod feed;
 pub(crate) mod group;
 mod packed;
 mod subscription;
+mod text;
 
 use std::collections::VecDeque;
 use std::ops::{Index, Range};
@@ -20,6 +21,9 @@ pub(crate) use feed::FeedCommand;
 pub use feed::Notice;
 pub(crate) use packed::Packed;
 pub use subscription::Subscription;
+pub use text::FrameError;
+#[cfg(feature = "serde")]
+pub use text::json_frame;
 
 use crate::peer::{PeerId, Profile};
 use crate::stats::Count;

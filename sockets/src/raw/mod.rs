@@ -1,12 +1,12 @@
-//! The interface for the drop-in layers: a socket whose type is chosen at run time, which never waits.
+//! The interface for the drop-in layers: further methods of `AnySocket`, and what they need.
 //!
 //! Nothing here is offered to users, and it may change in any release.
 
 mod details;
 
+use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
-use std::{fmt, mem};
 
 use bytes::Bytes;
 use tokio::runtime::Handle;
@@ -20,22 +20,16 @@ pub use zestmq_transport::OwnedSocket;
 #[cfg(feature = "raw-socks")]
 pub use zestmq_transport::SocksProxy;
 
-use crate::engine::{Core, State, Waiter};
-use crate::kind::{Definition, Kind};
+use crate::engine::{State, Waiter};
+use crate::kind::Definition;
 use crate::pattern::{Publisher, Rep, Req, Router, Server, Subscriber};
 use crate::pipes::{Body, Role, WakeReason};
-use crate::socket::{Closer, parse_endpoint};
+use crate::socket::{Untyped, parse_endpoint};
 use crate::{
-    Approval, ApprovalError, AttachError, CloseReport, Closed, Context, Delivery, DetachError,
-    Endpoint, JoinError, Message, Options, Peer, PeerId, RecvError, RequestError, SocketType,
-    Stats, Subscription, Verbosity, link,
+    AnySocket, Approval, ApprovalError, AttachError, CloseReport, Closed, Context, Delivery,
+    Endpoint, JoinError, Message, Options, PeerId, RecvError, RequestError, SocketType,
+    Subscription, Verbosity, link,
 };
-
-/// Dropping it begins to close it.
-pub struct Socket {
-    core: Arc<Core>,
-    _closer: Arc<Closer>,
-}
 
 /// The settings of all patterns at once. Each socket takes those that its pattern has.
 #[derive(Clone, Debug, Default)]
@@ -64,16 +58,16 @@ pub struct Readiness {
     pub writable: bool,
 }
 
-/// One waker's place in the lines of one socket. It needs [`Socket::unwatch`] unless it lasts as
+/// One waker's place in the lines of one socket. It needs [`AnySocket::unwatch`] unless it lasts as
 /// long as the socket.
 #[derive(Debug, Default)]
 pub struct Watch([Waiter; 2]);
 
-impl Socket {
+#[doc(hidden)]
+impl AnySocket {
     /// A socket with no endpoint yet, whose tasks run on that runtime.
-    pub fn new(socket_type: SocketType, options: Options, runtime: Handle) -> Self {
-        let core = Core::new(Definition::of(socket_type), options, runtime.into());
-        Self { _closer: Arc::new(Closer(Arc::clone(&core))), core }
+    pub fn on_runtime(socket_type: SocketType, options: Options, runtime: Handle) -> Self {
+        Self::from(Untyped::open(Definition::of(socket_type), options, runtime.into()))
     }
 
     /// Replaces every option. Earlier binds and connects keep their guards, or their lack of any: see
@@ -127,38 +121,32 @@ impl Socket {
     }
 
     /// Binds on this thread, which blocks while a host name resolves.
-    pub fn bind(&self, endpoint: &str) -> Result<Endpoint, AttachError> {
+    pub fn bind_blocking(&self, endpoint: &str) -> Result<Endpoint, AttachError> {
         let origin = link::origin(&self.core, Role::Bind, parse_endpoint(endpoint)?, |it| it)?;
         link::bind_blocking(&self.core, origin)
     }
 
     /// Accepts from a socket that already listens on `endpoint`.
-    pub fn adopt(&self, endpoint: &str, fd: OwnedSocket) -> Result<Endpoint, AttachError> {
+    pub fn adopt_at(&self, endpoint: &str, fd: OwnedSocket) -> Result<Endpoint, AttachError> {
         link::adopt(&self.core, Some(parse_endpoint(endpoint)?), fd)
     }
 
     /// Connects, and on a ROUTER or STREAM names the peer.
-    pub fn connect(&self, endpoint: &str, peer_name: Option<Bytes>) -> Result<PeerId, AttachError> {
+    pub fn connect_named(
+        &self,
+        endpoint: &str,
+        peer_name: Option<Bytes>,
+    ) -> Result<PeerId, AttachError> {
         link::connect(&self.core, parse_endpoint(endpoint)?, peer_name, |options| options)
-    }
-
-    /// See [`crate::Socket::unbind`].
-    pub fn unbind(&self, endpoint: &str) -> Result<(), DetachError> {
-        self.core.unbind(&parse_endpoint(endpoint)?)
-    }
-
-    /// See [`crate::Socket::disconnect`].
-    pub fn disconnect(&self, endpoint: &str) -> Result<(), DetachError> {
-        self.core.disconnect(&parse_endpoint(endpoint)?)
     }
 
     /// The caller must not send on a type that cannot.
     #[inline]
-    pub fn try_send(&self, message: &Message) -> Result<Delivery, Refusal> {
+    pub fn try_send_unchecked(&self, message: &Message) -> Result<Delivery, Refusal> {
         self.core.try_send(Body::Message(message))
     }
 
-    /// Sends a message of one frame, if it is small and accepted. If not, use `try_send`.
+    /// Sends a message of one frame, if it is small and accepted. If not, use `try_send_unchecked`.
     #[inline]
     pub fn send_lone_frame(&self, frame: &[u8]) -> Option<Delivery> {
         self.core.try_send(Body::small_frame(frame)?).ok()
@@ -182,9 +170,9 @@ impl Socket {
         self.core.with(|state| state.check_send(Some(first_frame)))
     }
 
-    /// See [`crate::Socket::try_recv`].
+    /// The caller must not receive on a type that cannot.
     #[inline]
-    pub fn try_recv(&self) -> Result<Message, RecvError> {
+    pub fn try_recv_unchecked(&self) -> Result<Message, RecvError> {
         self.core.try_recv()
     }
 
@@ -252,11 +240,6 @@ impl Socket {
         })?
     }
 
-    /// See [`crate::Socket::peers`].
-    pub fn peers(&self) -> Vec<Peer> {
-        self.core.peers()
-    }
-
     /// Approves or rejects a topic on a manual XPUB.
     pub fn decide(&self, peer: PeerId, decision: Subscription<'_>) -> Result<(), ApprovalError> {
         let decide = |it: &mut Publisher, pipes: &mut _| it.decide(pipes, peer, decision);
@@ -267,11 +250,6 @@ impl Socket {
     pub fn topic_count(&self) -> Option<usize> {
         (self.core.try_with_pattern(|it: &mut Publisher, _| it.topic_count()))
             .or_else(|| self.core.try_with_pattern(|it: &mut Subscriber, _| it.topic_count()))
-    }
-
-    /// See [`crate::Socket::stats`].
-    pub fn stats(&self) -> Stats {
-        self.core.stats()
     }
 
     /// How many messages have gone out, and come in, through lanes.
@@ -285,23 +263,10 @@ impl Socket {
     }
 
     /// Frees its addresses and begins to linger before it returns. The future ends with the linger.
-    pub fn close(&self) -> impl Future<Output = CloseReport> + Send + use<> {
+    pub fn close_now(&self) -> impl Future<Output = CloseReport> + Send + use<> {
         self.core.begin_close();
         let core = Arc::clone(&self.core);
         async move { core.closed().await }
-    }
-}
-
-/// One more handle of the same socket.
-impl<K: Kind> From<&crate::Socket<K>> for Socket {
-    fn from(socket: &crate::Socket<K>) -> Self {
-        Self { core: Arc::clone(&socket.core), _closer: Arc::clone(&socket.closer) }
-    }
-}
-
-impl fmt::Debug for Socket {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Socket").field("type", &self.core.kind.socket_type).finish_non_exhaustive()
     }
 }
 

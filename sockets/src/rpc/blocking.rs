@@ -14,21 +14,27 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+use std::fmt::Display;
 use std::ops::Deref;
 use std::time::Duration;
 
-use super::{CallError, Calling, DrainReport, ReplyError, Serving};
-use crate::blocking::{Socket, WaitError, block_for, block_on};
-use crate::{IntoMessage, Message};
+use super::client::{self, CallError};
+use super::server::{self, DrainReport, ReplyError};
+use crate::blocking::{Events, Socket, WaitError, block_for, block_on};
+use crate::{AttachError, CloseReport, Closed, Endpoint, IntoMessage, IoRuntime, Message, Options};
 
-/// A [client](super::Client) whose calls block.
-pub type Client = Socket<Calling>;
+/// A [client](super::Client) whose calls block. Methods that never wait, such as `connect` and the
+/// settings, come through `Deref`.
+#[derive(Clone, Debug)]
+pub struct Client(client::Client);
 
-/// A [server](super::Server) that blocks for each request.
-pub type Server = Socket<Serving>;
+/// A [server](super::Server) that blocks for each request. Methods that never wait, such as `connect`
+/// and the settings, come through `Deref`.
+#[derive(Clone, Debug)]
+pub struct Server(server::Server);
 
 impl Client {
-    /// Makes a [call](crate::Socket::call), and blocks until it is answered or fails.
+    /// Makes a [call](super::Client::call), and blocks until it is answered or fails.
     pub fn call(&self, request: impl IntoMessage) -> Result<Message, CallError> {
         self.call_timeout(request, Duration::MAX)
     }
@@ -39,32 +45,104 @@ impl Client {
         request: impl IntoMessage,
         limit: Duration,
     ) -> Result<Message, CallError> {
-        block_on(self.deref().call(request).timeout(limit))
+        block_on(self.0.call(request).timeout(limit))
     }
 }
 
 impl Server {
-    /// Blocks for the [next request](crate::Socket::next), unless the server drains or closes.
+    /// Blocks for the [next request](super::Server::next), unless the server drains or closes.
     pub fn next(&self) -> Option<Request> {
-        block_on(self.deref().next()).map(Request)
+        block_on(self.0.next()).map(Request)
     }
 
     /// Like [`next`](Self::next), for at most `limit`. `Closed` means that there will be no more.
     pub fn next_timeout(&self, limit: Duration) -> Result<Request, WaitError> {
-        let next = block_for(limit, self.deref().next()).ok_or(WaitError::TimedOut)?;
+        let next = block_for(limit, self.0.next()).ok_or(WaitError::TimedOut)?;
         next.map(Request).ok_or(WaitError::Closed)
     }
 
-    /// [Drains](crate::Socket::drain) the server, blocking for at most `limit`.
+    /// [Drains](super::Server::drain) the server, blocking for at most `limit`.
     pub fn drain(&self, limit: Duration) -> DrainReport {
-        block_on(self.deref().drain(limit))
+        block_on(self.0.drain(limit))
     }
 }
+
+/// Gives an end the blocking forms of the shared methods that wait, and the others through `Deref`.
+macro_rules! blocking_end {
+    ($type:ident, $inner:ty) => {
+        impl $type {
+            /// One with default options and no endpoint yet.
+            pub fn new() -> Self {
+                Self::with_options(Options::default())
+            }
+
+            /// One with these options and no endpoint yet.
+            pub fn with_options(options: Options) -> Self {
+                Self(<$inner>::with_runtime(options, IoRuntime::Background))
+            }
+
+            /// [Binds](crate::Socket::bind), blocking only while a host name resolves.
+            pub fn bind(&self, endpoint: impl Display) -> Result<Endpoint, AttachError> {
+                Socket(self.untyped()).bind(endpoint)
+            }
+
+            /// Like [`bind`](Self::bind), with [options of its own](crate::Socket::bind_with).
+            pub fn bind_with(
+                &self,
+                endpoint: impl Display,
+                change: impl FnOnce(Options) -> Options,
+            ) -> Result<Endpoint, AttachError> {
+                Socket(self.untyped()).bind_with(endpoint, change)
+            }
+
+            /// [Closes](crate::Socket::close) it, blocking for at most the linger time.
+            pub fn close(&self) -> CloseReport {
+                Socket(self.untyped()).close()
+            }
+
+            /// Blocks until at least `count` peers are connected.
+            pub fn wait_for_peers(&self, count: usize) -> Result<(), Closed> {
+                Socket(self.untyped()).wait_for_peers(count)
+            }
+
+            /// Like [`wait_for_peers`](Self::wait_for_peers), for at most `limit`.
+            pub fn wait_for_peers_timeout(
+                &self,
+                count: usize,
+                limit: Duration,
+            ) -> Result<(), WaitError> {
+                Socket(self.untyped()).wait_for_peers_timeout(count, limit)
+            }
+
+            /// The connection events from now on.
+            pub fn events(&self) -> Events {
+                Socket(self.untyped()).events()
+            }
+        }
+
+        impl Default for $type {
+            fn default() -> Self {
+                Self::new()
+            }
+        }
+
+        impl Deref for $type {
+            type Target = $inner;
+
+            fn deref(&self) -> &$inner {
+                &self.0
+            }
+        }
+    };
+}
+
+blocking_end!(Client, client::Client);
+blocking_end!(Server, server::Server);
 
 /// A [request](super::Request) from a blocking server.
 #[derive(Debug)]
 #[must_use = "a request that is dropped is never answered"]
-pub struct Request(super::Request);
+pub struct Request(server::Request);
 
 impl Request {
     /// Queues the [reply](super::Request::reply). Never blocks.
@@ -74,7 +152,7 @@ impl Request {
 }
 
 impl Deref for Request {
-    type Target = super::Request;
+    type Target = server::Request;
 
     fn deref(&self) -> &Self::Target {
         &self.0

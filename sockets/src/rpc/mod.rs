@@ -23,8 +23,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Both ends are [`Socket`]s, so either binds or connects, and has the usual [options](crate::Options),
-//! [security](crate::security), [events](Socket::events) and [counters](Socket::stats).
+//! Either end binds or connects, and has the usual [options](crate::Options),
+//! [security](crate::security), [events](Client::events) and [counters](Client::stats).
 //!
 //! # On the wire
 //!
@@ -38,7 +38,7 @@
 //! A caller gets one reply or one error. By default a request is sent **at most once**: after an
 //! error, it has certainly not run if [`CallError::attempts`] is 0, and otherwise it may have.
 //!
-//! With more [attempts](Socket::set_attempts), a call whose server is lost goes to another. One that
+//! With more [attempts](Client::set_attempts), a call whose server is lost goes to another. One that
 //! is answered has then run **at least once**, and perhaps as often as it was sent, so repeat only
 //! what is harmless to do twice. Nothing is kept on disk.
 
@@ -46,21 +46,8 @@ pub mod blocking;
 mod client;
 mod server;
 
-pub use client::{Call, CallError, CallErrorKind, CallStats, Calling, PendingCall};
-pub use server::{DrainReport, ReplyError, Request, RequestStats, Serving};
+pub use client::{Call, CallError, CallErrorKind, CallStats, Client, PendingCall};
+pub use server::{DrainReport, ReplyError, Request, RequestStats, Server};
 
 #[cfg(feature = "metrics")]
 pub(crate) use {client::call_stats, server::request_stats};
-
-use crate::Socket;
-
-/// Makes [calls](Socket::call), each to the connected server that has the fewest in flight. Clones
-/// are one client.
-///
-/// With the `tower` feature it is a `tower::Service`, which is ready while a call would not be
-/// [held back](Socket::set_max_waiting).
-pub type Client = Socket<Calling>;
-
-/// Takes [requests](Socket::next) from its clients in turn, to be answered in any order and from any
-/// task. Clones are one server.
-pub type Server = Socket<Serving>;

@@ -215,7 +215,7 @@ impl<K: Sends> Sink<Message> for Socket<K> {
 }
 
 #[cfg(feature = "tower")]
-impl<K: crate::kind::Kind> Socket<K> {
+impl<K> Socket<K> {
     /// Waits in the line of receivers until the pattern has something for one, or the socket stops.
     pub(crate) fn poll_can_recv(&mut self, waker: &std::task::Waker) -> Poll<()> {
         self.core.with(|state| state.poll_can_recv(&mut self.adapters.receiving, waker))

@@ -2,6 +2,7 @@
 
 mod adapters;
 mod answer;
+mod any;
 mod batch;
 mod loan;
 mod options;
@@ -10,6 +11,7 @@ mod permit;
 mod publish;
 mod request;
 mod route;
+mod shared;
 mod subscribe;
 mod transfer;
 
@@ -18,13 +20,15 @@ use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+pub use any::AnySocket;
 pub use loan::Loan;
 pub(crate) use outgoing::Outgoing;
 pub use permit::Permit;
 pub use publish::Record;
+pub(crate) use shared::shared_methods;
 
 use crate::engine::{Core, State};
-use crate::kind::{Conflates, Kind};
+use crate::kind::{Conflates, Definition, Kind};
 use crate::pipes::{Role, WakeReason};
 use crate::{
     AttachError, Cause, CloseReport, Closed, DetachError, Endpoint, EndpointError, Events,
@@ -38,14 +42,19 @@ use crate::{
 /// tokio runtime that is current at its first bind or connect, or on
 /// [another](Options::io_runtime). Once that runtime has shut down, every operation fails.
 ///
+/// A program that learns the type only at run time uses an [`AnySocket`].
+///
 /// Dropping the last handle never blocks. It hands what it can to the kernel and begins to
 /// [close](Self::close), which goes on for as long as that runtime lives.
-pub struct Socket<K: Kind> {
+pub struct Socket<K> {
     pub(crate) core: Arc<Core>,
     pub(crate) closer: Arc<Closer>,
     adapters: adapters::Adapters,
     kind: PhantomData<K>,
 }
+
+/// A handle with only the methods that every kind shares.
+pub(crate) type Untyped = Socket<()>;
 
 /// Closes the socket when the last handle goes. The core cannot, as its tasks keep it alive.
 pub(crate) struct Closer(pub Arc<Core>);
@@ -72,8 +81,20 @@ impl<K: Kind> Socket<K> {
     }
 
     pub(crate) fn with_runtime(options: Options, runtime: IoRuntime) -> Self {
-        let core = Core::new(K::definition(), options, runtime);
+        Self::open(K::definition(), options, runtime)
+    }
+}
+
+impl<K> Socket<K> {
+    pub(crate) fn open(kind: &'static Definition, options: Options, runtime: IoRuntime) -> Self {
+        let core = Core::new(kind, options, runtime);
         let closer = Arc::new(Closer(Arc::clone(&core)));
+        Self { core, closer, adapters: Default::default(), kind: PhantomData }
+    }
+
+    /// One more handle of an open socket, which must be of kind `K`.
+    pub(crate) fn handle_of(closer: &Arc<Closer>) -> Self {
+        let (core, closer) = (Arc::clone(&closer.0), Arc::clone(closer));
         Self { core, closer, adapters: Default::default(), kind: PhantomData }
     }
 
@@ -217,11 +238,6 @@ impl<K: Conflates> Socket<K> {
     pub fn set_conflate(&self, conflate: bool) {
         self.core.set_conflate(conflate);
     }
-
-    /// Whether [conflation](Self::set_conflate) is on.
-    pub fn conflate(&self) -> bool {
-        self.core.with(|state| state.pipes.conflate())
-    }
 }
 
 impl<K: Kind> Default for Socket<K> {
@@ -230,21 +246,20 @@ impl<K: Kind> Default for Socket<K> {
     }
 }
 
-impl<K: Kind> Clone for Socket<K> {
+impl<K> Clone for Socket<K> {
     fn clone(&self) -> Self {
-        let (core, closer) = (Arc::clone(&self.core), Arc::clone(&self.closer));
-        Self { core, closer, adapters: Default::default(), kind: PhantomData }
+        Self::handle_of(&self.closer)
     }
 }
 
-impl<K: Kind> Drop for Socket<K> {
+impl<K> Drop for Socket<K> {
     fn drop(&mut self) {
         self.adapters.cancel(&self.core);
     }
 }
 
-impl<K: Kind> fmt::Debug for Socket<K> {
+impl<K> fmt::Debug for Socket<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Socket").field("type", &K::TYPE).finish_non_exhaustive()
+        f.debug_struct("Socket").field("type", &self.core.kind.socket_type).finish_non_exhaustive()
     }
 }

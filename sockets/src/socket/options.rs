@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use super::Socket;
 use crate::Options;
-use crate::kind::Kind;
 use crate::pipes::{Guards, Role};
 
-impl<K: Kind> Socket<K> {
+impl<K> Socket<K> {
     /// The current options.
     pub fn options(&self) -> Options {
         self.core.options()

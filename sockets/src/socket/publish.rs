@@ -111,11 +111,6 @@ impl<K: Publishes> Socket<K> {
         self.core.configure(|publisher: &mut Publisher| publisher.set_nodrop(nodrop));
     }
 
-    /// Whether [nodrop](Self::set_nodrop) is on.
-    pub fn nodrop(&self) -> bool {
-        self.policy() == Policy::Wait
-    }
-
     /// Greets each new peer with this frame, whatever it subscribes to; empty means no greeting.
     /// A SUB still shows it only if it has subscribed to it. A RADIO sends it to the empty group.
     pub fn set_welcome(&self, frame: impl AsRef<[u8]>) {
@@ -123,20 +118,10 @@ impl<K: Publishes> Socket<K> {
         self.core.configure(|publisher: &mut Publisher| publisher.welcome = frame);
     }
 
-    /// The [welcome](Self::set_welcome) frame.
-    pub fn welcome(&self) -> Bytes {
-        self.core.setting(|publisher: &Publisher| publisher.welcome.clone())
-    }
-
     /// Sends each message to the peers that did *not* subscribe to it. A SUB filters too, so it
     /// needs [`set_invert_filter`](Self::set_invert_filter) as well.
     pub fn set_invert_matching(&self, invert: bool) {
         self.core.configure(|publisher: &mut Publisher| publisher.invert = invert);
-    }
-
-    /// Whether [matching is inverted](Self::set_invert_matching).
-    pub fn invert_matching(&self) -> bool {
-        self.core.setting(|publisher: &Publisher| publisher.invert)
     }
 
     /// Keeps the newest message of each topic, in about this many bytes; 0, the default, keeps
@@ -149,11 +134,6 @@ impl<K: Publishes> Socket<K> {
     /// only removes topics, so it gets none.
     pub fn set_last_value_cache(&self, bytes: usize) {
         self.core.configure(|publisher: &mut Publisher| publisher.last_values.set_capacity(bytes));
-    }
-
-    /// The size of the [last-value cache](Self::set_last_value_cache).
-    pub fn last_value_cache(&self) -> usize {
-        self.core.setting(|publisher: &Publisher| publisher.last_values.capacity())
     }
 
     /// What the cache holds, and how much it has had to forget.
@@ -175,19 +155,9 @@ impl Socket<kind::XPub> {
         self.core.configure(|publisher: &mut Publisher| publisher.verbosity = verbosity);
     }
 
-    /// Which subscription changes are received.
-    pub fn verbosity(&self) -> Verbosity {
-        self.core.setting(|publisher: &Publisher| publisher.verbosity)
-    }
-
     /// Chooses who decides on subscriptions. Set it before peers connect.
     pub fn set_approval(&self, approval: Approval) {
         self.core.configure(|publisher: &mut Publisher| publisher.approval = approval);
-    }
-
-    /// Who decides on subscriptions.
-    pub fn approval(&self) -> Approval {
-        self.core.setting(|publisher: &Publisher| publisher.approval)
     }
 
     /// Under manual approval, subscribes `peer` to `topic`, which need not be what it asked for.

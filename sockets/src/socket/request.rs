@@ -35,20 +35,10 @@ impl Socket<kind::Req> {
         self.core.configure(|req: &mut Req| req.relaxed = relaxed);
     }
 
-    /// Whether the socket is [relaxed](Self::set_relaxed).
-    pub fn relaxed(&self) -> bool {
-        self.core.setting(|req: &Req| req.relaxed)
-    }
-
     /// Starts each request with a frame that numbers it, and discards replies with another number.
     /// A REP sends that frame back by itself; a ROUTER's application must.
     pub fn set_correlate(&self, correlate: bool) {
         self.core.configure(|req: &mut Req| req.correlate = correlate);
-    }
-
-    /// Whether requests are [correlated](Self::set_correlate).
-    pub fn correlate(&self) -> bool {
-        self.core.setting(|req: &Req| req.correlate)
     }
 }
 

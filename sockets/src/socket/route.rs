@@ -25,20 +25,10 @@ impl<K: Addressable> Socket<K> {
         Ok(())
     }
 
-    /// The [routing id](Self::set_routing_id), if one is set.
-    pub fn routing_id(&self) -> Option<Bytes> {
-        Some(self.core.with(|state| state.routing_id.clone())).filter(|id| !id.is_empty())
-    }
-
     /// Sends one empty frame on each new connection, so that a ROUTER learns of this socket at
     /// once.
     pub fn set_probe(&self, probe: bool) {
         self.core.with(|state| state.probes = probe);
-    }
-
-    /// Whether it [probes](Self::set_probe).
-    pub fn probe(&self) -> bool {
-        self.core.with(|state| state.probes)
     }
 }
 
@@ -61,19 +51,9 @@ impl Socket<kind::Router> {
         self.core.configure(|router: &mut Router| router.mandatory = mandatory);
     }
 
-    /// Whether routing is [mandatory](Self::set_mandatory).
-    pub fn mandatory(&self) -> bool {
-        self.core.setting(|router: &Router| router.mandatory)
-    }
-
     /// Lets a new peer take a routing id that is in use, and disconnects its holder. Default: the
     /// newcomer is disconnected.
     pub fn set_handover(&self, handover: bool) {
         self.core.configure(|router: &mut Router| router.handover = handover);
-    }
-
-    /// Whether routing ids are [handed over](Self::set_handover).
-    pub fn handover(&self) -> bool {
-        self.core.setting(|router: &Router| router.handover)
     }
 }

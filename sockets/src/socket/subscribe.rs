@@ -56,11 +56,6 @@ impl<K: Subscribes> Socket<K> {
         });
     }
 
-    /// Whether [notices](Self::set_notices) are on.
-    pub fn notices(&self) -> bool {
-        self.core.with(|state| state.pipes.keeps_notices)
-    }
-
     /// Keeps only the newest unread message of each topic, as [`Policy::LatestPerTopic`](crate::Policy) does
     /// for a publisher, apart from each publisher's next eight. It goes on reading however many are unread, so
     /// nothing grows stale in the kernel's buffers, and it works with any publisher.
@@ -69,11 +64,6 @@ impl<K: Subscribes> Socket<K> {
     /// [`recv_hwm_bytes`](crate::Options::recv_hwm_bytes), reading pauses as usual. Default: off.
     pub fn set_latest_per_topic(&self, keep: bool) {
         self.core.configure_pipes(|pipes| pipes.keep_latest_unread(keep));
-    }
-
-    /// Whether it keeps the [latest of each topic](Self::set_latest_per_topic).
-    pub fn latest_per_topic(&self) -> bool {
-        self.core.with(|state| state.pipes.keeps_latest_unread())
     }
 
     /// How many distinct topics it is subscribed to.
@@ -87,11 +77,6 @@ impl Socket<kind::Sub> {
     /// [inverted matching](Self::set_invert_matching).
     pub fn set_invert_filter(&self, invert: bool) {
         self.core.configure(|subscriber: &mut Subscriber| subscriber.invert = invert);
-    }
-
-    /// Whether the [filter is inverted](Self::set_invert_filter).
-    pub fn invert_filter(&self) -> bool {
-        self.core.setting(|subscriber: &Subscriber| subscriber.invert)
     }
 }
 

@@ -74,12 +74,6 @@ impl<K: Sends> Socket<K> {
     /// wait.
     #[inline]
     pub fn try_send(&self, message: impl IntoMessage) -> Result<K::Sent, SendError> {
-        self.try_send_reporting(message).map(K::Sent::from)
-    }
-
-    /// Like [`try_send`](Self::try_send), but [says](Self::send_reporting) whether the message was queued.
-    #[inline]
-    pub fn try_send_reporting(&self, message: impl IntoMessage) -> Result<Delivery, SendError> {
         let mut outgoing = Outgoing::new(&self.core, message);
         let outcome = outgoing.offer(&self.core, &mut Waiter::default(), None);
         outgoing.conclude(&self.core, outcome)

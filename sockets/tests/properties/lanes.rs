@@ -10,8 +10,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use tokio::runtime::Builder;
 use zestmq::SocketType::{self, *};
-use zestmq::raw::{self, Quirks, Socket, Switches};
-use zestmq::{Context, Message, Options, PeerId, Subscription};
+use zestmq::raw::{self, Quirks, Switches};
+use zestmq::{AnySocket, Context, Message, Options, PeerId, Subscription};
 
 const HUB: &str = "inproc://hub";
 const HUB_AND_SPOKE: [(SocketType, SocketType); 8] = [
@@ -85,7 +85,7 @@ fn action() -> impl Strategy<Value = Action> {
 }
 
 struct Player {
-    socket: Socket,
+    socket: AnySocket,
     socket_type: SocketType,
     has_lanes: bool,
     peers: RefCell<Vec<Option<PeerId>>>,
@@ -115,7 +115,7 @@ impl Player {
         }
     }
 
-    fn socket(&self) -> &Socket {
+    fn socket(&self) -> &AnySocket {
         if !self.has_lanes {
             self.socket.stats();
         }
@@ -124,7 +124,9 @@ impl Player {
 
     fn send(&self, message: &Message, seen: &mut Vec<Seen>) {
         let lone = (message.len() == 1).then(|| self.socket().send_lone_frame(&message[0]));
-        seen.push(Seen::Sent(lone.flatten().map_or_else(|| self.socket().try_send(message), Ok)));
+        seen.push(Seen::Sent(
+            lone.flatten().map_or_else(|| self.socket().try_send_unchecked(message), Ok),
+        ));
     }
 
     fn receive(&self, seen: &mut Vec<Seen>) -> Option<Message> {
@@ -156,15 +158,15 @@ fn play(
     };
     let types = [hub].into_iter().chain([spoke].repeat(topics.len()));
     let players = Vec::from_iter(types.zip(b'a' - 1..).map(|(socket_type, name)| {
-        let socket = Socket::new(socket_type, options(limits), runtime.handle().clone());
+        let socket = AnySocket::on_runtime(socket_type, options(limits), runtime.handle().clone());
         socket.set_switches(&Switches { routing_id: vec![name].into(), ..Switches::default() });
         socket
             .set_quirks(Quirks { describe_every_message: topics.len() == 2, ..Quirks::default() });
         let topic = topics[usize::from(name) % topics.len()];
         let _not_a_subscriber = socket.change_subscription(Subscription::Subscribe(topic));
         match name {
-            b'a'.. => _ = socket.connect(HUB, None).unwrap(),
-            _ => drop(socket.bind(HUB).unwrap()),
+            b'a'.. => socket.connect(HUB).unwrap(),
+            _ => drop(socket.bind_blocking(HUB).unwrap()),
         }
         Player { socket, socket_type, has_lanes, peers: RefCell::default() }
     }));

@@ -1,13 +1,12 @@
 //! One interface, in libzmq's words, to a socket of either library.
 
-use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use zestmq::kind::Kind;
+use zestmq::kind::{Dealer, Kind, Pull, Push, Req, Router, Sub, XPub};
 use zestmq::{
-    Approval, Dealer, EventKind, Events, Options, PeerId, Pull, Push, Req, Router, SendError,
-    Socket, Sub, Verbosity, XPub, kind,
+    AnySocket, Approval, EventKind, Events, Options, PeerId, SendError, Socket, SocketType,
+    Verbosity,
 };
 use zestmq_tests::events::wait_for;
 use zestmq_tests::libzmq::{self, Libzmq};
@@ -27,24 +26,12 @@ pub enum Subject {
 }
 
 pub struct Ours {
-    socket: Box<dyn Any>,
+    socket: AnySocket,
     events: tokio::sync::Mutex<Events>,
     /// libzmq's manual approval acts on whoever sent the last message.
     last_sender: Cell<Option<PeerId>>,
     /// libzmq's name for the peer of the next connect.
     next_name: RefCell<Option<String>>,
-}
-
-/// Evaluates `$action` on the socket, which must have one of the listed types.
-macro_rules! on {
-    ($ours:expr, $socket:ident: $($type:ty)|+ => $action:expr) => {
-        $(if let Some($socket) = $ours.socket.downcast_ref::<$type>() { $action } else)+ {
-            panic!("not for this socket type")
-        }
-    };
-    ($ours:expr, $socket:ident => $action:expr) => {
-        on!($ours, $socket: Push | Pull | XPub | Sub | Req | Dealer | Router => $action)
-    };
 }
 
 impl Library {
@@ -53,16 +40,9 @@ impl Library {
     }
 
     pub async fn open(&self, socket_type: &str, options: &[(&str, i32)]) -> Subject {
-        let subject = match (self, socket_type) {
-            (Self::Libzmq(libzmq), _) => Subject::Theirs(libzmq.socket(socket_type).await),
-            (_, "PUSH") => Ours::open::<kind::Push>(),
-            (_, "PULL") => Ours::open::<kind::Pull>(),
-            (_, "XPUB") => Ours::open::<kind::XPub>(),
-            (_, "SUB") => Ours::open::<kind::Sub>(),
-            (_, "REQ") => Ours::open::<kind::Req>(),
-            (_, "DEALER") => Ours::open::<kind::Dealer>(),
-            (_, "ROUTER") => Ours::open::<kind::Router>(),
-            _ => panic!("no scenario needs {socket_type}"),
+        let subject = match self {
+            Self::Libzmq(libzmq) => Subject::Theirs(libzmq.socket(socket_type).await),
+            Self::Zestmq => Ours::open(SocketType::from_name(socket_type).unwrap()),
         };
         for &(option, value) in options {
             subject.set(option, value).await;
@@ -79,7 +59,7 @@ impl Library {
         let subject = self.open(socket_type, options).await;
         match &subject {
             Subject::Theirs(socket) => drop(socket.bind(place).await),
-            Subject::Ours(ours) => on!(ours, socket => drop(socket.bind(place).await.unwrap())),
+            Subject::Ours(ours) => drop(ours.socket.bind(place).await.unwrap()),
         }
         subject
     }
@@ -97,52 +77,59 @@ impl Library {
 }
 
 impl Ours {
-    fn open<K: Kind>() -> Subject {
-        let socket = Socket::<K>::new();
+    fn open(socket_type: SocketType) -> Subject {
+        let socket = AnySocket::new(socket_type, Options::default());
         let (events, last_sender, next_name) =
             (socket.events().into(), Cell::default(), RefCell::default());
-        Subject::Ours(Self { socket: Box::new(socket), events, last_sender, next_name })
+        Subject::Ours(Self { socket, events, last_sender, next_name })
     }
 
-    fn change(&self, change: impl FnOnce(Options) -> Options) {
-        on!(self, socket => socket.update_options(change));
+    fn is<K: Kind>(&self) -> bool {
+        self.socket.socket_type() == K::TYPE
+    }
+
+    fn typed<K: Kind>(&self) -> Socket<K> {
+        self.socket.typed().expect("not for this socket type")
     }
 
     fn set(&self, option: &str, value: i32) {
         let is_on = value != 0;
         match option {
-            "SNDHWM" => self.change(|options| options.send_hwm(value as usize)),
-            "RCVHWM" => self.change(|options| options.recv_hwm(value as usize)),
-            "IMMEDIATE" => self.change(|options| options.immediate(is_on)),
-            "CONFLATE" => on!(self, it: Push | Pull => it.set_conflate(is_on)),
-            "XPUB_NODROP" => on!(self, it: XPub => it.set_nodrop(is_on)),
-            "XPUB_VERBOSE" => on!(self, it: XPub => it.set_verbosity(Verbosity::Verbose)),
-            "XPUB_VERBOSER" => on!(self, it: XPub => it.set_verbosity(Verbosity::Verboser)),
-            "XPUB_MANUAL" => on!(self, it: XPub => it.set_approval(Approval::Manual)),
+            "SNDHWM" => self.socket.update_options(|options| options.send_hwm(value as usize)),
+            "RCVHWM" => self.socket.update_options(|options| options.recv_hwm(value as usize)),
+            "IMMEDIATE" => self.socket.update_options(|options| options.immediate(is_on)),
+            "CONFLATE" if self.is::<Push>() => self.typed::<Push>().set_conflate(is_on),
+            "CONFLATE" => self.typed::<Pull>().set_conflate(is_on),
+            "XPUB_NODROP" => self.typed::<XPub>().set_nodrop(is_on),
+            "XPUB_VERBOSE" => self.typed::<XPub>().set_verbosity(Verbosity::Verbose),
+            "XPUB_VERBOSER" => self.typed::<XPub>().set_verbosity(Verbosity::Verboser),
+            "XPUB_MANUAL" => self.typed::<XPub>().set_approval(Approval::Manual),
             "XPUB_MANUAL_LAST_VALUE" => {
-                on!(self, it: XPub => it.set_approval(Approval::ManualLastValue));
+                self.typed::<XPub>().set_approval(Approval::ManualLastValue);
             }
-            "INVERT_MATCHING" if self.socket.is::<Sub>() => {
-                on!(self, it: Sub => it.set_invert_filter(is_on));
+            "INVERT_MATCHING" if self.is::<Sub>() => {
+                self.typed::<Sub>().set_invert_filter(is_on);
             }
-            "INVERT_MATCHING" => on!(self, it: XPub => it.set_invert_matching(is_on)),
-            "REQ_RELAXED" => on!(self, it: Req => it.set_relaxed(is_on)),
-            "REQ_CORRELATE" => on!(self, it: Req => it.set_correlate(is_on)),
-            "ROUTER_MANDATORY" => on!(self, it: Router => it.set_mandatory(is_on)),
-            "ROUTER_HANDOVER" => on!(self, it: Router => it.set_handover(is_on)),
-            "PROBE_ROUTER" => on!(self, it: Req | Dealer | Router => it.set_probe(is_on)),
+            "INVERT_MATCHING" => self.typed::<XPub>().set_invert_matching(is_on),
+            "REQ_RELAXED" => self.typed::<Req>().set_relaxed(is_on),
+            "REQ_CORRELATE" => self.typed::<Req>().set_correlate(is_on),
+            "ROUTER_MANDATORY" => self.typed::<Router>().set_mandatory(is_on),
+            "ROUTER_HANDOVER" => self.typed::<Router>().set_handover(is_on),
+            "PROBE_ROUTER" if self.is::<Req>() => self.typed::<Req>().set_probe(is_on),
+            "PROBE_ROUTER" if self.is::<Router>() => self.typed::<Router>().set_probe(is_on),
+            "PROBE_ROUTER" => self.typed::<Dealer>().set_probe(is_on),
             _ => panic!("no scenario needs {option}"),
         }
     }
 
     fn set_text(&self, option: &str, text: &str) {
         let asker = || self.last_sender.get().unwrap();
-        match (option, self.socket.is::<XPub>()) {
-            ("SUBSCRIBE", true) => on!(self, it: XPub => it.approve(asker(), text).unwrap()),
-            ("UNSUBSCRIBE", true) => on!(self, it: XPub => it.reject(asker(), text).unwrap()),
-            ("SUBSCRIBE", _) => on!(self, it: Sub => it.subscribe(text).unwrap()),
-            ("UNSUBSCRIBE", _) => on!(self, it: Sub => it.unsubscribe(text).unwrap()),
-            ("XPUB_WELCOME_MSG", _) => on!(self, it: XPub => it.set_welcome(text)),
+        match (option, self.is::<XPub>()) {
+            ("SUBSCRIBE", true) => self.typed::<XPub>().approve(asker(), text).unwrap(),
+            ("UNSUBSCRIBE", true) => self.typed::<XPub>().reject(asker(), text).unwrap(),
+            ("SUBSCRIBE", _) => self.typed::<Sub>().subscribe(text).unwrap(),
+            ("UNSUBSCRIBE", _) => self.typed::<Sub>().unsubscribe(text).unwrap(),
+            ("XPUB_WELCOME_MSG", _) => self.typed::<XPub>().set_welcome(text),
             ("CONNECT_ROUTING_ID", _) => *self.next_name.borrow_mut() = Some(text.to_owned()),
             _ => panic!("no scenario needs {option}"),
         }
@@ -172,9 +159,9 @@ impl Subject {
     pub async fn topic_count(&self) -> String {
         match self {
             Self::Theirs(socket) => socket.get("TOPICS_COUNT").await.to_string(),
-            Self::Ours(ours) => match ours.socket.downcast_ref::<Sub>() {
+            Self::Ours(ours) => match ours.socket.typed::<Sub>() {
                 Some(subscriber) => subscriber.subscription_count().to_string(),
-                None => on!(ours, it: XPub => it.topic_count().to_string()),
+                None => ours.typed::<XPub>().topic_count().to_string(),
             },
         }
     }
@@ -183,8 +170,8 @@ impl Subject {
         match self {
             Self::Theirs(socket) => socket.connect(place).await,
             Self::Ours(ours) => match ours.next_name.take() {
-                Some(name) => on!(ours, it: Router => it.connect_as(place, name).unwrap()),
-                None => on!(ours, socket => socket.connect(place).unwrap()),
+                Some(name) => ours.typed::<Router>().connect_as(place, name).unwrap(),
+                None => ours.socket.connect(place).unwrap(),
             },
         }
     }
@@ -195,13 +182,12 @@ impl Subject {
             Self::Theirs(socket) => socket.try_send(text.split('|')).await,
             Self::Ours(ours) => {
                 let message = crate::common::parts(text);
-                on!(ours, it: Push | XPub | Req | Dealer | Router => it.try_send(message).map(drop))
-                    .map_err(|error| match error {
-                        SendError::Full(_) => "EAGAIN".to_owned(),
-                        SendError::Unroutable(_) => "EHOSTUNREACH".to_owned(),
-                        SendError::OutOfTurn(_) => "EFSM".to_owned(),
-                        error => error.to_string(),
-                    })
+                ours.socket.try_send(message).map(drop).map_err(|error| match error {
+                    SendError::Full(_) => "EAGAIN".to_owned(),
+                    SendError::Unroutable(_) => "EHOSTUNREACH".to_owned(),
+                    SendError::OutOfTurn(_) => "EFSM".to_owned(),
+                    error => error.to_string(),
+                })
             }
         };
         outcome.err().unwrap_or("ok".to_owned())
@@ -227,10 +213,7 @@ impl Subject {
     pub async fn recv(&self) -> String {
         show(match self {
             Self::Theirs(socket) => socket.recv().await,
-            Self::Ours(ours) => ours.note(
-                &on!(ours, it: Pull | XPub | Sub | Req | Dealer | Router => it.recv().await)
-                    .unwrap(),
-            ),
+            Self::Ours(ours) => ours.note(&ours.socket.recv().await.unwrap()),
         })
     }
 
@@ -244,7 +227,9 @@ impl Subject {
                 }
             }
             Self::Ours(ours) => {
-                texts = on!(ours, it: Pull | XPub | Sub | Dealer => crate::common::waiting(it));
+                while let Ok(message) = ours.socket.try_recv() {
+                    texts.push(show(message.frames()));
+                }
             }
         }
         texts.join(" ")

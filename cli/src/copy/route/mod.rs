@@ -16,7 +16,7 @@ use self::fields::{Fields, suggestion};
 pub use self::file_end::FileEnd;
 pub use self::socket_end::SocketEnd;
 use crate::console;
-use crate::socket::AnySocket;
+use crate::socket::Socket;
 
 const DEFAULT_BATCH_SIZE: usize = 512;
 
@@ -145,7 +145,7 @@ impl End {
         }
     }
 
-    pub fn socket(&self) -> Option<&AnySocket> {
+    pub fn socket(&self) -> Option<&Socket> {
         match self {
             Self::Socket(end) => Some(&end.socket),
             Self::File(_) => None,

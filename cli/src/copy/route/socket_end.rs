@@ -5,24 +5,24 @@ use std::slice;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use zestmq::Endpoint;
+use zestmq::{Endpoint, SocketType};
 
 use super::fields::Fields;
 use super::{Side, note_no_effect};
 use crate::copy::framing::Framing;
-use crate::socket::{AnySocket, Type};
+use crate::socket::Socket;
 use crate::tls::Tls;
 use crate::tuning::Tuning;
 
-const INPUT_TYPES: [(&str, Type); 3] =
-    [("pull", Type::Pull), ("sub", Type::Sub), ("rep", Type::Rep)];
-const OUTPUT_TYPES: [(&str, Type); 3] =
-    [("push", Type::Push), ("pub", Type::Pub), ("req", Type::Req)];
+const INPUT_TYPES: [(&str, SocketType); 3] =
+    [("pull", SocketType::Pull), ("sub", SocketType::Sub), ("rep", SocketType::Rep)];
+const OUTPUT_TYPES: [(&str, SocketType); 3] =
+    [("push", SocketType::Push), ("pub", SocketType::Pub), ("req", SocketType::Req)];
 const FRAMINGS: [(&str, Framing); 3] =
     [("raw_framed", Framing::RawFramed), ("raw", Framing::Raw), ("json", Framing::Json)];
 
 pub struct SocketEnd {
-    pub socket: AnySocket,
+    pub socket: Socket,
     pub endpoint: Endpoint,
     binds: bool,
     pub framing: Framing,
@@ -51,11 +51,11 @@ impl SocketEnd {
 
         // A stray field of mq-bridge's gets a note, so that its routes load. One of ours is an error.
         note_no_effect(side.name(), &engine_fields, "zestmq has one engine, and its HWM applies");
-        let has_topic = matches!(socket_type, Type::Pub | Type::Sub);
+        let has_topic = matches!(socket_type, SocketType::Pub | SocketType::Sub);
         if topic.is_some() && !has_topic {
             note_no_effect(side.name(), &[Some("topic")], "only pub and sub have one");
         }
-        if request_timeout_ms.is_some() && socket_type != Type::Req {
+        if request_timeout_ms.is_some() && socket_type != SocketType::Req {
             note_no_effect(
                 side.name(),
                 &[Some("request_timeout_ms")],
@@ -63,10 +63,10 @@ impl SocketEnd {
             );
         }
         for (name, is_stray, owner) in [
-            ("nodrop", nodrop.is_some() && socket_type != Type::Pub, "pub"),
+            ("nodrop", nodrop.is_some() && socket_type != SocketType::Pub, "pub"),
             (
                 "wait_for_subscribers",
-                wait_for_subscribers.is_some() && socket_type != Type::Pub,
+                wait_for_subscribers.is_some() && socket_type != SocketType::Pub,
                 "pub",
             ),
             ("send_hwm", tuning.send_hwm.is_some() && side == Side::Input, "outputs"),
@@ -80,12 +80,12 @@ impl SocketEnd {
         let (bound, dialled) = slice::from_ref(&endpoint).split_at(binds.into());
         let options = tuning.options(linger, bound, dialled)?;
         let max_message_size = Some(options.get_max_message_size()).filter(|&size| size > 0);
-        let socket = AnySocket::new(socket_type, options);
+        let socket = Socket::new(socket_type, options);
         if nodrop == Some(true) {
             socket.set_nodrop()?;
         }
         // A subscriber would take the metadata frame for the topic, so raw_framed always has one.
-        let needs_topic = socket_type == Type::Sub || framing == Framing::RawFramed;
+        let needs_topic = socket_type == SocketType::Sub || framing == Framing::RawFramed;
         Ok(Self {
             socket,
             endpoint,
@@ -105,7 +105,7 @@ impl SocketEnd {
     }
 }
 
-fn socket_type(fields: &mut Fields, side: Side) -> Result<Type> {
+fn socket_type(fields: &mut Fields, side: Side) -> Result<SocketType> {
     let (fitting, opposite, rule) = match side {
         Side::Input => (INPUT_TYPES, OUTPUT_TYPES, "an input must be pull, sub or rep"),
         Side::Output => (OUTPUT_TYPES, INPUT_TYPES, "an output must be push, pub or req"),

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
-use zestmq::raw::{self, Readiness, Watch};
+use zestmq::raw::{Readiness, Watch};
 use zestmq::{Address, AttachError, Event, EventKind, Message, Peer, SocketType};
 
 use crate::constants::*;
@@ -52,7 +52,7 @@ impl Format {
 }
 
 struct Outlet {
-    socket: raw::Socket,
+    socket: zestmq::AnySocket,
     runtime: Handle,
     format: Format,
     ends: Ends,
@@ -74,7 +74,7 @@ impl Monitor {
         let (names, runtime) = (&membership.context.names, membership.runtime.clone());
         let options = zestmq::Options::default().linger(Duration::ZERO);
         let socket = inproc_socket(format.socket_type, options, names, &runtime);
-        socket.bind(endpoint)?;
+        socket.bind_blocking(endpoint)?;
         let (ends, waiting, courier, explanations) = Default::default();
         *lock(&self.0) =
             Some(Outlet { socket, runtime, format, ends, waiting, courier, explanations });
@@ -200,7 +200,11 @@ impl Outlet {
     }
 
     fn flush(&mut self) {
-        while self.waiting.front_mut().is_some_and(|event| self.socket.try_send(event).is_ok()) {
+        while self
+            .waiting
+            .front_mut()
+            .is_some_and(|event| self.socket.try_send_unchecked(event).is_ok())
+        {
             self.waiting.pop_front();
         }
     }

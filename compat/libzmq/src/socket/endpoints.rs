@@ -42,7 +42,7 @@ impl Socket {
         let is_inproc = self.prepare(endpoint, true)?;
         let bound = match self.options[ZMQ_USE_FD] {
             descriptor @ 0.. if !is_inproc => self.adopt(endpoint, descriptor),
-            _ => self.engine.bind(endpoint).map_err(attach_code),
+            _ => self.engine.bind_blocking(endpoint).map_err(attach_code),
         };
         if let (Err(code), false) = (&bound, is_inproc) {
             // This event alone leaves out the scheme.
@@ -67,7 +67,7 @@ impl Socket {
         // SAFETY: a bind with ZMQ_USE_FD hands it over, and only the first to succeed keeps it.
         let given = ManuallyDrop::new(unsafe { own(descriptor as Descriptor) });
         let duplicate = given.try_clone().map_err(|error| code_of(&error))?;
-        let bound = self.engine.adopt(endpoint, duplicate).map_err(attach_code)?;
+        let bound = self.engine.adopt_at(endpoint, duplicate).map_err(attach_code)?;
         if !self.adopted.iter().any(|&(_, number, _)| number == descriptor) {
             self.adopted.push((bound.to_string(), descriptor, ManuallyDrop::into_inner(given)));
         }
@@ -82,7 +82,8 @@ impl Socket {
             self.options.routing_id = fresh_routing_id();
             peer_name = Some(self.options.routing_id.clone());
         }
-        let peer = self.engine.connect(up_to_port(endpoint), peer_name).map_err(attach_code)?;
+        let peer =
+            self.engine.connect_named(up_to_port(endpoint), peer_name).map_err(attach_code)?;
         if is_inproc {
             self.dialled_names.insert(endpoint.to_owned());
         }

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use futures::future::{Either, select};
+use zestmq::AnySocket;
 use zestmq::raw::{self, Readiness, Watch};
 use zestmq::{Message, PeerId, SocketType, Subscription};
 
@@ -34,7 +35,7 @@ pub use single::is_thread_safe;
 pub use waiting::{IN, OUT, wait_and_retry};
 
 pub struct Socket {
-    engine: raw::Socket,
+    engine: AnySocket,
     options: Options,
     /// The frames sent so far of an unfinished message. The engine takes only whole ones.
     staged: Option<Message>,
@@ -179,21 +180,21 @@ impl Socket {
         }
         let Self { engine, dialled_names, monitor, membership, .. } = self;
         membership.context.note_close();
-        let closed = engine.close();
+        let closed = engine.close_now();
         membership.runtime.clone().spawn(async move {
             let (closed, shutdown) = (pin!(closed), membership.context.shutdown.wait());
             if let Either::Right((_, closed)) = select(closed, pin!(shutdown)).await {
                 let _sink = answer_calls(&dialled_names, &membership);
-                closed.await;
+                _ = closed.await;
             }
             monitor.stop();
         });
     }
 }
 
-fn start_engine(options: &Options, membership: &Membership, monitor: &Arc<Monitor>) -> raw::Socket {
+fn start_engine(options: &Options, membership: &Membership, monitor: &Arc<Monitor>) -> AnySocket {
     let for_engine = options.for_engine(&membership.context.names);
-    let engine = raw::Socket::new(options.pattern(), for_engine, membership.runtime.clone());
+    let engine = AnySocket::on_runtime(options.pattern(), for_engine, membership.runtime.clone());
     engine.set_switches(&options.switches());
     let (monitor, is_unframed) = (Arc::clone(monitor), options.is_unframed());
     engine.observe(Some(Arc::new(move |event| {
@@ -207,11 +208,11 @@ fn start_engine(options: &Options, membership: &Membership, monitor: &Arc<Monito
 
 /// After shutdown nobody can bind an inproc name, so messages for one would linger in vain. This
 /// socket takes those of the names that are free.
-fn answer_calls(endpoints: &BTreeSet<String>, membership: &Membership) -> raw::Socket {
+fn answer_calls(endpoints: &BTreeSet<String>, membership: &Membership) -> AnySocket {
     let (names, runtime) = (&membership.context.names, &membership.runtime);
     let sink = inproc_socket(SocketType::Pull, zestmq::Options::default(), names, runtime);
     for endpoint in endpoints {
-        let _in_use = sink.bind(endpoint);
+        let _in_use = sink.bind_blocking(endpoint);
     }
     sink
 }

@@ -33,7 +33,7 @@ impl Socket {
     #[inline(always)]
     fn fetch(&mut self) -> Result<Message> {
         loop {
-            return match self.engine.try_recv() {
+            return match self.engine.try_recv_unchecked() {
                 Ok(notice) if !self.options.is_on(ZMQ_STREAM_NOTIFY) && notice[1].is_empty() => {
                     continue;
                 }

@@ -110,7 +110,7 @@ impl Socket {
 
     #[inline(always)]
     pub(super) fn try_send(&mut self, message: &Message) -> Result<()> {
-        if let Err(refusal) = self.engine.try_send(message) {
+        if let Err(refusal) = self.engine.try_send_unchecked(message) {
             return self.judge(Err(refusal));
         }
         self.note_sent()

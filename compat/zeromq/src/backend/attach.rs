@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 use zestmq::kind::Kind;
-use zestmq::{Cause, EventKind, Events, raw};
+use zestmq::{AnySocket, Cause, EventKind, Events};
 
 use super::{Backend, SocketEvent};
 use crate::__async_rt::task::timeout;
@@ -27,7 +27,7 @@ pub trait Attach {
 
 /// Keeps an endpoint bound until it is dropped.
 pub struct Binding {
-    socket: raw::Socket,
+    socket: AnySocket,
     bound: zestmq::Endpoint,
     /// The engine removes only the files that it made itself.
     adopted_file: Option<PathBuf>,
@@ -38,7 +38,7 @@ impl Drop for Binding {
         if let Some(path) = &self.adopted_file {
             let _gone_already = std::fs::remove_file(path);
         }
-        let _closed_already = self.socket.unbind(&self.bound.to_string());
+        let _closed_already = self.socket.unbind(&self.bound);
     }
 }
 
@@ -106,7 +106,7 @@ impl<K: Kind> Attach for Backend<K> {
     async fn drain(&self) {
         // Otherwise this would only be a wait for the peers to hang up.
         if self.socket.stats().queued().messages() > 0 {
-            self.socket.close().await;
+            _ = self.socket.close().await;
         }
     }
 }

@@ -14,7 +14,7 @@ use futures::channel::mpsc;
 use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 use zestmq::kind::{Kind, Receives, Sends, Subscribes};
-use zestmq::{PeerId, RequestError, SendError, Subscription, raw};
+use zestmq::{AnySocket, PeerId, RequestError, SendError, Subscription, raw};
 
 pub use attach::Binding;
 pub use monitor::SocketEvent;
@@ -52,7 +52,7 @@ pub trait MultiPeerBackend: SocketBackend + attach::Attach {
 pub(crate) struct Backend<K: Kind> {
     socket: zestmq::Socket<K>,
     /// The same socket, for what zestmq does not offer its own users.
-    raw: raw::Socket,
+    raw: AnySocket,
     socket_type: SocketType,
     options: SharedOptions,
     monitor: Mutex<Option<mpsc::Sender<SocketEvent>>>,
@@ -71,7 +71,7 @@ impl<K: Kind> Backend<K> {
             // The asynchronous face of a socket that does its I/O on zestmq's own thread.
             zestmq::Socket::clone(&zestmq::blocking::Socket::with_options(options.for_engine()))
         };
-        let raw = raw::Socket::from(&socket);
+        let raw = AnySocket::from(&socket);
         raw.set_switches(&options.switches(socket_type));
         raw.set_quirks(raw::Quirks { keep_peers_after_unbind: true, ..Default::default() });
         let backend = Arc::new(Self {
@@ -174,7 +174,7 @@ impl<K: Kind> SocketBackend for Backend<K> {
     fn shutdown(&self) {
         // The original reports none of the disconnections that closing causes.
         *self.monitor.lock() = None;
-        drop(self.raw.close());
+        drop(self.raw.close_now());
     }
 
     fn monitor(&self) -> &Mutex<Option<mpsc::Sender<SocketEvent>>> {

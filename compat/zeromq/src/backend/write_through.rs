@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use zestmq::raw;
+use zestmq::AnySocket;
 
 use crate::{IS_0_6, SocketType};
 
@@ -28,7 +28,7 @@ impl WriteThrough {
     }
 
     #[inline]
-    pub fn after_queueing(&self, socket: &raw::Socket) {
+    pub fn after_queueing(&self, socket: &AnySocket) {
         if self.0.as_ref().is_some_and(|ration| take(&mut ration.lock())) {
             socket.write_now();
         }

@@ -7,18 +7,18 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use super::dispatcher::{CallId, Dispatcher, Terms};
+use super::error::{CallError, CallErrorKind};
 use super::servers::Tag;
-use super::{CallError, CallErrorKind};
 use crate::pipes::{Body, Size};
 use crate::socket::Closer;
 use crate::{Message, SendError};
 
-/// A [call](crate::Socket::call) that begins when it is first polled. It keeps its client open.
+/// A [call](super::Client::call) that begins when it is first polled. It keeps its client open.
 #[derive(Debug)]
 #[must_use = "a call does nothing unless it is awaited"]
 pub struct Call(PendingCall);
 
-/// A [call](crate::Socket::call) that is under way, polled or not. Dropping it cancels the call.
+/// A [call](super::Client::call) that is under way, polled or not. Dropping it cancels the call.
 #[must_use = "dropping a call cancels it"]
 pub struct PendingCall {
     client: Arc<Closer>,
@@ -49,7 +49,7 @@ impl Call {
         self
     }
 
-    /// Replaces the client's number of [attempts](crate::Socket::set_attempts), for this call.
+    /// Replaces the client's number of [attempts](super::Client::set_attempts), for this call.
     ///
     /// It has no effect on a call that has been polled.
     pub fn attempts(mut self, most: u32) -> Self {
@@ -59,7 +59,7 @@ impl Call {
         self
     }
 
-    /// Begins the call, and waits only while it is [held back](crate::Socket::set_max_waiting).
+    /// Begins the call, and waits only while it is [held back](super::Client::set_max_waiting).
     /// That keeps a producer from running ahead of the workers.
     ///
     /// ```

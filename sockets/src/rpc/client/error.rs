@@ -34,7 +34,7 @@ pub enum CallErrorKind {
     Lost,
     /// Its time ran out while a server had it, or while all were busy.
     TimedOut,
-    /// Its last attempt passed the [job timeout](crate::Socket::set_job_timeout).
+    /// Its last attempt passed the [job timeout](super::Client::set_job_timeout).
     JobTimedOut,
     /// The request has no frames or, with its envelope of two frames and 12 bytes, is over one of the
     /// client's own limits.

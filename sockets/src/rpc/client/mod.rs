@@ -9,6 +9,7 @@ mod servers;
 mod service;
 mod stats;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use call::{Call, PendingCall};
@@ -16,17 +17,54 @@ use dispatcher::{Dispatcher, Limits};
 pub use error::{CallError, CallErrorKind};
 pub use stats::CallStats;
 
-use super::Client;
-use crate::IntoMessage;
-use crate::kind::custom_kind;
+use crate::engine::Core;
+use crate::kind::{Ability, Definition};
 use crate::options::or_unlimited;
+use crate::socket::{Closer, Untyped, shared_methods};
+use crate::{IntoMessage, IoRuntime, Options, SocketType};
 
-custom_kind! {
-    /// The kind of a [`Client`].
-    Calling: Dealer = Dispatcher, [Receives, ConnectsOnce]
+const KIND: &Definition = &Definition {
+    socket_type: SocketType::Dealer,
+    new_pattern: || Box::<Dispatcher>::default(),
+    abilities: &[Ability::Receives, Ability::ConnectsOnce],
+};
+
+/// Makes [calls](Self::call), each to the connected server that has the fewest in flight.
+///
+/// Clones are one client, and dropping the last one works as for a [`Socket`](crate::Socket).
+///
+/// With the `tower` feature it is a `tower::Service`, which is ready while a call would not be
+/// [held back](Self::set_max_waiting).
+#[derive(Clone)]
+pub struct Client {
+    core: Arc<Core>,
+    closer: Arc<Closer>,
+    /// Keeps this clone's place among those that wait in `poll_ready`.
+    #[cfg(feature = "tower")]
+    readiness: Untyped,
 }
 
 impl Client {
+    /// A client with default options and no endpoint yet.
+    pub fn new() -> Self {
+        Self::with_options(Options::default())
+    }
+
+    /// A client with these options and no endpoint yet.
+    pub fn with_options(options: Options) -> Self {
+        Self::with_runtime(options, IoRuntime::Current)
+    }
+
+    pub(super) fn with_runtime(options: Options, runtime: IoRuntime) -> Self {
+        let socket = Untyped::open(KIND, options, runtime);
+        Self {
+            core: Arc::clone(&socket.core),
+            closer: Arc::clone(&socket.closer),
+            #[cfg(feature = "tower")]
+            readiness: socket,
+        }
+    }
+
     /// Sends a request when awaited, and waits for its reply. Any number of calls may be under way.
     ///
     /// While no connected server has room, calls wait in order, for as long as their
@@ -89,6 +127,14 @@ impl Client {
             change(&mut dispatcher.limits);
             dispatcher.dispatch(pipes);
         });
+    }
+}
+
+shared_methods!(Client);
+
+impl Default for Client {
+    fn default() -> Self {
+        Self::new()
     }
 }
 

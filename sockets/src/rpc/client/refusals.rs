@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{CallError, CallErrorKind};
+use super::error::{CallError, CallErrorKind};
 use crate::pipes::Pipes;
 use crate::{Cause, PeerId};
 

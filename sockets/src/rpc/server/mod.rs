@@ -4,6 +4,7 @@ mod intake;
 mod request;
 mod stats;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use intake::Intake;
@@ -11,19 +12,44 @@ pub use request::{ReplyError, Request};
 pub use stats::{DrainReport, RequestStats};
 use tokio::time::Instant;
 
-use super::Server;
-use crate::engine::{State, Waiter};
-use crate::kind::custom_kind;
+use crate::engine::{Core, State, Waiter};
+use crate::kind::{Ability, Definition};
 use crate::options::or_unlimited;
 use crate::pipes::WakeReason;
-use crate::{DiscardReason, Stats};
+use crate::socket::{Closer, Untyped, shared_methods};
+use crate::{DiscardReason, IoRuntime, Options, SocketType, Stats};
 
-custom_kind! {
-    /// The kind of a [`Server`].
-    Serving: Router = Intake, [Receives]
+const KIND: &Definition = &Definition {
+    socket_type: SocketType::Router,
+    new_pattern: || Box::<Intake>::default(),
+    abilities: &[Ability::Receives],
+};
+
+/// Takes [requests](Self::next) from its clients in turn, to be answered in any order and from any task.
+///
+/// Clones are one server, and dropping the last one works as for a [`Socket`](crate::Socket).
+#[derive(Clone)]
+pub struct Server {
+    core: Arc<Core>,
+    closer: Arc<Closer>,
 }
 
 impl Server {
+    /// A server with default options and no endpoint yet.
+    pub fn new() -> Self {
+        Self::with_options(Options::default())
+    }
+
+    /// A server with these options and no endpoint yet.
+    pub fn with_options(options: Options) -> Self {
+        Self::with_runtime(options, IoRuntime::Current)
+    }
+
+    pub(super) fn with_runtime(options: Options, runtime: IoRuntime) -> Self {
+        let socket = Untyped::open(KIND, options, runtime);
+        Self { core: Arc::clone(&socket.core), closer: Arc::clone(&socket.closer) }
+    }
+
     /// Waits for the next request. Returns `None` once the server [drains](Self::drain) or closes,
     /// or its runtime shuts down.
     ///
@@ -82,6 +108,14 @@ impl Server {
             unsent: unsent(&after) - unsent(&before),
             untaken: untaken(&after) - untaken(&before),
         }
+    }
+}
+
+shared_methods!(Server);
+
+impl Default for Server {
+    fn default() -> Self {
+        Self::new()
     }
 }
 

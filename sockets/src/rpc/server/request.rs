@@ -55,7 +55,7 @@ impl Request {
         Self { server: Arc::clone(server), message, hops, is_settled: false }
     }
 
-    /// The client that sent it. [`Socket::peer`](crate::Socket::peer) says more about it.
+    /// The client that sent it. [`Server::peer`](super::Server::peer) says more about it.
     pub fn peer(&self) -> PeerId {
         self.message.peer().expect("a received message has a peer")
     }

@@ -32,8 +32,9 @@ impl RequestStats {
     }
 }
 
-/// What [`drain`](crate::Socket::drain) left undone.
+/// What [`drain`](super::Server::drain) left undone.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use = "it says how many requests and replies were lost"]
 pub struct DrainReport {
     pub(super) unanswered: u64,
     pub(super) unsent: u64,
