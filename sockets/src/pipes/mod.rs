@@ -169,10 +169,6 @@ impl Pipes {
         self.set_options(self.options.clone());
     }
 
-    pub fn conflate(&self) -> bool {
-        self.conflate
-    }
-
     pub fn set_conflate(&mut self, conflate: bool) {
         self.conflate = conflate;
         for (_, pipe) in &mut self.slots.0 {
