@@ -65,5 +65,5 @@ async fn fill_buffer_pool() {
     for _ in 0..4000 {
         push.try_send([0u8; 3000]).unwrap();
     }
-    _ = _ = push.close().await;
+    _ = push.close().await;
 }
