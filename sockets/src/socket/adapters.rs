@@ -216,7 +216,7 @@ impl<K: Sends> Sink<Message> for Socket<K> {
 }
 
 #[cfg(feature = "tower")]
-impl<K: crate::kind::Kind> Socket<K> {
+impl<K> Socket<K> {
     /// Waits in the line of receivers until the pattern has something for one, or the socket stops.
     pub(crate) fn poll_for<T>(
         &mut self,

@@ -53,24 +53,14 @@ impl<K: Subscribes> Socket<K> {
         self.core.set_notices(show);
     }
 
-    /// Whether [notices](Self::set_notices) are on.
-    pub fn notices(&self) -> bool {
-        self.core.with(|state| state.pipes.rules().keeps_notices)
-    }
-
     /// Keeps only the newest unread message of each topic, as [`Policy::LatestPerTopic`](crate::Policy) does
-    /// for a publisher, apart from each publisher's next eight. It goes on reading however many are unread, so
+    /// for a publisher. It goes on reading however many are unread, so
     /// nothing grows stale in the kernel's buffers, and it works with any publisher.
     ///
     /// Replaced messages count as [conflated](crate::DiscardReason::Conflated). If what is kept reaches
     /// [`recv_hwm_bytes`](crate::Options::recv_hwm_bytes), reading pauses as usual. Default: off.
     pub fn set_latest_per_topic(&self, keep: bool) {
         self.core.set_latest_per_topic(keep);
-    }
-
-    /// Whether it keeps the [latest of each topic](Self::set_latest_per_topic).
-    pub fn latest_per_topic(&self) -> bool {
-        self.core.with(|state| state.pipes.rules().keeps_latest)
     }
 
     /// How many distinct topics it is subscribed to.
@@ -84,11 +74,6 @@ impl Socket<kind::Sub> {
     /// [inverted matching](Self::set_invert_matching).
     pub fn set_invert_filter(&self, invert: bool) {
         self.core.configure(|subscriber: &mut Subscriber| subscriber.invert = invert);
-    }
-
-    /// Whether the [filter is inverted](Self::set_invert_filter).
-    pub fn invert_filter(&self) -> bool {
-        self.core.setting(|subscriber: &Subscriber| subscriber.invert)
     }
 }
 

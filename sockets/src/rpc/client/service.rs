@@ -2,14 +2,15 @@
 
 use std::task::{Context, Poll};
 
+use super::Client;
+use super::call::PendingCall;
 use super::dispatcher::Dispatcher;
-use super::{CallError, PendingCall};
+use super::error::CallError;
 use crate::engine::State;
 use crate::pipes::{Awaited, Gauge};
-use crate::rpc::Client;
 use crate::{IntoMessage, Message};
 
-/// Ready while a call would not be [held back](crate::Socket::set_max_waiting). `call` begins the
+/// Ready while a call would not be [held back](Client::set_max_waiting). `call` begins the
 /// call at once, and reports every failure, so `poll_ready` has none.
 impl<M: IntoMessage> tower_service::Service<M> for Client {
     type Response = Message;
@@ -29,7 +30,7 @@ impl<M: IntoMessage> tower_service::Service<M> for Client {
                 _ => Ok(Ok(())),
             }
         };
-        self.poll_for(cx.waker(), has_place)
+        self.readiness.poll_for(cx.waker(), has_place)
     }
 
     fn call(&mut self, request: M) -> PendingCall {
