@@ -3,13 +3,13 @@
 use rustls::pki_types::{CertificateDer, SignatureVerificationAlgorithm, UnixTime};
 use rustls::{DistinguishedName, RootCertStore};
 use webpki::KeyUsage;
-use x509_cert::Certificate;
 use x509_cert::der::asn1::{AnyRef, ContextSpecific, ObjectIdentifier};
 use x509_cert::der::oid::db::rfc5280::{
     ANY_EXTENDED_KEY_USAGE, ID_KP_CLIENT_AUTH, ID_KP_SERVER_AUTH,
 };
 use x509_cert::der::{self, Decode, Reader, TagNumber};
-use x509_cert::ext::pkix::BasicConstraints;
+use x509_cert::ext::pkix::{self, BasicConstraints};
+use x509_cert::{Certificate, Version};
 
 use crate::presented::Presented;
 use crate::{Error, Input};
@@ -109,16 +109,18 @@ impl Trust {
 }
 
 /// webpki lets any root issue certificates, so a pinned peer could otherwise vouch for others.
-/// Roots of version 1 have no constraints, and are known by having issued themselves.
+/// Roots of version 1 have no extensions, and are known by having issued themselves.
 fn may_issue(certificate: &CertificateDer<'_>) -> bool {
     let Ok(Certificate { tbs_certificate: body, .. }) = Certificate::from_der(certificate) else {
-        // x509-cert is stricter than webpki, which has read this one and may have the last word.
-        return true;
+        // x509-cert is stricter than webpki, which tells an authority by refusing it as a peer.
+        let (peer, usage) = (Presented::new(certificate, false), KeyUsage::server_auth());
+        let verdict = peer.verify(&[], &[], &[], UnixTime::now(), usage);
+        return verdict == Err(webpki::Error::CaUsedAsEndEntity);
     };
-    match body.get::<BasicConstraints>() {
-        Ok(Some((_, constraints))) => constraints.ca,
-        Ok(None) => body.issuer == body.subject,
-        Err(_) => false,
+    match (body.get::<BasicConstraints>(), body.get::<pkix::KeyUsage>()) {
+        (Ok(Some((_, constraints))), _) => constraints.ca,
+        (Ok(None), Ok(Some((_, uses)))) => uses.key_cert_sign(),
+        _ => body.version == Version::V1 && body.issuer == body.subject,
     }
 }
 

@@ -23,6 +23,14 @@ issue() {
     openssl req -newkey $KEY -noenc -keyout $1.key -subj "$2" |
         openssl x509 -req -CA $3 -CAkey $3.key -days $DAYS -out $1 ${4:+-extfile extensions}
 }
+# It signs itself, and has only the extensions in $3. $4 is further arguments.
+bare() {
+    printf "$3" >extensions
+    openssl req -newkey $KEY -noenc -keyout $1.key -subj "$2" |
+        openssl x509 -req -signkey $1.key -out $1 -extfile extensions $4
+}
+# It is longer than RFC 5280 allows.
+SERIAL="-set_serial 0x$(printf %060d 0 | tr 0 7)"
 own ca /CN=Authority
 "#;
 

@@ -17,6 +17,9 @@ fn common_recipes_serve_either_end() {
          issue leaf /CN=feed.test middle; cat middle >>leaf; cp ca trust",
         "openssl req -newkey $KEY -noenc -keyout trust.key -subj /CN=Old |
              openssl x509 -req -signkey trust.key -out trust; issue leaf /CN=feed.test trust",
+        "bare leaf /CN=feed.test subjectAltName=DNS:feed.test; cp leaf trust",
+        "bare trust /CN=Root keyUsage=keyCertSign; issue leaf /CN=feed.test trust",
+        r#"own trust /CN=Root "$SERIAL"; issue leaf /CN=feed.test trust"#,
         &format!("{P521}; issue leaf /CN=feed.test ca; cp ca trust"),
         &format!("{P521}; own trust /CN=Root; issue leaf /CN=feed.test trust"),
         &format!(
@@ -89,6 +92,15 @@ fn leniency_admits_nobody_else() {
         ("issue trust /CN=a.test ca; issue leaf /CN=feed.test trust", "UnknownIssuer"),
         (
             "issue trust /CN=a.test ca basicConstraints=CA:FALSE; issue leaf /CN=feed.test trust",
+            "UnknownIssuer",
+        ),
+        (
+            "bare trust /CN=a.test subjectAltName=DNS:a.test; issue leaf /CN=feed.test trust",
+            "UnknownIssuer",
+        ),
+        (
+            r#"bare trust /CN=a.test basicConstraints=CA:FALSE "$SERIAL"
+               issue leaf /CN=feed.test trust"#,
             "UnknownIssuer",
         ),
         (
