@@ -13,7 +13,7 @@ use crate::{ANY_PORT, Server, client_key, curve_client, plain_client, server_key
 both_flavours!(
     an_open_bind_takes_later_security_and_evicts_its_peers,
     a_handshake_under_way_does_not_outlive_the_change,
-    a_bind_that_admits_any_key_takes_a_later_list,
+    a_bind_that_admits_anyone_takes_a_later_list,
     a_guarded_bind_loses_nothing_to_a_later_change,
     fresh_options_keep_the_security,
     an_open_bind_takes_a_later_accept_filter,
@@ -58,10 +58,12 @@ async fn a_handshake_under_way_does_not_outlive_the_change() {
     assert!(server.pull.try_recv().is_err());
 }
 
-async fn a_bind_that_admits_any_key_takes_a_later_list() {
-    let mut server = Server::start(Security::curve_server(server_key(), AllowAny)).await;
-    server.pull.update_options(|it| it.security(curve_server()));
-    assert_is_curve_only(&mut server).await;
+async fn a_bind_that_admits_anyone_takes_a_later_list() {
+    for open in [Security::curve_server(server_key(), AllowAny), Security::plain_server(AllowAny)] {
+        let mut server = Server::start(open).await;
+        server.pull.update_options(|it| it.security(curve_server()));
+        assert_is_curve_only(&mut server).await;
+    }
 }
 
 async fn a_guarded_bind_loses_nothing_to_a_later_change() {

@@ -137,7 +137,14 @@ impl Security {
             (first, second) => first.or(second).or_else(|| later.authenticator.clone()),
         };
         // A client asks no authenticator, so that role would undo this endpoint's.
-        if self.is_null() && !later.is_null() && (later.is_server() || self.judge().is_none()) {
+        let replaces_null =
+            self.is_null() && !later.is_null() && (later.is_server() || self.judge().is_none());
+        let replaces_open_plain = (self.mechanism_name(), later.mechanism_name())
+            == ("PLAIN", "CURVE")
+            && self.is_server()
+            && later.is_server()
+            && self.judge().is_none();
+        if replaces_null || replaces_open_plain {
             return Some(Self { mechanism: later.mechanism.clone(), authenticator });
         }
         let takes_judge = self.judge().is_none()
