@@ -100,7 +100,10 @@ fn is_json(text: &[u8]) -> bool {
 
 /// Whether the line is one object or array with tabs inside it, which then separate no frames.
 fn is_json_with_tabs(line: &[u8]) -> bool {
-    matches!(line, [b'{', .., b'}'] | [b'[', .., b']']) && line.contains(&b'\t') && is_json(line)
+    let mut marks = line.iter().filter(|&&byte| byte != b' ');
+    matches!((marks.next(), marks.next_back()), (Some(b'{'), Some(b'}')) | (Some(b'['), Some(b']')))
+        && line.contains(&b'\t')
+        && is_json(line)
 }
 
 #[cfg(test)]
@@ -141,6 +144,9 @@ mod tests {
             if round % 2 == 0 {
                 frames[0].insert(0, b'[');
                 frames.last_mut().unwrap().push(b']');
+            }
+            if round % 3 == 0 {
+                frames[0].insert(0, b' ');
             }
             let (message, mut line) = (Message::from_iter(frames), Vec::new());
             Notation::Plain.write(&message, &mut line);

@@ -24,7 +24,8 @@ async fn stands_for(options: &str, cases: &[(&str, &[&str])]) {
 fn json_and_ordinary_text_pass_untouched() {
     run(async || {
         let controls = "[\"\x7f\u{85}\u{feff}\"]";
-        let lines = [JSON, controls, "{\"a\":\t1}", r"C:\temp\new\", r"\\host\share \d+ \xyz é"];
+        let (tabbed, padded) = ("{\"a\":\t1}", " [1,\t2] ");
+        let lines = [JSON, controls, tabbed, padded, r"C:\temp\new\", r"\\host\share \d+ \xyz é"];
         stands_for("", &lines.each_ref().map(|line| (*line, std::slice::from_ref(line)))).await;
     });
 }
