@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::mem;
+use std::slice;
 use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwap;
@@ -15,13 +16,14 @@ use crate::errno::{ETERM, Result, boundary, ensure, status};
 use crate::foreign::{self, Handle};
 use crate::lock;
 use crate::options::ContextOptions;
-use crate::signal::{CProgram, Deadline, Host, Signal};
+use crate::signal::{CProgram, Deadline, Host, Signal, SignalPool, Watched};
 use crate::system::start_networking;
 use crate::threads::IoThreads;
 
 pub struct Context {
     pub names: zestmq::Context,
     pub shutdown: SetOnce<()>,
+    pub wait_signals: Arc<SignalPool>,
     process: Process,
     /// Apart from the state, so that a child made by `fork` can read them whatever that was doing.
     options: ArcSwap<ContextOptions>,
@@ -33,14 +35,32 @@ pub type ContextHandle = PerProcess<Arc<Context>>;
 
 #[derive(Default)]
 struct State {
-    /// Raised when the last socket has gone. Made with the first.
+    /// Raised when the last socket has gone. Made with the first, and closed at termination.
     emptied: Option<Arc<Signal>>,
     /// Started with the first socket, so that options can be set until then.
     threads: Option<(IoThreads, bool)>,
     /// Those of the open and the lingering sockets.
     signals: Slab<Arc<Signal>>,
     open: usize,
+    /// How many threads are in the middle of closing a socket.
+    closing: usize,
 }
+
+impl State {
+    fn is_empty(&self) -> bool {
+        self.signals.is_empty() && self.closing == 0
+    }
+
+    fn raise_if_empty(&self) {
+        if let Some(emptied) = self.emptied.as_ref().filter(|_| self.is_empty()) {
+            emptied.raise();
+        }
+    }
+}
+
+/// Termination waits until it is dropped, since the thread that closes a socket still has some of
+/// its descriptors after the lingering has begun.
+pub struct Closing(Arc<Context>);
 
 /// A socket's place in its context. Termination waits until it is dropped.
 pub struct Membership {
@@ -48,6 +68,7 @@ pub struct Membership {
     pub runtime: tokio::runtime::Handle,
     /// False where the program asked for no I/O threads, which rules out all but inproc.
     pub may_use_network: bool,
+    signal: Arc<Signal>,
     key: usize,
 }
 
@@ -61,6 +82,7 @@ impl Context {
         Arc::new(Self {
             names: zestmq::Context::new(),
             shutdown: SetOnce::new_with(is_shutting_down.then_some(())),
+            wait_signals: Arc::default(),
             process: Process::default(),
             options: ArcSwap::from_pointee(options),
             state: Mutex::default(),
@@ -97,7 +119,7 @@ impl Context {
         change(&mut options).map(|()| self.options.store(options.into()))
     }
 
-    /// Admits a socket, whose `signal` is raised at shutdown.
+    /// Admits a socket, whose `signal` is raised at shutdown, and closed when it has lingered.
     pub fn join(self: &Arc<Self>, signal: &Arc<Signal>) -> Result<Membership> {
         let (options, state) = (self.options(), &mut *lock(&self.state));
         ensure(!self.is_shutting_down(), ETERM)?;
@@ -115,13 +137,21 @@ impl Context {
             context: Arc::clone(self),
             runtime: threads.handle.clone(),
             may_use_network: *may_use_network,
+            signal: Arc::clone(signal),
             key: state.signals.insert(Arc::clone(signal)),
         })
     }
 
     /// Makes room for another socket, while the closed one may still linger.
-    pub fn note_close(&self) {
-        lock(&self.state).open -= 1;
+    pub fn note_close(self: &Arc<Self>) -> Closing {
+        let mut state = lock(&self.state);
+        state.open -= 1;
+        state.closing += 1;
+        Closing(Arc::clone(self))
+    }
+
+    pub fn has_open_sockets(&self) -> bool {
+        lock(&self.state).open > 0
     }
 
     #[inline]
@@ -142,18 +172,23 @@ impl Context {
         state.signals.iter().for_each(|(_, signal)| signal.raise());
     }
 
+    /// Once it has succeeded the context has no thread and no descriptor, whoever still refers to it.
     pub fn terminate(&self, host: &mut impl Host) -> Result<()> {
         self.shut_down();
         let Some(emptied) = lock(&self.state).emptied.clone() else { return Ok(()) };
         loop {
             emptied.clear();
-            if lock(&self.state).signals.is_empty() {
-                let threads = lock(&self.state).threads.take();
-                drop(threads);
-                return Ok(());
+            if lock(&self.state).is_empty() {
+                break;
             }
-            host.sleep(&mut Deadline::Never, &mut [emptied.pollfd()])?;
+            let (descriptors, signals) = (&mut [emptied.pollfd()], slice::from_ref(&emptied));
+            host.sleep(&mut Deadline::Never, &mut Watched::new(descriptors, signals))?;
         }
+        let threads = lock(&self.state).threads.take();
+        drop(threads);
+        self.wait_signals.close();
+        emptied.close();
+        Ok(())
     }
 }
 
@@ -171,11 +206,18 @@ pub fn inproc_socket(
 
 impl Drop for Membership {
     fn drop(&mut self) {
+        self.signal.close();
         let mut state = lock(&self.context.state);
         state.signals.remove(self.key);
-        if let Some(emptied) = state.emptied.as_ref().filter(|_| state.signals.is_empty()) {
-            emptied.raise();
-        }
+        state.raise_if_empty();
+    }
+}
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.state);
+        state.closing -= 1;
+        state.raise_if_empty();
     }
 }
 

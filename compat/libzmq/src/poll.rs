@@ -5,7 +5,7 @@ use std::{ptr, slice};
 
 use crate::constants::*;
 use crate::errno::{Result, boundary, ensure};
-use crate::signal::{Deadline, Host, Wait};
+use crate::signal::{Deadline, Host, Masked, Wait, Watched};
 use crate::socket::{Access, Found, Socket};
 use crate::system::{Descriptor, POLLIN, POLLOUT, POLLPRI, PollFd, SignalMask};
 
@@ -36,15 +36,6 @@ pub unsafe extern "C" fn zmq_poll(
     timeout: c_long,
 ) -> c_int {
     unsafe { zmq_ppoll(items, count, timeout, ptr::null()) }
-}
-
-/// A C program that has another signal mask while it sleeps.
-struct Masked<'a>(Option<&'a SignalMask>);
-
-impl Host for Masked<'_> {
-    fn sleep(&mut self, deadline: &mut Deadline, descriptors: &mut [PollFd]) -> Result<()> {
-        deadline.sleep_under(descriptors, self.0)
-    }
 }
 
 /// Like [`zmq_poll`], with this signal mask while it sleeps, unless that is null.
@@ -78,8 +69,17 @@ pub fn poll<A: Access>(
     if (ready > 0 || timeout == 0) && items.iter().all(|item| !item.socket.is_null()) {
         return Ok(ready);
     }
-    let descriptors: Result<Vec<_>> = items.iter().map(|item| pollfd(item, wait, find)).collect();
-    let (mut descriptors, mut deadline) = (descriptors?, Deadline::after(timeout));
+    let (mut descriptors, mut signals) = (Vec::with_capacity(items.len()), Vec::new());
+    for item in &*items {
+        if item.socket.is_null() {
+            descriptors.push(pollfd(item));
+        } else {
+            let signal = find(item.socket)?.with(|socket| socket.signal_for(wait))?;
+            descriptors.push(signal.pollfd());
+            signals.push(signal);
+        }
+    }
+    let mut deadline = Deadline::after(timeout);
     let mut sockets_ready = ready;
     loop {
         if sockets_ready == 0 && deadline != Deadline::Passed {
@@ -88,7 +88,7 @@ pub fn poll<A: Access>(
         if sockets_ready > 0 {
             deadline = Deadline::Passed;
         }
-        host.sleep(&mut deadline, &mut descriptors)?;
+        host.sleep(&mut deadline, &mut Watched::new(&mut descriptors, &signals))?;
         if sockets_ready == 0 {
             sockets_ready = look_at_sockets(items, None, find)?;
         }
@@ -136,14 +136,7 @@ fn look_at_descriptors(items: &mut [zmq_pollitem_t], descriptors: &[PollFd]) -> 
     ready
 }
 
-fn pollfd<A: Access>(
-    item: &zmq_pollitem_t,
-    wait: &mut Wait,
-    find: impl Fn(*mut c_void) -> Result<A>,
-) -> Result<PollFd> {
-    if !item.socket.is_null() {
-        return find(item.socket)?.with(|socket| socket.pollfd(wait));
-    }
+fn pollfd(item: &zmq_pollitem_t) -> PollFd {
     let wanted = EVENTS.iter().filter(|(ours, _)| c_int::from(item.events) & ours != 0);
-    Ok(PollFd { fd: item.fd, events: wanted.fold(0, |all, (_, theirs)| all | theirs), revents: 0 })
+    PollFd { fd: item.fd, events: wanted.fold(0, |all, (_, theirs)| all | theirs), revents: 0 }
 }

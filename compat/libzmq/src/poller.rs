@@ -1,13 +1,14 @@
 //! `zmq_poller`: a list of items for [`poll`] that is kept between waits.
 
 use std::ffi::{c_int, c_long, c_short, c_void};
+use std::sync::Arc;
 use std::{ptr, slice};
 
 use crate::constants::*;
 use crate::errno::{Result, boundary, ensure, status};
 use crate::foreign::Handle;
 use crate::poll::poll;
-use crate::signal::{CProgram, Wait};
+use crate::signal::{CProgram, Signal, Wait};
 use crate::socket::{Access, Found, IN, OUT};
 use crate::system::{Descriptor, NO_DESCRIPTOR};
 use crate::zmq_pollitem_t;
@@ -43,9 +44,10 @@ type Key = (*mut c_void, Descriptor);
 struct Poller {
     items: Vec<zmq_pollitem_t>,
     user_data: Vec<*mut c_void>,
-    wait: Wait,
-    /// The program has its descriptor, so the thread-safe members must be kept armed.
-    is_exposed: bool,
+    has_had_thread_safe_socket: bool,
+    /// Made when the program asks for its descriptor. The thread-safe members are then kept armed.
+    /// Until then each wait borrows a signal, so the poller has none that could outlive a context.
+    exposed: Option<Arc<Signal>>,
 }
 
 impl Handle for Poller {
@@ -66,7 +68,10 @@ impl Poller {
     unsafe fn add(&mut self, key: Key, user_data: *mut c_void, events: c_short) -> Result<()> {
         check_events(events)?;
         ensure(self.position(key).is_err(), libc::EINVAL)?;
-        unsafe { self.arm(key.0) }?;
+        self.has_had_thread_safe_socket |= unsafe { thread_safe(key.0) }.is_some();
+        if let Some(exposed) = &self.exposed {
+            unsafe { follow(key.0, exposed) }?;
+        }
         self.items.push(zmq_pollitem_t { socket: key.0, fd: key.1, events, revents: 0 });
         self.user_data.push(user_data);
         Ok(())
@@ -85,17 +90,14 @@ impl Poller {
         Ok(())
     }
 
-    /// Has the descriptor raised by a thread-safe socket that is ready, or when it becomes so.
-    unsafe fn arm(&mut self, socket: *mut c_void) -> Result<()> {
-        let Ok(socket @ Found::Shared(_)) = (unsafe { Found::find(socket) }) else { return Ok(()) };
-        let own = self.wait.signal()?.clone();
-        socket.with(|socket| {
-            socket.arm(IN | OUT, &mut self.wait)?;
-            if !self.is_exposed || socket.events() != Ok(0) {
-                own.raise();
-            }
-            Ok(())
-        })
+    unsafe fn expose(&mut self) -> Result<Descriptor> {
+        ensure(self.has_had_thread_safe_socket, libc::EINVAL)?;
+        if let Some(exposed) = &self.exposed {
+            return Ok(exposed.pollfd().fd);
+        }
+        let signal = Signal::new()?;
+        self.items.iter().try_for_each(|item| unsafe { follow(item.socket, &signal) })?;
+        Ok(self.exposed.insert(signal).pollfd().fd)
     }
 
     /// poll(2) reports a hang-up even to one who asks for nothing, unless the descriptor is negative.
@@ -107,16 +109,15 @@ impl Poller {
     unsafe fn wait(&mut self, events: &mut [zmq_poller_event_t], timeout: c_long) -> Result<c_int> {
         ensure(timeout >= 0 || self.items.iter().any(|item| item.events != 0), libc::EFAULT)?;
         let find = |socket| unsafe { Found::find(socket) };
-        if self.is_exposed {
-            self.wait.clear();
-            for item in &self.items {
-                if let Ok(socket @ Found::Shared(_)) = find(item.socket) {
-                    socket.with(|socket| socket.arm(IN | OUT, &mut self.wait))?;
-                }
+        let mut wait = self.exposed.clone().map(Wait::on).unwrap_or_default();
+        if self.exposed.is_some() {
+            wait.clear();
+            for socket in self.items.iter().filter_map(|item| unsafe { thread_safe(item.socket) }) {
+                socket.with(|socket| socket.arm(IN | OUT, &mut wait))?;
             }
         }
         self.flip_unwatched();
-        let ready = poll(&mut CProgram, &mut self.items, timeout, &mut self.wait, find);
+        let ready = poll(&mut CProgram, &mut self.items, timeout, &mut wait, find);
         self.flip_unwatched();
         let ready = ready?;
         ensure(ready > 0, libc::EAGAIN)?;
@@ -133,10 +134,20 @@ impl Poller {
     }
 }
 
-impl Drop for Poller {
-    fn drop(&mut self) {
-        self.wait.discard();
-    }
+unsafe fn thread_safe<'a>(socket: *mut c_void) -> Option<Found<'a>> {
+    unsafe { Found::find(socket) }.ok().filter(|found| matches!(found, Found::Shared(_)))
+}
+
+/// Has `signal` raised by a thread-safe socket that is ready, or when it becomes so.
+unsafe fn follow(socket: *mut c_void, signal: &Arc<Signal>) -> Result<()> {
+    let Some(socket) = (unsafe { thread_safe(socket) }) else { return Ok(()) };
+    socket.with(|socket| {
+        socket.arm(IN | OUT, &mut Wait::on(Arc::clone(signal)))?;
+        if socket.events() != Ok(0) {
+            signal.raise();
+        }
+        Ok(())
+    })
 }
 
 unsafe fn of_socket<'a>(poller: *mut c_void, socket: *mut c_void) -> Result<(&'a mut Poller, Key)> {
@@ -254,13 +265,13 @@ pub unsafe extern "C" fn zmq_poller_wait_all(
     })
 }
 
-/// Gives the descriptor that stands for the thread-safe sockets, once there has been one.
+/// Gives the descriptor that stands for the thread-safe sockets, once there has been one. It stays
+/// open until the poller is destroyed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zmq_poller_fd(poller: *mut c_void, fd: *mut Descriptor) -> c_int {
     status(|| unsafe {
         let (poller, fd) = (Poller::borrow(poller)?, fd.as_mut().ok_or(libc::EFAULT)?);
-        *fd = poller.wait.descriptor().ok_or(libc::EINVAL)?;
-        poller.is_exposed = true;
+        *fd = poller.expose()?;
         Ok(())
     })
 }

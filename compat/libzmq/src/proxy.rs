@@ -7,7 +7,7 @@ use zestmq::Message;
 
 use crate::constants::{ZMQ_DONTWAIT, ZMQ_REP};
 use crate::errno::{EFSM, Result, ensure, status};
-use crate::signal::{CProgram, Deadline, Host, Wait};
+use crate::signal::{CProgram, Deadline, Host, Wait, Watched};
 use crate::socket::{Access, Found, IN, OUT, Socket, wait_and_retry};
 
 /// How many messages go one way before the other way and the control socket get a turn.
@@ -43,8 +43,10 @@ impl<'a, A: Access, H: Host> Proxy<'a, A, H> {
     pub fn run(&mut self) -> Result<()> {
         let parts: Vec<_> = self.ends.into_iter().chain(self.control).collect();
         let mut wait = Wait::default();
-        let descriptors = parts.iter().map(|part| part.with(|socket| socket.pollfd(&mut wait)));
-        let mut descriptors = descriptors.collect::<Result<Vec<_>>>()?;
+        let signals = parts.iter().map(|part| part.with(|socket| socket.signal_for(&mut wait)));
+        let signals = signals.collect::<Result<Vec<_>>>()?;
+        let mut descriptors: Vec<_> = signals.iter().map(|signal| signal.pollfd()).collect();
+        let mut watched = Watched::new(&mut descriptors, &signals);
         let mut is_armed = false;
         loop {
             parts.iter().try_for_each(|part| part.with(Socket::check_alive))?;
@@ -58,7 +60,7 @@ impl<'a, A: Access, H: Host> Proxy<'a, A, H> {
             }
             // It sleeps only after a round that began armed and moved nothing.
             if !moved && is_armed {
-                self.host.sleep(&mut Deadline::Never, &mut descriptors)?;
+                self.host.sleep(&mut Deadline::Never, &mut watched)?;
             }
             is_armed = !moved && !is_armed;
             if is_armed {

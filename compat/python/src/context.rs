@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use zestmq_libzmq::hosted::{self, Process};
+use zestmq_libzmq::hosted;
 
 use crate::failure::Result;
 use crate::interpreter::Interpreter;
@@ -17,7 +17,6 @@ static OPEN: Shadows<hosted::Context> = Shadows::new();
 #[derive(Default)]
 pub struct Context {
     shared: OnceLock<Arc<hosted::Context>>,
-    maker: Process,
 }
 
 impl Context {
@@ -57,8 +56,13 @@ impl Context {
     }
 
     fn _terminate(&self, py: Python<'_>) -> Result<()> {
-        if let Some(context) = self.shared.get().filter(|_| self.maker.is_current()) {
-            Interpreter::host(|host| context.terminate(host))?;
+        let Some(context) = self.shared.get() else { return Ok(()) };
+        // On the wheel a forked child's `term` does nothing, so programs call it with sockets open.
+        if context.is_inherited() && context.has_open_sockets() {
+            return Ok(());
+        }
+        Interpreter::host(|host| context.terminate(host))?;
+        if !context.is_inherited() {
             OPEN.remove(py, context);
         }
         Ok(())

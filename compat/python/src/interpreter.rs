@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use pyo3::prelude::*;
-use zestmq_libzmq::hosted::{self, Deadline, Host, PollFd};
+use zestmq_libzmq::hosted::{self, Deadline, Host, Watched};
 
 use crate::failure::{Failure, Result};
 use crate::system::{CHECK_INTERVAL, SIGNALS_END_SLEEP};
@@ -33,25 +33,25 @@ impl Interpreter {
 fn sleep(
     deadline: &mut Deadline,
     check: Option<Instant>,
-    descriptors: &mut [PollFd],
+    watched: &mut Watched<'_>,
 ) -> hosted::Result<()> {
     let slept = match (*deadline, check) {
-        (Deadline::Never, Some(check)) => Deadline::At(check).sleep(descriptors),
-        (Deadline::At(end), Some(check)) if check < end => Deadline::At(check).sleep(descriptors),
-        _ => deadline.sleep(descriptors),
+        (Deadline::Never, Some(check)) => watched.sleep(&mut Deadline::At(check)),
+        (Deadline::At(end), Some(check)) if check < end => watched.sleep(&mut Deadline::At(check)),
+        _ => watched.sleep(deadline),
     };
     slept.or_else(|errno| if errno == libc::EINTR { Ok(()) } else { Err(errno) })
 }
 
 impl Host for Interpreter {
-    fn sleep(&mut self, deadline: &mut Deadline, fds: &mut [PollFd]) -> hosted::Result<()> {
+    fn sleep(&mut self, deadline: &mut Deadline, watched: &mut Watched<'_>) -> hosted::Result<()> {
         let check = (!SIGNALS_END_SLEEP).then(|| Instant::now() + CHECK_INTERVAL);
         // A daemon thread finds no interpreter while the program ends.
         Python::try_attach(|py| {
             self.run_handlers(py)?;
-            py.detach(|| sleep(deadline, check, fds))
+            py.detach(|| sleep(deadline, check, watched))
         })
-        .unwrap_or_else(|| sleep(deadline, check, fds))
+        .unwrap_or_else(|| sleep(deadline, check, watched))
     }
 }
 
@@ -69,9 +69,9 @@ impl<'a> Proxying<'a> {
 }
 
 impl Host for Proxying<'_> {
-    fn sleep(&mut self, deadline: &mut Deadline, fds: &mut [PollFd]) -> hosted::Result<()> {
+    fn sleep(&mut self, deadline: &mut Deadline, watched: &mut Watched<'_>) -> hosted::Result<()> {
         self.check_interrupt()?;
-        sleep(deadline, self.next_check, fds)
+        sleep(deadline, self.next_check, watched)
     }
 
     fn check_interrupt(&mut self) -> hosted::Result<()> {

@@ -17,8 +17,8 @@ pub use zestmq::raw::{PerProcess, Process};
 use crate::context::{self, ContextHandle};
 use crate::errno::ensure;
 pub use crate::errno::{Result, take_reason};
-pub use crate::signal::{Deadline, Host};
-pub use crate::system::{Descriptor, PollFd, without_signals};
+pub use crate::signal::{Deadline, Host, Watched};
+pub use crate::system::{Descriptor, without_signals};
 pub use frame::Frame;
 pub use socket::{Bookmark, Polled, Socket, poll, proxy};
 
@@ -50,7 +50,17 @@ impl Context {
         crate::socket::Socket::new(self.current()?, socket_type).map(Socket::new)
     }
 
-    /// Waits until every socket is closed and has lingered.
+    /// Whether another process made it. It must then never be dropped.
+    pub fn is_inherited(&self) -> bool {
+        self.handle.is_inherited()
+    }
+
+    /// Only those that this process made count.
+    pub fn has_open_sockets(&self) -> bool {
+        context::Context::current(&self.handle).has_open_sockets()
+    }
+
+    /// Waits until every socket that this process made is closed and has lingered.
     pub fn terminate(&self, host: &mut impl Host) -> Result<()> {
         context::Context::current(&self.handle).terminate(host)?;
         self.has_ended.store(true, Ordering::Relaxed);

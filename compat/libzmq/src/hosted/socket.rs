@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_long, c_short, c_void};
 use std::ptr;
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError, Weak};
+use std::sync::{Mutex, MutexGuard, TryLockError};
 
 use zestmq::raw::{self, Process};
 use zestmq::{Stats, Subscription};
@@ -15,15 +15,14 @@ use crate::foreign::Handle;
 use crate::message::{self, Outgoing};
 use crate::monitor::Format;
 use crate::proxy::Proxy;
-use crate::signal::{Deadline, Host, Signal, Wait};
+use crate::signal::{Host, Wait};
 use crate::socket::{self, Access, IN, Incoming, OUT, is_thread_safe, wait_and_retry};
-use crate::system::{Descriptor, PollFd};
+use crate::system::Descriptor;
 use crate::{lock, zmq_pollitem_t};
 
 /// After [`close`](Self::close) every call fails with `ENOTSOCK`, even one that was waiting.
 pub struct Socket {
     open: Mutex<Option<socket::Socket>>,
-    signal: Weak<Signal>,
     maker: Process,
     is_single: bool,
 }
@@ -46,9 +45,8 @@ impl Access for &Socket {
 
 impl Socket {
     pub(crate) fn new(socket: socket::Socket) -> Self {
-        let (signal, is_single) =
-            (Arc::downgrade(&socket.signal()), is_thread_safe(socket.socket_type()));
-        Self { open: Mutex::new(Some(socket)), signal, maker: Process::default(), is_single }
+        let is_single = is_thread_safe(socket.socket_type());
+        Self { open: Mutex::new(Some(socket)), maker: Process::default(), is_single }
     }
 
     #[inline(always)]
@@ -225,25 +223,10 @@ impl Socket {
     ) -> Result<T> {
         match self.with(&mut attempt) {
             Err(libc::EAGAIN) if flags & ZMQ_DONTWAIT == 0 => {
-                wait_and_retry(self, &mut Guarded(host, [self].into_iter()), direction, 0, attempt)
+                wait_and_retry(self, host, direction, 0, attempt)
             }
             outcome => outcome,
         }
-    }
-}
-
-/// Keeps the descriptors of some sockets open during each sleep, whoever closes the sockets.
-struct Guarded<'a, H, I>(&'a mut H, I);
-
-impl<'a, H: Host, I: Iterator<Item = &'a Socket> + Clone> Host for Guarded<'_, H, I> {
-    fn sleep(&mut self, deadline: &mut Deadline, descriptors: &mut [PollFd]) -> Result<()> {
-        let signals: Option<Vec<_>> = self.1.clone().map(|it| it.signal.upgrade()).collect();
-        let _open = signals.ok_or(libc::ENOTSOCK)?;
-        self.0.sleep(deadline, descriptors)
-    }
-
-    fn check_interrupt(&mut self) -> Result<()> {
-        self.0.check_interrupt()
     }
 }
 
@@ -267,13 +250,9 @@ pub fn poll(
         }
     };
     let mut in_c: Vec<_> = items.iter().map(to_c).collect();
-    let sockets = items.iter().filter_map(|item| match item.0 {
-        Polled::Socket(socket) => Some(socket),
-        Polled::Descriptor(_) => None,
-    });
     // SAFETY: every pointer was made above from a reference that outlives the call.
     let find = |socket: *mut c_void| Ok(unsafe { &*socket.cast::<Socket>() });
-    crate::poll::poll(&mut Guarded(host, sockets), &mut in_c, timeout, &mut Wait::default(), find)?;
+    crate::poll::poll(host, &mut in_c, timeout, &mut Wait::default(), find)?;
     Ok(in_c.into_iter().map(|item| item.revents).collect())
 }
 
@@ -284,6 +263,5 @@ pub fn proxy(
     capture: Option<&Socket>,
     control: Option<&Socket>,
 ) -> Result<()> {
-    let mut host = Guarded(host, ends.into_iter().chain(capture).chain(control));
-    Proxy::new(&mut host, ends, capture, control).run()
+    Proxy::new(host, ends, capture, control).run()
 }

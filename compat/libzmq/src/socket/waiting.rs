@@ -4,13 +4,14 @@
 //! again, for both directions.
 
 use std::ffi::{c_int, c_short};
+use std::slice;
 use std::sync::Arc;
 
 use super::{Access, Lent, Socket};
 use crate::constants::*;
 use crate::errno::{Result, ensure};
-use crate::signal::{CProgram, Deadline, Host, Signal, Wait};
-use crate::system::{Descriptor, PollFd};
+use crate::signal::{CProgram, Deadline, Host, Signal, Wait, Watched};
+use crate::system::Descriptor;
 
 pub const IN: c_short = ZMQ_POLLIN as c_short;
 pub const OUT: c_short = ZMQ_POLLOUT as c_short;
@@ -19,7 +20,9 @@ impl Socket {
     /// Clears the signal, and has it raised when one of the `wanted` directions may have gained.
     /// Directions add up, because a poll may list a socket twice.
     pub fn arm(&mut self, wanted: c_short, wait: &mut Wait) -> Result<()> {
-        self.signal.arm(wait).map(|()| self.watch_for(wanted))
+        self.signal.arm(wait, &self.membership.context.wait_signals)?;
+        self.watch_for(wanted);
+        Ok(())
     }
 
     fn watch_for(&mut self, wanted: c_short) {
@@ -45,8 +48,9 @@ impl Socket {
         Ok(if readable { IN } else { 0 } | if writable { OUT } else { 0 })
     }
 
-    pub fn pollfd(&self, wait: &mut Wait) -> Result<PollFd> {
-        self.signal.for_wait(wait).map(|signal| signal.pollfd())
+    /// What a call sleeps on while it waits for this socket.
+    pub fn signal_for(&self, wait: &mut Wait) -> Result<Arc<Signal>> {
+        self.signal.for_wait(wait, &self.membership.context.wait_signals).cloned()
     }
 
     pub(super) fn expose(&mut self) -> Descriptor {
@@ -84,11 +88,11 @@ pub fn wait_and_retry<T>(
     mut attempt: impl FnMut(&mut Socket) -> Result<T>,
 ) -> Result<T> {
     let mut wait = Wait::default();
-    let (mut deadline, descriptor) = socket.with(|socket| {
+    let (mut deadline, signal) = socket.with(|socket| {
         let timeout = socket.options[if direction == IN { ZMQ_RCVTIMEO } else { ZMQ_SNDTIMEO }];
         let deadline = Deadline::after(if flags & ZMQ_DONTWAIT == 0 { timeout } else { 0 });
         ensure(deadline != Deadline::Passed || socket.is_exposed, libc::EAGAIN)?;
-        Ok((deadline, socket.pollfd(&mut wait)?))
+        Ok((deadline, socket.signal_for(&mut wait)?))
     })?;
     let mut is_armed = false;
     loop {
@@ -96,7 +100,8 @@ pub fn wait_and_retry<T>(
         // the time between a message's arrival and its return.
         if is_armed {
             ensure(deadline != Deadline::Passed, libc::EAGAIN)?;
-            host.sleep(&mut deadline, &mut [descriptor])?;
+            let (descriptors, signals) = (&mut [signal.pollfd()], slice::from_ref(&signal));
+            host.sleep(&mut deadline, &mut Watched::new(descriptors, signals))?;
         }
         is_armed = !is_armed;
         let outcome = socket.with(|socket| {

@@ -33,7 +33,7 @@ impl Notifier {
     }
 
     pub fn write(&self) {
-        // The counter never passes 1, so this cannot fail.
+        // The counter stays small, so this cannot fail.
         let _ = (&self.0).write(&1_u64.to_ne_bytes());
     }
 

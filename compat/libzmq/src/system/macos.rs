@@ -37,7 +37,7 @@ impl Notifier {
     }
 
     pub fn write(&self) {
-        // It never holds more than this byte, so this cannot fail.
+        // It holds a few bytes at most, so this cannot fail.
         let _ = (&self.writer).write(&[0]);
     }
 

@@ -1,0 +1,105 @@
+//! Who carries out a sleep, on what, and for how long.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Signal;
+use crate::errno::Result;
+use crate::system::{self, PollFd, SignalMask};
+
+/// The program in which a call waits.
+pub trait Host {
+    /// Sleeps until a descriptor is ready or the time is up, though it may return early. An error
+    /// ends the call.
+    fn sleep(&mut self, deadline: &mut Deadline, watched: &mut Watched<'_>) -> Result<()>;
+
+    /// Lets the program end a call that is too busy to sleep.
+    fn check_interrupt(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Any signal ends its calls with `EINTR`.
+pub struct CProgram;
+
+impl Host for CProgram {
+    fn sleep(&mut self, deadline: &mut Deadline, watched: &mut Watched<'_>) -> Result<()> {
+        Masked(None).sleep(deadline, watched)
+    }
+}
+
+/// A C program that has another signal mask while it sleeps.
+pub struct Masked<'a>(pub Option<&'a SignalMask>);
+
+impl Host for Masked<'_> {
+    fn sleep(&mut self, deadline: &mut Deadline, watched: &mut Watched<'_>) -> Result<()> {
+        // No other thread may close these sockets. A signal handler might, and then end the
+        // context, which would wait for ever if this sleep held the descriptors open.
+        deadline.sleep(watched.descriptors, self.0)
+    }
+}
+
+/// The descriptors that a call sleeps on.
+pub struct Watched<'a> {
+    descriptors: &'a mut [PollFd],
+    signals: &'a [Arc<Signal>],
+}
+
+impl<'a> Watched<'a> {
+    /// The `signals` are the owners of those `descriptors` that are not the program's.
+    pub(crate) fn new(descriptors: &'a mut [PollFd], signals: &'a [Arc<Signal>]) -> Self {
+        Self { descriptors, signals }
+    }
+
+    /// The sleep of a host whose other threads may close the sockets. It returns at once if one has.
+    ///
+    /// The descriptors are held open for the system call alone, so that ending a context never
+    /// waits for the host's own code or locks.
+    pub fn sleep(&mut self, deadline: &mut Deadline) -> Result<()> {
+        let held: Option<Vec<_>> = self.signals.iter().map(|signal| signal.hold_open()).collect();
+        match held {
+            Some(_held) => deadline.sleep(self.descriptors, None),
+            None => Ok(()),
+        }
+    }
+}
+
+/// How long a call may still wait. It reads the clock only for a finite, nonzero wait.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Deadline {
+    /// It may look, but not wait.
+    Passed,
+    /// Until then.
+    At(Instant),
+    /// For as long as it takes.
+    Never,
+}
+
+impl Deadline {
+    /// A negative timeout never ends.
+    pub fn after(milliseconds: impl TryInto<u64>) -> Self {
+        match milliseconds.try_into() {
+            Ok(0) => Self::Passed,
+            Ok(wait) => Instant::now()
+                .checked_add(Duration::from_millis(wait))
+                .map_or(Self::Never, Self::At),
+            Err(_) => Self::Never,
+        }
+    }
+
+    /// Sleeps until a descriptor is ready or the time is up. Unlike a futex, `poll` gives `EINTR`
+    /// even for handlers installed with `SA_RESTART`, which is what callers rely on.
+    fn sleep(&mut self, descriptors: &mut [PollFd], mask: Option<&SignalMask>) -> Result<()> {
+        let left = match *self {
+            Self::Passed => Some(Duration::ZERO),
+            Self::At(end) => Some(end.saturating_duration_since(Instant::now())),
+            Self::Never => None,
+        };
+        let has_timed_out = system::poll(descriptors, left, mask)? == 0
+            && !matches!(*self, Self::At(end) if Instant::now() < end);
+        if has_timed_out || left == Some(Duration::ZERO) {
+            *self = Self::Passed;
+        }
+        Ok(())
+    }
+}
