@@ -177,8 +177,12 @@ impl Socket {
         if self.membership.context.is_inherited() {
             return std::mem::forget(self);
         }
+        let _closing = self.membership.context.note_close();
+        self.linger();
+    }
+
+    fn linger(self) {
         let Self { engine, dialled_names, monitor, membership, .. } = self;
-        membership.context.note_close();
         let closed = engine.close();
         membership.runtime.clone().spawn(async move {
             let (closed, shutdown) = (pin!(closed), membership.context.shutdown.wait());
