@@ -21,13 +21,14 @@ const SEGMENT_SIZES: (usize, usize) = (4 << 20, 64 << 20);
 /// One memfd, and its maker's mapping.
 #[derive(Debug)]
 pub struct Segment {
-    file: Arc<OwnedFd>,
+    /// The pool's, so that a frame which outlives that keeps no descriptor open.
+    file: Weak<OwnedFd>,
     mapping: Mapping,
     is_evicted: AtomicBool,
 }
 
 impl Segment {
-    fn new(len: usize) -> io::Result<Self> {
+    fn new(len: usize) -> io::Result<(Self, Arc<OwnedFd>)> {
         // Going past that limit would raise SIGXFSZ.
         if getrlimit(Resource::Fsize).current.is_some_and(|most| len as u64 > most) {
             return Err(io::ErrorKind::FileTooLarge.into());
@@ -40,12 +41,13 @@ impl Segment {
         let mapping = Mapping::new(&file, len, access, flags)?;
         let seals = SealFlags::SHRINK | SealFlags::GROW | SealFlags::FUTURE_WRITE | SealFlags::SEAL;
         fcntl_add_seals(&file, seals)?;
-        Ok(Self { file: file.into(), mapping, is_evicted: false.into() })
+        let file = Arc::new(file);
+        Ok((Self { file: Arc::downgrade(&file), mapping, is_evicted: false.into() }, file))
     }
 
-    /// What a receiver opens. Nobody can write through it.
-    pub fn descriptor(&self) -> &Arc<OwnedFd> {
-        &self.file
+    /// What a receiver opens. Nobody can write through it. `None` once its pool has let go of it.
+    pub fn descriptor(&self) -> Option<Arc<OwnedFd>> {
+        self.file.upgrade()
     }
 
     /// Whether its pool will not use it again, and waits for every holder to drop it.
@@ -68,6 +70,7 @@ struct Slot {
 struct Slots {
     size: usize,
     slots: Vec<Arc<Slot>>,
+    _file: Arc<OwnedFd>,
 }
 
 impl Slots {
@@ -136,7 +139,8 @@ impl Pool {
         }
         let usual = (limit / (MOST_SEGMENTS / 2)).clamp(SEGMENT_SIZES.0, SEGMENT_SIZES.1);
         let count = (usual.min(room) / size).max(1);
-        let segment = Arc::new(Segment::new(count * size)?);
+        let (segment, _file) = Segment::new(count * size)?;
+        let segment = Arc::new(segment);
         let slot = |index| {
             let (is_frozen, is_retired) = Default::default();
             Arc::new(Slot {
@@ -146,7 +150,7 @@ impl Pool {
                 is_retired,
             })
         };
-        self.in_use.push(Slots { size, slots: (0..count).map(slot).collect() });
+        self.in_use.push(Slots { size, slots: (0..count).map(slot).collect(), _file });
         Ok(self.in_use.last_mut().and_then(|slots| slots.take(len)))
     }
 

@@ -47,6 +47,11 @@ impl Answers {
         self.update(|due| due.has_evictions = true);
     }
 
+    /// Frames outlive their connection, and its task's waker would keep the runtime's descriptors open.
+    pub fn release_task(&self) {
+        self.update(|_| ());
+    }
+
     fn update(&self, change: impl FnOnce(&mut Due)) {
         let mut state = lock(self.0.get());
         change(&mut state.due);

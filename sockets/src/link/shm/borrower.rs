@@ -74,6 +74,12 @@ impl Borrower {
     }
 }
 
+impl Drop for Borrower {
+    fn drop(&mut self) {
+        self.ledger.answers.release_task();
+    }
+}
+
 impl Decode for Borrower {
     fn decode<'a>(&mut self, input: &'a [u8]) -> Result<(Item<'a>, usize), ProtocolError> {
         self.plain.decode(input)

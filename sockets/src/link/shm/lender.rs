@@ -1,8 +1,9 @@
 //! Writing references to the frames that are in the socket's shared memory.
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use zestmq_shm::{Frame, Segment};
+use zestmq_shm::Frame;
 use zestmq_zmtp::{Command, Encoder, ShmCommand};
 
 use super::Ledger;
@@ -15,7 +16,7 @@ pub(super) struct Lender {
     plain: Encoder,
     ledger: Arc<Ledger>,
     /// The offer that has yet to be written.
-    offer: Option<(u8, Arc<Segment>)>,
+    offer: Option<(u8, Arc<OwnedFd>)>,
 }
 
 impl Lender {
@@ -66,9 +67,10 @@ impl Encode for Lender {
         let mut lent = lock(&self.ledger.lent);
         let lacking = frames.iter().map(Frame::segment).find(|it| lent.number_of(it).is_none());
         if let Some(segment) = lacking
+            && let Some(file) = segment.descriptor()
             && let Some(number) = lent.offer(segment)
         {
-            self.offer = Some((number, Arc::clone(segment)));
+            self.offer = Some((number, file));
         }
         lent.is_awaited = may_wait && lacking.is_some() && lent.expects_mapping();
         if lent.is_awaited {
@@ -90,8 +92,8 @@ impl Encode for Lender {
         if due.has_evictions {
             lock(&self.ledger.lent).withdraw_evicted(out);
         }
-        if let Some((number, segment)) = self.offer.take() {
-            self.ledger.descriptors.send(Arc::clone(segment.descriptor()));
+        if let Some((number, file)) = self.offer.take() {
+            self.ledger.descriptors.send(file);
             ShmCommand::Map(number).write(out);
         }
     }
