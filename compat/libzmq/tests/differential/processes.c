@@ -1,6 +1,7 @@
-/* Children made by fork, and handlers that run at exit. */
+/* Children made by fork, daemons, and handlers that run at exit. */
 #include "harness.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/wait.h>
 
@@ -73,4 +74,55 @@ SCENARIO(sockets_work_in_an_exit_handler) {
     link_tcp(open_socket(ZMQ_PULL), open_socket(ZMQ_PUSH));
     atexit(converse_at_exit);
     exit(0);
+}
+
+static int open_descriptors(void) {
+    int count = 0;
+    for (int fd = 0; fd < 1024; fd++) count += fcntl(fd, F_GETFD) != -1;
+    return count;
+}
+
+/* A daemon may close them all next, and give their numbers to its files. */
+SCENARIO(termination_leaves_no_descriptor) {
+    end_context();
+    int before = open_descriptors();
+    void *own = zmq_ctx_new(), *poller = zmq_poller_new();
+    void *server = zmq_socket(own, ZMQ_SERVER), *client = zmq_socket(own, ZMQ_CLIENT);
+    MUST(zmq_connect(client, bind_tcp(server)) == 0);
+    set(server, ZMQ_RCVTIMEO, 1);
+    SEE(zmq_recv(server, NULL, 0, 0));
+    SEE(zmq_poll(&(zmq_pollitem_t){server, 0, ZMQ_POLLIN, 0}, 1, 1));
+    MUST(zmq_poller_add(poller, server, NULL, ZMQ_POLLIN) == 0);
+    SEE(zmq_poller_wait(poller, &(zmq_poller_event_t){0}, 1));
+    MUST(zmq_poller_remove(poller, server) == 0);
+    MUST(zmq_close(server) == 0 && zmq_close(client) == 0 && zmq_ctx_term(own) == 0);
+    /* libzmq's poller has one until it is destroyed. */
+    if (zmq_has("zestmq")) MUST(open_descriptors() == before);
+    MUST(zmq_poller_destroy(&poller) == 0);
+    SEE(open_descriptors() - before);
+}
+
+SCENARIO(a_forked_daemon_keeps_its_files) {
+    /* libzmq closes the numbers that it knew in the parent. */
+    if (!zmq_has("zestmq")) return;
+    void *server = open_socket(ZMQ_SERVER), *poller = zmq_poller_new();
+    zmq_fd_t exposed;
+    MUST(zmq_poller_add(poller, server, NULL, ZMQ_POLLIN) == 0);
+    MUST(zmq_poller_fd(poller, &exposed) == 0);
+    set(server, ZMQ_RCVTIMEO, 1);
+    MUST(zmq_recv(server, NULL, 0, 0) < 0);
+    pid_t child = fork();
+    if (child == 0) {
+        enum { FILES_END = 64 };
+        for (int fd = 3; fd < FILES_END; fd++) close(fd);
+        for (int fd = 3; fd < FILES_END; fd++) MUST(open("log", O_WRONLY | O_CREAT, 0600) == fd);
+        MUST(zmq_poller_destroy(&poller) == 0);
+        end_context();
+        void *own = zmq_ctx_new(), *other = zmq_socket(own, ZMQ_SERVER);
+        set(other, ZMQ_RCVTIMEO, 1);
+        MUST(zmq_recv(other, NULL, 0, 0) < 0 && zmq_close(other) == 0 && zmq_ctx_term(own) == 0);
+        for (int fd = 3; fd < FILES_END; fd++) MUST(lseek(fd, 0, SEEK_END) == 0);
+        _exit(0);
+    }
+    MUST(status_of(child) == 0 && zmq_poller_destroy(&poller) == 0);
 }
