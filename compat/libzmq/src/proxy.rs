@@ -3,9 +3,10 @@
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
+use bytes::Bytes;
 use zestmq::Message;
 
-use crate::constants::{ZMQ_DONTWAIT, ZMQ_REP};
+use crate::constants::{ZMQ_DONTWAIT, ZMQ_REP, ZMQ_ROUTER};
 use crate::errno::{EFSM, Result, ensure, status};
 use crate::signal::{CProgram, Deadline, Host, Wait, Watched};
 use crate::socket::{Access, Found, IN, OUT, Socket, wait_and_retry};
@@ -22,12 +23,22 @@ fn next_message(from: impl Access) -> Result<Option<Message>> {
     }
 }
 
+/// A ROUTER gives each message at least its sender's id and one frame.
+fn swap_ids(message: &mut Message) {
+    let ids = [message.pop_front(), message.pop_front()];
+    ids.into_iter().flatten().for_each(|id| message.push_front(id));
+}
+
 pub struct Proxy<'a, A, H> {
     host: &'a mut H,
     /// The frontend and the backend.
     ends: [A; 2],
     capture: Option<A>,
     control: Option<A>,
+    /// The frame that goes before what is captured from each end.
+    prefixes: Option<[Bytes; 2]>,
+    /// Senders name the receiver in their first frame, and the receiver sees the sender's id there.
+    swaps_ids: bool,
     /// The messages and bytes that came in at each end.
     traffic: [[u64; 2]; 2],
     is_paused: bool,
@@ -36,8 +47,33 @@ pub struct Proxy<'a, A, H> {
 
 impl<'a, A: Access, H: Host> Proxy<'a, A, H> {
     pub fn new(host: &'a mut H, ends: [A; 2], capture: Option<A>, control: Option<A>) -> Self {
-        let traffic = [[0; 2]; 2];
-        Self { host, ends, capture, control, traffic, is_paused: false, is_terminated: false }
+        Self {
+            host,
+            ends,
+            capture,
+            control,
+            prefixes: None,
+            swaps_ids: false,
+            traffic: [[0; 2]; 2],
+            is_paused: false,
+            is_terminated: false,
+        }
+    }
+
+    /// pyzmq's monitored queue, which marks each copy with its direction and can join two ROUTERs.
+    pub fn monitored(
+        host: &'a mut H,
+        ends: [A; 2],
+        capture: A,
+        prefixes: [Bytes; 2],
+    ) -> Result<Self> {
+        let [front, back] = ends.map(|end| end.visit(|socket| socket.socket_type()));
+        let swaps_ids = front? == ZMQ_ROUTER && back? == ZMQ_ROUTER;
+        Ok(Self {
+            prefixes: Some(prefixes),
+            swaps_ids,
+            ..Self::new(host, ends, Some(capture), None)
+        })
     }
 
     pub fn run(&mut self) -> Result<()> {
@@ -77,8 +113,14 @@ impl<'a, A: Access, H: Host> Proxy<'a, A, H> {
         let (from, to) = (self.ends[source], self.ends[1 - source]);
         for count in 0..BURST {
             let Some(mut message) = next_message(from)? else { return Ok(count > 0) };
+            if self.swaps_ids {
+                swap_ids(&mut message);
+            }
             match to.with(|socket| socket.try_forward(&mut message)) {
                 Err(libc::EAGAIN | libc::ENOTSUP | EFSM) => {
+                    if self.swaps_ids {
+                        swap_ids(&mut message);
+                    }
                     from.visit(|socket| socket.put_back(message))?;
                     return Ok(count > 0);
                 }
@@ -86,7 +128,12 @@ impl<'a, A: Access, H: Host> Proxy<'a, A, H> {
             }
             let [messages, bytes] = &mut self.traffic[source];
             (*messages, *bytes) = (*messages + 1, *bytes + message.byte_len() as u64);
-            self.capture.map_or(Ok(()), |capture| self.send(capture, &message))?;
+            if let Some(capture) = self.capture {
+                if let Some(prefixes) = &self.prefixes {
+                    message.push_front(prefixes[source].clone());
+                }
+                self.send(capture, &message)?;
+            }
         }
         Ok(true)
     }

@@ -56,7 +56,7 @@ fn build_runtime(workers: usize, name: String) -> Result<Runtime> {
     let mut builder =
         if workers > 1 { Builder::new_multi_thread() } else { Builder::new_current_thread() };
     builder.worker_threads(workers.max(1)).thread_name(name).enable_all();
-    // tokio panics when it cannot start a worker.
+    // Older releases of tokio panic when they cannot start a worker.
     let built = catch_unwind(AssertUnwindSafe(|| builder.build())).map_err(|_| libc::EAGAIN)?;
     built.map_err(|error| code_of(&error))
 }

@@ -9,6 +9,7 @@ use zestmq_libzmq::hosted;
 
 use crate::failure::Result;
 use crate::interpreter::Interpreter;
+use crate::number::whole;
 use crate::shadows::{self, Shadows};
 
 static OPEN: Shadows<hosted::Context> = Shadows::new();
@@ -33,7 +34,7 @@ impl Context {
         Self::default()
     }
 
-    fn _open(&self, py: Python<'_>, io_threads: c_int) -> Result<()> {
+    fn _open(&self, py: Python<'_>, #[pyo3(from_py_with = whole)] io_threads: c_int) -> Result<()> {
         let context = OPEN.add(py, hosted::Context::new(io_threads)?);
         Ok(self.shared.set(context).map_err(|_| libc::EINVAL)?)
     }
@@ -47,11 +48,11 @@ impl Context {
         self.shared.get().map_or(0, shadows::address)
     }
 
-    fn _option(&self, option: c_int) -> Result<c_int> {
+    fn _option(&self, #[pyo3(from_py_with = whole)] option: c_int) -> Result<c_int> {
         Ok(self.shared()?.option(option)?)
     }
 
-    fn _set_option(&self, option: c_int, value: c_int) -> Result<()> {
+    fn _set_option(&self, #[pyo3(from_py_with = whole)] option: c_int, value: c_int) -> Result<()> {
         Ok(self.shared()?.set_option(option, value)?)
     }
 

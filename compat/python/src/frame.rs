@@ -13,6 +13,7 @@ use zestmq_libzmq::hosted;
 use crate::buffer::Buffer;
 use crate::calls::set_attribute;
 use crate::failure::Result;
+use crate::number::whole;
 use crate::{lending, pyzmq};
 
 #[pyclass(subclass, frozen, module = "zestmq._native")]
@@ -60,7 +61,7 @@ impl Frame {
         data: Option<&Bound<'_, PyAny>>,
         #[pyo3(from_py_with = Bound::is_truthy)] track: bool,
         copy: Option<&Bound<'_, PyAny>>,
-        copy_threshold: Option<usize>,
+        copy_threshold: Option<&Bound<'_, PyAny>>,
         _kwargs: Option<&Bound<'_, PyDict>>,
     ) -> Result<()> {
         let py = slf.py();
@@ -73,7 +74,7 @@ impl Frame {
             let len = buffer.as_ref().len();
             let copies = match (copy, copy_threshold) {
                 (Some(copy), _) => copy.is_truthy()?,
-                (None, Some(threshold)) => len < threshold,
+                (None, Some(threshold)) => len < whole(threshold)?,
                 (None, None) => len < pyzmq::copy_threshold(py)?,
             };
             let content;
@@ -137,7 +138,7 @@ impl Frame {
         self.content().routing_id()
     }
 
-    fn _set_routing_id(&self, routing_id: u32) -> Result<()> {
+    fn _set_routing_id(&self, #[pyo3(from_py_with = whole)] routing_id: u32) -> Result<()> {
         Ok(self.content().set_routing_id(routing_id)?)
     }
 

@@ -11,25 +11,28 @@ use zestmq_libzmq::hosted::{self, Polled};
 
 use crate::calls::{call, yield_gil};
 use crate::failure::Result;
-use crate::interpreter::{Interpreter, Proxying};
+use crate::interpreter::Interpreter;
+use crate::number::whole;
 use crate::socket::Socket;
-use crate::system::is_main_thread;
-
-/// The length of a key in Z85.
-const KEY: usize = 40;
 
 /// Waits for some (socket or file, events) pairs, and returns those that are ready.
+///
+/// A socket that is already closed is never ready. Waiting for ever on only such sockets is an error.
 #[pyfunction]
-#[pyo3(signature = (sockets, timeout=-1))]
+#[pyo3(signature = (sockets, timeout=-1), text_signature = "(sockets, timeout=-1)")]
 pub fn zmq_poll<'py>(
     py: Python<'py>,
-    sockets: Vec<[Bound<'py, PyAny>; 2]>,
-    timeout: c_long,
+    mut sockets: Vec<[Bound<'py, PyAny>; 2]>,
+    #[pyo3(from_py_with = whole)] timeout: c_long,
 ) -> Result<Vec<(Bound<'py, PyAny>, c_short)>> {
     if sockets.is_empty() {
         return Ok(Vec::new());
     }
-    let items = sockets.iter().map(|[it, events]| Ok((polled(it)?, events.extract()?)));
+    sockets.retain(|[it, _]| !it.cast::<Socket>().is_ok_and(|socket| socket.get().is_closed()));
+    if sockets.is_empty() && timeout < 0 {
+        return Err(libc::ENOTSOCK.into());
+    }
+    let items = sockets.iter().map(|[it, events]| Ok((polled(it)?, whole(events)?)));
     let items = items.collect::<Result<Vec<_>>>()?;
     let happened = poll(py, &items, timeout)?;
     let ready = sockets.iter().zip(&items).zip(happened).filter(|&(_, events)| events != 0);
@@ -70,29 +73,6 @@ fn polled<'a>(object: &'a Bound<'_, PyAny>) -> Result<Polled<'a>> {
     Ok(Polled::Descriptor(descriptor?))
 }
 
-/// Forwards messages both ways, until `control` says TERMINATE or until an error.
-#[pyfunction]
-#[pyo3(signature = (frontend, backend, capture=None, control=None))]
-pub fn proxy_steerable<'a>(
-    py: Python<'_>,
-    frontend: &'a Socket,
-    backend: &'a Socket,
-    capture: Option<&'a Socket>,
-    control: Option<&'a Socket>,
-) -> Result<c_int> {
-    let is_main_thread = is_main_thread(py)?;
-    let shared = |socket: &'a Socket| socket.shared().map(|shared| &**shared);
-    let ends = [shared(frontend)?, shared(backend)?];
-    let capture = capture.map(shared).transpose()?;
-    let control = control.map(shared).transpose()?;
-    py.detach(|| {
-        Interpreter::host(|host| {
-            hosted::proxy(&mut Proxying::new(host, is_main_thread), ends, capture, control)
-        })
-    })?;
-    Ok(0)
-}
-
 /// Whether a transport or mechanism is present. "zestmq" is.
 #[pyfunction]
 pub fn has(capability: CString) -> bool {
@@ -102,7 +82,7 @@ pub fn has(capability: CString) -> bool {
 
 /// Describes an error code.
 #[pyfunction]
-pub fn strerror(errno: c_int) -> String {
+pub fn strerror(#[pyo3(from_py_with = whole)] errno: c_int) -> String {
     // SAFETY: it returns terminated text for any number.
     unsafe { CStr::from_ptr(c::zmq_strerror(errno)) }.to_string_lossy().into_owned()
 }
@@ -120,25 +100,4 @@ pub fn zmq_version_info() -> (c_int, c_int, c_int) {
     // SAFETY: each pointer is to an int.
     unsafe { c::zmq_version(&raw mut major, &raw mut minor, &raw mut patch) };
     (major, minor, patch)
-}
-
-/// A new public and secret key, in Z85.
-#[pyfunction]
-pub fn curve_keypair() -> Result<(Vec<u8>, Vec<u8>)> {
-    let (mut public, mut secret) = ([0_u8; KEY + 1], [0_u8; KEY + 1]);
-    // SAFETY: both have room for a key and its terminator.
-    match unsafe { c::zmq_curve_keypair(public.as_mut_ptr().cast(), secret.as_mut_ptr().cast()) } {
-        0 => Ok((public[..KEY].to_vec(), secret[..KEY].to_vec())),
-        _ => Err(c::zmq_errno().into()),
-    }
-}
-
-#[pyfunction]
-pub fn curve_public(secret_key: CString) -> Result<Vec<u8>> {
-    let mut public = [0_u8; KEY + 1];
-    // SAFETY: the one has room for a key, and the other is terminated.
-    match unsafe { c::zmq_curve_public(public.as_mut_ptr().cast(), secret_key.as_ptr()) } {
-        0 => Ok(public[..KEY].to_vec()),
-        _ => Err(c::zmq_errno().into()),
-    }
 }

@@ -4,10 +4,10 @@
 //! deadlock. So the loan joins a queue, which a thread of our own empties.
 
 use std::cell::Cell;
-use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, Thread};
+use std::{io, mem};
 
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -15,6 +15,7 @@ use zestmq_libzmq::hosted::{self, PerProcess};
 
 use crate::buffer::Buffer;
 use crate::calls::{call, call_method};
+use crate::failure::Result;
 use crate::pyzmq;
 
 static RETURNS: OnceLock<PerProcess<Returns>> = OnceLock::new();
@@ -68,23 +69,23 @@ pub fn drop_sent(py: Python<'_>, frame: hosted::Frame) {
 }
 
 /// A frame of the buffer's memory. With `track`, also a tracker that finishes when the loan ends.
+///
+/// At a limit on threads nobody could end the loan, so the frame is a copy.
 pub fn lend(
     py: Python<'_>,
     buffer: Buffer,
     track: bool,
-) -> PyResult<(hosted::Frame, Option<Py<PyAny>>)> {
-    start_thread()?;
-    // Not remembered, since gevent replaces the class.
-    let event = track.then(|| {
-        call_method(&*py.import(intern!(py, "threading"))?, intern!(py, "Event"), (), None)
-    });
-    let event = event.transpose()?;
-    let tracker = event.as_ref().map(|event| call(pyzmq::tracker_class(py)?, (event,), None));
-    let tracker = tracker.transpose()?.map(Bound::unbind);
-    Ok((hosted::Frame::lent(Loan(Some((buffer, event.map(Bound::unbind))))), tracker))
+) -> Result<(hosted::Frame, Option<Py<PyAny>>)> {
+    if start_thread().is_err() {
+        let tracker = track.then(|| pyzmq::finished_tracker(py)).transpose()?;
+        return Ok((hosted::Frame::copy_of(buffer.as_ref())?, tracker.cloned().map(Bound::unbind)));
+    }
+    let tracking = track.then(|| call(pyzmq::new_tracker(py)?, (), None)?.extract());
+    let (tracker, event) = tracking.transpose()?.unzip();
+    Ok((hosted::Frame::lent(Loan(Some((buffer, event)))), tracker))
 }
 
-fn start_thread() -> PyResult<()> {
+fn start_thread() -> io::Result<()> {
     let returns = returns();
     if returns.thread.get().is_none() {
         let run = || {

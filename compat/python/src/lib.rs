@@ -13,7 +13,10 @@ mod failure;
 mod frame;
 mod functions;
 mod interpreter;
+mod keys;
 mod lending;
+mod number;
+mod proxy;
 mod pyzmq;
 mod shadows;
 mod socket;
@@ -27,12 +30,13 @@ mod _native {
     #[pymodule_export]
     use crate::frame::Frame;
     #[pymodule_export]
-    use crate::functions::{
-        curve_keypair, curve_public, has, proxy_steerable, strerror, zmq_errno, zmq_poll,
-        zmq_version_info,
-    };
+    use crate::functions::{has, strerror, zmq_errno, zmq_poll, zmq_version_info};
+    #[pymodule_export]
+    use crate::keys::{curve_keypair, curve_public};
     #[pymodule_export]
     use crate::lending::stop_returning_loans;
     #[pymodule_export]
-    use crate::socket::{Bookmark, Socket};
+    use crate::proxy::{monitored_queue, proxy_steerable};
+    #[pymodule_export]
+    use crate::socket::{Bookmark, Socket, method_as};
 }

@@ -1,8 +1,10 @@
-//! The parts of pyzmq that native calls need. They are looked up late, since pyzmq imports us.
+//! The Python objects that native calls need. They are looked up late, since pyzmq imports us.
 
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+
+use crate::number::whole;
 
 macro_rules! imports {
     ($($function:ident = $module:literal $name:literal;)*) => {$(
@@ -19,7 +21,7 @@ imports! {
     error_class = "zmq.error" "ZMQError";
     socket_class = "zmq" "Socket";
     frame_class = "zmq" "Frame";
-    tracker_class = "zmq" "MessageTracker";
+    new_tracker = "zestmq._tracking" "new_tracker";
     finished_tracker = "zmq" "_FINISHED_TRACKER";
 }
 
@@ -28,5 +30,5 @@ pub fn copy_threshold(py: Python<'_>) -> PyResult<usize> {
     static PACKAGE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
     let package = PACKAGE.get_or_try_init(py, || py.import("zmq").map(Bound::unbind))?;
     let threshold = package.bind(py).getattr(intern!(py, "COPY_THRESHOLD"))?;
-    Ok(threshold.extract::<Option<usize>>()?.unwrap_or(0))
+    if threshold.is_none() { Ok(0) } else { whole(&threshold) }
 }

@@ -118,3 +118,55 @@ def test_recv_into_an_array(context, link):
     grid, short = numpy.empty_like(GRID), bytearray(4)
     assert (pull.recv_into(grid), pull.recv_into(short)) == (GRID.nbytes, 6)
     assert (grid == GRID).all() and short == b"abcd"
+
+
+# The wheel refuses to lend a buffer once its own exit handler has run.
+@pytest.mark.ours
+def test_a_tracker_wakes_in_an_exit_handler_that_runs_after_ours(programs):
+    output = programs.run("""
+        import atexit
+
+        @atexit.register
+        def last():
+            tracker = push.send(bytes(1 << 20), copy=False, track=True)
+            push.close(linger=50)
+            tracker.wait(20)
+            print("finished")
+
+        import zmq
+        push = zmq.Context().socket(zmq.PUSH)
+        push.connect("ipc://nobody")
+    """)
+    assert output == "finished"
+
+
+# Under eventlet the wheel hangs as soon as it lends a buffer.
+@pytest.mark.ours
+@pytest.mark.parametrize("first", ["", "import zmq"])
+@pytest.mark.parametrize(
+    "patch",
+    ["import eventlet; eventlet.monkey_patch()", "from gevent import monkey; monkey.patch_all()"],
+)
+@pytest.mark.unix
+def test_a_tracker_wakes_greenlets_and_lets_others_run(programs, first, patch):
+    output = programs.run(f"""
+        import warnings
+        warnings.simplefilter("ignore")
+        {first}
+        {patch}
+        import threading, zmq
+        push = zmq.Context().socket(zmq.PUSH)
+        push.connect("ipc://nobody")
+        tracker = push.send(bytes(1 << 20), copy=False, track=True)
+        for timeout in 0, 0.01:
+            try:
+                tracker.wait(timeout)
+            except zmq.NotDone:
+                print("waiting")
+        other = threading.Thread(target=tracker.wait)
+        other.start()
+        threading.Timer(0.01, push.close, [50]).start()
+        tracker.wait(), other.join()
+        print(tracker.done)
+    """)
+    assert output.split() == ["waiting", "waiting", "True"]

@@ -15,11 +15,10 @@ from zmq.error import ZMQError
 
 from . import ALLOWED_ORIGINS, _native
 from ._methods import replace_methods
+from ._tracking import StopAfterExitHandlers
 
 IPC_PATH_MAX_LEN = 103 if sys.platform == "darwin" else 107
 PYZMQ_DRAFT_API = True
-# pyzmq then uses its own.
-monitored_queue = None
 
 # The sizes of options, in bytes.
 _INT, _INT64, _LONGEST_VALUE = 4, 8, 255
@@ -28,7 +27,7 @@ _BYTES_OPTIONS = {ALLOWED_ORIGINS, *(it for it in SocketOption if it._opt_type.n
 # A descriptor is as wide as a pointer on Windows, and a larger buffer suits it everywhere.
 _INT64_OPTIONS = {FD, *(it for it in SocketOption if it._opt_type.name == "int64")}
 
-atexit.register(_native.stop_returning_loans)
+atexit.register(StopAfterExitHandlers())
 
 
 def _text(value: str | bytes, what: str) -> str:
@@ -143,10 +142,9 @@ class Socket(_native.Socket):
     def get(self, option: int) -> int | bytes:
         """Reads an option."""
         if option in _BYTES_OPTIONS:
-            value = self._option(option, _LONGEST_VALUE)
-            return value if option == ROUTING_ID else value.removesuffix(b"\0")
+            return self._option(option, _LONGEST_VALUE, option != ROUTING_ID)
         if option in _INT64_OPTIONS:
-            return int.from_bytes(self._option(option, _INT64), sys.byteorder, signed=True)
+            return int.from_bytes(self._option(option, _INT64, False), sys.byteorder, signed=True)
         return self._number(option)
 
     def set(self, option: int, optval: Any) -> None:
@@ -253,8 +251,15 @@ def proxy(frontend: Socket, backend: Socket, capture: Socket | None = None) -> i
     return _native.proxy_steerable(frontend, backend, capture)
 
 
-def curve_public(secret_key: str | bytes) -> bytes:
-    """The public half of a key, in Z85."""
-    if len(secret_key) != 40:
-        raise ValueError(f"A secret key has 40 characters of Z85, not {len(secret_key)}")
-    return _native.curve_public(secret_key if isinstance(secret_key, str) else secret_key.decode())
+def monitored_queue(
+    in_socket: Socket,
+    out_socket: Socket,
+    mon_socket: Socket,
+    in_prefix: bytes = b"in",
+    out_prefix: bytes = b"out",
+) -> int:
+    """Like `proxy`. `mon_socket` gets each message after the prefix of the socket that it came to.
+
+    Between two ROUTERs, a sender names the receiver in its first frame.
+    """
+    return _native.monitored_queue(in_socket, out_socket, mon_socket, in_prefix, out_prefix)

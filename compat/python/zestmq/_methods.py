@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import zmq
@@ -21,13 +23,12 @@ def replace_methods(cls: Any) -> None:
 
     if version_info[:2] not in TESTED_RELEASES:
         return
-    native = _native.Socket
     if cls.__module__ == "zmq.sugar.socket":
         replace(
             cls,
-            send=native.send,
-            send_multipart=native._send_multipart,
-            recv_multipart=native._recv_multipart,
+            send="send",
+            send_multipart="_send_multipart",
+            recv_multipart="_recv_multipart",
             poll=poll,
         )
         return
@@ -36,25 +37,35 @@ def replace_methods(cls: Any) -> None:
     replace(
         cls,
         suffix="_async",
-        send=native._send_async,
-        send_multipart=native._send_multipart_async,
-        recv=native._recv_async,
-        recv_multipart=native._recv_multipart_async,
+        send="_send_async",
+        send_multipart="_send_multipart_async",
+        recv="_recv_async",
+        recv_multipart="_recv_multipart_async",
         _deserialize=_futures.deserialize,
+        _add_recv_event=_futures.queue_receive,
+        _add_send_event=_futures.queue_send,
+        _handle_events=_futures.serve_descriptor,
+        _schedule_remaining_events=_futures.serve_soon,
     )
     replace(cls._poller_class, poll=_futures.poll)
     cls._loop_binding = None
-    cls._add_recv_event = _futures.queue_receive
-    cls._add_send_event = _futures.queue_send
-    cls._handle_events = _futures.serve_descriptor
-    cls._schedule_remaining_events = _futures.serve_soon
 
 
-def replace(cls: type, suffix: str = "", **methods: object) -> None:
-    """pyzmq's ``name`` lives on as ``_plain_name``, for the cases that ours leaves to it."""
+def replace(cls: type, suffix: str = "", **methods: str | Callable[..., Any]) -> None:
+    """Each method is a function, or the name of a native one. It gets pyzmq's name and docstring.
+
+    pyzmq's ``name`` lives on as ``_plain_name``, for the cases that ours leaves to it.
+    """
     for name, method in methods.items():
-        setattr(cls, f"_plain_{name.lstrip('_')}{suffix}", getattr(cls, name))
-        setattr(cls, name, method)
+        plain = getattr(cls, name)
+        setattr(cls, f"_plain_{name.lstrip('_')}{suffix}", plain)
+        if isinstance(method, str):
+            # A built-in method's signature is the head of its docstring.
+            signature = getattr(_native.Socket, method).__text_signature__
+            doc = f"{name}{signature}\n--\n\n{plain.__doc__ or ''}"
+            setattr(cls, name, _native.method_as(method, cls, name, doc))
+        else:
+            setattr(cls, name, functools.update_wrapper(method, plain))
 
 
 def poll(self: Any, timeout: float | None = None, flags: int = POLLIN) -> int:

@@ -20,7 +20,7 @@ pub use crate::errno::{Result, take_reason};
 pub use crate::signal::{Deadline, Host, Watched};
 pub use crate::system::{Descriptor, without_signals};
 pub use frame::Frame;
-pub use socket::{Bookmark, Polled, Socket, poll, proxy};
+pub use socket::{Bookmark, Polled, Socket, monitored_queue, poll, proxy};
 
 /// Once it has terminated every call fails with `EFAULT`.
 pub struct Context {

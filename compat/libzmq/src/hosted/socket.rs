@@ -265,3 +265,14 @@ pub fn proxy(
 ) -> Result<()> {
     Proxy::new(host, ends, capture, control).run()
 }
+
+/// Forwards between the `ends` until an error. `capture` gets each message after the prefix of the
+/// end that it came from. Between two ROUTERs the first two frames change places.
+pub fn monitored_queue(
+    host: &mut impl Host,
+    ends: [&Socket; 2],
+    capture: &Socket,
+    prefixes: [Vec<u8>; 2],
+) -> Result<()> {
+    Proxy::monitored(host, ends, capture, prefixes.map(Into::into))?.run()
+}

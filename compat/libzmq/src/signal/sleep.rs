@@ -40,6 +40,7 @@ impl Host for Masked<'_> {
 }
 
 /// The descriptors that a call sleeps on.
+#[allow(missing_debug_implementations, reason = "hosts only sleep on it")]
 pub struct Watched<'a> {
     descriptors: &'a mut [PollFd],
     signals: &'a [Arc<Signal>],

@@ -1,12 +1,13 @@
 //! The socket's methods, with pyzmq's signatures.
 
 use std::ffi::{c_int, c_long, c_short};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyCFunction, PyDict, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyCFunction, PyDict, PyString, PyTuple};
 use pyo3::{ffi, intern};
-use zestmq::Subscription;
+use zestmq::{Endpoint, Subscription};
 use zestmq_libzmq::hosted::Polled;
 
 use super::futures::{Direction, finish_now};
@@ -15,6 +16,7 @@ use super::{Bookmark, OPEN, Socket};
 use crate::calls::call_method;
 use crate::context::Context;
 use crate::failure::Result;
+use crate::number::whole;
 use crate::{functions, shadows};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -27,6 +29,12 @@ fn is_native(socket: &Bound<'_, Socket>, name: &Bound<'_, PyString>) -> PyResult
         && unsafe { ffi::PyCFunction_GetSelf(method.as_ptr()) } == socket.as_ptr())
 }
 
+/// Whether a bind must ask a resolver, which may be slow.
+fn names_a_host(endpoint: &str) -> bool {
+    let host = endpoint.parse::<Endpoint>().ok().and_then(|endpoint| endpoint.host());
+    host.is_some_and(|host| host != "*" && host.parse::<IpAddr>().is_err())
+}
+
 #[pymethods]
 impl Socket {
     #[new]
@@ -35,7 +43,12 @@ impl Socket {
         Self::default()
     }
 
-    fn _open(&self, py: Python<'_>, context: &Context, socket_type: c_int) -> Result<()> {
+    fn _open(
+        &self,
+        py: Python<'_>,
+        context: &Context,
+        #[pyo3(from_py_with = whole)] socket_type: c_int,
+    ) -> Result<()> {
         self.join(OPEN.add(py, context.shared()?.socket(socket_type)?))
     }
 
@@ -48,7 +61,7 @@ impl Socket {
     }
 
     fn _is_closed(&self) -> bool {
-        self.shared().map_or(true, |shared| shared.is_closed())
+        self.is_closed()
     }
 
     fn _is_inherited(&self) -> bool {
@@ -62,26 +75,38 @@ impl Socket {
         Ok(())
     }
 
-    fn _number(&self, option: c_int) -> Result<c_int> {
+    fn _number(&self, #[pyo3(from_py_with = whole)] option: c_int) -> Result<c_int> {
         let mut value = [0; size_of::<c_int>()];
         let read = |bytes: &[u8]| value[..bytes.len()].copy_from_slice(bytes);
         self.shared()?.option(option, size_of::<c_int>(), read)?;
         Ok(c_int::from_ne_bytes(value))
     }
 
-    fn _option(&self, option: c_int, room: usize) -> Result<Vec<u8>> {
-        let mut value = Vec::new();
-        self.shared()?.option(option, room, |bytes| value = bytes.to_vec())?;
+    /// The value may be a secret, so it is copied nowhere but into the result.
+    fn _option<'py>(
+        &self,
+        py: Python<'py>,
+        #[pyo3(from_py_with = whole)] option: c_int,
+        room: usize,
+        is_text: bool,
+    ) -> Result<Bound<'py, PyBytes>> {
+        let mut value = PyBytes::new(py, b"");
+        self.shared()?.option(option, room, |bytes| {
+            value =
+                PyBytes::new(py, bytes.strip_suffix(b"\0").filter(|_| is_text).unwrap_or(bytes));
+        })?;
         Ok(value)
     }
 
-    fn _set_option(&self, option: c_int, value: &[u8]) -> Result<()> {
+    fn _set_option(&self, #[pyo3(from_py_with = whole)] option: c_int, value: &[u8]) -> Result<()> {
         Ok(self.shared()?.set_option(option, value)?)
     }
 
     fn _bind(&self, py: Python<'_>, endpoint: &str) -> Result<()> {
-        // A host name may be slow to resolve.
-        Ok(py.detach(|| self.shared()?.bind(endpoint))?)
+        // The wheel keeps the GIL. Programs that start a thread and soon end its context count on
+        // that thread to get through its binds.
+        let bind = || self.shared()?.bind(endpoint);
+        Ok(if names_a_host(endpoint) { py.detach(bind) } else { bind() }?)
     }
 
     fn _connect(&self, endpoint: &str) -> Result<()> {
@@ -101,7 +126,11 @@ impl Socket {
         Ok(self.shared()?.detach(endpoint)?)
     }
 
-    fn _monitor(&self, endpoint: Option<&str>, events: c_int) -> Result<()> {
+    fn _monitor(
+        &self,
+        endpoint: Option<&str>,
+        #[pyo3(from_py_with = whole)] events: c_int,
+    ) -> Result<()> {
         Ok(self.shared()?.monitor(endpoint, events)?)
     }
 
@@ -123,7 +152,12 @@ impl Socket {
         Ok(is_native(slf, intern!(py, "recv"))? && is_native(slf, intern!(py, "recv_multipart"))?)
     }
 
-    fn _poll(&self, py: Python<'_>, events: c_short, timeout: c_long) -> Result<c_short> {
+    fn _poll(
+        &self,
+        py: Python<'_>,
+        #[pyo3(from_py_with = whole)] events: c_short,
+        timeout: c_long,
+    ) -> Result<c_short> {
         let items = [(Polled::Socket(self.shared()?), events)];
         Ok(functions::poll(py, &items, timeout)?[0])
     }
@@ -137,7 +171,7 @@ impl Socket {
     fn send<'py>(
         slf: &Bound<'py, Self>,
         data: &Object<'py>,
-        flags: c_int,
+        #[pyo3(from_py_with = whole)] flags: c_int,
         #[pyo3(from_py_with = Bound::is_truthy)] copy: bool,
         #[pyo3(from_py_with = Bound::is_truthy)] track: bool,
         routing_id: Option<&Object<'py>>,
@@ -159,7 +193,7 @@ impl Socket {
     fn _send_multipart<'py>(
         slf: &Bound<'py, Self>,
         msg_parts: &Object<'py>,
-        flags: c_int,
+        #[pyo3(from_py_with = whole)] flags: c_int,
         #[pyo3(from_py_with = Bound::is_truthy)] copy: bool,
         #[pyo3(from_py_with = Bound::is_truthy)] track: bool,
         kwargs: Option<&Bound<'py, PyDict>>,
@@ -178,7 +212,7 @@ impl Socket {
     #[pyo3(signature = (flags=0, copy=true, track=false))]
     fn recv<'py>(
         slf: &Bound<'py, Self>,
-        flags: c_int,
+        #[pyo3(from_py_with = whole)] flags: c_int,
         #[pyo3(from_py_with = Bound::is_truthy)] copy: bool,
         #[pyo3(from_py_with = Bound::is_truthy)] track: bool,
     ) -> Result<Object<'py>> {
@@ -189,7 +223,7 @@ impl Socket {
     #[pyo3(signature = (flags=0, copy=true, track=false))]
     fn _recv_multipart<'py>(
         slf: &Bound<'py, Self>,
-        flags: c_int,
+        #[pyo3(from_py_with = whole)] flags: c_int,
         #[pyo3(from_py_with = Bound::is_truthy)] copy: bool,
         #[pyo3(from_py_with = Bound::is_truthy)] track: bool,
     ) -> Result<Object<'py>> {
@@ -201,7 +235,12 @@ impl Socket {
 
     /// Receives one frame into a buffer, cut to fit it or nbytes, and returns the frame's size.
     #[pyo3(signature = (buffer, /, *, nbytes=0, flags=0))]
-    fn recv_into(&self, buffer: &Object<'_>, nbytes: isize, flags: c_int) -> Result<usize> {
+    fn recv_into(
+        &self,
+        buffer: &Object<'_>,
+        #[pyo3(from_py_with = whole)] nbytes: isize,
+        #[pyo3(from_py_with = whole)] flags: c_int,
+    ) -> Result<usize> {
         transfer::recv_into(self, buffer, nbytes, flags)
     }
 
@@ -210,7 +249,7 @@ impl Socket {
     fn _send_async<'py>(
         slf: &Bound<'py, Self>,
         data: &Object<'py>,
-        flags: c_int,
+        #[pyo3(from_py_with = whole)] flags: c_int,
         #[pyo3(from_py_with = Bound::is_truthy)] copy: bool,
         #[pyo3(from_py_with = Bound::is_truthy)] track: bool,
         kwargs: Option<&Bound<'py, PyDict>>,
@@ -230,7 +269,7 @@ impl Socket {
     fn _send_multipart_async<'py>(
         slf: &Bound<'py, Self>,
         msg_parts: &Object<'py>,
-        flags: c_int,
+        #[pyo3(from_py_with = whole)] flags: c_int,
         #[pyo3(from_py_with = Bound::is_truthy)] copy: bool,
         #[pyo3(from_py_with = Bound::is_truthy)] track: bool,
         kwargs: Option<&Bound<'py, PyDict>>,
@@ -249,7 +288,7 @@ impl Socket {
     #[pyo3(signature = (flags=0, copy=true, track=false))]
     fn _recv_async<'py>(
         slf: &Bound<'py, Self>,
-        flags: c_int,
+        #[pyo3(from_py_with = whole)] flags: c_int,
         #[pyo3(from_py_with = Bound::is_truthy)] copy: bool,
         #[pyo3(from_py_with = Bound::is_truthy)] track: bool,
     ) -> PyResult<Object<'py>> {
@@ -266,7 +305,7 @@ impl Socket {
     #[pyo3(signature = (flags=0, copy=true, track=false))]
     fn _recv_multipart_async<'py>(
         slf: &Bound<'py, Self>,
-        flags: c_int,
+        #[pyo3(from_py_with = whole)] flags: c_int,
         #[pyo3(from_py_with = Bound::is_truthy)] copy: bool,
         #[pyo3(from_py_with = Bound::is_truthy)] track: bool,
     ) -> PyResult<Object<'py>> {

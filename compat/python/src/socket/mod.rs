@@ -4,6 +4,7 @@
 
 mod futures;
 mod methods;
+mod naming;
 mod transfer;
 
 use std::sync::{Arc, OnceLock};
@@ -13,6 +14,7 @@ use zestmq_libzmq::hosted;
 
 use crate::failure::Result;
 use crate::shadows::Shadows;
+pub use naming::method_as;
 
 static OPEN: Shadows<hosted::Socket> = Shadows::new();
 
@@ -36,6 +38,10 @@ impl Socket {
     #[inline]
     pub fn shared(&self) -> hosted::Result<&Arc<hosted::Socket>> {
         self.0.get().ok_or(libc::ENOTSOCK)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.shared().map_or(true, |shared| shared.is_closed())
     }
 
     fn join(&self, shared: Arc<hosted::Socket>) -> Result<()> {
