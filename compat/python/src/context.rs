@@ -5,10 +5,11 @@ use std::sync::{Arc, OnceLock};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use zestmq_libzmq::hosted::{self, Process};
+use zestmq_libzmq::hosted;
 
 use crate::failure::Result;
 use crate::interpreter::Interpreter;
+use crate::number::whole;
 use crate::shadows::{self, Shadows};
 
 static OPEN: Shadows<hosted::Context> = Shadows::new();
@@ -17,7 +18,6 @@ static OPEN: Shadows<hosted::Context> = Shadows::new();
 #[derive(Default)]
 pub struct Context {
     shared: OnceLock<Arc<hosted::Context>>,
-    maker: Process,
 }
 
 impl Context {
@@ -34,7 +34,7 @@ impl Context {
         Self::default()
     }
 
-    fn _open(&self, py: Python<'_>, io_threads: c_int) -> Result<()> {
+    fn _open(&self, py: Python<'_>, #[pyo3(from_py_with = whole)] io_threads: c_int) -> Result<()> {
         let context = OPEN.add(py, hosted::Context::new(io_threads)?);
         Ok(self.shared.set(context).map_err(|_| libc::EINVAL)?)
     }
@@ -48,17 +48,22 @@ impl Context {
         self.shared.get().map_or(0, shadows::address)
     }
 
-    fn _option(&self, option: c_int) -> Result<c_int> {
+    fn _option(&self, #[pyo3(from_py_with = whole)] option: c_int) -> Result<c_int> {
         Ok(self.shared()?.option(option)?)
     }
 
-    fn _set_option(&self, option: c_int, value: c_int) -> Result<()> {
+    fn _set_option(&self, #[pyo3(from_py_with = whole)] option: c_int, value: c_int) -> Result<()> {
         Ok(self.shared()?.set_option(option, value)?)
     }
 
     fn _terminate(&self, py: Python<'_>) -> Result<()> {
-        if let Some(context) = self.shared.get().filter(|_| self.maker.is_current()) {
-            Interpreter::host(|host| context.terminate(host))?;
+        let Some(context) = self.shared.get() else { return Ok(()) };
+        // On the wheel a forked child's `term` does nothing, so programs call it with sockets open.
+        if context.is_inherited() && context.has_open_sockets() {
+            return Ok(());
+        }
+        Interpreter::host(|host| context.terminate(host))?;
+        if !context.is_inherited() {
             OPEN.remove(py, context);
         }
         Ok(())
