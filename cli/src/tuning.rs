@@ -57,7 +57,8 @@ impl Tuning {
         let mut endpoints = binds.iter().chain(connects).peekable();
         let is_all_udp = endpoints.peek().is_some() && endpoints.all(Endpoint::is_udp);
         ensure!(heartbeat.is_none() || !is_all_udp, "udp:// has no heartbeats");
-        let options = self.allow_origins(Options::default(), binds)?;
+        // The command waits for its sockets itself, and a second interrupt must end it at once.
+        let options = self.allow_origins(Options::default().linger_at_exit(false), binds)?;
         Ok((self.tls.apply(options, binds, connects)?)
             .send_hwm(self.send_hwm.unwrap_or(defaults.get_send_hwm()))
             .recv_hwm(self.recv_hwm.unwrap_or(defaults.get_recv_hwm()))

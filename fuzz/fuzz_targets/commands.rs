@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use libfuzzer_sys::fuzz_target;
 use zestmq_fuzz::{End, config, connected, converse, split_frames};
-use zestmq_zmtp::{Command, Config, Limits, Mechanism, Metadata, ShmCommand};
+use zestmq_zmtp::{Command, Config, Extension, Limits, Mechanism, Metadata, ShmCommand};
 
 fuzz_target!(|input: &[u8]| {
     if let Ok(command) = Command::parse(input) {
         command_round_trips(command);
+    }
+    if let Some(command) = Extension::parse(input) {
+        assert_eq!(command.body(), input);
     }
     if let Ok(Some(command)) = ShmCommand::parse(input) {
         let mut wire = Vec::new();

@@ -34,7 +34,8 @@
 //! and [`Socket::events`] explains every connection. The runtime needs its I/O and time drivers;
 //! programs with no runtime use [`blocking`].
 //!
-//! Sends only queue, so [`close`](Socket::close) a socket before the program ends.
+//! Sends only queue. The end of the program [lingers](Options::linger_at_exit) for them, and
+//! [`close`](Socket::close) also reports what was lost.
 //!
 //! # Features
 //!
@@ -62,32 +63,24 @@ pub mod security;
 #[doc(hidden)]
 pub mod raw;
 
-mod aliases;
-mod context;
 mod engine;
 mod error;
 mod event;
 #[cfg(any(feature = "metrics", feature = "serde"))]
 mod export;
 mod link;
-mod load;
 mod message;
-mod options;
 mod pattern;
-mod peer;
 mod pipes;
-mod proxy;
 mod queue;
-mod quirks;
+mod report;
 mod routing;
 mod runtime;
+mod settings;
 mod shared_pool;
 #[cfg(test)]
 mod simulation;
 mod socket;
-mod stats;
-#[cfg(test)]
-mod testing;
 mod tuning;
 
 pub use bytes::Bytes;
@@ -96,7 +89,6 @@ pub use rustls;
 pub use zestmq_transport::{Address, Endpoint, EndpointError, EndpointErrorKind};
 pub use zestmq_zmtp::{Error as ProtocolError, Limit, Metadata, SocketType};
 
-pub use context::Context;
 pub use error::{
     ApprovalError, AttachError, Closed, DetachError, InvalidRoutingId, JoinError, RecvError,
     RequestError, SendError,
@@ -105,16 +97,17 @@ pub use event::{Cause, Event, EventKind, Events};
 #[cfg(feature = "serde")]
 pub use message::json_frame;
 pub use message::{FrameError, Frames, IntoFrame, IntoMessage, Message, Notice, Subscription};
-pub use options::Options;
 pub use pattern::{Approval, Policy, Verbosity};
-pub use peer::{Peer, PeerId};
-pub use proxy::{Proxy, ProxyStats};
 pub use queue::CacheStats;
+pub use report::peer::{Peer, PeerId};
+pub use report::stats::{CloseReport, Count, Delivery, DiscardReason, DropReason, Stats};
 pub use runtime::IoRuntime;
+pub use settings::context::Context;
+pub use settings::options::Options;
+pub use socket::proxy::{Proxy, ProxyStats};
 pub use socket::{AnySocket, Loan, Permit, Record, Socket};
-pub use stats::{CloseReport, Count, Delivery, DiscardReason, DropReason, Stats};
 
-aliases::aliases!();
+kind::aliases::aliases!();
 
 /// A panic elsewhere leaves this crate's data whole, since no foreign code runs under its locks.
 #[inline]

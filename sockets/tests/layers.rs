@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: &str = "tuning runtime context quirks stats load security peer message error options \
-    event queue shared_pool pipes routing pattern kind aliases engine link socket proxy blocking raw rpc export";
+const LAYERS: &str = "tuning runtime security report message error settings event queue \
+    shared_pool pipes routing pattern kind engine link socket blocking raw rpc export";
 
 fn source_folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
@@ -38,17 +38,30 @@ fn no_module_imports_a_later_one() {
         homes.extend(names(exported).into_iter().map(|name| (name, module)));
     }
     homes.remove("");
-    for module in root
-        .split("mod ")
-        .skip(1)
-        .flat_map(names)
-        .filter(|&name| !matches!(name, "simulation" | "testing"))
-    {
+    for module in root.split("mod ").skip(1).flat_map(names).filter(|&name| name != "simulation") {
         let rank = layers.iter().position(|&it| it == module).expect("every module has a layer");
         let code = code(&source_folder().join(module));
         for name in code.split("crate::").skip(1).flat_map(names) {
             let is_later = homes.get(name).is_some_and(|home| layers[rank + 1..].contains(home));
             assert!(!is_later, "{module} imports {name}");
+        }
+    }
+}
+
+#[test]
+fn no_files_of_a_folder_import_each_other_in_a_circle() {
+    for folder in ["link", "rpc/client", "rpc/server"] {
+        let paths =
+            fs::read_dir(source_folder().join(folder)).unwrap().map(|it| it.unwrap().path());
+        let mut imports = HashMap::<_, _>::from_iter(paths.map(|path| {
+            let code = code(&path).replace("crate::link::", "super::");
+            let imported = code.split("super::").skip(1).flat_map(names).map(str::to_owned);
+            (path.file_stem().unwrap().to_str().unwrap().to_owned(), Vec::from_iter(imported))
+        }));
+        while !imports.is_empty() {
+            let is_last = |needs: &Vec<String>| needs.iter().all(|it| !imports.contains_key(it));
+            let last = imports.iter().find(|(_, needs)| is_last(needs)).map(|it| it.0.clone());
+            imports.remove(&last.unwrap_or_else(|| panic!("{folder}: {:?}", imports.keys())));
         }
     }
 }

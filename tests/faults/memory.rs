@@ -5,10 +5,11 @@ use std::io::ErrorKind;
 
 use futures::future::join_all;
 use zestmq::security::{Admission, Applicant, Authenticator, Refusal, Security};
-use zestmq::{Cause, DiscardReason, Limit, Options, Pub, Pull, Push};
+use zestmq::{Cause, DiscardReason, Limit, Options, Pub, Pull, Push, rpc};
 use zestmq_tests::wire::{LONG, MORE, Wire, command, frame, greeting, message, ready};
 use zestmq_tests::{Flavour, Place, frames, isolated, payload, until};
 
+use crate::usage::HEAP;
 use crate::{KIB, MIB, assert_no_failure, bound, next_failure, peak_heap};
 
 fn alone(setup: &str, test: impl AsyncFnOnce() + Send + 'static) {
@@ -49,6 +50,48 @@ fn a_message_is_stored_once_however_many_subscribers_wait_for_it() {
             drop(stalled);
             _ = publisher.close().await;
         }
+    });
+}
+
+#[test]
+fn subscribers_that_join_a_full_cache_get_it_in_slices() {
+    alone("", async || {
+        let (publisher, endpoint, _): (Pub, _, _) = bound(Options::default()).await;
+        publisher.set_last_value_cache(64 * MIB);
+        for topic in 0..200_000 {
+            publisher.send((topic.to_string(), [0; 150])).await.unwrap();
+        }
+        let mut joined = Vec::new();
+        let peak = peak_heap(async {
+            for _ in 0..50 {
+                joined.push(Wire::connect(&endpoint).await.handshake("SUB").await);
+                joined.last_mut().unwrap().write(&command("SUBSCRIBE", b"")).await;
+            }
+            publisher.wait_for_subscribers("", 50).await.unwrap();
+            let topics = publisher.cache_stats().topics();
+            for topic in 200_000 - topics..200_000 {
+                assert_eq!(joined[25].recv().await[0], topic.to_string().as_bytes());
+            }
+        });
+        let peak = peak.await;
+        assert!(peak < 64 * MIB, "{peak}");
+    });
+}
+
+#[test]
+fn the_memory_of_many_calls_is_given_back() {
+    alone("", async || {
+        let (client, server) = (rpc::Client::new(), rpc::Server::new());
+        client.connect(server.bind(Place::inproc()).await.unwrap()).unwrap();
+        tokio::spawn(async move {
+            while let Some(request) = server.next().await {
+                request.reply("done").await.unwrap();
+            }
+        });
+        let before = HEAP.current_usage();
+        assert!(join_all((0..100_000).map(|_| client.call("job"))).await.iter().all(Result::is_ok));
+        let kept = HEAP.current_usage().saturating_sub(before);
+        assert!(kept < 2 * MIB, "{kept}");
     });
 }
 

@@ -1,5 +1,7 @@
 //! The newest message of each topic, kept by the publisher or by the subscriber.
 
+use std::time::Duration;
+
 use zestmq::{DiscardReason, DropReason, Message, Policy, SendError};
 use zestmq_tests::libzmq::Libzmq;
 use zestmq_tests::{both_flavours, payload, until};
@@ -10,7 +12,9 @@ both_flavours!(
     a_stalled_subscriber_ends_with_every_last_value,
     so_does_one_of_libzmq,
     a_subscriber_keeps_the_latest_of_any_publisher,
-    only_a_few_unread_messages_are_stale_whatever_the_hwm,
+    no_unread_message_is_stale_whatever_the_hwm,
+    a_bound_subscriber_keeps_one_message_of_each_topic_across_connections,
+    a_message_that_is_replaced_keeps_no_other_from_expiring,
     closing_delivers_what_is_kept,
     one_publisher_serves_a_recorder_and_a_dashboard,
     a_busy_topic_starves_no_other,
@@ -72,7 +76,7 @@ async fn a_subscriber_keeps_the_latest_of_any_publisher() {
     assert_eq!(view.reached_by(&sub).await, stats.unread().messages());
 }
 
-async fn only_a_few_unread_messages_are_stale_whatever_the_hwm() {
+async fn no_unread_message_is_stale_whatever_the_hwm() {
     for place in Place::all() {
         let publisher = Pub::new();
         publisher.bind(&place).await.unwrap();
@@ -80,8 +84,45 @@ async fn only_a_few_unread_messages_are_stale_whatever_the_hwm() {
         sub.set_latest_per_topic(true);
         let view = publish(&publisher, 10, 500).await;
         until(|| sub.stats().received().messages() == 500).await;
-        assert_eq!(view.reached_by(&sub).await, 8 + 10);
+        assert_eq!(view.reached_by(&sub).await, 10);
     }
+}
+
+async fn a_bound_subscriber_keeps_one_message_of_each_topic_across_connections() {
+    let sub = Sub::new();
+    sub.set_latest_per_topic(true);
+    sub.subscribe("").unwrap();
+    let (endpoint, mut view) = (sub.bind("tcp://127.0.0.1:0").await.unwrap(), View::default());
+    for round in 0..20 {
+        let publisher = Pub::new();
+        publisher.connect(&endpoint).unwrap();
+        publisher.wait_for_subscribers("", 1).await.unwrap();
+        for update in (0..200).map(|topic| update(topic, round)) {
+            view.apply(&update[0], &update[1]);
+            publisher.send(update).await.unwrap();
+        }
+        assert_eq!(publisher.close().await.unsent(), 0);
+        until(|| sub.peers().is_empty()).await;
+        assert_eq!(sub.stats().unread().messages(), 200);
+    }
+    assert_eq!(view.reached_by(&sub).await, 200);
+}
+
+async fn a_message_that_is_replaced_keeps_no_other_from_expiring() {
+    let (publisher, place) =
+        (Pub::with_options(tight().send_expiry(Duration::from_millis(50))), Place::inproc());
+    publisher.set_policy(Policy::LatestPerTopic);
+    publisher.bind(&place).await.unwrap();
+    let _stalled = subscriber(&publisher, &place, tight()).await;
+    for _ in 0..30 {
+        publisher.send(update(0, 0)).await.unwrap();
+    }
+    publish(&publisher, 500, 500).await;
+    while publisher.stats().queued().messages() > 11 {
+        publisher.send(update(0, 1)).await.unwrap();
+        tokio::task::yield_now().await;
+    }
+    assert!(publisher.stats().dropped_for(DropReason::Expired).messages() >= 489);
 }
 
 async fn closing_delivers_what_is_kept() {

@@ -2,6 +2,7 @@
 
 mod accounting;
 mod common;
+mod envelopes;
 mod fairness;
 mod inproc;
 mod last_values;

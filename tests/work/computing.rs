@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio::task::{JoinHandle, spawn, yield_now};
+use zestmq::rpc::{Client, Server};
 use zestmq::{Dealer, Options, Pub, Pull, Push, Router, Sub, XPub};
 use zestmq_tests::{Flavour, Place, both_flavours, until};
 
@@ -25,6 +27,9 @@ both_flavours!(
     a_send_after_a_flushed_burst_and_a_computation_is_written_at_once,
     a_loop_of_try_send_and_flush_yields,
     busy_loops_in_one_task_all_get_turns,
+    so_do_those_of_another_executor,
+    many_sockets_share_one_budget,
+    loops_of_replies_and_of_finished_calls_yield,
     lossy_senders_soon_give_up_on_a_stalled_peer,
 );
 
@@ -247,6 +252,46 @@ async fn busy_loops_in_one_task_all_get_turns() {
     futures::join!(publish(&counts[0]), publish(&counts[1]), publish(&counts[2]));
 }
 
+async fn so_do_those_of_another_executor() {
+    let working = async { futures::executor::block_on(busy_loops_in_one_task_all_get_turns()) };
+    spawn(working).await.unwrap();
+}
+
+async fn many_sockets_share_one_budget() {
+    let (publishers, steps) = (leaked([(); 8].map(|()| Pub::new())), leaked(AtomicUsize::new(0)));
+    let step = move || async move {
+        for publisher in
+            publishers.iter().cycle().take(if steps.load(SeqCst) == 0 { 8000 } else { 0 })
+        {
+            publisher.send("burst").await.unwrap();
+        }
+        compute(MS);
+        publishers[steps.fetch_add(1, SeqCst) % 8].send("news").await.unwrap();
+    };
+    let most = most_steps_in_a_poll(200, step).await;
+    assert!(most <= 70, "{most}");
+}
+
+async fn loops_of_replies_and_of_finished_calls_yield() {
+    let (client, server) = (Client::new(), Server::new());
+    client.connect(server.bind(Place::inproc()).await.unwrap()).unwrap();
+    let (mut calls, mut requests) = (Vec::new(), Vec::new());
+    for _ in 0..200 {
+        calls.push(client.call("job").queued().await);
+        requests.push(server.next().await.unwrap());
+    }
+    let reply = move || {
+        compute(MS);
+        requests.pop().unwrap().reply("done").map(Result::unwrap)
+    };
+    assert!(most_steps_in_a_poll(200, reply).await <= 70);
+    let collect = move || {
+        compute(MS);
+        calls.pop().unwrap().map(|reply| drop(reply.unwrap()))
+    };
+    assert!(most_steps_in_a_poll(200, collect).await <= 70);
+}
+
 /// Makes each turn of the runtime last for a millisecond, on every worker.
 fn keep_busy(is_done: &'static AtomicBool) -> [JoinHandle<()>; 2] {
     [(); 2].map(|()| {
@@ -348,7 +393,7 @@ async fn a_caller_that_ignores_yields_still_gets_its_messages() {
     let (_, pull) = backlog(20, &Place::inproc()).await;
     let attempt = move |_| {
         compute(MS);
-        futures::FutureExt::now_or_never(pull.recv())
+        pull.recv().now_or_never()
     };
     assert_eq!(spawn(async move { (0..40).filter_map(attempt).count() }).await.unwrap(), 20);
 }

@@ -3,7 +3,10 @@
 //! Nothing here asserts a time. A slow machine only makes each computation longer, so the tests
 //! count what happens between two of them.
 
+mod blocked;
 mod computing;
+mod ending;
+mod idle_waiters;
 mod large_jobs;
 mod permits;
 mod runtimes;

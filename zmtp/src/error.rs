@@ -44,6 +44,9 @@ pub enum Error {
     /// A CURVE message was not the next in sequence.
     #[error("a CURVE message was replayed, reordered or removed")]
     Replay,
+    /// There was no memory for what the peer sent.
+    #[error("there is not enough memory for what the peer sent")]
+    OutOfMemory,
     /// The peer sent more than is allowed.
     #[error("the peer passed {0}")]
     Limit(Limit),

@@ -1,7 +1,7 @@
 //! The same sockets for programs with no runtime.
 //!
-//! One background thread does the I/O of all of them. It ends with the process, so call
-//! [`close`](Socket::close) before exiting to let queued messages leave.
+//! One background thread does the I/O of all of them. The end of the program
+//! [lingers](Options::linger_at_exit) for queued messages, and [`close`](Socket::close) also reports what was lost.
 //!
 //! ```
 //! use std::time::Duration;
@@ -39,7 +39,7 @@ use park::block;
 pub(crate) use park::{block_for, block_on};
 pub use poll::{Interest, poll};
 
-crate::aliases::aliases!();
+crate::kind::aliases::aliases!();
 
 /// A socket whose waiting methods block the calling thread.
 ///

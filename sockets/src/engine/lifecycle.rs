@@ -10,11 +10,11 @@ use tokio::runtime::Handle;
 
 use super::{Core, State};
 use crate::kind::Ability;
-use crate::options::or_unlimited;
 use crate::pattern::FailedDial;
-use crate::peer::Profile;
 use crate::pipes::{Flush, Gate, Guards, Link, Origin, Refusal, Role, Stage};
 use crate::queue::Queue;
+use crate::report::peer::Profile;
+use crate::settings::options::or_unlimited;
 use crate::{AttachError, Cause, DropReason, Endpoint, IoRuntime, Limit, Options, PeerId};
 
 pub(crate) struct Binding {

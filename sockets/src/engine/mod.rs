@@ -29,8 +29,8 @@ use crate::kind::{Ability, Definition};
 use crate::message::group;
 use crate::pattern::{Pattern, Subscriber};
 use crate::pipes::{Effects, Origin, Pipes, Refusal, Role, Rules, Shape};
-use crate::quirks::Quirks;
 use crate::runtime::process::PerProcess;
+use crate::settings::quirks::Quirks;
 use crate::shared_pool::SharedPool;
 use crate::{Closed, IoRuntime, JoinError, Options, Peer, Stats, Subscription, lock};
 

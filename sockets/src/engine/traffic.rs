@@ -4,9 +4,9 @@ use std::sync::{Arc, Weak};
 use std::task::Waker;
 
 use super::{Core, State};
-use crate::load::Load;
 use crate::pipes::{Batch, Flushed, StandIn};
 use crate::queue::Queue;
+use crate::report::load::Load;
 use crate::runtime::{Visit, Watch};
 use crate::{DiscardReason, PeerId};
 

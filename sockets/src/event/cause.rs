@@ -136,6 +136,7 @@ impl From<ProtocolError> for Cause {
     fn from(error: ProtocolError) -> Self {
         match error {
             ProtocolError::Limit(limit) => Self::Limit(limit),
+            ProtocolError::OutOfMemory => io::Error::from(io::ErrorKind::OutOfMemory).into(),
             error => Self::Protocol(error),
         }
     }

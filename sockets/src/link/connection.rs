@@ -15,8 +15,8 @@ use super::pulse::{now, pinging};
 use super::reader::Reader;
 use super::writer::Lease;
 use crate::kind::Ability;
-use crate::options::or_unlimited;
 use crate::pipes::{Effects, Flushed, Origin};
+use crate::settings::options::or_unlimited;
 use crate::tuning::{CHUNK, SMALLEST_READ, SPIN_READ, SPINS};
 use crate::{Cause, DiscardReason, Limit};
 

@@ -12,10 +12,10 @@ use zestmq_zmtp::Command;
 use super::framing::{Encode, Plan};
 use crate::Subscription;
 use crate::kind::{Ability, Definition};
-use crate::load::Load;
 use crate::message::group;
 use crate::pipes::{Batch, Flushed};
 use crate::queue::{Buffer, Queue};
+use crate::report::load::Load;
 use crate::tuning::{CIPHER_BYTES_PER_HEADER_BYTE, CIPHER_TURN, SEALED_FAN_OUT, WRITE_TURN};
 
 const MOST_SLICES: usize = 1024;

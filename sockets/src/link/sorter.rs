@@ -9,9 +9,9 @@ use zestmq_zmtp::{Command, Header, Item};
 
 use super::framing::Decode;
 use crate::kind::{Ability, Definition};
-use crate::load::Load;
 use crate::message::{FeedCommand, group};
 use crate::queue::{Buffer, MAX_HEADER, Queue};
+use crate::report::load::Load;
 use crate::tuning::{LARGE_FRAME, SLICE_FROM};
 use crate::{Cause, ProtocolError, Subscription};
 

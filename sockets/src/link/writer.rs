@@ -14,8 +14,8 @@ use zestmq_transport::{WriteHalf, offload};
 use super::output::{Job, Output};
 use super::sorter::MOST_PINGS;
 use crate::engine::Core;
-use crate::load::Load;
 use crate::pipes::{Effects, Flush, Flushed};
+use crate::report::load::Load;
 use crate::tuning::CALLER_TURNS;
 use crate::{Cause, PeerId, lock};
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Packed;
-use crate::peer::{PeerId, Profile};
+use crate::report::peer::{PeerId, Profile};
 use crate::tuning::PACKED_SPARES;
 
 const CLASSES: usize = PACKED_SPARES.len();

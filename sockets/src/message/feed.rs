@@ -1,9 +1,11 @@
 //! What a publisher and a subscriber tell each other when both are zestmq. `docs/feeds.md` gives
 //! these commands.
 
+use zestmq_zmtp::Extension;
+
 use super::Message;
 use crate::DropReason;
-use crate::stats::Gap;
+use crate::report::stats::Gap;
 
 /// What a publisher says about its stream, to a subscriber that has asked for
 /// [notices](crate::Socket::set_notices).
@@ -29,31 +31,30 @@ pub(crate) enum FeedCommand<'a> {
     Refresh(&'a [u8]),
 }
 
-const MISSED: &[u8] = b"\x0bFEED-MISSED";
-const END: &[u8] = b"\x08FEED-END";
-const REFRESH: &[u8] = b"\x0cFEED-REFRESH";
-
 impl<'a> FeedCommand<'a> {
-    /// `None` for any other command, and for a form that a later version may add.
+    /// `None` for any other command, and for a reason that a later version may add.
     pub fn parse(body: &'a [u8]) -> Option<Self> {
-        if let Some((&reason, count)) = body.strip_prefix(MISSED).and_then(<[u8]>::split_first) {
-            let reason = *Gap::REASONS.get(usize::from(reason))?;
-            let count = u64::from_be_bytes(count.try_into().ok()?);
-            return Some(Self::Notice(Notice::Missed { count, reason }));
-        }
-        let end = body.strip_prefix(END).map(|prefix| Self::Notice(Notice::SnapshotEnd(prefix)));
-        end.or_else(|| body.strip_prefix(REFRESH).map(Self::Refresh))
+        Some(match Extension::parse(body)? {
+            Extension::Missed { reason, count } => Self::Notice(Notice::Missed {
+                count,
+                reason: *Gap::REASONS.get(usize::from(reason))?,
+            }),
+            Extension::SnapshotEnd(prefix) => Self::Notice(Notice::SnapshotEnd(prefix)),
+            Extension::Refresh(prefix) => Self::Refresh(prefix),
+            Extension::Join(_) | Extension::Leave(_) => return None,
+        })
     }
 
     pub fn body(self) -> Vec<u8> {
-        match self {
+        Extension::body(match self {
             Self::Notice(Notice::Missed { count, reason }) => {
-                let code = Gap::REASONS.iter().take_while(|&&other| other != reason).count();
-                [MISSED, &[code as u8], &count.to_be_bytes()].concat()
+                let reason =
+                    Gap::REASONS.iter().take_while(|&&other| other != reason).count() as u8;
+                Extension::Missed { reason, count }
             }
-            Self::Notice(Notice::SnapshotEnd(prefix)) => [END, prefix].concat(),
-            Self::Refresh(prefix) => [REFRESH, prefix].concat(),
-        }
+            Self::Notice(Notice::SnapshotEnd(prefix)) => Extension::SnapshotEnd(prefix),
+            Self::Refresh(prefix) => Extension::Refresh(prefix),
+        })
     }
 }
 

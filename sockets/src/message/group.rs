@@ -1,9 +1,8 @@
 //! The groups of RADIO and DISH. Patterns know a JOIN or a LEAVE as a subscription.
 
-use super::Subscription;
+use zestmq_zmtp::Extension;
 
-const JOIN: &[u8] = b"\x04JOIN";
-const LEAVE: &[u8] = b"\x05LEAVE";
+use super::Subscription;
 
 /// libzmq keeps a group as terminated text, and aborts on a longer one.
 #[inline]
@@ -13,14 +12,16 @@ pub(crate) fn is_valid(group: &[u8]) -> bool {
 
 /// Reads the body of a command.
 pub(crate) fn parse_command(body: &[u8]) -> Option<Subscription<'_>> {
-    let change = (body.strip_prefix(JOIN).map(Subscription::Subscribe))
-        .or_else(|| body.strip_prefix(LEAVE).map(Subscription::Cancel));
-    change.filter(|change| is_valid(change.topic()))
+    match Extension::parse(body)? {
+        Extension::Join(group) if is_valid(group) => Some(Subscription::Subscribe(group)),
+        Extension::Leave(group) if is_valid(group) => Some(Subscription::Cancel(group)),
+        _ => None,
+    }
 }
 
 pub(crate) fn command(change: Subscription<'_>) -> Vec<u8> {
     match change {
-        Subscription::Subscribe(group) => [JOIN, group].concat(),
-        Subscription::Cancel(group) => [LEAVE, group].concat(),
+        Subscription::Subscribe(group) => Extension::Join(group).body(),
+        Subscription::Cancel(group) => Extension::Leave(group).body(),
     }
 }

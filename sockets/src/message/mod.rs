@@ -25,8 +25,8 @@ pub use text::FrameError;
 #[cfg(feature = "serde")]
 pub use text::json_frame;
 
-use crate::peer::{PeerId, Profile};
-use crate::stats::Count;
+use crate::report::peer::{PeerId, Profile};
+use crate::report::stats::Count;
 use crate::tuning::{ALIGNMENT, SLICE_FROM};
 
 /// A sequence of frames, delivered whole or not at all.

@@ -30,8 +30,8 @@ pub(crate) use server::Server;
 pub(crate) use stream::Stream;
 pub(crate) use subscriber::Subscriber;
 
-use crate::peer::Profile;
 use crate::pipes::{Body, Origin, Pipes, Refusal, Route, Stage, WakeReason};
+use crate::report::peer::Profile;
 use crate::{AttachError, Cause, Delivery, Message, PeerId, RecvError};
 
 /// An attempt of a `connect` that gave it no connection.

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use bytes::Bytes;
 
 use super::Pattern;
-use crate::peer::Profile;
 use crate::pipes::{Body, Destination, Envelope, Origin, Pipes, Refusal, Route, WhenFull};
+use crate::report::peer::Profile;
 use crate::runtime::process::random;
 use crate::{AttachError, Cause, DropReason, Message, PeerId};
 

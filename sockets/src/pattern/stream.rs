@@ -3,8 +3,8 @@
 //! An empty frame announces each connection and disconnection, and sending one hangs up.
 
 use super::{Pattern, Router};
-use crate::peer::Profile;
 use crate::pipes::{Body, Origin, Pipes, Refusal, Route};
+use crate::report::peer::Profile;
 use crate::{AttachError, Cause, Delivery, Message, PeerId};
 
 pub(crate) struct Stream(Router);

@@ -1,7 +1,7 @@
 //! What a send puts in a pipe.
 
-use crate::load::Load;
 use crate::queue::Queue;
+use crate::report::load::Load;
 use crate::tuning::SHARE_FROM;
 use crate::{Count, Message, PeerId};
 

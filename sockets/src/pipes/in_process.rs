@@ -8,7 +8,7 @@ use std::mem;
 
 use super::Pipes;
 use crate::PeerId;
-use crate::load::Mark;
+use crate::report::load::Mark;
 
 /// What a receiver will take.
 #[derive(Clone, Copy)]

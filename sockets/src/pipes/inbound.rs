@@ -3,10 +3,10 @@
 use std::mem;
 
 use super::{Effects, Inbox, Pipe, Pipes, Rotation, WakeReason};
-use crate::load::Load;
-use crate::options::or_unlimited;
 use crate::queue::{Queue, load_of};
-use crate::stats::Gap;
+use crate::report::load::Load;
+use crate::report::stats::Gap;
+use crate::settings::options::or_unlimited;
 use crate::tuning::{CHUNK, READ_PER_MESSAGE, SMALLEST_READ};
 use crate::{Count, DiscardReason, Message, Notice, PeerId};
 

@@ -10,9 +10,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Body, Envelope, Pipes, Route};
-use crate::load::{Load, Mark};
-use crate::peer::Profile;
 use crate::queue::{MAX_HEADER, Queue};
+use crate::report::load::{Load, Mark};
+use crate::report::peer::Profile;
 use crate::tuning::{
     LANE_BYTES, LANE_MESSAGES, MOST_LANE_SOURCES, OPERATIONS_BEFORE_LANES, SHARE_FAN_OUT_FROM,
     SHORTEST_HALVED_BATCH, SHORTEST_INBOUND_LANE, SLICE_FROM, TRIM_BEHIND,

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use tokio::runtime::Handle;
 
 use super::Gate;
-use crate::quirks::Quirks;
+use crate::settings::quirks::Quirks;
 use crate::{Endpoint, Options};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -6,8 +6,8 @@ use tokio::time::Instant;
 
 use super::outbox::Outbox;
 use super::{Batch, Effects, Flushed, Gauge, Pipes, ReadCache, WhenFull};
-use crate::load::Load;
 use crate::queue::{Cursor, Queue};
+use crate::report::load::Load;
 use crate::runtime::budget;
 use crate::tuning::WORTH_A_WRITE;
 use crate::{DropReason, Message, PeerId};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::load::Load;
+use crate::report::load::Load;
 use crate::tuning::{
     LEAST_YIELD, MOST_PATIENCE, PATIENCE_NANOS_PER_BYTE, PATIENCE_NANOS_PER_MESSAGE,
 };

@@ -9,7 +9,7 @@ use super::outbox::Outbox;
 use super::patience::Patience;
 use super::summons::Cover;
 use super::{Flush, Inbox, Origin, Role, Rules, Stage};
-use crate::peer::Profile;
+use crate::report::peer::Profile;
 use crate::{Cause, Peer, PeerId, Stats};
 
 /// How the last write ended.

@@ -3,9 +3,9 @@
 use super::inbox::Keep;
 use super::{Refusal, Size};
 use crate::Options;
-use crate::load::Mark;
-use crate::options::or_unlimited;
-use crate::quirks::Quirks;
+use crate::report::load::Mark;
+use crate::settings::options::or_unlimited;
+use crate::settings::quirks::Quirks;
 
 /// What the socket's type decides.
 #[derive(Clone, Copy, Default)]

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use super::waiters::Line;
 use super::{Pipes, Ticket, WakeReason};
 use crate::PeerId;
-use crate::load::Load;
+use crate::report::load::Load;
 
 /// How much of a waiting message's first frame is kept, to tell whether a cancellation concerns it.
 const LONGEST_TOPIC: usize = 64;

@@ -5,7 +5,7 @@ use zestmq_zmtp::Header;
 
 use super::{MAX_HEADER, Queue, frame_load};
 use crate::Message;
-use crate::load::Load;
+use crate::report::load::Load;
 
 impl Queue {
     pub fn push_command(&mut self, body: &[u8]) {

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::load_of;
 use crate::Message;
-use crate::load::Load;
+use crate::report::load::Load;
 use crate::tuning::LARGE_FRAME;
 
 /// What an entry costs beyond its message and its topic, roughly.

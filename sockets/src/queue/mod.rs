@@ -7,6 +7,8 @@ mod latest;
 mod pop;
 mod push;
 mod rope;
+#[cfg(test)]
+pub(crate) mod samples;
 
 use std::{iter, mem};
 
@@ -20,7 +22,7 @@ pub(crate) use latest::{Entry, Latest, lasting_copy};
 use rope::Rope;
 
 use crate::Message;
-use crate::load::Load;
+use crate::report::load::Load;
 
 pub(crate) const MAX_HEADER: usize = 9;
 

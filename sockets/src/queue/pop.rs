@@ -6,8 +6,8 @@ use zestmq_zmtp::Header;
 
 use super::{Queue, frame_load};
 use crate::Message;
-use crate::load::Load;
 use crate::message::{Content, Packed};
+use crate::report::load::Load;
 use crate::tuning::PACKED_SIZES;
 
 impl Queue {

@@ -8,8 +8,8 @@ use proptest::sample::{Index, select};
 
 use super::{Queue, Rope};
 use crate::Message;
-use crate::load::Load;
-use crate::testing::{load_of, message, numbered_bytes, seeded};
+use crate::queue::samples::{load_of, message, numbered_bytes, seeded};
+use crate::report::load::Load;
 use crate::tuning::{CHUNK, SLICE_FROM};
 
 /// What is done to one of two containers. Sizes are chosen among what is there.

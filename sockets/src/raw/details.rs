@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::peer::Profile;
+use crate::report::peer::Profile;
 use crate::{Address, Event, Message, Metadata, PeerId};
 
 /// A peer's id in 32 bits. It is never zero.

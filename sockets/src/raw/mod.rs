@@ -12,9 +12,9 @@ use bytes::Bytes;
 use tokio::runtime::Handle;
 
 pub use crate::pipes::Refusal;
-pub use crate::quirks::Quirks;
 pub use crate::routing::Trie;
 pub use crate::runtime::process::{PerProcess, Process};
+pub use crate::settings::quirks::Quirks;
 pub use details::*;
 pub use zestmq_transport::OwnedSocket;
 #[cfg(feature = "raw-socks")]

@@ -11,8 +11,8 @@ use zestmq_shm::{Buffer, Frame, Pool};
 
 use super::Writable;
 use crate::lock;
-use crate::options::or_unlimited;
 use crate::runtime::process::PerProcess;
+use crate::settings::options::or_unlimited;
 
 #[derive(Default)]
 pub(crate) struct SharedPool {

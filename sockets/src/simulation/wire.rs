@@ -8,11 +8,11 @@ use std::sync::{Arc, Mutex};
 use std::task::{Wake, Waker};
 
 use crate::engine::Core;
-use crate::load::Load;
-use crate::peer::Profile;
 use crate::pipes::{Batch, Effects, Flush, Flushed};
 use crate::queue::Queue;
-use crate::quirks::Quirks;
+use crate::report::load::Load;
+use crate::report::peer::Profile;
+use crate::settings::quirks::Quirks;
 use crate::{Address, Cause, Message, PeerId, lock};
 
 #[derive(Default)]

@@ -8,6 +8,7 @@ mod loan;
 mod options;
 mod outgoing;
 mod permit;
+pub(crate) mod proxy;
 mod publish;
 mod request;
 mod route;

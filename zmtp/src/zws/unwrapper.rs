@@ -168,7 +168,7 @@ impl Unwrapper {
             return Err(self.limit.into());
         }
         let (part, to) = (&input[..length as usize], to.unwrap_or(out));
-        to.try_reserve(part.len()).map_err(|_| self.limit)?;
+        to.try_reserve(part.len()).map_err(|_| Error::OutOfMemory)?;
         let start = to.len();
         to.extend_from_slice(part);
         self.payload.mask.iter_mut().for_each(|mask| apply_mask(&mut to[start..], mask));
@@ -180,7 +180,7 @@ impl Unwrapper {
         let message = self.fragments.take().unwrap_or_default();
         let (&flags, body) = message.split_first().ok_or(EMPTY)?;
         header_of(flags, body.len() as u64).write(out);
-        out.try_reserve(body.len()).map_err(|_| self.limit)?;
+        out.try_reserve(body.len()).map_err(|_| Error::OutOfMemory)?;
         out.extend_from_slice(body);
         Ok(())
     }

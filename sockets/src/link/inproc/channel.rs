@@ -11,10 +11,10 @@ use crate::engine::{Core, State};
 use crate::event::Subject;
 use crate::link::carrier::{Outcome, Reached};
 use crate::link::owner::Owner;
-use crate::load::{Load, Mark};
-use crate::peer::Profile;
 use crate::pipes::{Batch, Demand, Effects, Flush, Flushed, Origin};
 use crate::queue::Queue;
+use crate::report::load::{Load, Mark};
+use crate::report::peer::Profile;
 use crate::{Address, Cause, EventKind, PeerId, ProtocolError, lock};
 
 /// A socket, as it binds or connects.

@@ -12,10 +12,10 @@ use zestmq_zmtp::{Command, Header};
 
 use super::{Encode, Output};
 use crate::Message;
-use crate::load::Load;
 use crate::pipes::Flushed;
 use crate::queue::Queue;
-use crate::testing::{load_of, message, seeded};
+use crate::queue::samples::{load_of, message, seeded};
+use crate::report::load::Load;
 
 /// Plain frames, and an empty command for any command.
 struct Plain {

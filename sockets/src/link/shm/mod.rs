@@ -18,9 +18,9 @@ use zestmq_zmtp::{Decoder, Encoder, ShmCommand};
 use super::framing::{Decode, Encode};
 use crate::Metadata;
 use crate::engine::Core;
-use crate::options::or_unlimited;
-use crate::peer::SHM_PROPERTY;
 use crate::pipes::Origin;
+use crate::report::peer::SHM_PROPERTY;
+use crate::settings::options::or_unlimited;
 
 /// The most frames that one end may have of the other's.
 const MOST_LENT: usize = 16 * 1024;

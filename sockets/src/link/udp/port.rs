@@ -16,13 +16,13 @@ use crate::engine::{Core, State};
 use crate::kind::Ability;
 use crate::link::carrier::check_needs_no_handshake;
 use crate::link::owner::Owner;
-use crate::load::Load;
 use crate::message::datagram::parse_address;
-use crate::options::or_unlimited;
-use crate::peer::Profile;
 use crate::pipes::{Batch, Effects, Flush, Flushed, Origin, StandIn};
 use crate::queue::Queue;
+use crate::report::load::Load;
+use crate::report::peer::Profile;
 use crate::runtime::budget::yield_to_runtime;
+use crate::settings::options::or_unlimited;
 use crate::{Address, Cause, DiscardReason, Metadata, PeerId, lock};
 
 /// How many datagrams are read or written before others get a turn.

@@ -12,10 +12,10 @@ use super::framing::Encode;
 use super::sorter::Sorter;
 use super::stream_io::{receive, send};
 use crate::kind::{Ability, Definition};
-use crate::options::or_unlimited;
-use crate::peer::SEALED_PING_PROPERTY;
 use crate::pipes::{Origin, Role};
 use crate::queue::Buffer;
+use crate::report::peer::SEALED_PING_PROPERTY;
+use crate::settings::options::or_unlimited;
 use crate::{Cause, Options, lock};
 
 /// A ping that carries a TTL has ZMTP's PING command as its payload.

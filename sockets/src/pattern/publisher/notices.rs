@@ -5,8 +5,8 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use crate::options::or_unlimited;
 use crate::pipes::Pipes;
+use crate::settings::options::or_unlimited;
 use crate::{Message, Options, PeerId, Subscription};
 
 /// What each peer may add even when others have used up the socket's budget.

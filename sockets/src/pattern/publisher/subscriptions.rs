@@ -5,8 +5,8 @@ use std::ops::Bound;
 
 use smallvec::SmallVec;
 
-use crate::options::or_unlimited;
 use crate::routing::Trie;
+use crate::settings::options::or_unlimited;
 use crate::{Limit, Options, PeerId};
 
 /// What one change did.

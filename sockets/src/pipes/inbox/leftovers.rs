@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::load::Load;
-use crate::peer::Profile;
 use crate::queue::Latest;
+use crate::report::load::Load;
+use crate::report::peer::Profile;
 
 /// What a connection that left messages behind costs beyond them and its properties, roughly.
 const PIPE_OVERHEAD: usize = 2048;

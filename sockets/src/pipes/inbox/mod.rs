@@ -10,11 +10,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::effects::Effects;
-use crate::load::{Load, Mark};
 use crate::message::Content;
-use crate::peer::Profile;
 use crate::queue::{Entry, Latest, Queue, lasting_copy, load_of};
-use crate::stats::Gap;
+use crate::report::load::{Load, Mark};
+use crate::report::peer::Profile;
+use crate::report::stats::Gap;
 use crate::{Count, DiscardReason, Message, Stats};
 use leftovers::Leftovers;
 

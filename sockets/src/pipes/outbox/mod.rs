@@ -20,8 +20,8 @@ pub(crate) use writing::Batch;
 
 use super::body::{Body, Envelope};
 use super::effects::Effects;
-use crate::load::{Load, Mark};
 use crate::queue::{Entry, Queue};
+use crate::report::load::{Load, Mark};
 use crate::tuning::WRITE_FROM;
 use crate::{Count, DropReason, Stats};
 

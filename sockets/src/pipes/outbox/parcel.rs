@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::load::Load;
 use crate::pipes::body::{Body, Envelope};
 use crate::queue::{Queue, lasting_copy};
+use crate::report::load::Load;
 use crate::{Count, Message};
 
 /// Each form is made once, and shared by the outboxes that need it.

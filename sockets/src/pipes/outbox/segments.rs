@@ -8,11 +8,11 @@ use std::mem;
 
 use tokio::time::Instant;
 
-use crate::load::Load;
 use crate::message::FeedCommand;
 use crate::pipes::effects::Effects;
 use crate::queue::{Cursor, Entry, Latest, Queue};
-use crate::stats::Gap;
+use crate::report::load::Load;
+use crate::report::stats::Gap;
 use crate::{Count, DropReason, Notice};
 
 pub(super) enum Content {

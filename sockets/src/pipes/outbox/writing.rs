@@ -4,9 +4,9 @@ use std::mem;
 
 use super::Outbox;
 use super::segments::Content;
-use crate::load::Load;
 use crate::pipes::effects::Effects;
 use crate::queue::{Entry, Latest, Queue, load_of};
+use crate::report::load::Load;
 use crate::tuning::PERISHABLE_BATCH;
 use crate::{DropReason, Message};
 

@@ -19,7 +19,7 @@ pub use stats::CallStats;
 
 use crate::engine::Core;
 use crate::kind::{Ability, Definition};
-use crate::options::or_unlimited;
+use crate::settings::options::or_unlimited;
 use crate::socket::{Closer, Untyped, shared_methods};
 use crate::{IntoMessage, IoRuntime, Options, SocketType};
 

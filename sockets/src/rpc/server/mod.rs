@@ -14,8 +14,8 @@ use tokio::time::Instant;
 
 use crate::engine::{Core, State, Waiter};
 use crate::kind::{Ability, Definition};
-use crate::options::or_unlimited;
 use crate::pipes::WakeReason;
+use crate::settings::options::or_unlimited;
 use crate::socket::{Closer, Untyped, shared_methods};
 use crate::{DiscardReason, IoRuntime, Options, SocketType, Stats};
 

@@ -2,9 +2,11 @@
 //!
 //! Only generic code needs this module. Everything else uses aliases such as [`crate::Push`].
 
+pub(crate) mod aliases;
+
 use crate::pattern::{self, Pattern, Publisher, Subscriber};
-use crate::peer::FEED_PROPERTY;
-use crate::quirks::Quirks;
+use crate::report::peer::FEED_PROPERTY;
+use crate::settings::quirks::Quirks;
 use crate::{Delivery, Metadata, Options, SocketType};
 
 pub(crate) mod sealed {

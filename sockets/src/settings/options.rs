@@ -9,8 +9,8 @@ use rustls::{ClientConfig, ServerConfig, pki_types::ServerName};
 use zestmq_transport::Settings;
 use zestmq_zmtp::Limits;
 
-use crate::quirks::Quirks;
 use crate::security::{AcceptFilter, Security};
+use crate::settings::quirks::Quirks;
 use crate::{Address, Context, IoRuntime, Metadata};
 
 const MIB: usize = 1 << 20;

@@ -9,7 +9,7 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::Message;
-use crate::load::Load;
+use crate::report::load::Load;
 use crate::tuning::{CHUNK, SHARE_FROM, SLICE_FROM};
 
 pub fn seeded() -> Config {

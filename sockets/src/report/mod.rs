@@ -1,0 +1,5 @@
+//! What a socket knows of its peers and its traffic.
+
+pub(crate) mod load;
+pub(crate) mod peer;
+pub(crate) mod stats;
