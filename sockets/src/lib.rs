@@ -109,7 +109,7 @@ pub use socket::{AnySocket, Loan, Permit, Record, Socket};
 
 kind::aliases::aliases!();
 
-/// A panic elsewhere leaves this crate's data whole, since no foreign code runs under its locks.
+/// A panic elsewhere leaves this crate's data whole, since no foreign code runs while that is half changed.
 #[inline]
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)

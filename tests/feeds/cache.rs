@@ -10,6 +10,7 @@ both_flavours!(
     a_snapshot_ends_with_a_notice_and_can_be_asked_for_again,
     a_refresh_shows_nothing_that_was_not_approved,
     behind_a_proxy_the_proxys_cache_answers,
+    a_topic_whose_update_is_dropped_during_a_snapshot_still_comes,
     evictions_are_counted,
     snapshots_skip_exactly_what_is_not_wanted,
     a_notice_never_takes_the_place_of_a_value,
@@ -87,9 +88,23 @@ async fn behind_a_proxy_the_proxys_cache_answers() {
     back.bind(&place).await.unwrap();
     let proxy = Proxy::new(&front, &back);
     tokio::spawn(async move { proxy.run().await });
-    until(|| front.stats().received().messages() == 4 && back.cache_stats().topics() >= 3).await;
+    until(|| front.stats().received().messages() == 3 && back.cache_stats().topics() >= 3).await;
     let sub = listener(&place, "");
     assert_eq!(snapshot(&sub, "").await, ["t.0", "t.1", "t.2"]);
+}
+
+async fn a_topic_whose_update_is_dropped_during_a_snapshot_still_comes() {
+    let (publisher, place) = (Pub::with_options(tight()), Place::inproc());
+    publisher.set_last_value_cache(64 << 20);
+    publisher.bind(&place).await.unwrap();
+    let mut view = publish(&publisher, 2000, 2000).await;
+    let sub = subscriber(&publisher, &place, tight()).await;
+    for update in (1900..2000).map(|topic| update(topic, 5000)) {
+        view.apply(&update[0], &update[1]);
+        publisher.send(update).await.unwrap();
+    }
+    assert!(publisher.stats().dropped().messages() > 0);
+    view.reached_by(&sub).await;
 }
 
 async fn evictions_are_counted() {

@@ -122,7 +122,8 @@ async fn run(seed: u64) {
         }
         let mut outcomes = BTreeMap::new();
         calls.retain(|&id, call| {
-            let Some(outcome) = call.now_or_never() else { return true };
+            // A call may yield twice before it finds that nobody takes a turn.
+            let Some(outcome) = (0..3).find_map(|_| call.now_or_never()) else { return true };
             let outcome = outcome.map(|reply| number(&reply[0]));
             outcomes.insert(id, outcome.map_err(|it| (it.kind(), it.attempts()))).is_some()
         });

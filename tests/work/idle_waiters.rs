@@ -16,6 +16,7 @@ both_flavours!(
     subscription_churn_leaves_blocked_senders_asleep,
     a_free_place_wakes_one_caller,
     nodrop_senders_all_end_when_subscribers_stall_in_turn,
+    a_send_to_two_subscribers_is_not_starved_by_sends_to_each,
 );
 
 fn woken<F: Future>(waiting: &[Parked<F>]) -> usize {
@@ -102,4 +103,23 @@ async fn nodrop_senders_all_end_when_subscribers_stall_in_turn() {
             tokio::task::yield_now().await;
         }
     }
+}
+
+async fn a_send_to_two_subscribers_is_not_starved_by_sends_to_each() {
+    let publisher = Pub::with_options(cramped());
+    publisher.set_nodrop(true);
+    let (endpoint, topics) = (publisher.bind(Place::inproc()).await.unwrap(), ["a", "b"]);
+    let subs = topics.map(|topic| {
+        let sub = Sub::with_options(cramped());
+        sub.subscribe(topic).and(sub.subscribe("news")).unwrap();
+        sub.connect(&endpoint).unwrap();
+        while publisher.try_send(topic).is_ok() {}
+        sub
+    });
+    let waiting = Parked::new(publisher.send("news")).await;
+    for (sub, topic) in subs.iter().zip(topics) {
+        sub.try_recv().unwrap();
+        while publisher.try_send(topic).is_ok() {}
+    }
+    assert_eq!(waiting.finish().await.unwrap().taken(), 2);
 }

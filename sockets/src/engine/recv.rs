@@ -71,15 +71,21 @@ impl Core {
         self.take(&mut Waiter::default(), None).map_err(|error| *error)
     }
 
-    /// Appends up to `limit` messages that are there now, under one hold of the lock.
+    /// Appends up to `limit` messages that are there now.
     pub fn try_recv_many(&self, messages: &mut Vec<Message>, limit: usize) {
-        let (start, mut state) = (messages.len(), self.lock());
-        for _ in 0..limit {
-            let by_lane = state.pipes.lanes.inbound.take_small();
-            let Some(message) = by_lane.or_else(|| state.recv_next()) else { break };
-            messages.push(message);
+        let (start, mut may_have_more) = (messages.len(), true);
+        while may_have_more {
+            let (before, mut state) = (messages.len(), self.lock());
+            for _ in before - start..limit {
+                let by_lane = state.pipes.lanes.inbound.take_small();
+                let Some(message) = by_lane.or_else(|| state.recv_next()) else { break };
+                messages.push(message);
+            }
+            // Taking an inbox's last message has an inproc peer refill it.
+            may_have_more = (before + 1..start + limit).contains(&messages.len())
+                && !state.pipes.effects.is_empty();
+            unlock(state);
         }
-        unlock(state);
         messages[start..].iter_mut().for_each(Message::align);
     }
 

@@ -67,20 +67,20 @@ impl State {
         self.expire_messages(id);
         let Self { pattern, pipes, .. } = self;
         let Some(pipe) = pipes.get(id).filter(|pipe| pipe.link.is_some()) else { return false };
-        let had_many_snapshots = pipe.outbox.has_many_snapshots();
         if batch.messages.is_empty() && pipe.outbox.needs_snapshot_slice() {
             pattern.continue_snapshot(pipes, id);
         }
         pipes.take_output(id, batch, fits);
-        if had_many_snapshots && !pipes[id].outbox.has_many_snapshots() {
-            pipes.defer_work(id);
-        }
         true
     }
 
     /// Records what was handed on. Returns whether the connection has more to do.
     pub fn wrote(&mut self, id: PeerId, written: Load, flushed: Flushed) -> Flushed {
-        let was_blocked = !self.pipes[id].outbox.has_room() || !self.pipes[id].is_flowing();
+        let pipe = &self.pipes[id];
+        // A publisher leaves requests for snapshots unread until the earlier ones are written.
+        let was_blocked = !pipe.outbox.has_room()
+            || !pipe.is_flowing()
+            || (self.publishes && !pipe.inbox.is_empty());
         let flushed = self.pipes.note_written(id, written, flushed);
         if was_blocked && self.pipes[id].outbox.has_room() {
             self.pattern.offer_room(&mut self.pipes, id);

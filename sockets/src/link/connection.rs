@@ -111,7 +111,7 @@ impl Connection {
         let orders = self.writer.core.with(|state| state.orders(self.writer.id, cx.waker()));
         let orders = orders.filter(|orders| !orders.hang_up).ok_or(Cause::Closed)?;
         let mut turn = Turn { asking, ..Turn::default() };
-        if orders.yield_core {
+        if orders.yield_core && asking == Asking::Runtime {
             std::thread::yield_now();
         }
         if orders.write {

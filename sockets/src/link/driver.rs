@@ -18,7 +18,7 @@ use super::output::Output;
 use super::owner::Owner;
 use super::pulse::Timer;
 use super::reader::Reader;
-use super::stand_in::Shared;
+use super::stand_in::Seat;
 use super::websocket::close_frame;
 use super::writer::{Lease, Writer};
 use crate::runtime::budget::yield_to_runtime;
@@ -98,11 +98,11 @@ async fn open(
 /// Works until the connection ends, and says why it did.
 async fn carry(owner: &Owner, connection: Box<Connection>) -> Cause {
     let (writer, mut timer) = (Arc::clone(&connection.writer.writer), Timer::default());
-    let shared = owner.keep(Shared::new(connection), resume);
+    let seat = owner.keep(Seat::new(connection), resume);
     // Boxed when first polled, since only a reader that pauses needs its memory.
     let mut hung_up = pin!(async move { Box::pin(writer.half.hung_up()).await });
     let end = poll_fn(|cx| {
-        let (turn, deadline) = match shared.take_turn(cx) {
+        let (turn, deadline) = match seat.take_turn(cx) {
             Ok(outcome) => outcome,
             Err(end) => return Poll::Ready(end),
         };
@@ -115,13 +115,15 @@ async fn carry(owner: &Owner, connection: Box<Connection>) -> Cause {
         polled.map(|()| End::AfterSalvage(Cause::ClosedByPeer))
     })
     .await;
-    Box::pin(close(owner, shared.into_inner().withdraw().0, end)).await
+    Box::pin(close(owner, seat.into_inner().withdraw().0, end)).await
 }
 
 /// Goes on with a connection whose runtime has ended.
-fn resume(shared: Arc<Shared>, owner: Arc<Owner>) -> BoxFuture<'static, ()> {
+fn resume(seat: Seat, owner: Arc<Owner>) -> BoxFuture<'static, ()> {
     Box::pin(async move {
-        let (mut connection, end) = shared.withdraw();
+        let (mut connection, end) = seat.withdraw();
+        // It may hold a timer of that runtime, and nothing more is delivered from the peer anyway.
+        connection.revoked = None;
         let moved = connection.reader.half.move_to_this_runtime(&connection.writer.half);
         match end.or(moved.err().map(End::from)) {
             Some(end) => close(&owner, connection, end).await,

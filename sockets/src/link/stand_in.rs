@@ -4,7 +4,7 @@
 //! task has missed one, because it is idle or its runtime is blocked, the backstop takes a turn itself, and then
 //! sleeps until the descriptor is ready or a heartbeat is due.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, TryLockError, Weak};
 use std::task::{Context, Waker};
 use std::time::Instant;
 
@@ -17,7 +17,10 @@ use crate::pipes::StandIn;
 use crate::runtime::{Interest, Visit, Watch};
 use crate::tuning::CHECK_INTERVAL;
 
-pub(super) struct Shared {
+/// The task's hold on its connection, which the backstop cannot keep from being dropped.
+pub(super) struct Seat(Arc<Shared>);
+
+struct Shared {
     /// Taken before the writer's lock. `None` once the task has taken the connection to end it.
     held: Mutex<Option<Held>>,
     watch: Option<Watch>,
@@ -61,10 +64,10 @@ fn interest(turn: Turn) -> Interest {
     Interest { read: turn.has_room, write: turn.is_stalled }
 }
 
-impl Shared {
-    pub fn new(connection: Box<Connection>) -> Arc<Self> {
+impl Seat {
+    pub fn new(connection: Box<Connection>) -> Self {
         let (core, id) = (Arc::clone(&connection.writer.core), connection.writer.id);
-        let shared = Arc::new_cyclic(|weak: &Weak<Self>| {
+        let shared = Arc::new_cyclic(|weak: &Weak<Shared>| {
             let watch =
                 connection.origin.needs_backstop.then(|| Watch::new(weak.clone())).flatten();
             let (task, (end, is_stalled, interest, deadline)) =
@@ -78,22 +81,22 @@ impl Shared {
                 interest,
                 deadline,
             };
-            Self { held: Mutex::new(Some(held)), watch }
+            Shared { held: Mutex::new(Some(held)), watch }
         });
         if shared.watch.is_some() {
             core.cover(id, Arc::downgrade(&shared) as _);
         }
-        shared
+        Self(shared)
     }
 
     /// The task's turn. It also returns when the next is due.
     pub fn take_turn(&self, cx: &mut Context<'_>) -> Result<(Turn, Option<Instant>), End> {
-        let mut held = lock(&self.held);
+        let mut held = lock(&self.0.held);
         let held = held.as_mut().expect("its task has not taken the connection");
         let turn =
             held.end.take().map_or_else(|| held.connection.take_turn(cx, Asking::Runtime), Err)?;
         let deadline = held.connection.deadline();
-        if let Some(watch) = &self.watch {
+        if let Some(watch) = &self.0.watch {
             held.task.clone_from(cx.waker());
             held.is_stalled = turn.is_stalled;
             let is_watched = interest(turn) == held.interest
@@ -110,30 +113,35 @@ impl Shared {
     }
 
     /// Takes the connection away from the backstop for good, with any end that the task has not seen.
-    pub fn withdraw(&self) -> (Box<Connection>, Option<End>) {
-        let mut held = lock(&self.held).take().expect("a connection ends once");
-        self.watch.iter().for_each(|watch| _ = held.wait_for(watch, Interest::default()));
+    pub fn withdraw(self) -> (Box<Connection>, Option<End>) {
+        let held = self.0.take().expect("only this takes the connection");
         (held.connection, held.end)
-    }
-
-    fn with_held(&self, action: impl Fn(&mut Held, &Watch)) {
-        let Some(watch) = &self.watch else { return };
-        match self.held.try_lock() {
-            Ok(mut held) => held
-                .as_mut()
-                .filter(|it| it.end.is_none())
-                .into_iter()
-                .for_each(|it| action(it, watch)),
-            // Its task has it, and may be running the application's code.
-            Err(_) => watch.visit_at(Some(next_check())),
-        }
     }
 }
 
-impl Drop for Shared {
+impl Drop for Seat {
     fn drop(&mut self) {
-        if self.watch.as_ref().is_some_and(Watch::is_kept) && lock(&self.held).is_some() {
-            self.withdraw();
+        self.0.take();
+    }
+}
+
+impl Shared {
+    fn take(&self) -> Option<Held> {
+        let mut held = lock(&self.held).take()?;
+        self.watch.iter().for_each(|watch| _ = held.wait_for(watch, Interest::default()));
+        Some(held)
+    }
+
+    fn with_held(&self, action: impl FnOnce(&mut Held, &Watch)) {
+        let Some(watch) = &self.watch else { return };
+        let mut held = match self.held.try_lock() {
+            Ok(held) => held,
+            Err(TryLockError::Poisoned(held)) => held.into_inner(),
+            // Its task has it, and may be running the application's code.
+            Err(TryLockError::WouldBlock) => return watch.visit_at(Some(next_check())),
+        };
+        if let Some(held) = held.as_mut().filter(|held| held.end.is_none()) {
+            action(held, watch);
         }
     }
 }

@@ -204,6 +204,12 @@ pub(crate) trait Pattern: Any + Send {
 
     /// Has the pipe end once its outbox is empty or the linger time is over, and hands what it can to the kernel now.
     fn close(&mut self, pipes: &mut Pipes, id: PeerId) {
+        self.close_by_own_deadline(pipes, id);
+        pipes.begin_linger(id);
+    }
+
+    /// The same for a pattern whose alarm will [give up](Pipes::give_up) on the pipe.
+    fn close_by_own_deadline(&mut self, pipes: &mut Pipes, id: PeerId) {
         if pipes[id].is_closed() {
             return;
         } else if pipes.set_stage(id, Stage::Closing) == Stage::Connected {

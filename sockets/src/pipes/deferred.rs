@@ -52,10 +52,11 @@ impl Pipes {
     }
 
     /// Gives a closing pipe the linger time to empty its outbox.
-    pub(super) fn begin_linger(&mut self, id: PeerId) {
+    pub fn begin_linger(&mut self, id: PeerId) {
         // Even with none, its caller first writes what the kernel will take.
         let linger = self.options().linger.map(|linger| linger.max(SHORTEST_LINGER));
         let end = linger.and_then(|linger| Instant::now().checked_add(linger));
+        let end = end.filter(|_| self.slots[id].stage() == Stage::Closing);
         end.inspect(|&end| self.set_deadline(id, Deadline::Linger, end));
     }
 

@@ -221,7 +221,6 @@ impl Pipes {
                 if ids.is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
                     self.by_endpoint.remove(&key);
                 }
-                self.begin_linger(id);
             }
             Stage::Ended => {
                 self.owned -= 1;

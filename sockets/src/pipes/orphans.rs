@@ -29,8 +29,10 @@ impl Pipes {
             orphans.added += 1;
         }
         if orphans.added > orphans.kept {
-            orphans.by_topic.retain(|_, holders| {
-                holders.retain(|id| self.slots.get(*id).is_some_and(|pipe| !pipe.inbox.is_empty()));
+            orphans.by_topic.retain(|topic, holders| {
+                holders.retain(|id| {
+                    self.slots.get(*id).is_some_and(|pipe| pipe.inbox.has_topic(topic))
+                });
                 !holders.is_empty()
             });
             (orphans.kept, orphans.added) = (orphans.by_topic.len(), 0);

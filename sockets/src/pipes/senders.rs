@@ -40,6 +40,9 @@ pub(super) struct Sender {
 struct Members {
     numbers: BTreeSet<u64>,
     by_topic: BTreeSet<(Topic, u64)>,
+    /// The pipes that have had room while its first member waited for the others. It may pass their HWM,
+    /// or sends that need only one each could take their room in turn for ever.
+    had_room: BTreeSet<PeerId>,
 }
 
 #[derive(Default)]
@@ -63,6 +66,9 @@ impl Senders {
     pub fn remove(&mut self, number: u64) -> Option<Sender> {
         let sender = self.waiting.remove(&number)?;
         let line = self.lines.get_mut(&sender.needs)?;
+        if line.numbers.first() == Some(&number) {
+            line.had_room.clear();
+        }
         line.numbers.remove(&number);
         line.by_topic.remove(&(sender.topic.clone(), number));
         if line.numbers.is_empty() {
@@ -129,8 +135,13 @@ impl Pipes {
     pub fn grant_room(&mut self, id: PeerId) {
         let has_room = |pipes: &Self, id| pipes.get(id).is_some_and(|it| it.outbox.has_room());
         while !self.senders.waiting.is_empty() && has_room(self, id) {
-            let lines = lines_of(&self.senders.lines, id);
-            let ready = lines.filter(|((_, pipes), _)| pipes.iter().all(|&id| has_room(self, id)));
+            let fan_outs = self.senders.lines.range_mut((true, Arc::default())..);
+            for (_, line) in fan_outs.filter(|((_, pipes), _)| pipes.binary_search(&id).is_ok()) {
+                line.had_room.insert(id);
+            }
+            let ready = lines_of(&self.senders.lines, id).filter(|((_, pipes), line)| {
+                pipes.iter().all(|id| line.had_room.contains(id) || has_room(self, *id))
+            });
             let firsts =
                 ready.filter_map(|((_, pipes), line)| Some((*line.numbers.first()?, pipes)));
             let Some((number, pipes)) = firsts.min_by_key(|first| first.0) else { break };
@@ -162,8 +173,9 @@ impl Pipes {
     fn add_reservation(&mut self, number: u64, pipes: Arc<[PeerId]>, bytes: usize) {
         let load = Load { messages: 1, payload: 0, wire: bytes };
         for &id in &*pipes {
-            self.slots[id].outbox.reserve(load);
-            if !self.slots[id].outbox.has_room() {
+            let Some(pipe) = self.slots.get_mut(id) else { continue };
+            pipe.outbox.reserve(load);
+            if !pipe.outbox.has_room() {
                 self.settle(id);
             }
         }

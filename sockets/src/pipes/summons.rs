@@ -69,17 +69,17 @@ impl Pipes {
             (cover.listed_at, cover.has_run) = (Some(pipe.outbox.accepted()), false);
             self.summons.listed.push(id);
             if self.summons.listed.len() == 1 {
-                self.make_appointment();
+                self.make_appointment(Duration::MAX);
             }
         }
     }
 
-    fn make_appointment(&mut self) {
+    fn make_appointment(&mut self, at_most: Duration) {
         let (Summons { watch, delay, last_visit, .. }, now) = (&mut self.summons, Instant::now());
         if last_visit.is_none_or(|last| now > last + *delay) {
             *delay = OVERDUE;
         }
-        let (watch, time) = (watch.clone(), now + *delay);
+        let (watch, time) = (watch.clone(), now + at_most.min(*delay));
         self.effects.later(move || watch.into_iter().for_each(|watch| watch.visit_at(Some(time))));
     }
 
@@ -87,7 +87,7 @@ impl Pipes {
     pub fn serve_summons(&mut self) {
         let (is_last_chance, mut is_needed) = (self.summons.delay >= LONGEST_OVERDUE, false);
         self.summons.last_visit = Some(Instant::now());
-        let mut waiting = Vec::new();
+        let (mut waiting, mut has_fresh_burst) = (Vec::new(), false);
         for id in mem::take(&mut self.summons.listed) {
             let Some(pipe) = self.slots.get_mut(id) else { continue };
             let Some(cover) = pipe.link.as_mut().and_then(|it| it.cover.as_mut()) else { continue };
@@ -98,6 +98,7 @@ impl Pipes {
             let is_streaming = sent.messages >= STREAM_MESSAGES || sent.bytes >= STREAM_BYTES;
             if cover.has_run || (is_streaming && !is_last_chance) {
                 waiting.push(id);
+                has_fresh_burst |= !is_streaming;
             } else if let Some(connection) = cover.connection.upgrade() {
                 is_needed |= !is_streaming;
                 self.effects.later(move || connection.stand_in());
@@ -106,5 +107,8 @@ impl Pipes {
         self.summons.delay =
             if is_needed { OVERDUE } else { LONGEST_OVERDUE.min(2 * self.summons.delay) };
         waiting.into_iter().for_each(|id| self.summon(id));
+        if has_fresh_burst {
+            self.make_appointment(OVERDUE);
+        }
     }
 }

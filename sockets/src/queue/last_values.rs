@@ -125,7 +125,8 @@ impl LastValues {
     /// it is left out, since its new value is sent live.
     pub fn cursor(&self, prefix: &[u8], selection: Selection, subscriptions: u64) -> Cursor {
         let ages = 0..self.stored + 1;
-        Cursor { prefix: prefix.into(), selection, subscriptions, ages, plan: Plan::Undecided }
+        let (prefix, changed) = (prefix.into(), Some(ages.end));
+        Cursor { prefix, selection, subscriptions, losses: 0, ages, changed, plan: Plan::Undecided }
     }
 
     /// Appends the next messages of a snapshot in the order of publication, until `out` has `most`
@@ -137,6 +138,7 @@ impl LastValues {
         most: usize,
         mut choose: impl FnMut(&[u8]) -> Choice,
     ) -> bool {
+        cursor.changed = cursor.changed.and(Some(self.stored + 1));
         if let Plan::Undecided = cursor.plan {
             cursor.plan = self.list(cursor, &mut choose).map_or(Plan::Walk, Plan::Listed);
         }
@@ -188,9 +190,23 @@ pub(crate) struct Cursor {
     pub selection: Selection,
     /// How many subscriptions the publisher had seen when it began. Later ones do not change it.
     pub subscriptions: u64,
+    /// How many live messages its subscriber had lost by then.
+    pub losses: u64,
     /// The part of the cache that is still to be read.
     ages: Range<u64>,
+    /// The end of the cache at the last read, until it has caught up.
+    changed: Option<u64>,
     plan: Plan,
+}
+
+impl Cursor {
+    /// Has it go on to the topics that have changed since it began. It does so only once, since under
+    /// overload there would be no end.
+    pub fn catch_up(&mut self) -> bool {
+        let Some(end) = self.changed.take() else { return false };
+        (self.ages, self.plan) = (self.ages.end..end, Plan::Undecided);
+        true
+    }
 }
 
 /// Which of the cached topics under its prefix a snapshot has.

@@ -85,6 +85,10 @@ impl Latest {
         self.deadlines.first().map(|&(deadline, _)| deadline)
     }
 
+    pub fn has_topic(&self, topic: &[u8]) -> bool {
+        self.places.contains_key(topic)
+    }
+
     /// The topics of the replaceable entries.
     pub fn topics(&self) -> impl Iterator<Item = &[u8]> {
         self.places.keys().map(|topic| &**topic)

@@ -16,7 +16,7 @@ use std::task::{Context, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use super::backstop::{Visit, Watch};
-use super::process::random;
+use super::process::{PerProcess, random};
 use crate::lock;
 use crate::tuning::{LONGEST_RUN, LONGEST_TIME_SLICE, TIME_SLICE, WORTH_A_WRITE};
 
@@ -33,7 +33,7 @@ pub(crate) struct Yields(Option<(u64, u8)>);
 struct Turns {
     count: AtomicU64,
     /// The tasks that wait for the next.
-    yielded: Mutex<Vec<Waker>>,
+    yielded: PerProcess<Mutex<Vec<Waker>>>,
 }
 
 struct Thread {
@@ -68,13 +68,13 @@ thread_local! {
 impl Wake for Turns {
     fn wake(self: Arc<Self>) {
         self.count.fetch_add(1, Relaxed);
-        let _woken_by_the_turn = mem::take(&mut *lock(&self.yielded));
+        let _woken_by_the_turn = mem::take(&mut *lock(self.yielded.get()));
     }
 }
 
 impl Visit for Turns {
     fn visit(self: Arc<Self>) {
-        let yielded = mem::take(&mut *lock(&self.yielded));
+        let yielded = mem::take(&mut *lock(self.yielded.get()));
         yielded.into_iter().for_each(Waker::wake);
     }
 }
@@ -83,7 +83,7 @@ impl Thread {
     fn new() -> Self {
         // Threads start from different numbers, because a task may resume on another.
         let (now, turn) = (Instant::now(), random());
-        let turns = Arc::new(Turns { count: turn.into(), yielded: Mutex::default() });
+        let turns = Arc::new(Turns { count: turn.into(), yielded: PerProcess::default() });
         let slice = Slice { turn, due: now, is_watched: false, over_since: None };
         Self { turns, reminder: None, slice, missed_turn: None, last_reading: now, run: 1 }
     }
@@ -98,11 +98,11 @@ impl Thread {
     }
 
     fn begin(&mut self, now: Instant, length: Duration, is_watched: bool) {
-        self.slice = Slice { turn: self.turn(), due: now + length, is_watched, over_since: None };
-        WRITERS.set(0);
         if is_watched {
             self.watch_turn();
         }
+        self.slice = Slice { turn: self.turn(), due: now + length, is_watched, over_since: None };
+        WRITERS.set(0);
     }
 
     fn is_over(&mut self, yields: &mut Yields) -> bool {
@@ -147,7 +147,7 @@ impl Thread {
             self.reminder = Watch::new(Arc::downgrade(&self.turns) as _);
         }
         let Some(reminder) = &self.reminder else { return false };
-        let mut yielded = lock(&self.turns.yielded);
+        let mut yielded = lock(self.turns.yielded.get());
         if yielded.is_empty() {
             reminder.visit_at(Some(Instant::now() + REMINDER));
         }

@@ -1,5 +1,6 @@
 //! How the backstop waits for descriptors that also belong to a runtime.
 
+use std::io::ErrorKind;
 use std::os::fd::RawFd;
 use std::time::Duration;
 
@@ -28,7 +29,8 @@ impl Poller {
     pub fn wait(&mut self, limit: Option<Duration>, keys: &mut Vec<usize>) {
         match self.0.poll(&mut self.1, limit) {
             Ok(()) => keys.extend(self.1.iter().map(|event| event.token().0)),
-            // After a signal, or if the application has closed our descriptor, which must not make it spin.
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            // The application has closed our descriptor, which must not make it spin.
             Err(_) => {
                 std::thread::sleep(limit.unwrap_or(Duration::MAX).min(Duration::from_millis(10)))
             }

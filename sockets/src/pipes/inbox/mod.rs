@@ -265,6 +265,10 @@ impl Inbox {
         effects.dispose_entry(entry);
     }
 
+    pub(super) fn has_topic(&self, topic: &[u8]) -> bool {
+        self.latest.as_ref().is_some_and(|it| it.has_topic(topic))
+    }
+
     /// The topics whose messages can be replaced.
     pub(super) fn topics(&self) -> impl Iterator<Item = &[u8]> {
         self.latest.iter().flat_map(|it| it.topics())

@@ -17,10 +17,18 @@ impl Outbox {
             (Queue::default(), CHUNK.saturating_sub(self.segments().cached().wire));
         let is_complete = room > 0 && read(&mut cursor, &mut slice, room);
         self.admit_slice(&mut slice);
+        cursor.losses = self.losses();
         let (rest, ended) = if is_complete { (None, Some(cursor)) } else { (Some(cursor), None) };
         self.segments().push(Content::Snapshot(slice, rest));
         ended.inspect(|cursor| self.end_snapshot(&cursor.prefix));
         self.earlier.take_if(|it| it.is_empty());
+    }
+
+    fn losses(&self) -> u64 {
+        [DropReason::Hwm, DropReason::Expired]
+            .iter()
+            .map(|&it| self.dropped[it as usize].messages)
+            .sum()
     }
 
     /// Whether the next message has yet to be read from the cache.
@@ -32,19 +40,33 @@ impl Outbox {
 
     /// Reads it, and those that follow it in one slice.
     pub(in crate::pipes) fn continue_snapshot(&mut self, read: impl ReadCache) {
-        let take_cursor = |content: &mut Content| match content {
-            Content::Snapshot(_, cursor) => cursor.take(),
-            _ => None,
-        };
-        let front = self.earlier.as_mut().and_then(|it| it.change_front(take_cursor));
-        let (Some(mut cursor), mut slice) = (front.flatten(), Queue::default()) else { return };
-        let is_complete = read(&mut cursor, &mut slice, CHUNK);
+        let mut slice = Queue::default();
+        let is_complete =
+            self.change_snapshot(|_, cursor| Some(read(cursor.as_mut()?, &mut slice, CHUNK)));
         self.admit_slice(&mut slice);
-        let (rest, ended) = if is_complete { (None, Some(cursor)) } else { (Some(cursor), None) };
-        self.earlier.get_or_insert_default().push_front(Content::Snapshot(slice, rest));
-        // The end comes after the live messages so far, which have the topics that the cursor skipped.
-        ended.inspect(|cursor| self.end_snapshot(&cursor.prefix));
+        let ended = self.change_snapshot(|queue, cursor| {
+            queue.append(&mut slice);
+            cursor.take_if(|_| is_complete == Some(true))
+        });
+        // Either comes after the live messages so far. Those have the topics that the cursor skipped,
+        // unless some were lost.
+        if let Some(mut cursor) = ended {
+            match cursor.losses != self.losses() && cursor.catch_up() {
+                true => self.segments().push(Content::Snapshot(slice, Some(cursor))),
+                false => self.end_snapshot(&cursor.prefix),
+            }
+        }
         self.earlier.take_if(|it| it.is_empty());
+    }
+
+    fn change_snapshot<T>(
+        &mut self,
+        change: impl FnOnce(&mut Queue, &mut Option<Cursor>) -> Option<T>,
+    ) -> Option<T> {
+        self.earlier.as_mut()?.change_front(|content| match content {
+            Content::Snapshot(slice, cursor) => change(slice, cursor),
+            _ => None,
+        })?
     }
 
     /// Counts a slice that is about to be queued, and conflates it if need be.
@@ -74,6 +96,6 @@ impl Outbox {
 
     /// Whether the peer should read the snapshots that it has asked for before it asks for more.
     pub fn has_many_snapshots(&self) -> bool {
-        self.earlier.as_ref().is_some_and(|it| self.hwm.is_reached_by(it.requests()))
+        self.earlier.as_ref().is_some_and(|it| self.hwm.is_reached_by(it.requests() + it.cached()))
     }
 }

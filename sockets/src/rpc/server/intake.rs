@@ -69,7 +69,7 @@ impl Intake {
         if let Some(id) = asker(pipes, request) {
             self.owed[id.slot()] -= 1;
             if self.phase != Phase::Serving && self.owed[id.slot()] == 0 {
-                self.close(pipes, id);
+                self.close_by_own_deadline(pipes, id);
             }
         }
         if self.phase != Phase::Serving {
@@ -89,7 +89,7 @@ impl Intake {
         for id in pipes.ids(|pipe| !pipe.is_closed()) {
             pipes.discard_all(id, DiscardReason::Closed);
             if !pipes[id].is_connected() || self.owed[id.slot()] == 0 {
-                self.close(pipes, id);
+                self.close_by_own_deadline(pipes, id);
             }
         }
         pipes.wake_receivers(usize::MAX);
@@ -164,7 +164,7 @@ impl Pattern for Intake {
 
     fn detached(&mut self, pipes: &mut Pipes, id: PeerId) {
         if self.phase != Phase::Serving {
-            self.close(pipes, id);
+            self.close_by_own_deadline(pipes, id);
         }
     }
 
@@ -174,7 +174,7 @@ impl Pattern for Intake {
             Phase::Draining(Some(_)) => {
                 self.phase = Phase::Expired;
                 for id in pipes.ids(|pipe| !pipe.has_ended()) {
-                    self.close(pipes, id);
+                    self.close_by_own_deadline(pipes, id);
                     pipes.give_up(id);
                 }
                 pipes.wake(WakeReason::Changed);
