@@ -1,11 +1,12 @@
 //! What this process holds: heap, tasks and descriptors.
 
 use std::fmt;
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use peak_alloc::PeakAlloc;
-use tokio::runtime::Handle;
-use zestmq::{Options, Push};
+use tokio::runtime::{Builder, Handle};
+use zestmq::{Options, Pull, Push};
 use zestmq_tests::Place;
 
 #[global_allocator]
@@ -20,6 +21,7 @@ pub struct Usage {
 
 impl Usage {
     pub async fn now() -> Self {
+        start_backstop();
         let (tasks, descriptors) = (count_tasks(), count_descriptors());
         fill_buffer_pool().await;
         Self { heap: HEAP.current_usage(), tasks, descriptors }
@@ -44,6 +46,18 @@ impl fmt::Display for Usage {
         let Self { heap, tasks, descriptors } = self;
         write!(f, "{} KiB of heap, {tasks} tasks, {descriptors} descriptors", heap / 1024)
     }
+}
+
+/// The first connection starts a thread with descriptors of its own, which the process keeps.
+fn start_backstop() {
+    static ONCE: Once = Once::new();
+    let connect = async {
+        let (push, pull) = (Push::new(), Pull::new());
+        push.connect(pull.bind("tcp://127.0.0.1:0").await.unwrap()).unwrap();
+        push.wait_for_peers(1).await.unwrap();
+    };
+    let run = || Builder::new_current_thread().enable_all().build().unwrap().block_on(connect);
+    ONCE.call_once(|| std::thread::spawn(run).join().unwrap());
 }
 
 fn count_tasks() -> usize {

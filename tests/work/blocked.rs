@@ -23,7 +23,7 @@ async fn with_runtime_blocked(work: impl Future<Output = ()> + Send + 'static) {
     let (release, released) = std::sync::mpsc::channel::<()>();
     if tokio::runtime::Handle::current().metrics().num_workers() > 1 {
         let (started, has_started) = oneshot::channel();
-        tokio::spawn(async move { drop((started.send(()), released.recv())) });
+        tokio::spawn(async move { _ = (started.send(()), released.recv()) });
         has_started.await.unwrap();
     }
     let working = async move {
