@@ -11,7 +11,7 @@ pub use libc::__error as errno_location;
 
 use super::unix::{checked, set_option, timespec};
 use super::{Descriptor, POLLIN, POLLOUT, POLLPRI, PollFd, SignalMask, Tuner};
-use super::{local_address, milliseconds};
+use super::milliseconds;
 use crate::constants::ZMQ_TCP_MAXRT;
 use crate::errno::{Result, code_of, ensure};
 use crate::threads::ThreadOptions;

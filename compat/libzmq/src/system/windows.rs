@@ -13,7 +13,7 @@ pub use windows_sys::Win32::Networking::WinSock::{
     POLLRDBAND as POLLPRI, POLLRDNORM as POLLIN, POLLWRNORM as POLLOUT,
 };
 
-use super::{Tuner, local_address, milliseconds};
+use super::{Tuner, milliseconds};
 use crate::constants::ZMQ_TCP_MAXRT;
 use crate::errno::{Result, code_of, ensure};
 use crate::threads::ThreadOptions;
