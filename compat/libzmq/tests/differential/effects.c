@@ -45,6 +45,8 @@ SCENARIO(traffic_flows_with_each_option_at_0_and_at_minus_1) {
 }
 
 SCENARIO(an_option_set_after_a_connect_leaves_that_connection_alone) {
+    /* By default, security does reach an earlier bind. */
+    MUST(setenv("ZESTMQ_LOOSE", "earlier-binds", 1) == 0);
     for (const struct option *option = OPTIONS; option < OPTIONS + COUNT(OPTIONS); option++) {
         /* These do reach it, and libzmq may then never reopen the queue. */
         if (option->number == ZMQ_SNDHWM || option->number == ZMQ_RCVHWM) continue;
