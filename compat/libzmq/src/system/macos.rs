@@ -9,9 +9,9 @@ use std::{mem, ptr};
 
 pub use libc::__error as errno_location;
 
+use super::milliseconds;
 use super::unix::{checked, set_option, timespec};
 use super::{Descriptor, POLLIN, POLLOUT, POLLPRI, PollFd, SignalMask, Tuner};
-use super::milliseconds;
 use crate::constants::ZMQ_TCP_MAXRT;
 use crate::errno::{Result, code_of, ensure};
 use crate::threads::ThreadOptions;
