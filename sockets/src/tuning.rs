@@ -36,8 +36,8 @@ pub const MOST_WAITS_BETWEEN_SPINS: u32 = 128;
 
 // The backstop
 
-/// How long a woken connection may go without running before the backstop steps in. While traffic flows
-/// without it, that doubles up to the longest.
+/// How long a woken connection may go without running before the backstop steps in. While traffic
+/// flows, that doubles up to the longest.
 pub const OVERDUE: Duration = Duration::from_micros(120);
 pub const LONGEST_OVERDUE: Duration = Duration::from_micros(960);
 /// A caller that has sent this much meanwhile is streaming.
@@ -45,12 +45,6 @@ pub const STREAM_MESSAGES: u64 = 32;
 pub const STREAM_BYTES: u64 = 128 * KIB as u64;
 /// How often the backstop checks that a busy connection's task still runs.
 pub const CHECK_INTERVAL: Duration = Duration::from_millis(if cfg!(unix) { 25 } else { 100 });
-
-pub fn off(bit: u32) -> bool {
-    static OFF: std::sync::LazyLock<u32> =
-        std::sync::LazyLock::new(|| std::env::var("OFF").map_or(0, |it| it.parse().unwrap()));
-    *OFF >> bit & 1 == 1
-}
 
 // Waiting before a drop
 
@@ -99,9 +93,6 @@ pub const ALIGNMENT: usize = 16;
 pub const PACKED_SIZES: [usize; 4] = [96, 384, KIB, 2 * KIB];
 /// How many of each a thread keeps for reuse: at most 200 KiB in all.
 pub const PACKED_SPARES: [u8; 4] = [128, 128, 32, 32];
-/// How far a queue of small messages is brought into cache at a time, and what counts as small.
-pub const PREFETCHED: usize = KIB;
-pub const LONGEST_PREFETCHING_PUSH: usize = 192;
 /// The spare buffers that the process keeps, because fresh ones page-fault.
 pub const POOL_BYTES: usize = 8 * MIB;
 /// The same for buffers of more than half that, which only frames as large need.

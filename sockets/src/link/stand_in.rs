@@ -8,13 +8,11 @@ use std::sync::{Arc, Mutex, TryLockError, Weak};
 use std::task::{Context, Waker};
 use std::time::Instant;
 
-use once_cell::race::OnceBox;
-
 use super::connection::{Asking, Connection, End, Turn};
 use super::pulse;
 use crate::lock;
 use crate::pipes::StandIn;
-use crate::runtime::{Interest, Visit, Watch};
+use crate::runtime::{Interest, Visit, Watch, next_beat};
 use crate::tuning::CHECK_INTERVAL;
 
 /// The task's hold on its connection, which the backstop cannot keep from being dropped.
@@ -50,14 +48,8 @@ enum Care {
     StandingIn,
 }
 
-/// On a common beat, so that one wake-up serves every connection.
 fn next_check() -> Instant {
-    static START: OnceBox<Instant> = OnceBox::new();
-    let (start, interval) =
-        (*START.get_or_init(|| Instant::now().into()), CHECK_INTERVAL.as_nanos());
-    let now = Instant::now();
-    now + CHECK_INTERVAL
-        - std::time::Duration::from_nanos(((now - start).as_nanos() % interval) as u64)
+    next_beat(Instant::now(), CHECK_INTERVAL)
 }
 
 fn interest(turn: Turn) -> Interest {

@@ -44,7 +44,7 @@ impl Lanes {
         if is_due {
             self.since_last_try = 0;
         }
-        is_due && !crate::tuning::off(0)
+        is_due
     }
 }
 
@@ -218,7 +218,6 @@ impl Pipes {
         let Lanes { outbound, inbound, ends_halfway, .. } = &mut self.lanes;
         if let (&[id], [source]) = (&outbound.destinations[..], &mut inbound.sources[..])
             && id == source.id
-            && !crate::tuning::off(3)
             && source.inbox.len() >= SHORTEST_HALVED_BATCH
         {
             let half = (source.inbox.len() + self.slots[id].outbox.waiting().messages) / 2;

@@ -201,7 +201,7 @@ impl Pipes {
         for &id in route.peers() {
             let outbox = &self.slots[id].outbox;
             // One that is known to be slow loses nothing more by it.
-            let can_yield = can_yield && !outbox.is_overflowing() && !crate::tuning::off(2);
+            let can_yield = can_yield && !outbox.is_overflowing();
             if outbox.has_room() || outbox.policy(route.when_full) == WhenFull::Exceed {
             } else if self.write_now(id) {
                 is_writing = true;

@@ -23,7 +23,7 @@ fn this_thread() -> usize {
 impl Pipes {
     pub(super) fn note_streaming_caller(&mut self) {
         // With more peers, each of their tasks would hand the core back, and hold up the others.
-        if self.connected == 1 && !crate::tuning::off(4) {
+        if self.connected == 1 {
             self.streaming = Some(StreamingCaller { thread: this_thread(), when: Instant::now() });
         }
     }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::Pipes;
-use crate::runtime::Watch;
+use crate::runtime::{Watch, next_beat};
 use crate::tuning::{LONGEST_OVERDUE, OVERDUE, STREAM_BYTES, STREAM_MESSAGES};
 use crate::{Count, PeerId};
 
@@ -32,8 +32,8 @@ pub(super) struct Cover {
 pub(super) struct Summons {
     watch: Option<Arc<Watch>>,
     listed: Vec<PeerId>,
-    /// How long the next appointment is put off. That grows while traffic flows without the backstop,
-    /// which would otherwise take a core from it thousands of times a second.
+    /// How long the next appointment is put off. That grows while traffic flows, or the backstop
+    /// would take a core from it thousands of times a second.
     delay: Duration,
     last_visit: Option<Instant>,
 }
@@ -69,25 +69,26 @@ impl Pipes {
             (cover.listed_at, cover.has_run) = (Some(pipe.outbox.accepted()), false);
             self.summons.listed.push(id);
             if self.summons.listed.len() == 1 {
-                self.make_appointment(Duration::MAX);
+                self.make_appointment();
             }
         }
     }
 
-    fn make_appointment(&mut self, at_most: Duration) {
+    fn make_appointment(&mut self) {
         let (Summons { watch, delay, last_visit, .. }, now) = (&mut self.summons, Instant::now());
-        if last_visit.is_none_or(|last| now > last + *delay) {
-            *delay = OVERDUE;
-        }
-        let (watch, time) = (watch.clone(), now + at_most.min(*delay));
+        let is_flowing = last_visit.is_some_and(|last| now <= last + *delay);
+        *delay = if is_flowing { LONGEST_OVERDUE.min(2 * *delay) } else { OVERDUE };
+        let (watch, time) = (
+            watch.clone(),
+            if is_flowing { next_beat(now + OVERDUE, *delay) } else { now + OVERDUE },
+        );
         self.effects.later(move || watch.into_iter().for_each(|watch| watch.visit_at(Some(time))));
     }
 
     /// Keeps the appointment, and has the connections that are overdue stepped once the lock is free.
     pub fn serve_summons(&mut self) {
-        let (is_last_chance, mut is_needed) = (self.summons.delay >= LONGEST_OVERDUE, false);
+        let is_last_chance = self.summons.delay >= LONGEST_OVERDUE;
         self.summons.last_visit = Some(Instant::now());
-        let (mut waiting, mut has_fresh_burst) = (Vec::new(), false);
         for id in mem::take(&mut self.summons.listed) {
             let Some(pipe) = self.slots.get_mut(id) else { continue };
             let Some(cover) = pipe.link.as_mut().and_then(|it| it.cover.as_mut()) else { continue };
@@ -97,18 +98,10 @@ impl Pipes {
             // A caller in full flow soon yields or fills the pipe, and so writes larger batches.
             let is_streaming = sent.messages >= STREAM_MESSAGES || sent.bytes >= STREAM_BYTES;
             if cover.has_run || (is_streaming && !is_last_chance) {
-                waiting.push(id);
-                has_fresh_burst |= !is_streaming;
+                self.summon(id);
             } else if let Some(connection) = cover.connection.upgrade() {
-                is_needed |= !is_streaming;
                 self.effects.later(move || connection.stand_in());
             }
-        }
-        self.summons.delay =
-            if is_needed { OVERDUE } else { LONGEST_OVERDUE.min(2 * self.summons.delay) };
-        waiting.into_iter().for_each(|id| self.summon(id));
-        if has_fresh_burst {
-            self.make_appointment(OVERDUE);
         }
     }
 }

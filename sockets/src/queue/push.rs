@@ -118,12 +118,6 @@ impl Queue {
         load
     }
 
-    /// Prepares for more messages like the one just pushed.
-    #[inline(always)]
-    pub fn prefetch(&mut self, pushed: Load) {
-        self.bytes.prefetch(pushed.wire);
-    }
-
     /// Appends a copy of whole, valid messages.
     #[inline]
     pub fn push_run(&mut self, wire: &[u8], load: Load) {

@@ -6,7 +6,7 @@ use std::{iter, mem};
 use bytes::{Buf, Bytes};
 
 use super::Buffer;
-use crate::tuning::{CHUNK, LONGEST_PREFETCHING_PUSH, PREFETCHED, SLICE_FROM};
+use crate::tuning::{CHUNK, SLICE_FROM};
 
 /// An empty rope keeps this much, so that small exchanges never allocate.
 const KEPT_WHEN_EMPTY: usize = 256;
@@ -77,21 +77,6 @@ impl Rope {
 
     /// After a small push of `pushed` bytes, now and then writes ahead to bring memory into cache.
     ///
-    /// Pushes to many queues in turn defeat the CPU's prefetching, and releasing a lock waits for
-    /// each miss. Misses that come together overlap.
-    #[inline(always)]
-    pub fn prefetch(&mut self, pushed: usize) {
-        #[inline(never)]
-        fn write_ahead(tail: &mut Vec<u8>) {
-            let len = tail.len();
-            tail.resize(tail.capacity().min(len + PREFETCHED + LONGEST_PREFETCHING_PUSH), 0);
-            tail.truncate(len);
-        }
-        if self.tail.len() % PREFETCHED < pushed && pushed <= LONGEST_PREFETCHING_PUSH {
-            write_ahead(&mut self.tail);
-        }
-    }
-
     #[inline]
     pub fn push_copy(&mut self, bytes: &[u8]) {
         self.reserve(bytes.len()).extend_from_slice(bytes);

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use once_cell::race::OnceBox;
 use slab::Slab;
 
 use super::process::{Global, Process, start_thread};
@@ -57,6 +58,13 @@ struct Entry {
 enum Sleep {
     Parked(Thread),
     Polling,
+}
+
+/// The first time after this on a beat that the whole process shares, so that one wake-up serves many.
+pub(crate) fn next_beat(after: Instant, interval: Duration) -> Instant {
+    static START: OnceBox<Instant> = OnceBox::new();
+    let since_start = after.saturating_duration_since(*START.get_or_init(|| after.into()));
+    after + interval - Duration::from_nanos((since_start.as_nanos() % interval.as_nanos()) as u64)
 }
 
 impl Diary {

@@ -202,9 +202,6 @@ impl Outbox {
     pub(super) fn push_plain(&mut self, envelope: Envelope<'_>, body: Body<'_>) -> bool {
         debug_assert!(self.has_plain_room());
         let load = envelope.write(body, &mut self.tail);
-        if !crate::tuning::off(1) {
-            self.tail.prefetch(load);
-        }
         self.note_entered(load);
         self.tail.len() + self.in_flight.messages == 1 || self.is_tail_at_hwm()
     }

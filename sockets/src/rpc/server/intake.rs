@@ -52,7 +52,7 @@ impl Intake {
         // A batch is answered in halves, or the two ends would take turns to work and to sleep.
         let (done, left) =
             (pipes[id].outbox.waiting().messages, pipes[id].inbox.len() + self.owed[id.slot()]);
-        let is_urgent = done >= left && left >= SHORTEST_HALVED_BATCH / 2 && !crate::tuning::off(3);
+        let is_urgent = done >= left && left >= SHORTEST_HALVED_BATCH / 2;
         let (to, envelope) = (Destination::Peer(id), Envelope::Delimited(hops));
         Route { to, envelope, when_full: WhenFull::Exceed, is_urgent }
     }
