@@ -39,7 +39,7 @@ pub const MOST_WAITS_BETWEEN_SPINS: u32 = 128;
 /// How long a woken connection may go without running before the backstop steps in. While traffic
 /// flows, that doubles up to the longest.
 pub const OVERDUE: Duration = Duration::from_micros(120);
-pub const LONGEST_OVERDUE: Duration = Duration::from_micros(960);
+pub const LONGEST_OVERDUE: Duration = Duration::from_micros(1920);
 /// A caller that has sent this much meanwhile is streaming.
 pub const STREAM_MESSAGES: u64 = 32;
 pub const STREAM_BYTES: u64 = 128 * KIB as u64;

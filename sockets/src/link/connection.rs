@@ -108,7 +108,13 @@ impl Connection {
         if self.revoked.as_mut().is_some_and(|revoked| revoked.as_mut().poll(cx).is_ready()) {
             return Err(Cause::Revoked.into());
         }
-        let orders = self.writer.core.with(|state| state.orders(self.writer.id, cx.waker()));
+        let orders = self.writer.core.with(|state| {
+            let orders = state.orders(self.writer.id, cx.waker());
+            if asking == Asking::Kernel {
+                state.pipes.note_stand_in(self.writer.id);
+            }
+            orders
+        });
         let orders = orders.filter(|orders| !orders.hang_up).ok_or(Cause::Closed)?;
         let mut turn = Turn { asking, ..Turn::default() };
         if orders.yield_core && asking == Asking::Runtime {

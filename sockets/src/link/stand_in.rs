@@ -36,6 +36,7 @@ struct Held {
     /// What the backstop waits for, of the descriptor and of the heartbeat.
     interest: Interest,
     deadline: Option<Instant>,
+    last_visit: Option<Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,7 +63,7 @@ impl Seat {
         let shared = Arc::new_cyclic(|weak: &Weak<Shared>| {
             let watch =
                 connection.origin.needs_backstop.then(|| Watch::new(weak.clone())).flatten();
-            let (task, (end, is_stalled, interest, deadline)) =
+            let (task, (end, is_stalled, interest, deadline, last_visit)) =
                 (Waker::noop().clone(), Default::default());
             let held = Held {
                 connection,
@@ -72,6 +73,7 @@ impl Seat {
                 is_stalled,
                 interest,
                 deadline,
+                last_visit,
             };
             Shared { held: Mutex::new(Some(held)), watch }
         });
@@ -91,7 +93,8 @@ impl Seat {
         if let Some(watch) = &self.0.watch {
             held.task.clone_from(cx.waker());
             held.is_stalled = turn.is_stalled;
-            let is_watched = interest(turn) == held.interest
+            let is_watched = turn.has_room
+                && interest(turn) == held.interest
                 && !(turn.has_more || held.connection.has_job())
                 && deadline.is_none_or(|new| held.deadline.is_some_and(|old| old <= new));
             match held.care {
@@ -133,6 +136,12 @@ impl Shared {
             Err(TryLockError::WouldBlock) => return watch.visit_at(Some(next_check())),
         };
         if let Some(held) = held.as_mut().filter(|held| held.end.is_none()) {
+            let runtime = held.connection.origin.runtime.clone();
+            let _entered = runtime.enter();
+            // Under tokio's paused clock nothing becomes overdue.
+            if held.last_visit.replace(pulse::now()) == held.last_visit {
+                return held.check_later(watch);
+            }
             action(held, watch);
         }
     }
@@ -148,10 +157,13 @@ impl Held {
         is_watched
     }
 
+    fn check_later(&mut self, watch: &Watch) {
+        self.care = Care::Checking { has_run: false };
+        self.wait_for(watch, Interest::default());
+        watch.visit_at(Some(next_check()));
+    }
+
     fn step(&mut self, watch: &Watch) {
-        // For its clock, which a test may have paused.
-        let runtime = self.connection.origin.runtime.clone();
-        let _entered = runtime.enter();
         let turn =
             match self.connection.take_turn(&mut Context::from_waker(&self.task), Asking::Kernel) {
                 Ok(turn) => turn,
@@ -187,11 +199,7 @@ impl Held {
 impl Visit for Shared {
     fn visit(self: Arc<Self>) {
         self.with_held(|held, watch| match held.care {
-            Care::Checking { has_run: true } | Care::Resting => {
-                held.care = Care::Checking { has_run: false };
-                held.wait_for(watch, Interest::default());
-                watch.visit_at(Some(next_check()));
-            }
+            Care::Checking { has_run: true } | Care::Resting => held.check_later(watch),
             Care::Checking { has_run: false } | Care::StandingIn => held.step(watch),
         });
     }

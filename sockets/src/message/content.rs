@@ -83,13 +83,13 @@ impl Content {
     }
 
     /// One with no frames.
-    #[inline(always)]
+    #[inline]
     pub fn obtain(class: usize) -> Box<Self> {
         Self::reuse(class).unwrap_or_else(|| Self::allocate(class))
     }
 
     /// One with no frames, if this thread has a spare.
-    #[inline(always)]
+    #[inline]
     pub fn reuse(class: usize) -> Option<Box<Self>> {
         with_spares(class, |spares| {
             let mut first = spares.first.take()?;
@@ -105,7 +105,7 @@ impl Content {
     }
 
     /// Makes room to pack one more frame. Returns false if it has to be shared instead.
-    #[inline(always)]
+    #[inline]
     pub fn make_room(&mut self, frame: &[u8]) -> bool {
         self.shared.is_empty() && (self.packed.has_room_for(frame) || self.enlarge_for(frame))
     }
@@ -120,12 +120,12 @@ impl Content {
     }
 
     /// Sets the profile of one that has none.
-    #[inline(always)]
+    #[inline]
     pub fn describe(&mut self, profile: &Arc<Profile>) {
         forget_none(self.profile.replace(Arc::clone(profile)));
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn recycle(self: Box<Self>) {
         if self.shared.is_empty() && self.profile.is_none() && self.has_room() {
             self.keep();
@@ -144,12 +144,12 @@ impl Content {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn has_room(&self) -> bool {
         with_spares(self.packed.class(), |spares| spares.room.get() > 0) == Some(true)
     }
 
-    #[inline(always)]
+    #[inline]
     fn keep(mut self: Box<Self>) {
         self.packed.clear();
         (self.is_pinned, self.is_command, self.peer) = (false, false, None);
@@ -162,13 +162,13 @@ impl Content {
 }
 
 /// Fails only on systems where every thread-local ends with its thread's destructors.
-#[inline(always)]
+#[inline]
 fn with_spares<T>(class: usize, action: impl FnOnce(&Spares) -> T) -> Option<T> {
     SPARES.try_with(|spares| action(&spares[class % CLASSES])).ok()
 }
 
 /// Spares the hot path a call to drop what is known to be nothing.
-#[inline(always)]
+#[inline]
 fn forget_none<T>(nothing: Option<T>) {
     debug_assert!(nothing.is_none());
     mem::forget(nothing);

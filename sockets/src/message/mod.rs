@@ -51,7 +51,7 @@ impl Message {
         Self(None)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn with_content(content: Box<Content>) -> Self {
         Self(Some(content))
     }
@@ -60,12 +60,12 @@ impl Message {
         self.0.take().unwrap_or_else(|| Content::obtain(0))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn content(&self) -> &Content {
         self.0.as_deref().unwrap_or(&content::EMPTY)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn content_mut(&mut self) -> &mut Content {
         self.0.get_or_insert_with(|| Content::obtain(0))
     }
@@ -96,7 +96,7 @@ impl Message {
     }
 
     /// The frame at `index`.
-    #[inline(always)]
+    #[inline]
     pub fn get(&self, index: usize) -> Option<&[u8]> {
         match self.shared() {
             frames if frames.is_empty() => self.content().packed.get(index),
@@ -121,7 +121,7 @@ impl Message {
     }
 
     /// Adds a last frame.
-    #[inline(always)]
+    #[inline]
     pub fn push(&mut self, frame: impl IntoFrame) {
         let content = self.content_mut();
         if content.make_room(frame.as_ref()) {
@@ -206,7 +206,7 @@ impl Message {
     }
 
     /// Puts an equal frame in place of each shared one for which `moved` gives one.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn relocate(&mut self, moved: impl Fn(&[u8]) -> Option<Bytes>) {
         #[inline(never)]
         fn relocate(frames: &mut VecDeque<Bytes>, moved: impl Fn(&[u8]) -> Option<Bytes>) {
@@ -230,7 +230,7 @@ impl Message {
     }
 
     /// The frames, unless they are packed.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn shared(&self) -> &VecDeque<Bytes> {
         &self.content().shared
     }

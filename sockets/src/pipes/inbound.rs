@@ -25,7 +25,7 @@ impl Pipes {
         let before = self.backlog;
         self.backlog = before + inbox.backlog() - held;
         if wants_more {
-            self.wake_link(id);
+            self.wake_reader(id);
         }
         if self.backlog < before {
             let (most, is_all_read) =

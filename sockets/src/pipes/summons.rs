@@ -24,6 +24,8 @@ pub(super) struct Cover {
     is_woken: bool,
     /// Its task has run since it was last listed.
     has_run: bool,
+    /// The backstop took the last turn. If the task did, and found the inbox full, a check is due anyway.
+    is_standing_in: bool,
     /// While it is listed: what its outbox had accepted by then.
     listed_at: Option<Count>,
 }
@@ -32,16 +34,17 @@ pub(super) struct Cover {
 pub(super) struct Summons {
     watch: Option<Arc<Watch>>,
     listed: Vec<PeerId>,
-    /// How long the next appointment is put off. That grows while traffic flows, or the backstop
-    /// would take a core from it thousands of times a second.
-    delay: Duration,
-    last_visit: Option<Instant>,
+    /// How far ahead the present appointment was made, if there is one. While traffic flows, each visit makes
+    /// the next, further ahead, or the backstop would take a core from it thousands of times a second.
+    delay: Option<Duration>,
+    /// When a burst last began, by the runtime's clock.
+    last_call: Option<tokio::time::Instant>,
 }
 
 impl Cover {
     #[inline]
     pub fn note_served(&mut self) {
-        (self.is_woken, self.has_run) = (false, true);
+        (self.is_woken, self.has_run, self.is_standing_in) = (false, true, false);
     }
 }
 
@@ -55,40 +58,73 @@ impl Pipes {
     ) {
         self.summons.watch = self.summons.watch.take().or_else(|| watch().map(Arc::new));
         if let Some(link) = self.slots[id].link.as_mut().filter(|_| self.summons.watch.is_some()) {
-            link.cover =
-                Some(Cover { connection, is_woken: false, has_run: false, listed_at: None });
+            link.cover = Some(Cover {
+                connection,
+                is_woken: false,
+                has_run: false,
+                is_standing_in: false,
+                listed_at: None,
+            });
+        }
+    }
+
+    /// Call after the backstop has taken a connection's orders.
+    pub fn note_stand_in(&mut self, id: PeerId) {
+        let link = self.slots.get_mut(id).and_then(|pipe| pipe.link.as_mut());
+        link.and_then(|link| link.cover.as_mut())
+            .into_iter()
+            .for_each(|it| it.is_standing_in = true);
+    }
+
+    /// Has a connection go on reading. That is never urgent for a caller who does not yield.
+    pub(super) fn wake_reader(&mut self, id: PeerId) {
+        let Some(link) = &mut self.slots[id].link else { return };
+        self.effects.wake(&mut link.waker);
+        if link.cover.as_ref().is_some_and(|cover| cover.is_standing_in) {
+            self.summon(id);
         }
     }
 
     #[inline]
     pub(super) fn summon(&mut self, id: PeerId) {
-        let pipe = &mut self.slots[id];
-        let Some(cover) = pipe.link.as_mut().and_then(|link| link.cover.as_mut()) else { return };
+        let Some(cover) = self.slots[id].link.as_mut().and_then(|it| it.cover.as_mut()) else {
+            return;
+        };
         cover.is_woken = true;
-        if cover.listed_at.is_none() {
-            (cover.listed_at, cover.has_run) = (Some(pipe.outbox.accepted()), false);
-            self.summons.listed.push(id);
-            if self.summons.listed.len() == 1 {
-                self.make_appointment();
-            }
+        // Under tokio's paused clock nothing becomes overdue.
+        let has_time_passed =
+            |last: &mut Option<_>| last.replace(tokio::time::Instant::now()) != *last;
+        if cover.listed_at.is_none()
+            && (!self.summons.listed.is_empty() || has_time_passed(&mut self.summons.last_call))
+        {
+            self.list(id);
         }
     }
 
-    fn make_appointment(&mut self) {
-        let (Summons { watch, delay, last_visit, .. }, now) = (&mut self.summons, Instant::now());
-        let is_flowing = last_visit.is_some_and(|last| now <= last + *delay);
-        *delay = if is_flowing { LONGEST_OVERDUE.min(2 * *delay) } else { OVERDUE };
-        let (watch, time) = (
-            watch.clone(),
-            if is_flowing { next_beat(now + OVERDUE, *delay) } else { now + OVERDUE },
-        );
+    fn list(&mut self, id: PeerId) {
+        let pipe = &mut self.slots[id];
+        let Some(cover) = pipe.link.as_mut().and_then(|link| link.cover.as_mut()) else { return };
+        (cover.listed_at, cover.has_run) = (Some(pipe.outbox.accepted()), false);
+        self.summons.listed.push(id);
+        if self.summons.delay.is_none() {
+            self.make_appointment(OVERDUE, Instant::now() + OVERDUE);
+        }
+    }
+
+    fn make_appointment(&mut self, delay: Duration, time: Instant) {
+        let watch = self.summons.watch.clone();
+        self.summons.delay = Some(delay);
         self.effects.later(move || watch.into_iter().for_each(|watch| watch.visit_at(Some(time))));
     }
 
     /// Keeps the appointment, and has the connections that are overdue stepped once the lock is free.
     pub fn serve_summons(&mut self) {
-        let is_last_chance = self.summons.delay >= LONGEST_OVERDUE;
-        self.summons.last_visit = Some(Instant::now());
+        let Some(delay) = self.summons.delay.take().filter(|_| !self.summons.listed.is_empty())
+        else {
+            return;
+        };
+        let (is_last_chance, next) = (delay >= LONGEST_OVERDUE, LONGEST_OVERDUE.min(2 * delay));
+        self.make_appointment(next, next_beat(Instant::now() + OVERDUE, next));
         for id in mem::take(&mut self.summons.listed) {
             let Some(pipe) = self.slots.get_mut(id) else { continue };
             let Some(cover) = pipe.link.as_mut().and_then(|it| it.cover.as_mut()) else { continue };
@@ -98,7 +134,7 @@ impl Pipes {
             // A caller in full flow soon yields or fills the pipe, and so writes larger batches.
             let is_streaming = sent.messages >= STREAM_MESSAGES || sent.bytes >= STREAM_BYTES;
             if cover.has_run || (is_streaming && !is_last_chance) {
-                self.summon(id);
+                self.list(id);
             } else if let Some(connection) = cover.connection.upgrade() {
                 self.effects.later(move || connection.stand_in());
             }

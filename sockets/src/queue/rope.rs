@@ -29,12 +29,12 @@ pub(crate) struct Rope {
 
 impl Rope {
     /// The first contiguous bytes.
-    #[inline(always)]
+    #[inline]
     pub fn front(&self) -> &[u8] {
         &self.first_piece()[self.offset..]
     }
 
-    #[inline(always)]
+    #[inline]
     fn first_piece(&self) -> &[u8] {
         if self.head.is_empty() { &self.tail } else { &self.head }
     }
@@ -56,7 +56,7 @@ impl Rope {
     }
 
     /// The buffer to append to, with room for `extra` bytes.
-    #[inline(always)]
+    #[inline]
     pub fn reserve(&mut self, extra: usize) -> &mut Vec<u8> {
         if self.tail.capacity() - self.tail.len() < extra {
             self.grow(extra);
@@ -115,7 +115,7 @@ impl Rope {
     }
 
     /// Consumes `len` bytes of the front piece.
-    #[inline(always)]
+    #[inline]
     pub fn advance(&mut self, len: usize) {
         self.offset += len;
         if self.offset == self.first_piece().len() {
@@ -124,7 +124,7 @@ impl Rope {
     }
 
     /// Consumes less than all of the front piece.
-    #[inline(always)]
+    #[inline]
     pub fn advance_within(&mut self, len: usize) {
         debug_assert!(len < self.front().len());
         self.offset += len;

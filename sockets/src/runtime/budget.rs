@@ -13,7 +13,9 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Wake, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::backstop::{Visit, Watch};
 use super::process::{PerProcess, random};
@@ -24,6 +26,8 @@ use crate::tuning::{LONGEST_RUN, LONGEST_TIME_SLICE, TIME_SLICE, WORTH_A_WRITE};
 const REMINDER: Duration = Duration::from_millis(4);
 /// An operation that is polled after this many yields and no turn is not run by tokio.
 const MOST_YIELDS: u8 = 2;
+/// What a run counts for under tokio's paused clock, so that a slice holds about as many as a real one.
+const PAUSED_RUN: Duration = Duration::from_micros(4);
 
 /// What one operation remembers between polls: the turn in which it yielded, and how often.
 #[derive(Debug, Default)]
@@ -44,6 +48,8 @@ struct Thread {
     missed_turn: Option<u64>,
     /// The clock is read once for each run of operations, and runs grow while operations are quick.
     last_reading: Instant,
+    /// The time that it has counted while the clock was paused.
+    paused: Duration,
     run: u32,
 }
 
@@ -85,7 +91,15 @@ impl Thread {
         let (now, turn) = (Instant::now(), random());
         let turns = Arc::new(Turns { count: turn.into(), yielded: PerProcess::default() });
         let slice = Slice { turn, due: now, is_watched: false, over_since: None };
-        Self { turns, reminder: None, slice, missed_turn: None, last_reading: now, run: 1 }
+        Self {
+            turns,
+            reminder: None,
+            slice,
+            missed_turn: None,
+            last_reading: now,
+            paused: Duration::ZERO,
+            run: 1,
+        }
     }
 
     fn turn(&self) -> u64 {
@@ -106,7 +120,12 @@ impl Thread {
     }
 
     fn is_over(&mut self, yields: &mut Yields) -> bool {
-        let (now, turn, slice) = (Instant::now(), self.turn(), self.slice);
+        let (reading, turn, slice) = (Instant::now(), self.turn(), self.slice);
+        let elapsed = reading.checked_duration_since(mem::replace(&mut self.last_reading, reading));
+        if elapsed == Some(Duration::ZERO) {
+            self.paused += PAUSED_RUN;
+        }
+        let now = reading + self.paused;
         // A slice that will end in many writes is longer, so that each has more to write.
         let length =
             WORTH_A_WRITE.saturating_mul(WRITERS.get()).clamp(TIME_SLICE, LONGEST_TIME_SLICE);
@@ -121,7 +140,10 @@ impl Thread {
                 self.missed_turn = Some(then);
                 self.begin(now, TIME_SLICE, true);
             }
-            None if slice.turn != turn => self.begin(now, TIME_SLICE / 2, false),
+            // The clock goes back if the thread has come from a runtime whose clock was paused.
+            None if slice.turn != turn || elapsed.is_none() => {
+                self.begin(now, TIME_SLICE / 2, false)
+            }
             None if now < slice.due + (length - TIME_SLICE) => {}
             // The thread may have been asleep for most of that time.
             None if !slice.is_watched => self.begin(now, TIME_SLICE / 2, true),
@@ -131,7 +153,7 @@ impl Thread {
             }
             None => yields.0 = Some((turn, 1)),
         }
-        let was_quick = now < mem::replace(&mut self.last_reading, now) + WORTH_A_WRITE;
+        let was_quick = elapsed.is_some_and(|time| time < WORTH_A_WRITE);
         self.run = if was_quick { LONGEST_RUN.min(2 * self.run) } else { 1 };
         LEFT.set(if yields.0.is_some() { 0 } else { self.run - 1 });
         yields.0.is_some()
@@ -149,7 +171,7 @@ impl Thread {
         let Some(reminder) = &self.reminder else { return false };
         let mut yielded = lock(self.turns.yielded.get());
         if yielded.is_empty() {
-            reminder.visit_at(Some(Instant::now() + REMINDER));
+            reminder.visit_at(Some(std::time::Instant::now() + REMINDER));
         }
         yielded.push(waker.clone());
         true

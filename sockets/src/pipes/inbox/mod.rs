@@ -93,7 +93,10 @@ impl Inbox {
 
     #[inline]
     pub fn first_frame(&self) -> &[u8] {
-        self.next_of_latest().map_or_else(|| self.queue.first_frame(), |message| &message[0])
+        match self.next_of_latest() {
+            Some(message) => &message[0],
+            None => self.queue.first_frame(),
+        }
     }
 
     #[inline]
