@@ -8,7 +8,11 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use crate::tuning::{LONGEST_SPIN, MOST_WAITS_BETWEEN_SPINS};
+/// How long a blocking receive stays awake for an inproc peer's answer. It must outlast the
+/// waking of that peer, or the two would never be awake together.
+const LONGEST_SPIN: Duration = Duration::from_micros(100);
+/// While answers take longer, it tries that only this seldom.
+const MOST_WAITS_BETWEEN_SPINS: u32 = 128;
 
 struct Parker {
     thread: Thread,

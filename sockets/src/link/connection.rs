@@ -17,8 +17,12 @@ use super::writer::Lease;
 use crate::kind::Ability;
 use crate::pipes::{Effects, Flushed, Origin};
 use crate::settings::options::or_unlimited;
-use crate::tuning::{CHUNK, SMALLEST_READ, SPIN_READ, SPINS};
+use crate::tuning::{CHUNK, SMALLEST_READ};
 use crate::{Cause, DiscardReason, Limit};
+
+/// Under busy polling: how many reads, of what size, come between two turns of the runtime.
+const SPINS: usize = 32;
+const SPIN_READ: usize = 1024;
 
 /// Why a connection stops.
 pub(super) enum End {

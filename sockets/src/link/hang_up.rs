@@ -23,7 +23,13 @@ use super::stream_io::send;
 use super::websocket::WebSocket;
 use super::writer::{Lease, Writer};
 use crate::runtime::process::spawn;
-use crate::tuning::{FROZEN_AFTER, LAST_WORDS, LONGEST_DRAIN};
+use crate::tuning::LAST_WORDS;
+
+/// A drop-in takes a peer for frozen after this much silence. It outlasts the common heartbeat of a second.
+const FROZEN_AFTER: Duration = Duration::from_millis(1200);
+/// A drop-in leaves a peer that lives but visibly reads nothing after this long. It also bounds how
+/// long a stream is read in the background, once nobody waits for it.
+const LONGEST_DRAIN: Duration = Duration::from_secs(60);
 
 /// Follows whether the peer has answered every message, and so must have read them all.
 #[derive(Default)]

@@ -16,7 +16,12 @@ use crate::message::group;
 use crate::pipes::{Batch, Flushed};
 use crate::queue::{Buffer, Queue};
 use crate::report::load::Load;
-use crate::tuning::{CIPHER_BYTES_PER_HEADER_BYTE, CIPHER_TURN, SEALED_FAN_OUT, WRITE_TURN};
+use crate::tuning::{CIPHER_TURN, WRITE_TURN};
+
+/// About how much a socket's connections hold sealed, together: boxes cannot be shared.
+const SEALED_FAN_OUT: usize = 8 << 20;
+/// Setting up a box costs as much as 400 bytes in it, and its frame has a header of two.
+const CIPHER_BYTES_PER_HEADER_BYTE: usize = 200;
 
 const MOST_SLICES: usize = 1024;
 /// macOS refuses a write of 2 GiB. Windows takes the whole of one into its own memory, or fails.

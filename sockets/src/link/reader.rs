@@ -13,10 +13,20 @@ use super::websocket::WebSocket;
 use crate::engine::Core;
 use crate::queue::{Buffer, MAX_HEADER};
 use crate::tuning::{
-    AFTER_LARGE_FRAME, ALIGNMENT, CHUNK, CIPHER_TURN, HEADROOM, LARGE_FRAME, MOST_TRUSTED,
-    QUIET_READ, SEALED_READ, SLICE_FROM, SMALLEST_READ, WRITE_TURN,
+    ALIGNMENT, CHUNK, CIPHER_TURN, LARGE_FRAME, SLICE_FROM, SMALLEST_READ, WRITE_TURN,
 };
 use crate::{Cause, PeerId};
+
+/// After a read shorter than this the next is no longer, and goes into a buffer that is kept.
+const QUIET_READ: usize = 256;
+/// For this many bytes after such a frame reads are short, to find the next before its body comes.
+const AFTER_LARGE_FRAME: usize = 16 * 1024;
+/// The most that is set aside for a frame because the peer has sent one as large before.
+const MOST_TRUSTED: usize = 16 << 20;
+/// What a message larger than this must leave for the allocations that cannot fail softly.
+const HEADROOM: usize = 32 << 20;
+/// A read of this size may hold nothing but empty boxes, and still be opened in about a turn.
+const SEALED_READ: usize = 64 * 1024;
 
 /// Enough of what follows a large frame to see the next header.
 const LOOKAHEAD: usize = 128;

@@ -6,14 +6,16 @@
 
 use std::sync::{Arc, Mutex, TryLockError, Weak};
 use std::task::{Context, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::connection::{Asking, Connection, End, Turn};
 use super::pulse;
 use crate::lock;
 use crate::pipes::StandIn;
 use crate::runtime::{Interest, Visit, Watch, next_beat};
-use crate::tuning::CHECK_INTERVAL;
+
+/// How often the backstop checks that a busy connection's task still runs.
+const CHECK_INTERVAL: Duration = Duration::from_millis(if cfg!(unix) { 25 } else { 100 });
 
 /// The task's hold on its connection, which the backstop cannot keep from being dropped.
 pub(super) struct Seat(Arc<Shared>);

@@ -16,8 +16,10 @@ use super::sorter::MOST_PINGS;
 use crate::engine::Core;
 use crate::pipes::{Effects, Flush, Flushed};
 use crate::report::load::Load;
-use crate::tuning::CALLER_TURNS;
 use crate::{Cause, PeerId, lock};
+
+/// After this many turns, a caller leaves the rest to the connection's task.
+const CALLER_TURNS: usize = 8;
 
 pub(super) struct Writer {
     pub core: Arc<Core>,

@@ -13,11 +13,19 @@ use super::{Body, Envelope, Pipes, Route};
 use crate::queue::{MAX_HEADER, Queue};
 use crate::report::load::{Load, Mark};
 use crate::report::peer::Profile;
-use crate::tuning::{
-    LANE_BYTES, LANE_MESSAGES, MOST_LANE_SOURCES, OPERATIONS_BEFORE_LANES, SHARE_FAN_OUT_FROM,
-    SHORTEST_HALVED_BATCH, SHORTEST_INBOUND_LANE, SLICE_FROM, TRIM_BEHIND,
-};
+use crate::tuning::{SHARE_FAN_OUT_FROM, SHORTEST_HALVED_BATCH, SLICE_FROM};
 use crate::{Delivery, DropReason, Message, PeerId};
+
+/// Opening and closing lanes costs about as much as two messages, so it is tried this seldom.
+const OPERATIONS_BEFORE_LANES: u8 = 8;
+/// The most that one lane gathers before its pipes get it.
+const LANE_MESSAGES: usize = 4096;
+const LANE_BYTES: usize = 512 * 1024;
+/// Below this many messages from each peer, moving the inboxes would cost more than it saves.
+const SHORTEST_INBOUND_LANE: usize = 8;
+const MOST_LANE_SOURCES: usize = 64;
+/// Behind this many bytes a lane's messages will wait, so their buffer is cut down to size.
+const TRIM_BEHIND: usize = 2 << 20;
 
 #[derive(Default)]
 pub(crate) struct Lanes {

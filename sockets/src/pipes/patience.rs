@@ -7,9 +7,16 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::report::load::Load;
-use crate::tuning::{
-    LEAST_YIELD, MOST_PATIENCE, PATIENCE_NANOS_PER_BYTE, PATIENCE_NANOS_PER_MESSAGE,
-};
+
+/// The longest that lossy sends yield to one full peer. A reader on the same thread needs a few
+/// milliseconds to free enough of TCP's buffers for the kernel to report room.
+const MOST_PATIENCE: Duration = Duration::from_millis(10);
+/// What a yield counts for at least, so that an idle runtime spins 128 times and no more.
+const LEAST_YIELD: Duration = Duration::from_micros(80);
+/// A peer earns patience by what it takes, so waiting cannot slow a sender below 250,000 small
+/// messages, or 250 MB, a second.
+const PATIENCE_NANOS_PER_MESSAGE: usize = 4000;
+const PATIENCE_NANOS_PER_BYTE: usize = 4;
 
 /// Waiting uses it up, and what the peer takes earns it back.
 #[derive(Default)]

@@ -4,10 +4,12 @@
 //! core to write those few, the stream loses a fifth of its speed, so it hands the core back first.
 
 use std::ptr;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Pipes;
-use crate::tuning::STREAMING_GAP;
+
+/// A caller that filled a pipe longer ago than this is no longer streaming.
+const STREAMING_GAP: Duration = Duration::from_millis(1);
 
 pub(super) struct StreamingCaller {
     thread: usize,

@@ -8,8 +8,15 @@ use std::time::{Duration, Instant};
 
 use super::Pipes;
 use crate::runtime::{Watch, next_beat};
-use crate::tuning::{LONGEST_OVERDUE, OVERDUE, STREAM_BYTES, STREAM_MESSAGES};
 use crate::{Count, PeerId};
+
+/// How long a woken connection may go without running before the backstop steps in. While traffic
+/// flows, that doubles up to the longest.
+const OVERDUE: Duration = Duration::from_micros(120);
+const LONGEST_OVERDUE: Duration = Duration::from_micros(1920);
+/// A caller that has sent this much meanwhile is streaming.
+const STREAM_MESSAGES: u64 = 32;
+const STREAM_BYTES: u64 = 128 * 1024;
 
 /// A connection, as the backstop sees it.
 pub(crate) trait StandIn: Send + Sync {

@@ -11,7 +11,11 @@ use bytes::Bytes;
 
 use crate::lock;
 use crate::runtime::process::Global;
-use crate::tuning::{LARGE_POOL_BYTES, POOL_BYTES};
+
+/// The spare buffers that the process keeps, because fresh ones page-fault.
+const POOL_BYTES: usize = 8 << 20;
+/// The same for buffers of more than half that, which only frames as large need.
+const LARGE_POOL_BYTES: usize = 32 << 20;
 
 const POOLED: RangeInclusive<usize> = 8 * 1024..=LARGE_POOL_BYTES / 2;
 

@@ -20,7 +20,16 @@ use tokio::time::Instant;
 use super::backstop::{Visit, Watch};
 use super::process::{PerProcess, random};
 use crate::lock;
-use crate::tuning::{LONGEST_RUN, LONGEST_TIME_SLICE, TIME_SLICE, WORTH_A_WRITE};
+use crate::tuning::WORTH_A_WRITE;
+
+/// How long a task may go on without yielding. A yield costs a write and a poll of the runtime,
+/// which is about 3% of this.
+const TIME_SLICE: Duration = Duration::from_micros(500);
+/// A slice that will end in many writes grows by [`WORTH_A_WRITE`] for each, up to this.
+const LONGEST_TIME_SLICE: Duration = Duration::from_millis(3);
+/// The most operations between two readings of the clock. It makes a reading cost about a
+/// nanosecond an operation, and bounds how long a loop that slows down goes unnoticed.
+const LONGEST_RUN: u32 = 64;
 
 /// How long after a yield the backstop wakes its task, if no turn has come.
 const REMINDER: Duration = Duration::from_millis(4);

@@ -4,8 +4,11 @@ use super::Socket;
 use crate::engine::Core;
 use crate::kind::{Receives, Sends};
 use crate::pipes::Body;
-use crate::tuning::{BATCH_BYTES, BATCH_MESSAGES};
 use crate::{IntoMessage, Message, RecvError, SendError};
+
+/// The most that a batch call moves in one hold of the lock: about 50 µs.
+const BATCH_MESSAGES: usize = 1024;
+const BATCH_BYTES: usize = 512 * 1024;
 
 /// Removes the messages that were sent, however the call ends.
 struct Unsent<'a, M> {
