@@ -105,6 +105,28 @@ async fn polling_for_messages_does_not_hide_the_computation() {
     sending.await.unwrap();
 }
 
+/// The receiver's task is woken by the sender's, which then keeps its worker.
+#[test]
+fn an_idle_worker_takes_the_receiver_of_a_task_that_computes() {
+    Flavour::MultiThread.run(|| async {
+        let (push, pull) = pipeline(Options::default(), &Place::inproc()).await;
+        let received = leaked(AtomicUsize::new(0));
+        spawn(async move {
+            while pull.recv().await.is_ok() {
+                received.fetch_add(1, SeqCst);
+            }
+        });
+        let sending = spawn(async move {
+            for sent in 1..=20 {
+                compute(MS);
+                push.send("result").await.unwrap();
+                while received.load(SeqCst) < sent {}
+            }
+        });
+        sending.await.unwrap();
+    });
+}
+
 /// The sender has a thread of its own, and gives up on a receiver that is silent for a second.
 async fn a_link_holds_while_its_receiver_works_through_a_backlog() {
     let options = Options::default().heartbeat_interval(100 * MS).heartbeat_timeout(1000 * MS);

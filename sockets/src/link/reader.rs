@@ -19,7 +19,7 @@ use crate::{Cause, PeerId};
 
 /// After a read shorter than this the next is no longer, and goes into a buffer that is kept.
 const QUIET_READ: usize = 256;
-/// For this many bytes after such a frame reads are short, to find the next before its body comes.
+/// For this many bytes after a large frame reads are short, to find the next before its body comes.
 const AFTER_LARGE_FRAME: usize = 16 * 1024;
 /// The most that is set aside for a frame because the peer has sent one as large before.
 const MOST_TRUSTED: usize = 16 << 20;

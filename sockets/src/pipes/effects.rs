@@ -5,6 +5,7 @@ use std::task::Waker;
 
 use crate::Message;
 use crate::queue::{Entry, Queue};
+use crate::runtime::budget;
 
 /// A connection's writer, as a caller can borrow it.
 pub(crate) trait Flush: Send + Sync {
@@ -96,6 +97,16 @@ impl Effects {
     pub fn dispose_queue(&mut self, queue: Queue) {
         if queue.has_shared_parts() {
             self.dispose(queue);
+        }
+    }
+
+    /// Takes over other effects, whose wake-ups are to come from the backstop's thread.
+    pub fn relay(&mut self, other: Self) {
+        for effect in other.first.into_iter().chain(other.others) {
+            match effect {
+                Effect::Wake(waker) => self.later(|| budget::relay(waker)),
+                effect => self.push(effect),
+            }
         }
     }
 

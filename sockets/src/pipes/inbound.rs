@@ -1,11 +1,13 @@
 //! Filling inboxes, and taking from them in turn.
 
+use std::cell::Cell;
 use std::mem;
 
 use super::{Effects, Inbox, Pipe, Pipes, Rotation, WakeReason};
 use crate::queue::{Queue, load_of};
 use crate::report::load::Load;
 use crate::report::stats::Gap;
+use crate::runtime::budget;
 use crate::settings::options::or_unlimited;
 use crate::tuning::{CHUNK, READ_PER_MESSAGE, SMALLEST_READ};
 use crate::{Count, DiscardReason, Message, Notice, PeerId};
@@ -103,7 +105,14 @@ impl Pipes {
 
     /// Lets the application have this pipe's messages, in turn with the others'.
     pub fn make_readable(&mut self, id: PeerId, arrived: usize) {
-        self.wake_receivers(arrived);
+        if self.slots[id].is_in_process && budget::keeps_a_worker() {
+            let earlier = mem::take(&mut self.effects);
+            self.wake_receivers(arrived);
+            let wakes = mem::replace(&mut self.effects, earlier);
+            self.effects.relay(wakes);
+        } else {
+            self.wake_receivers(arrived);
+        }
         let pipe = &mut self.slots[id];
         if !pipe.in_recv_rotation && !pipe.inbox.is_empty() {
             pipe.in_recv_rotation = true;
@@ -137,10 +146,13 @@ impl Pipes {
         frames: usize,
         wanted: impl Fn(&Inbox) -> bool,
     ) -> Option<PeerId> {
-        let is_well_formed = |inbox: &Inbox| inbox.queue().starts_with_frames(frames);
         loop {
-            let id = self.next_unread(|inbox| !is_well_formed(inbox) || wanted(inbox))?;
-            if is_well_formed(&self.slots[id].inbox) {
+            let is_well_formed = Cell::new(false);
+            let id = self.next_unread(|inbox| {
+                is_well_formed.set(inbox.queue().starts_with_frames(frames));
+                !is_well_formed.get() || wanted(inbox)
+            })?;
+            if is_well_formed.get() {
                 return Some(id);
             }
             self.discard(id, 1, DiscardReason::Malformed);

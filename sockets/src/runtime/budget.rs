@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::time::Instant;
 
 use super::backstop::{Visit, Watch};
@@ -47,6 +48,8 @@ struct Turns {
     count: AtomicU64,
     /// The tasks that wait for the next.
     yielded: PerProcess<Mutex<Vec<Waker>>>,
+    /// The tasks that the backstop is to wake for this thread.
+    relayed: PerProcess<Mutex<Vec<Waker>>>,
 }
 
 struct Thread {
@@ -77,6 +80,10 @@ thread_local! {
     static LEFT: Cell<u32> = const { Cell::new(0) };
     /// How many connections have been woken to write in this slice.
     static WRITERS: Cell<u32> = const { Cell::new(0) };
+    /// Since the clock was last read, an operation has had to wait.
+    static HAS_WAITED: Cell<bool> = const { Cell::new(false) };
+    /// The caller took long to come to its last operation, and did not wait meanwhile.
+    static COMPUTES: Cell<bool> = const { Cell::new(false) };
     static THREAD: RefCell<Thread> = RefCell::new(Thread::new());
 }
 
@@ -90,7 +97,16 @@ impl Wake for Turns {
 impl Visit for Turns {
     fn visit(self: Arc<Self>) {
         let yielded = mem::take(&mut *lock(self.yielded.get()));
-        yielded.into_iter().for_each(Waker::wake);
+        let relayed = mem::take(&mut *lock(self.relayed.get()));
+        yielded.into_iter().chain(relayed).for_each(Waker::wake);
+    }
+}
+
+impl Drop for Turns {
+    fn drop(&mut self) {
+        if !self.relayed.is_inherited() {
+            lock(self.relayed.get()).drain(..).for_each(Waker::wake);
+        }
     }
 }
 
@@ -98,7 +114,11 @@ impl Thread {
     fn new() -> Self {
         // Threads start from different numbers, because a task may resume on another.
         let (now, turn) = (Instant::now(), random());
-        let turns = Arc::new(Turns { count: turn.into(), yielded: PerProcess::default() });
+        let turns = Arc::new(Turns {
+            count: turn.into(),
+            yielded: PerProcess::default(),
+            relayed: PerProcess::default(),
+        });
         let slice = Slice { turn, due: now, is_watched: false, over_since: None };
         Self {
             turns,
@@ -138,6 +158,10 @@ impl Thread {
         // A slice that will end in many writes is longer, so that each has more to write.
         let length =
             WORTH_A_WRITE.saturating_mul(WRITERS.get()).clamp(TIME_SLICE, LONGEST_TIME_SLICE);
+        let was_quick = elapsed.is_some_and(|time| time < WORTH_A_WRITE);
+        if yields.0.is_none() {
+            COMPUTES.set(!HAS_WAITED.take() && !was_quick);
+        }
         match yields.0.take() {
             Some((then, count))
                 if then == turn && count < MOST_YIELDS && self.missed_turn != Some(turn) =>
@@ -162,10 +186,23 @@ impl Thread {
             }
             None => yields.0 = Some((turn, 1)),
         }
-        let was_quick = elapsed.is_some_and(|time| time < WORTH_A_WRITE);
         self.run = if was_quick { LONGEST_RUN.min(2 * self.run) } else { 1 };
         LEFT.set(if yields.0.is_some() { 0 } else { self.run - 1 });
         yields.0.is_some()
+    }
+
+    fn find_backstop(&mut self) {
+        if !self.reminder.as_ref().is_some_and(Watch::is_kept) {
+            self.reminder = Watch::new(Arc::downgrade(&self.turns) as _);
+        }
+    }
+
+    fn relay(&mut self, waker: &Waker) -> Option<()> {
+        self.find_backstop();
+        let reminder = self.reminder.as_ref()?;
+        lock(self.turns.relayed.get()).push(waker.clone());
+        reminder.visit_at(Some(std::time::Instant::now()));
+        Some(())
     }
 
     /// Has the backstop wake the task, in case no turn comes. Returns false if none can be expected.
@@ -174,12 +211,11 @@ impl Thread {
         self.watch_turn();
         if self.turn() != turn || self.missed_turn == Some(turn) {
             return false;
-        } else if !self.reminder.as_ref().is_some_and(Watch::is_kept) {
-            self.reminder = Watch::new(Arc::downgrade(&self.turns) as _);
         }
+        self.find_backstop();
         let Some(reminder) = &self.reminder else { return false };
         let mut yielded = lock(self.turns.yielded.get());
-        if yielded.is_empty() {
+        if yielded.is_empty() && lock(self.turns.relayed.get()).is_empty() {
             reminder.visit_at(Some(std::time::Instant::now() + REMINDER));
         }
         yielded.push(waker.clone());
@@ -210,6 +246,27 @@ pub(crate) fn must_yield(yields: &mut Yields, waker: &Waker) -> bool {
 #[inline]
 pub(crate) fn end_run() {
     LEFT.set(0);
+}
+
+#[inline]
+pub(crate) fn note_wait() {
+    HAS_WAITED.set(true);
+    end_run();
+}
+
+/// Whether this is a task that computes between operations, on a runtime with other workers.
+#[inline]
+pub(crate) fn keeps_a_worker() -> bool {
+    COMPUTES.get()
+        && tokio::task::try_id().is_some()
+        && Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread)
+}
+
+/// Wakes a task from the backstop's thread. One that a worker wakes may have to wait for that worker.
+pub(crate) fn relay(waker: Waker) {
+    if THREAD.try_with(|thread| thread.borrow_mut().relay(&waker)) != Ok(Some(())) {
+        waker.wake();
+    }
 }
 
 pub(crate) fn note_woken_writer() {

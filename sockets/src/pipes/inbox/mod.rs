@@ -1,6 +1,7 @@
 //! The messages that one peer has sent and the application has not read, and the rules for them: the
 //! HWM, conflation and counting.
 
+mod counts;
 mod leftovers;
 #[cfg(test)]
 mod tests;
@@ -15,7 +16,7 @@ use crate::queue::{Entry, Latest, Queue, lasting_copy, load_of};
 use crate::report::load::{Load, Mark};
 use crate::report::peer::Profile;
 use crate::report::stats::Gap;
-use crate::{Count, DiscardReason, Message, Stats};
+use crate::{Count, DiscardReason, Message};
 use leftovers::Leftovers;
 
 /// Which unread messages an inbox keeps.
@@ -346,30 +347,5 @@ impl Inbox {
     /// What it holds by reference, oldest first. A part may be replaced only by a copy of itself.
     pub fn shared_parts(&mut self) -> impl DoubleEndedIterator<Item = &mut Bytes> {
         self.queue.shared_parts().chain(self.latest.iter_mut().flat_map(|it| it.shared_frames()))
-    }
-
-    /// Counts messages that arrived and were never appended.
-    pub(super) fn count_skipped(&mut self, count: Count, reason: DiscardReason) {
-        self.received += count;
-        self.count_discarded(count, reason);
-    }
-
-    pub(super) fn count_discarded(&mut self, count: Count, reason: DiscardReason) {
-        self.discarded[reason as usize] += count;
-    }
-
-    pub(super) fn count_missed(&mut self, gap: Gap) {
-        self.missed += gap;
-    }
-
-    pub(super) fn held(&mut self) -> &mut Count {
-        &mut self.held
-    }
-
-    pub(super) fn report(&self, stats: &mut Stats) {
-        (stats.received, stats.discarded, stats.missed) =
-            (self.received, self.discarded, self.missed);
-        stats.unread = self.held + self.load().into();
-        stats.unread.remove(self.notices);
     }
 }
