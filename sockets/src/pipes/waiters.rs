@@ -85,7 +85,7 @@ impl Pipes {
     /// Moves a ticket to a line, or issues one. Returns its number.
     pub(super) fn join_line(&mut self, ticket: &mut Option<Ticket>, line: Line) -> u64 {
         // After a wait the caller may go on at another pace.
-        budget::note_wait();
+        budget::end_run();
         let number = ticket.inspect(|&old| _ = self.leave_line(old)).map(|old| old.number);
         self.waiters.issued += 1;
         ticket.insert(Ticket { line, number: number.unwrap_or(self.waiters.issued) }).number

@@ -80,9 +80,7 @@ thread_local! {
     static LEFT: Cell<u32> = const { Cell::new(0) };
     /// How many connections have been woken to write in this slice.
     static WRITERS: Cell<u32> = const { Cell::new(0) };
-    /// Since the clock was last read, an operation has had to wait.
-    static HAS_WAITED: Cell<bool> = const { Cell::new(false) };
-    /// The caller took long to come to its last operation, and did not wait meanwhile.
+    /// The caller took long to come to its last operation.
     static COMPUTES: Cell<bool> = const { Cell::new(false) };
     static THREAD: RefCell<Thread> = RefCell::new(Thread::new());
 }
@@ -125,7 +123,7 @@ impl Thread {
             reminder: None,
             slice,
             missed_turn: None,
-            last_reading: now,
+            last_reading: now.checked_sub(TIME_SLICE).unwrap_or(now),
             paused: Duration::ZERO,
             run: 1,
         }
@@ -160,7 +158,7 @@ impl Thread {
             WORTH_A_WRITE.saturating_mul(WRITERS.get()).clamp(TIME_SLICE, LONGEST_TIME_SLICE);
         let was_quick = elapsed.is_some_and(|time| time < WORTH_A_WRITE);
         if yields.0.is_none() {
-            COMPUTES.set(!HAS_WAITED.take() && !was_quick);
+            COMPUTES.set(!was_quick);
         }
         match yields.0.take() {
             Some((then, count))
@@ -246,12 +244,6 @@ pub(crate) fn must_yield(yields: &mut Yields, waker: &Waker) -> bool {
 #[inline]
 pub(crate) fn end_run() {
     LEFT.set(0);
-}
-
-#[inline]
-pub(crate) fn note_wait() {
-    HAS_WAITED.set(true);
-    end_run();
 }
 
 /// Whether this is a task that computes between operations, on a runtime with other workers.

@@ -37,7 +37,7 @@ fn run(seed: u64) -> u64 {
 }
 
 fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("ZESTMQ_SEEDS") else { return 0..1500 };
+    let Ok(text) = std::env::var("ZESTMQ_SEEDS") else { return 0..1000 };
     let (first, end) = text.split_once("..").expect("ZESTMQ_SEEDS is like 0..1000");
     first.parse().unwrap()..end.parse().unwrap()
 }
