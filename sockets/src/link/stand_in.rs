@@ -38,7 +38,6 @@ struct Held {
     /// What the backstop waits for, of the descriptor and of the heartbeat.
     interest: Interest,
     deadline: Option<Instant>,
-    last_visit: Option<Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,7 +64,7 @@ impl Seat {
         let shared = Arc::new_cyclic(|weak: &Weak<Shared>| {
             let watch =
                 connection.origin.needs_backstop.then(|| Watch::new(weak.clone())).flatten();
-            let (task, (end, is_stalled, interest, deadline, last_visit)) =
+            let (task, (end, is_stalled, interest, deadline)) =
                 (Waker::noop().clone(), Default::default());
             let held = Held {
                 connection,
@@ -75,7 +74,6 @@ impl Seat {
                 is_stalled,
                 interest,
                 deadline,
-                last_visit,
             };
             Shared { held: Mutex::new(Some(held)), watch }
         });
@@ -141,7 +139,7 @@ impl Shared {
             let runtime = held.connection.origin.runtime.clone();
             let _entered = runtime.enter();
             // Under tokio's paused clock nothing becomes overdue.
-            if held.last_visit.replace(pulse::now()) == held.last_visit {
+            if pulse::is_paused() {
                 return held.check_later(watch);
             }
             action(held, watch);
