@@ -94,8 +94,9 @@ impl Wake for Turns {
 
 impl Visit for Turns {
     fn visit(self: Arc<Self>) {
-        let yielded = mem::take(&mut *lock(self.yielded.get()));
+        // In this order, since a task that yields while others are relayed counts on their visit.
         let relayed = mem::take(&mut *lock(self.relayed.get()));
+        let yielded = mem::take(&mut *lock(self.yielded.get()));
         yielded.into_iter().chain(relayed).for_each(Waker::wake);
     }
 }
