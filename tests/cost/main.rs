@@ -168,7 +168,8 @@ fn subscribers_to_everything_share_one_copy_of_a_stream() {
     let _entered = runtime.enter();
     let publish = || (0..STREAMED).for_each(|_| assert!(publisher.try_send(BODY).is_ok()));
     let held = allocation_counter::measure(publish).bytes_current as u64;
-    assert_eq!(publisher.stats().queued().messages(), 16 * STREAMED);
+    // The caller writes the first itself.
+    assert_eq!(publisher.stats().queued().messages(), 16 * (STREAMED - 1));
     assert!(held < 3 * STREAMED * BODY.len() as u64, "{held}");
 }
 
