@@ -20,7 +20,7 @@ async fn an_idle_receiver_gives_up_an_evicted_segment() {
     until(|| !mapped_segments().contains_key(&segment)).await;
 }
 
-/// The receiver's runtime runs only when the test lets it.
+/// The receiver's runtime runs only when the test lets it, and its paused clock keeps the backstop away.
 #[test]
 fn an_evicted_segment_counts_until_a_frozen_receiver_gives_it_up() {
     if !isolated("") {
@@ -38,10 +38,12 @@ fn an_evicted_segment_counts_until_a_frozen_receiver_gives_it_up() {
             push.send(filled(1, 6 * MIB)).unwrap();
             assert!(home(&pull.recv().await.unwrap()[0]).is_some());
             until(|| home(&push.loan(6 * MIB)).is_some()).await;
+            tokio::time::pause();
             pull
         });
         assert_eq!(home(&push.loan(7 * MIB)), None);
         assert_eq!(mapped_segments().values().sum::<usize>(), 6 * MIB);
+        runtime.block_on(async { tokio::time::resume() });
         runtime.block_on(until(|| home(&push.loan(7 * MIB)).is_some()));
     });
 }
