@@ -2,7 +2,6 @@
 //! same lock, so no wake-up is lost.
 
 use std::future::poll_fn;
-use std::mem;
 use std::task::{Poll, Waker};
 
 use tokio::runtime::Handle;
@@ -13,14 +12,17 @@ use crate::pattern::Pattern;
 use crate::pipes::{Awaited, Gauge, Ticket, WakeReason};
 use crate::runtime::budget::{self, Yields};
 
+/// Other wake-ups can have a task polled again before its worker sees that the runtime has ended.
+const MOST_SPARINGS: u8 = 16;
+
 /// What one operation remembers between polls. Whoever holds it must [cancel](Core::cancel) it, or
 /// it would keep its place in line and any room that it was given.
 #[derive(Debug, Default)]
 pub(crate) struct Waiter {
     pub(super) ticket: Option<Ticket>,
     yields: Yields,
-    /// It has had its chance to be dropped with its runtime.
-    is_spared: bool,
+    /// How many chances it has had to be dropped with its runtime.
+    times_spared: u8,
     /// It receives for a stream, which may be left unpolled at any time. So it is woken by every
     /// message and takes no other receiver's wake-up. On REQ and REP it waits for its turn.
     pub(super) is_stream: bool,
@@ -74,14 +76,15 @@ impl State {
         }
     }
 
-    /// Has a caller on the runtime that was lost yield once. If it is a task there, it is dropped
+    /// Has a caller on the runtime that was lost yield first. If it is a task there, it is dropped
     /// meanwhile, where an error would only make it panic as the program ends.
     #[inline]
     pub(super) fn spares(&mut self, waiter: &mut Waiter, waker: &Waker) -> bool {
         let is_current = |lost| Handle::try_current().is_ok_and(|current| current.id() == lost);
         let spares =
-            self.lost_runtime.is_some_and(is_current) && !mem::replace(&mut waiter.is_spared, true);
+            self.lost_runtime.is_some_and(is_current) && waiter.times_spared < MOST_SPARINGS;
         if spares {
+            waiter.times_spared += 1;
             let waker = waker.clone();
             self.pipes.effects.later(move || budget::yield_now(&waker));
         }

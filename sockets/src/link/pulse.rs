@@ -13,13 +13,6 @@ pub(super) fn now() -> Instant {
     tokio::time::Instant::now().into_std()
 }
 
-/// Whether the runtime's clock stands still while the system's moves.
-pub(super) fn is_paused() -> bool {
-    let (before, start) = (now(), Instant::now());
-    while Instant::now() == start {}
-    now() == before
-}
-
 /// One that pings, if the options ask for that.
 pub(super) fn pinging(options: &Options) -> Option<Box<Heartbeat>> {
     let interval = Some(options.heartbeat_interval?).filter(|time| !time.is_zero());

@@ -12,7 +12,7 @@ use super::connection::{Asking, Connection, End, Turn};
 use super::pulse;
 use crate::lock;
 use crate::pipes::StandIn;
-use crate::runtime::{Interest, Visit, Watch, next_beat};
+use crate::runtime::{Interest, Visit, Watch, is_clock_paused, next_beat};
 
 /// How often the backstop checks that a busy connection's task still runs.
 const CHECK_INTERVAL: Duration = Duration::from_millis(if cfg!(unix) { 25 } else { 100 });
@@ -138,8 +138,7 @@ impl Shared {
         if let Some(held) = held.as_mut().filter(|held| held.end.is_none()) {
             let runtime = held.connection.origin.runtime.clone();
             let _entered = runtime.enter();
-            // Under tokio's paused clock nothing becomes overdue.
-            if pulse::is_paused() {
+            if is_clock_paused() {
                 return held.check_later(watch);
             }
             action(held, watch);

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::Pipes;
-use crate::runtime::{Watch, next_beat};
+use crate::runtime::{Watch, is_clock_paused, next_beat};
 use crate::{Count, PeerId};
 
 /// How long a woken connection may go without running before the backstop steps in. While traffic
@@ -99,8 +99,9 @@ impl Pipes {
         };
         cover.is_woken = true;
         // Under tokio's paused clock nothing becomes overdue.
-        let has_time_passed =
-            |last: &mut Option<_>| last.replace(tokio::time::Instant::now()) != *last;
+        let has_time_passed = |last: &mut Option<_>| {
+            last.replace(tokio::time::Instant::now()) != *last && !is_clock_paused()
+        };
         if cover.listed_at.is_none()
             && (!self.summons.listed.is_empty() || has_time_passed(&mut self.summons.last_call))
         {

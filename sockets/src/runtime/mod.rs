@@ -12,7 +12,7 @@ use std::sync::Mutex;
 use tokio::runtime::{Builder, Handle};
 
 use crate::lock;
-pub(crate) use backstop::{Interest, Visit, Watch, next_beat};
+pub(crate) use backstop::{Interest, Visit, Watch, is_clock_paused, next_beat};
 use process::{Global, claim, start_thread};
 
 /// Where a socket [dials, accepts, reads, writes and answers pings](crate::Options::io_runtime).
