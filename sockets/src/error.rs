@@ -84,7 +84,7 @@ pub enum RecvError {
     /// A REQ has not asked anything, or a REP still owes a reply.
     #[error("this socket must send before it receives")]
     OutOfTurn,
-    /// The socket has been closed.
+    /// The socket has been closed, or has [stopped receiving](crate::Socket::stop_receiving) and has no more.
     #[error("the socket is closed")]
     Closed,
     /// The [runtime](crate::IoRuntime) of the socket's connections has shut down, and every
@@ -119,6 +119,27 @@ pub enum RequestError {
     /// The request [expired](crate::Options::send_expiry) in its queue, and was never sent.
     #[error("the request expired before it could be sent")]
     Expired,
+}
+
+/// Why a [wait for confirmation](crate::Socket::confirmed) has failed.
+#[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ConfirmError {
+    /// All else is confirmed. These are the messages that never will be, of those that no earlier wait has reported.
+    #[error("{dropped} messages were dropped, and {unconfirmed} were sent and never confirmed")]
+    #[non_exhaustive]
+    Lost {
+        /// How many were [dropped](crate::Stats::dropped), other than by conflation.
+        dropped: u64,
+        /// How many are [unconfirmed](crate::Stats::unconfirmed).
+        unconfirmed: u64,
+    },
+    /// A [blocking](crate::blocking) wait lasted as long as it was allowed to.
+    #[error("the messages were not confirmed in time")]
+    TimedOut,
+    /// The socket has been closed, or its [runtime](crate::IoRuntime) has shut down.
+    #[error("the socket is closed, or its runtime has shut down")]
+    Closed,
 }
 
 /// Why a bind or connect failed.
@@ -262,6 +283,11 @@ into_io_errors! {
         RequestError::Disconnected => ErrorKind::ConnectionReset,
         RequestError::TimedOut | RequestError::Expired => ErrorKind::TimedOut,
         RequestError::Closed | RequestError::NoRuntime => ErrorKind::NotConnected,
+    };
+    ConfirmError: |error| match error {
+        ConfirmError::Lost { .. } => ErrorKind::ConnectionReset,
+        ConfirmError::TimedOut => ErrorKind::TimedOut,
+        ConfirmError::Closed => ErrorKind::NotConnected,
     };
     AttachError: |error| match error {
         AttachError::Bind { cause, .. } | AttachError::Adopt(cause) => cause.kind(),

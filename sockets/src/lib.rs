@@ -90,8 +90,8 @@ pub use zestmq_transport::{Address, Endpoint, EndpointError, EndpointErrorKind};
 pub use zestmq_zmtp::{Error as ProtocolError, Limit, Metadata, SocketType};
 
 pub use error::{
-    ApprovalError, AttachError, Closed, DetachError, InvalidRoutingId, JoinError, RecvError,
-    RequestError, SendError,
+    ApprovalError, AttachError, Closed, ConfirmError, DetachError, InvalidRoutingId, JoinError,
+    RecvError, RequestError, SendError,
 };
 pub use event::{Cause, Event, EventKind, Events};
 #[cfg(feature = "serde")]

@@ -68,6 +68,16 @@ pub const PERISHABLE_BATCH: usize = 64 * KIB;
 /// The longest prefix in a feed command, which so stays below any peer's limit on commands.
 pub const LONGEST_FEED_PREFIX: usize = 4 * KIB;
 
+// Sessions
+
+/// Once this much has arrived, the sender is told at once what is taken, so that its copies stay few.
+pub const ACK_BYTES: usize = MIB;
+/// A closing sender stops waiting for confirmations when none has come for this long. A closing receiver waits
+/// as long for its sender to hang up.
+pub const CLOSING_PATIENCE: Duration = Duration::from_millis(200);
+/// A closing drop-in takes a peer for gone after this long. It outlasts the common heartbeat of a second.
+pub const FROZEN_AFTER: Duration = Duration::from_millis(1200);
+
 // CURVE
 
 /// The bytes that are sealed or opened in one turn: about a millisecond. A message that is larger

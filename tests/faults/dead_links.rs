@@ -91,11 +91,11 @@ async fn a_sender_behind_a_stalled_link_redials_and_keeps_its_queue() {
     }
     assert!(matches!(next_failure(&mut events).await.0, Cause::HeartbeatTimeout));
     let stats = push.stats();
-    assert!(stats.dropped().messages() <= 1 && stats.queued().messages() > 100, "{stats:?}");
+    assert!(stats.dropped().messages() == 0 && stats.queued().messages() > 100, "{stats:?}");
 
     relay.cut();
     relay.set_both(Fault::None);
-    for number in (200 - stats.queued().messages() as u8)..200 {
+    for number in 0..200 {
         assert!(pull.recv().await.unwrap() == ([number], payload(50 * KIB)).into());
     }
 }

@@ -91,7 +91,9 @@ async fn counters_peers_and_events_serialize() {
         },
         "received": {"messages": 1, "bytes": 1}, "unread": none,
         "discarded": {"unwanted": none, "closed": none, "conflated": none, "malformed": none},
-        "missed": {"hwm": missed, "conflated": missed, "expired": missed},
+        "missed": {"hwm": missed, "conflated": missed, "expired": missed, "disconnect": missed},
+        "pending": missed, "unconfirmed": missed, "returned": missed, "kept": {"bytes": 0},
+        "absent": {"peers": 0, "bytes": 0},
     });
     let (peer, endpoint) = (publisher.peers().remove(0), place.endpoint());
     let (id, address) = (peer.id().to_string(), peer.address().unwrap().to_string());

@@ -134,7 +134,9 @@ async fn disconnecting_one_peer_spares_the_others() {
     assert!(stuck.closed().await.len() < MIB);
     let ended = events.recv().await.unwrap();
     assert!(ended.peer() == Some(id) && matches!(ended.cause(), Some(Cause::Closed)), "{ended}");
-    assert_eq!(push.stats().dropped_for(DropReason::Disconnect).messages(), 3);
+    // Only the message that was partly written is lost.
+    assert_eq!(push.stats().dropped_for(DropReason::Disconnect).messages(), 1);
+    expect_numbered(&other, 1..3, MIB).await;
     for number in 0..3 {
         push.send(numbered(number, 0)).await.unwrap();
     }

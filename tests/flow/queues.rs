@@ -262,7 +262,7 @@ async fn flush_ends_when_the_peer_leaves_or_the_socket_closes() {
     let flushing = parked_flush(&push).await;
     drop(peer);
     flushing.await.unwrap().unwrap();
-    assert_eq!(ledger(&push.stats()), [0, 3, 0]);
+    assert_eq!(ledger(&push.stats()), [0, 1, 2], "what was never written waits for another peer");
 
     let (push, _peer) = stuck().await;
     let flushing = parked_flush(&push).await;

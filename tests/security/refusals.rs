@@ -167,6 +167,7 @@ async fn next_frame(wire: &mut Wire) -> Vec<u8> {
 async fn intercept(server: &Server) -> (Wire, [Vec<u8>; 3]) {
     let listener = WireListener::bind(ANY_PORT).await;
     let push: Push = secured(curve_client(client_key()));
+    push.update_options(|options| options.extensions(false));
     push.connect(listener.endpoint()).unwrap();
     let (mut near, mut far) = (listener.accept().await, Wire::connect(&server.endpoint).await);
     far.write(&near.read(64).await).await;

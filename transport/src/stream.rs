@@ -332,6 +332,20 @@ impl WriteHalf {
         }, _ => Ok(()));
     }
 
+    /// Discards all input from now on, so that the system goes on delivering what was written after the stream is
+    /// closed. It would otherwise answer the peer's next byte with a reset, and drop the rest. Returns whether that
+    /// took effect, as it does only for TCP on Linux.
+    pub fn ignore_input(&self) -> bool {
+        let Writer::Tcp(half) = self.writer() else { return false };
+        let socket = SockRef::from(half.as_ref());
+        let is_ignored = system::ignore_input(&socket).is_ok();
+        if is_ignored {
+            // Closing with unread input resets the connection too. This ends when there is none.
+            let _ = io::copy(&mut &*socket, &mut io::sink());
+        }
+        is_ignored
+    }
+
     /// Lowers what the system holds for the peer to about `bytes`, unless it is lower.
     #[cfg(all(feature = "shm", target_os = "linux"))]
     pub fn limit_buffer(&self, bytes: usize) {

@@ -24,6 +24,9 @@ pub(crate) trait Exchange: Send + Sync {
         Step::Continue
     }
 
+    /// Has its READY wait for the peer's metadata, as a server's does anyway.
+    fn answer_last(&mut self) {}
+
     /// After [`Step::Finished`], the outgoing and incoming ciphers, if there are any.
     #[cfg(feature = "curve")]
     fn ciphers(&mut self) -> Option<(Sequence, Sequence)> {

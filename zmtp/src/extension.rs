@@ -18,6 +18,11 @@ pub enum Extension<'a> {
     SnapshotEnd(&'a [u8]),
     /// A subscriber asks for that again.
     Refresh(&'a [u8]),
+    /// A feed begins anew, and nobody knows what was missed before.
+    Anew {
+        /// It comes from another socket than before.
+        has_restarted: bool,
+    },
 }
 
 impl<'a> Extension<'a> {
@@ -32,6 +37,7 @@ impl<'a> Extension<'a> {
             }
             (b"FEED-END", prefix) => Self::SnapshotEnd(prefix),
             (b"FEED-REFRESH", prefix) => Self::Refresh(prefix),
+            (b"FEED-ANEW", &[flag @ ..2]) => Self::Anew { has_restarted: flag == 1 },
             _ => return None,
         })
     }
@@ -47,6 +53,7 @@ impl<'a> Extension<'a> {
             }
             Self::SnapshotEnd(prefix) => named("FEED-END", prefix),
             Self::Refresh(prefix) => named("FEED-REFRESH", prefix),
+            Self::Anew { has_restarted } => named("FEED-ANEW", &[has_restarted.into()]),
         }
     }
 }

@@ -33,6 +33,7 @@ pub struct Handshake {
     exchange: Box<dyn Exchange>,
     as_server: bool,
     peer_version: (u8, u8),
+    peer_name: Vec<u8>,
     phase: Phase,
 }
 
@@ -84,6 +85,7 @@ impl Handshake {
             exchange: exchange_for(mechanism),
             as_server,
             peer_version: (0, 0),
+            peer_name: Vec::new(),
             phase: Phase::Opening,
         }
     }
@@ -106,6 +108,17 @@ impl Handshake {
             Phase::Pending(it.exchange.start(out)?)
         };
         Ok(it)
+    }
+
+    /// For a bound end, before the first [`advance`](Self::advance): its READY is then in the output that
+    /// comes with [`Progress::Done`], so it can still turn the peer away by its metadata.
+    pub fn answer_last(&mut self) {
+        self.exchange.answer_last();
+    }
+
+    /// The user name or the key that a client has shown, whether or not anyone judged it.
+    pub fn peer_name(&self) -> &[u8] {
+        &self.peer_name
     }
 
     /// After [`Progress::NeedInput`], how long to wait before [`stop_waiting`](Self::stop_waiting), if
@@ -212,10 +225,13 @@ impl Handshake {
                     Some(step) => step,
                     None => return self.pause(Phase::Pending(Step::Continue), Progress::NeedInput),
                 },
-                Phase::Pending(Step::Authenticate(credentials)) if self.authenticate => {
-                    return self.pause(Phase::Judging, Progress::Authenticate(credentials));
+                Phase::Pending(Step::Authenticate(credentials)) => {
+                    self.peer_name = credentials.name().to_vec();
+                    if self.authenticate {
+                        return self.pause(Phase::Judging, Progress::Authenticate(credentials));
+                    }
+                    self.exchange.admit(&self.ours, out)
                 }
-                Phase::Pending(Step::Authenticate(_)) => self.exchange.admit(&self.ours, out),
                 Phase::Pending(Step::Finished(theirs)) => return self.finish(theirs),
                 Phase::Judging => return self.pause(Phase::Judging, Progress::NeedInput),
                 Phase::Over => return Err(Error::Unexpected("nothing")),
@@ -321,7 +337,7 @@ impl fmt::Debug for Handshake {
 
 fn exchange_for(mechanism: Mechanism) -> Box<dyn Exchange> {
     match mechanism {
-        Mechanism::Null => Box::new(null::Peer),
+        Mechanism::Null => Box::new(null::Peer::default()),
         Mechanism::PlainClient { login } => Box::new(plain::Client::new(login)),
         Mechanism::PlainServer => Box::new(plain::Server::default()),
         #[cfg(feature = "curve")]

@@ -45,6 +45,8 @@ pub enum Limit {
     Peers(usize),
     /// Bytes that one socket holds for connections that have ended.
     Backlog(usize),
+    /// Bytes that one socket holds for peers that may return.
+    Absent(usize),
     /// Bytes in one UDP datagram.
     Datagram(usize),
 }
@@ -60,6 +62,7 @@ impl fmt::Display for Limit {
             Self::SubscriptionBytes(n) => write!(f, "the limit of {n} bytes of topics per peer"),
             Self::Peers(n) => write!(f, "the limit of {n} peers"),
             Self::Backlog(n) => write!(f, "the limit of {n} unread bytes from departed peers"),
+            Self::Absent(n) => write!(f, "the limit of {n} bytes kept for absent peers"),
             Self::Datagram(n) => write!(f, "the limit of {n} bytes per UDP datagram"),
         }
     }

@@ -69,6 +69,18 @@ pub enum Credentials {
     Curve(PublicKey),
 }
 
+impl Credentials {
+    /// The part that is no secret.
+    pub(crate) fn name(&self) -> &[u8] {
+        match self {
+            Self::Null => &[],
+            Self::Plain(login) => login.username(),
+            #[cfg(feature = "curve")]
+            Self::Curve(key) => key.as_bytes(),
+        }
+    }
+}
+
 /// A PLAIN user name and password. The password is zeroed on drop and hidden from `Debug`.
 #[derive(Clone)]
 pub struct Login {

@@ -4,7 +4,11 @@ use crate::command::write_command;
 use crate::exchange::{Exchange, Step};
 use crate::{Credentials, Error, Metadata};
 
-pub(crate) struct Peer;
+#[derive(Default)]
+pub(crate) struct Peer {
+    /// Its READY follows the other end's.
+    answers_last: bool,
+}
 
 impl Exchange for Peer {
     fn start(&mut self, _out: &mut Vec<u8>) -> Result<Step, Error> {
@@ -12,15 +16,24 @@ impl Exchange for Peer {
     }
 
     fn admit(&mut self, ours: &Metadata, out: &mut Vec<u8>) -> Step {
-        write_command("READY", &[ours.wire()], out);
+        if !self.answers_last {
+            write_command("READY", &[ours.wire()], out);
+        }
         Step::Continue
+    }
+
+    fn answer_last(&mut self) {
+        self.answers_last = true;
     }
 
     fn expects(&self) -> &'static str {
         "READY"
     }
 
-    fn receive(&mut self, data: &[u8], _: &Metadata, _: &mut Vec<u8>) -> Result<Step, Error> {
+    fn receive(&mut self, data: &[u8], ours: &Metadata, out: &mut Vec<u8>) -> Result<Step, Error> {
+        if self.answers_last {
+            write_command("READY", &[ours.wire()], out);
+        }
         Metadata::parse(data).map(Step::Finished)
     }
 }

@@ -32,8 +32,9 @@ use crate::kind::{self, Answers, Kind, Publishes, Receives, Sends};
 use crate::pipes::{Refusal, Role};
 use crate::socket::{Outgoing, parse_endpoint};
 use crate::{
-    AttachError, CloseReport, Closed, Delivery, Endpoint, Event, IntoFrame, IntoMessage, IoRuntime,
-    Message, Options, PeerId, Proxy, Record, RecvError, RequestError, SendError, link,
+    AttachError, CloseReport, Closed, ConfirmError, Delivery, Endpoint, Event, IntoFrame,
+    IntoMessage, IoRuntime, Message, Options, PeerId, Proxy, Record, RecvError, RequestError,
+    SendError, link,
 };
 use park::block;
 pub(crate) use park::{block_for, block_on};
@@ -184,6 +185,16 @@ impl<K: Sends> Socket<K> {
     /// Like [`flush`](Self::flush), for at most `limit`.
     pub fn flush_timeout(&self, limit: Duration) -> Result<(), WaitError> {
         wait_for(limit, self.0.flush())
+    }
+
+    /// Blocks until all that was sent is [confirmed](crate::Socket::confirmed).
+    pub fn confirmed(&self) -> Result<(), ConfirmError> {
+        block_on(self.0.confirmed())
+    }
+
+    /// Like [`confirmed`](Self::confirmed), for at most `limit`.
+    pub fn confirmed_timeout(&self, limit: Duration) -> Result<(), ConfirmError> {
+        block_for(limit, self.0.confirmed()).unwrap_or(Err(ConfirmError::TimedOut))
     }
 }
 

@@ -13,6 +13,13 @@ use crate::{CloseReport, DetachError, DiscardReason, Endpoint, PeerId};
 impl State {
     fn close_pipes(&mut self, ids: &[PeerId], keep_unread: bool) {
         for &id in ids {
+            let Some(pipe) = self.pipes.get(id) else { continue };
+            if !keep_unread {
+                self.pipes.hand_back(id);
+            } else if self.failure.is_some() && pipe.can_hand_back() {
+                // The runtime has gone, so most likely the socket's handles are about to go too.
+                self.pipes.put_off_goodbye(id);
+            }
             self.pattern.close(&mut self.pipes, id);
             if !keep_unread {
                 self.pipes.discard_all(id, DiscardReason::Closed);
@@ -27,15 +34,21 @@ impl State {
 
     /// Has every operation fail from now on, frees the addresses and closes the pipes.
     fn fail(&mut self, failure: Refusal) -> Vec<PeerId> {
-        self.failure = Some(failure);
+        (self.failure, self.pipes.is_closing) = (Some(failure), true);
         self.stop_listening();
         self.pattern.stopping(&mut self.pipes);
         let ids = self.pipes.ids(|_| true);
         self.close_pipes(&ids, failure != Refusal::Closed);
+        self.pipes.drop_stranded();
         self.pipes.wake_everyone();
         self.pipes.wake(WakeReason::Closing);
         self.pipes.wake(WakeReason::Housekeeping);
         ids
+    }
+
+    /// Whether it has stopped receiving, and nothing more is on its way.
+    pub(super) fn has_received_all(&self) -> bool {
+        self.pipes.has_stopped_receiving && !self.pipes.is_draining()
     }
 
     /// Whether it has stopped working, and all its connections have ended.
@@ -92,6 +105,26 @@ impl Core {
             state.close_pipes(&ids, false);
             Ok(ids)
         })
+    }
+
+    /// Takes no more from any peer. Never waits.
+    pub fn stop_receiving(&self) {
+        self.settled(|state| {
+            state.stop_listening();
+            let State { pattern, pipes, .. } = state;
+            pipes.has_stopped_receiving = true;
+            for id in pipes.ids(|pipe| !pipe.is_closed()) {
+                let (pipe, endpoint) = (&pipes[id], &pipes[id].origin.endpoint);
+                if pipe.has_session() {
+                    pipes.stop_taking(id, pipe.can_hand_back());
+                } else if pipe.is_connected() && !endpoint.is_udp() && !pipe.is_in_process() {
+                    pipes.begin_drain(id);
+                } else {
+                    pattern.close(pipes, id);
+                }
+            }
+            pipes.wake_receivers(usize::MAX);
+        });
     }
 
     /// Begins to close, unless that has begun already. Never waits.

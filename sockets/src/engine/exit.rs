@@ -50,12 +50,28 @@ impl State {
 
     fn is_unfinished(&mut self) -> bool {
         self.lingers_at_exit()
-            && (self.pipes.iter().any(is_parting) || !self.positions().is_empty())
+            && (self.pipes.iter().any(|pipe| is_parting(pipe) || pipe.has_session())
+                || !self.positions().is_empty())
+    }
+
+    /// The pipes that have anything to write, and how far each has to get to have written it.
+    fn positions(&mut self) -> Vec<(PeerId, u64)> {
+        let all = self.pipes.iter().map(|pipe| (pipe.id, pipe.outbox.position()));
+        all.filter(|&(id, position)| self.pipes[id].is_behind(position)).collect()
+    }
+
+    /// Tells the peers of sessions what was taken, so that the end does not look like a crash.
+    fn say_goodbye(&mut self) {
+        for id in self.pipes.ids(|pipe| pipe.has_session()) {
+            self.pipes.hand_back(id);
+            self.pipes.write_now(id);
+        }
     }
 }
 
 fn is_parting(pipe: &Pipe) -> bool {
-    pipe.is_closed() && pipe.link.is_some()
+    let has_goodbye_to_write = pipe.has_session() && pipe.is_flowing() && pipe.wants_write();
+    (pipe.is_closed() && (pipe.is_lent() || pipe.can_resume())) || has_goodbye_to_write
 }
 
 extern "C" fn at_exit() {
@@ -71,6 +87,7 @@ extern "C" fn at_exit() {
 fn linger(sockets: Vec<Arc<Core>>) {
     let start = Instant::now();
     let mut lingering = Vec::from_iter(sockets.into_iter().map(|core| {
+        core.with(State::say_goodbye);
         let (positions, runtimes) = core.with(|state| (state.positions(), state.runtimes.clone()));
         let probes = runtimes.iter().map(|runtime| runtime.spawn(async {})).collect();
         Lingering { core, positions, probes }
@@ -88,18 +105,27 @@ impl Lingering {
             time < UNRESPONSIVE_AFTER || self.probes.iter().all(JoinHandle::is_finished);
         let (goes_on, unsent) = self.core.with(|State { pipes, .. }| {
             let behind = self.positions.iter().filter_map(|&(id, position)| {
-                pipes.get(id).filter(|pipe| {
-                    pipe.is_behind(position) && pipe.origin.endpoint.inproc_name().is_none()
-                })
+                pipes.get(id).filter(|pipe| pipe.is_behind(position) && !pipe.is_in_process())
             });
             let may_dial = has_tasks && time < UNREACHED_LINGER;
-            let is_hopeful = behind.clone().any(|pipe| pipe.link.is_some() || may_dial)
-                || (has_tasks && pipes.iter().any(is_parting));
+            let is_written = |pipe: &Pipe| pipe.link.is_some() && !pipe.outbox.is_held();
+            let is_hopeful = behind.clone().any(|pipe| is_written(pipe) || may_dial)
+                || pipes
+                    .iter()
+                    .any(|pipe| is_parting(pipe) && (may_dial || (has_tasks && pipe.is_lent())));
             let unsent = behind.map(|pipe| pipe.outbox.queued().messages).sum::<usize>();
             (is_hopeful && pipes.options().linger.is_none_or(|linger| time < linger), unsent)
         });
-        if !goes_on && unsent > 0 {
-            tracing::warn!(unsent, "the program ends with messages unsent");
+        if !goes_on {
+            if unsent > 0 {
+                tracing::warn!(unsent, "the program ends with messages unsent");
+            }
+            let writers = self.core.with(|state| {
+                let links =
+                    state.pipes.iter().filter(|it| it.has_session()).flat_map(|it| &it.link);
+                Vec::from_iter(links.map(|link| Arc::clone(link.writer())))
+            });
+            writers.iter().for_each(|writer| writer.ignore_input());
         }
         goes_on
     }

@@ -1,4 +1,4 @@
-//! The socket's own task. It does the work that patterns put off, ends linger times, keeps their
+//! The socket's own task. It does the work that patterns put off, meets deadlines, keeps their
 //! alarms, and by being dropped shows that its runtime has shut down.
 
 use std::future::pending;
@@ -10,10 +10,10 @@ use tokio::runtime::{self, Handle};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::{Core, State, Waiter};
-use crate::AttachError;
-use crate::pipes::WakeReason;
+use crate::pipes::{Deadline, WakeReason};
 use crate::runtime::budget::yield_to_runtime;
 use crate::runtime::process::spawn;
+use crate::{AttachError, Cause, PeerId};
 
 struct Housekeeping {
     core: Arc<Core>,
@@ -66,6 +66,27 @@ impl State {
     pub fn runtime(&self) -> Option<Handle> {
         self.runtimes.first().cloned()
     }
+
+    fn meet(&mut self, id: PeerId, deadline: Deadline, now: Instant) {
+        let Self { pattern, pipes, .. } = self;
+        match deadline {
+            Deadline::Expiry => self.expire_messages(id),
+            Deadline::Linger => pipes.give_up(id),
+            Deadline::Desertion => pipes.desert(id),
+            Deadline::Absence if pipes[id].has_session() => {
+                let cause = pipes.absence_cause(id);
+                pattern.disconnect(pipes, id, cause);
+            }
+            Deadline::Absence => pipes.drop_estate(id),
+            Deadline::Patience => pipes.lose_patience(id),
+            Deadline::Frozen => pipes.check_frozen(id),
+            Deadline::Drain if pipes[id].wants_input() => {
+                pattern.disconnect(pipes, id, Cause::Closed)
+            }
+            Deadline::Drain => pipes.begin_drain(id),
+            Deadline::Loans => pipes.return_loans(id, now),
+        }
+    }
 }
 
 impl Future for Housekeeping {
@@ -77,10 +98,15 @@ impl Future for Housekeeping {
             // Being woken by its own work would keep the runtime from its timers.
             state.leave(waiter);
             let now = Instant::now();
-            while let Some(id) = state.pipes.next_expiring(now) {
-                state.expire_messages(id);
+            while let Some((id, deadline)) = state.pipes.next_due(now) {
+                state.meet(id, deadline, now);
             }
             let State { pattern, pipes, .. } = state;
+            if pipes.has_stranded() {
+                for id in pipes.ids(|pipe| pipe.link.is_some()) {
+                    pattern.offer_room(pipes, id);
+                }
+            }
             // On a runtime that was kept busy, what the alarm is about may have arrived in time.
             *has_yielded = pipes.is_alarm_due(now) && !*has_yielded;
             if *has_yielded {

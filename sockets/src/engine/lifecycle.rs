@@ -11,9 +11,9 @@ use tokio::runtime::Handle;
 use super::{Core, State};
 use crate::kind::Ability;
 use crate::pattern::FailedDial;
-use crate::pipes::{Flush, Gate, Guards, Link, Origin, Refusal, Role, Stage};
+use crate::pipes::{Flush, Gate, Greeting, Guards, Origin, Refusal, Role, Stage};
 use crate::queue::Queue;
-use crate::report::peer::Profile;
+use crate::report::peer::{FEED_PROPERTY, Profile};
 use crate::settings::options::or_unlimited;
 use crate::{AttachError, Cause, DropReason, Endpoint, IoRuntime, Limit, Options, PeerId};
 
@@ -53,8 +53,12 @@ impl Core {
         change: impl FnOnce(Options) -> Options,
     ) -> Result<Origin, AttachError> {
         let shared = self.options();
-        let options = shared.changed_by(change);
-        if let Err(reason) = options.check_for_one_endpoint(&shared) {
+        let mut options = shared.changed_by(change);
+        if let Err(reason) = options.check_for_one_endpoint(&shared).and(options.heed_environment())
+        {
+            return Err(AttachError::Incompatible { endpoint, reason });
+        } else if options.confirm_later && self.kind.takes_on_arrival() {
+            let reason = "REQ, XPUB and rpc confirm on arrival, and cannot confirm_later";
             return Err(AttachError::Incompatible { endpoint, reason });
         }
         let gate = Gate::new(&options, Guards::changed(&shared, &options));
@@ -96,6 +100,7 @@ impl Core {
             let id = pipes.add(Arc::clone(origin));
             pipes[id].keeps_queue =
                 can_queue && (!origin.options.immediate || origin.endpoint.is_udp());
+            pipes.expect_connection(id);
             pattern.dialling(pipes, id);
             pattern.offer_room(pipes, id);
             Ok((id, true))
@@ -106,6 +111,7 @@ impl Core {
 impl State {
     fn check_attach(&self) -> Result<(), AttachError> {
         match self.failure {
+            None if self.pipes.has_stopped_receiving => Err(AttachError::Closed),
             None => Ok(()),
             Some(Refusal::Closed) => Err(AttachError::Closed),
             Some(_) => Err(AttachError::NoRuntime),
@@ -131,16 +137,18 @@ impl State {
     }
 
     /// Adds the pipe of an accepted connection. Turning a peer away now, before it believes that
-    /// it is connected, keeps it from sending messages that would be lost.
+    /// it is connected, keeps it from sending messages that would be lost. One that may be
+    /// resuming could get its own place back, so the handshake sees to that.
     pub fn add_accepted(&mut self, origin: &Arc<Origin>) -> Result<PeerId, Cause> {
-        if !origin.is_bound.load(Ordering::Relaxed) {
+        if !origin.is_listening() {
             return Err(Cause::Closed);
+        } else if !self.pipes.has_accepted_sessions() {
+            self.check_vacancy()?;
         }
-        self.check_vacancy()?;
         Ok(self.pipes.add(Arc::clone(origin)))
     }
 
-    fn check_vacancy(&self) -> Result<(), Cause> {
+    pub fn check_vacancy(&self) -> Result<(), Cause> {
         let most = self.pipes.options().max_peers;
         if self.pipes.connected() >= or_unlimited(most) {
             return Err(Cause::Limit(Limit::Peers(most)));
@@ -157,55 +165,81 @@ impl State {
         Ok(())
     }
 
-    pub fn dial_failed(&mut self, id: PeerId, in_handshake: Option<&Cause>) {
-        let failure = FailedDial { in_handshake, is_listening: !self.bindings.is_empty() };
-        if !self.pipes[id].is_closed() {
-            self.pattern.dial_failed(&mut self.pipes, id, failure);
+    pub fn dial_failed(&mut self, id: PeerId, cause: &Cause, is_in_handshake: bool) {
+        let Self { pattern, pipes, bindings, .. } = self;
+        let (in_handshake, is_unheard) = (is_in_handshake.then_some(cause), cause.is_unheard());
+        if !pipes[id].is_closed() {
+            let is_listening = !bindings.is_empty();
+            pattern.dial_failed(pipes, id, FailedDial { in_handshake, is_listening, is_unheard });
+        } else if is_unheard {
+            pattern.disconnect(pipes, id, cause.clone());
+        }
+        if !pipes[id].has_session() {
+            pipes.desert(id);
         }
     }
 
-    /// Lends a pipe to a connection that has finished its handshake.
+    /// Lends a pipe to a connection that has finished its handshake, and whose peer has given this `greeting`
+    /// if it keeps sessions. Returns whether that resumes one.
     pub fn attach(
         &mut self,
         id: PeerId,
         mut profile: Profile,
         writer: Arc<dyn Flush>,
-    ) -> Result<(), Cause> {
-        let pipe = self.pipes.get(id).filter(|pipe| !pipe.is_done()).ok_or(Cause::Closed)?;
+        greeting: Option<Greeting>,
+    ) -> Result<bool, Cause> {
+        if self.pipes.get(id).is_none() || self.pipes.is_done(id) {
+            return Err(Cause::Closed);
+        }
         // A closing pipe only wants to be rid of its outbox, which is no business of the pattern.
-        let joins = !pipe.is_closed();
+        let (joins, origin) = (!self.pipes[id].is_closed(), Arc::clone(&self.pipes[id].origin));
         if joins {
             self.check_vacancy()?;
-            self.pattern.admit(&mut self.pipes, id, &mut profile)?;
         }
-        let gives_notices = self.publishes && !self.pipes[id].origin.quirks.omit_feed_property;
-        self.pipes.lend(id, Link::new(writer, profile, gives_notices));
-        if joins {
-            self.pipes.set_stage(id, Stage::Connected);
-            if self.probes {
-                self.pipes.push_control(id, &"".into());
-            }
-            let origin = Arc::clone(&self.pipes[id].origin);
-            if let Some(frame) = &origin.quirks.send_on_connect {
-                self.pipes.push_control(id, &frame.into());
-            }
-            if origin.quirks.announce_connect {
-                self.pipes.announce(id, &[]);
-            }
+        let resumes = self.take_up_session(id, &mut profile, greeting)?;
+        let announces_feed = origin.options.extensions && !origin.quirks.omit_feed_property;
+        profile.has_feed =
+            greeting.is_some() || (announces_feed && profile.announces(FEED_PROPERTY));
+        let (pipes, identity) = (&mut self.pipes, profile.identity);
+        pipes.lend(id, profile, writer);
+        if !joins {
+            pipes.say_goodbye(id);
+            pipes.review_leaving(id);
+            return Ok(resumes);
+        }
+        pipes.set_stage(id, Stage::Connected);
+        if self.probes && !resumes {
+            self.pipes.push_control(id, &"".into());
+        }
+        if let Some(frame) = &origin.quirks.send_on_connect {
+            self.pipes.push_control(id, &frame.into());
+        }
+        if origin.quirks.announce_connect {
+            self.pipes.announce(id, &[]);
+        }
+        if resumes {
+            self.pattern.resumed(&mut self.pipes, id);
+        } else {
+            self.pipes.inherit(id, identity);
             self.pattern.joined(&mut self.pipes, id);
-            self.pattern.offer_room(&mut self.pipes, id);
         }
-        Ok(())
+        self.pattern.offer_room(&mut self.pipes, id);
+        self.expire_messages(id);
+        Ok(resumes)
     }
 
     /// Takes a pipe back from its connection, with the whole messages that were not written.
     /// Returns why the connection ended: `cause`, unless the socket had ended it before.
     pub fn detach(&mut self, id: PeerId, cause: Cause, unwritten: &mut Queue) -> Cause {
         let Self { pattern, pipes, .. } = self;
-        pattern.disconnect(pipes, id, cause);
+        match pipes[id].link {
+            Some(_) if cause.is_break() => pattern.interrupt(pipes, id, cause),
+            Some(_) => pattern.disconnect(pipes, id, cause),
+            None => {}
+        }
         pipes.rewind(id, unwritten);
         let cause = pipes[id].disconnect_cause.take().map_or(Cause::Closed, |cause| *cause);
-        pattern.detached(pipes, id);
+        pattern.conclude(pipes, id);
         pattern.offer_room(pipes, id);
         pipes.wake_watchers();
         pipes.wake_owner(id);
@@ -215,9 +249,14 @@ impl State {
 
     /// Gives up a pipe for good.
     pub fn release(&mut self, id: PeerId) {
-        self.pipes.drop_outbound(id, DropReason::Disconnect);
-        self.pattern.close(&mut self.pipes, id);
-        self.pattern.detached(&mut self.pipes, id);
-        self.pipes.set_stage(id, Stage::Ended);
+        let Self { pattern, pipes, .. } = self;
+        pattern.disconnect(pipes, id, Cause::Closed);
+        if !pipes.has_heirs(id) {
+            pipes.drop_outbound(id, DropReason::Disconnect);
+        }
+        pattern.close(pipes, id);
+        pattern.detached(pipes, id);
+        pipes.set_stage(id, Stage::Ended);
+        pipes.drop_stranded();
     }
 }

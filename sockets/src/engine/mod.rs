@@ -4,18 +4,21 @@
 //! recorded as [`Effects`] and done after it is released.
 
 mod closing;
+mod confirming;
 mod exit;
 mod guards;
 mod housekeeping;
 mod lifecycle;
 mod recv;
 mod send;
+mod sessions;
 mod traffic;
 mod wait;
 
 use std::any::Any;
+use std::hash::RandomState;
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use arc_swap::ArcSwap;
 use bytes::Bytes;
@@ -24,7 +27,7 @@ pub(crate) use lifecycle::Binding;
 pub(crate) use send::pending_if_full;
 pub(crate) use wait::{Waiter, Waiting};
 
-use crate::event::Hub;
+use crate::event::{Hub, Reporter};
 use crate::kind::{Ability, Definition};
 use crate::message::group;
 use crate::pattern::{Pattern, Subscriber};
@@ -47,6 +50,8 @@ pub(crate) struct Core {
     is_cooperative: bool,
     pub events: Hub,
     pub pool: SharedPool,
+    /// The key of its peers' identities.
+    pub identities: RandomState,
     /// Concurrent requests take turns.
     pub request_turn: PerProcess<tokio::sync::Mutex<()>>,
 }
@@ -74,6 +79,8 @@ pub(crate) struct State {
     lost_runtime: Option<tokio::runtime::Id>,
     /// How many messages had been dropped when closing began.
     dropped_before_close: u64,
+    /// How many dropped and unconfirmed messages waits for confirmation have reported.
+    reported_losses: [u64; 2],
 }
 
 impl Core {
@@ -81,26 +88,32 @@ impl Core {
     /// have threads to themselves, and so never yield.
     pub fn new(kind: &'static Definition, options: Options, runtime: IoRuntime) -> Arc<Self> {
         let is_cooperative = matches!(runtime, IoRuntime::Current);
-        let state = PerProcess::new(Mutex::new(State::new(kind, options.clone(), runtime)));
         let (options_turn, events, pool, request_turn): (_, _, SharedPool, _) = Default::default();
         pool.set_limit(options.max_shared_memory);
-        let options = ArcSwap::from_pointee(options);
-        Arc::new(Self {
-            state,
-            options,
-            options_turn,
-            kind,
-            is_cooperative,
-            events,
-            pool,
-            request_turn,
+        Arc::new_cyclic(|core: &Weak<Self>| {
+            let core = core.clone();
+            let reporter: Reporter = Arc::new(move |subject, kind| {
+                core.upgrade().inspect(|core| core.events.emit(subject, kind));
+            });
+            let state = State::new(kind, options.clone(), runtime, Some(reporter));
+            Self {
+                state: PerProcess::new(Mutex::new(state)),
+                options: ArcSwap::from_pointee(options),
+                options_turn,
+                kind,
+                is_cooperative,
+                events,
+                pool,
+                identities: RandomState::new(),
+                request_turn,
+            }
         })
     }
 
     #[inline(always)]
     fn lock(&self) -> MutexGuard<'_, State> {
         lock(self.state.get_or(|_| {
-            let state = State::new(self.kind, Options::default(), IoRuntime::Current);
+            let state = State::new(self.kind, Options::default(), IoRuntime::Current, None);
             Mutex::new(State { failure: Some(Refusal::NoRuntime), ..state })
         }))
     }
@@ -257,11 +270,19 @@ fn unlock(state: MutexGuard<'_, State>) {
 }
 
 impl State {
-    fn new(kind: &Definition, options: Options, runtime: IoRuntime) -> Self {
+    fn new(
+        kind: &Definition,
+        options: Options,
+        runtime: IoRuntime,
+        reporter: Option<Reporter>,
+    ) -> Self {
         let shape = Shape {
             needs_address: kind.has(Ability::NeedsAddress),
             is_multipart: !kind.has(Ability::OneFrame),
             publishes: kind.has(Ability::Publishes),
+            subscribes: kind.has(Ability::Subscribes),
+            deals: kind.has(Ability::Deals),
+            makes_calls: kind.has(Ability::Calls),
         };
         Self {
             pattern: (kind.new_pattern)(),
@@ -271,13 +292,14 @@ impl State {
             listens: kind.listens(),
             publishes: kind.has(Ability::Publishes),
             bindings: Vec::new(),
-            pipes: Pipes::new(shape, options),
+            pipes: Pipes::new(shape, options, reporter),
             is_drop_in: matches!(runtime, IoRuntime::Named(_)),
             default_runtime: runtime,
             runtimes: Vec::new(),
             failure: None,
             lost_runtime: None,
             dropped_before_close: 0,
+            reported_losses: [0; 2],
         }
     }
 
@@ -302,7 +324,7 @@ impl State {
         self.pipes.change_rules(change);
         for id in self.pipes.ids(|_| true) {
             self.pattern.offer_room(&mut self.pipes, id);
-            if self.pipes.get(id).is_some_and(|it| it.is_connected() && !it.inbox.is_empty()) {
+            if self.pipes.get(id).is_some_and(|it| it.is_joined() && !it.inbox.is_empty()) {
                 self.pattern.readable(&mut self.pipes, id, 0);
             }
         }

@@ -120,20 +120,30 @@ impl State {
     fn recv_next(&mut self) -> Option<Message> {
         self.pipes.lanes.inbound.take_any().or_else(|| {
             self.pipes.leave_inbound_lane();
-            self.pattern.recv(&mut self.pipes).inspect(|_| self.consider_inbound_lane())
+            self.hand_out().inspect(|_| self.consider_inbound_lane())
         })
+    }
+
+    #[inline(always)]
+    fn hand_out(&mut self) -> Option<Message> {
+        let message = self.pattern.recv(&mut self.pipes)?;
+        self.pipes.note_handed_out(message.peer(), 1);
+        Some(message)
     }
 
     /// Closing discards what is unread. Losing the runtime does not, so that can still be read.
     #[inline]
     pub fn recv(&mut self) -> Taken {
-        if let Some(message) = self.pattern.recv(&mut self.pipes) {
+        if let Some(message) = self.hand_out() {
             return Ok(message);
         }
         Err(match self.failure {
             Some(Refusal::Closed) => &RecvError::Closed,
             Some(_) => &RecvError::NoRuntime,
-            None => self.pattern.why_empty(),
+            None => match self.pattern.why_empty() {
+                RecvError::Empty if self.has_received_all() => &RecvError::Closed,
+                error => error,
+            },
         })
     }
 }

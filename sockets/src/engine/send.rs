@@ -7,9 +7,9 @@ use std::task::{Poll, Waker};
 use super::{Core, State, Waiter, Waiting, unlock};
 use crate::message::datagram::LARGEST_DATAGRAM;
 use crate::pattern::Pattern;
-use crate::pipes::{Awaited, Body, Gauge, Pipe, Pipes, Refusal, Reservation, Size, WakeReason};
+use crate::pipes::{Body, Pipes, Refusal, Reservation, Size, WakeReason};
 use crate::runtime::budget;
-use crate::{Closed, Delivery, Limit, Message, PeerId, SendError};
+use crate::{Closed, Delivery, Limit, Message, SendError};
 
 /// The outcome of an [`offer`](Core::offer) that was given a waker, as that of a poll.
 #[inline(always)]
@@ -185,23 +185,6 @@ impl Core {
         Ok(waiting)
     }
 
-    /// Waits until what was queued at the call has been written or dropped, in the `awaited` pipes.
-    pub async fn flush(&self, awaited: fn(&Pipe) -> bool) -> Result<(), Closed> {
-        let mut targets = self.with(State::positions);
-        self.wait_for(|state| {
-            while let Some(&(id, position)) = targets.last().filter(|_| state.failure.is_none()) {
-                if state.pipes.get(id).is_some_and(|pipe| awaited(pipe) && pipe.is_behind(position))
-                {
-                    state.pipes.settle_all();
-                    return Err(Awaited::Level(Gauge::Progress(id), 0));
-                }
-                targets.pop();
-            }
-            Ok(state.check_open())
-        })
-        .await
-    }
-
     #[cold]
     pub fn explain(&self, refusal: Refusal, message: Message) -> SendError {
         let largest = || self.with(|state| state.pipes.rules().largest());
@@ -226,12 +209,6 @@ impl Core {
 }
 
 impl State {
-    /// The pipes that have anything to write, and how far each has to get to have written it.
-    pub(super) fn positions(&mut self) -> Vec<(PeerId, u64)> {
-        let all = self.pipes.iter().map(|pipe| (pipe.id, pipe.outbox.position()));
-        all.filter(|&(id, position)| self.pipes[id].is_behind(position)).collect()
-    }
-
     /// Queues the whole of a message that is within the limits, or nothing.
     #[inline(always)]
     fn send<'b>(

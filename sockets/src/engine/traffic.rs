@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::task::Waker;
 
 use super::{Core, State};
-use crate::pipes::{Batch, Flushed, StandIn};
+use crate::pipes::{AckOrders, Batch, Flushed, StandIn};
 use crate::queue::Queue;
 use crate::report::load::Load;
 use crate::runtime::{Visit, Watch};
@@ -20,6 +20,9 @@ pub(crate) struct Orders {
     pub read: Option<usize>,
     /// Everything is written, and the connection should close.
     pub hang_up: bool,
+    /// It should tell the peer that it sends no more, and go on reading.
+    pub stop_sending: bool,
+    pub acks: AckOrders,
 }
 
 impl Core {
@@ -42,10 +45,11 @@ impl State {
     pub fn orders(&mut self, id: PeerId, waker: &Waker) -> Option<Orders> {
         let read_size = self.pipes.read_size();
         let is_streaming = self.pipes.take_streaming_caller();
-        let pipe = self.pipes.get_mut(id)?;
-        pipe.link.as_mut()?.attend(waker);
+        self.pipes.get_mut(id)?.link.as_mut()?.attend(waker);
+        let (acks, stop_sending) = (self.pipes.review_acks(id), self.pipes.should_stop_sending(id));
+        let (pipe, hang_up) = (&self.pipes[id], self.pipes.should_hang_up(id));
         let (write, read) = (pipe.wants_write(), pipe.wants_input().then_some(read_size));
-        Some(Orders { write, yield_core: is_streaming && write, read, hang_up: pipe.is_done() })
+        Some(Orders { write, yield_core: is_streaming && write, read, hang_up, stop_sending, acks })
     }
 
     /// Drops what has waited too long in an outbox.
@@ -54,6 +58,7 @@ impl State {
         if self.pipes.drop_expired(id) {
             self.pattern.expired(&mut self.pipes, id);
             self.pattern.offer_room(&mut self.pipes, id);
+            self.pipes.remove_if_spent(id);
         }
     }
 
@@ -67,10 +72,11 @@ impl State {
         self.expire_messages(id);
         let Self { pattern, pipes, .. } = self;
         let Some(pipe) = pipes.get(id).filter(|pipe| pipe.link.is_some()) else { return false };
+        let may_lose = self.publishes && pattern.may_lose(pipe);
         if batch.messages.is_empty() && pipe.outbox.needs_snapshot_slice() {
             pattern.continue_snapshot(pipes, id);
         }
-        pipes.take_output(id, batch, fits);
+        pipes.take_output(id, batch, fits, may_lose);
         true
     }
 
@@ -80,6 +86,7 @@ impl State {
         // A publisher leaves requests for snapshots unread until the earlier ones are written.
         let was_blocked = !pipe.outbox.has_room()
             || !pipe.is_flowing()
+            || self.pipes.has_stranded()
             || (self.publishes && !pipe.inbox.is_empty());
         let flushed = self.pipes.note_written(id, written, flushed);
         if was_blocked && self.pipes[id].outbox.has_room() {
@@ -103,7 +110,8 @@ impl State {
         let notices =
             if has_notices { self.pipes.sift_notices(id, arrivals) } else { Load::default() };
         let count = arrivals.len();
-        if !self.pipes[id].is_connected() {
+        self.pipes.note_arrived_bytes(id, arrivals.load().wire);
+        if !self.pipes[id].is_joined() || self.pipes[id].inbox.has_stopped() {
             self.pipes.discard_arrivals(id, arrivals, DiscardReason::Closed);
         } else if self.listens {
             self.pipes.arrive(id, arrivals, notices);

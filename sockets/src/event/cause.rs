@@ -64,6 +64,18 @@ pub enum Cause {
     /// Calls to the peer [expired](crate::Options::send_expiry) in its queue.
     #[error("calls to it expired before they could be written")]
     Expired,
+    /// The peer has dialled again, and the newer connection takes over its session.
+    #[error("a newer connection took over its session")]
+    Superseded,
+    /// The peer stayed away for longer than this socket's [timeout](crate::Options::session_timeout).
+    #[error("the peer did not return in time")]
+    SessionTimeout,
+    /// The peer that was reached does not have the session: it has restarted, or has given up on it.
+    #[error("the peer has restarted, or has given up the session")]
+    SessionUnknown,
+    /// The peer counted messages that were never sent, or took back a count.
+    #[error("the peer's count of messages is impossible")]
+    FalseCount,
     /// TLS failed: a certificate was refused by either end, or the peer does not speak it.
     #[cfg(feature = "tls")]
     #[error("TLS: {0}")]
@@ -91,9 +103,30 @@ impl Cause {
             Self::SubscriptionBacklog => "subscription_backlog",
             Self::MissingEnvelope => "missing_envelope",
             Self::Expired => "expired",
+            Self::Superseded => "superseded",
+            Self::SessionTimeout => "session_timeout",
+            Self::SessionUnknown => "session_unknown",
+            Self::FalseCount => "false_count",
             #[cfg(feature = "tls")]
             Self::Tls(_) => "tls",
         }
+    }
+
+    /// Whether the connection failed, rather than anything that was sent on it. A session outlives that.
+    pub(crate) fn is_break(&self) -> bool {
+        match self {
+            // The message that was too large would only come again.
+            Self::Io(error) => error.kind() != io::ErrorKind::OutOfMemory,
+            #[cfg(feature = "tls")]
+            Self::Tls(_) => true,
+            cause => matches!(cause, Self::ClosedByPeer | Self::HeartbeatTimeout),
+        }
+    }
+
+    /// Whether a dial has found that nobody listens.
+    pub(crate) fn is_unheard(&self) -> bool {
+        use io::ErrorKind::{ConnectionRefused, NotFound};
+        matches!(self, Self::Io(error) if matches!(error.kind(), ConnectionRefused | NotFound))
     }
 
     /// Whether dialling again would most likely end the same way.
@@ -122,10 +155,10 @@ into_io_errors! {
     Cause: |cause| match cause {
         Cause::Io(error) => error.kind(),
         Cause::ClosedByPeer => io::ErrorKind::ConnectionReset,
-        Cause::Protocol(_) | Cause::MalformedReply | Cause::MissingEnvelope => io::ErrorKind::InvalidData,
+        Cause::Protocol(_) | Cause::MalformedReply | Cause::MissingEnvelope | Cause::FalseCount => io::ErrorKind::InvalidData,
         Cause::Limit(_) => io::ErrorKind::QuotaExceeded,
         Cause::NotAdmitted(_) | Cause::Revoked => io::ErrorKind::PermissionDenied,
-        Cause::HandshakeTimeout | Cause::HeartbeatTimeout => io::ErrorKind::TimedOut,
+        Cause::HandshakeTimeout | Cause::HeartbeatTimeout | Cause::SessionTimeout => io::ErrorKind::TimedOut,
         #[cfg(feature = "tls")]
         Cause::Tls(_) => io::ErrorKind::InvalidData,
         _ => io::ErrorKind::ConnectionAborted,

@@ -4,6 +4,7 @@ mod cause;
 mod hub;
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -20,6 +21,9 @@ pub struct Event {
     kind: EventKind,
     pub(crate) subject: Subject,
 }
+
+/// Emits an event, for code that cannot name the socket. It is called under no lock.
+pub(crate) type Reporter = Arc<dyn Fn(&Subject, EventKind) + Send + Sync>;
 
 /// What an event is about.
 #[derive(Clone, Debug)]
@@ -67,7 +71,8 @@ impl Event {
             EventKind::AcceptFailed(cause)
             | EventKind::ConnectFailed(cause)
             | EventKind::HandshakeFailed(cause)
-            | EventKind::Disconnected(cause) => Some(cause),
+            | EventKind::Disconnected(cause)
+            | EventKind::SessionEnded(cause) => Some(cause),
             _ => None,
         }
     }
@@ -115,6 +120,12 @@ pub enum EventKind {
     HandshakeFailed(Cause),
     /// A connection that was ready ended.
     Disconnected(Cause),
+    /// The connection that has just become ready goes on with an earlier one's session.
+    Resumed,
+    /// A zestmq peer whose connection broke is no longer awaited.
+    SessionEnded(Cause),
+    /// This many more messages are [unconfirmed](crate::Stats::unconfirmed) for good.
+    Unconfirmed(u64),
     /// A subscriber asked for this topic. Only on a publisher that
     /// [reports subscriptions](crate::Socket::set_subscription_events).
     Subscribed(Bytes),
@@ -137,6 +148,9 @@ impl EventKind {
             Self::Ready => "ready",
             Self::HandshakeFailed(_) => "handshake_failed",
             Self::Disconnected(_) => "disconnected",
+            Self::Resumed => "resumed",
+            Self::SessionEnded(_) => "session_ended",
+            Self::Unconfirmed(_) => "unconfirmed",
             Self::Subscribed(_) => "subscribed",
             Self::Unsubscribed(_) => "unsubscribed",
         }
@@ -157,6 +171,10 @@ impl fmt::Display for EventKind {
             Self::Ready => write!(f, "ready"),
             Self::HandshakeFailed(cause) => write!(f, "handshake failed: {cause}"),
             Self::Disconnected(cause) => write!(f, "disconnected: {cause}"),
+            Self::Resumed => write!(f, "resumed its session"),
+            Self::SessionEnded(cause) => write!(f, "session ended: {cause}"),
+            Self::Unconfirmed(1) => write!(f, "1 message was sent and never confirmed"),
+            Self::Unconfirmed(count) => write!(f, "{count} messages were sent and never confirmed"),
             Self::Subscribed(topic) if topic.is_empty() => write!(f, "subscribed to everything"),
             Self::Subscribed(topic) => write!(f, "subscribed to {}", quoted(topic)),
             Self::Unsubscribed(topic) => write!(f, "unsubscribed from {}", quoted(topic)),

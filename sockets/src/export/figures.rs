@@ -28,18 +28,24 @@ impl From<&Stats> for Figure {
     fn from(stats: &Stats) -> Self {
         let dropped = |&it: &DropReason| (it.name(), count(stats.dropped_for(it), Total));
         let discarded = |&it: &DiscardReason| (it.name(), count(stats.discarded_for(it), Total));
-        let missed = |(it, messages): (DropReason, u64)| {
-            (it.name(), Group(vec![("messages", Total(messages))]))
-        };
+        let messages = |figure| Group(vec![("messages", figure)]);
+        let missed = |(it, count): (DropReason, u64)| (it.name(), messages(Total(count)));
+        let absent =
+            vec![("peers", Level(stats.absent_peers())), ("bytes", Level(stats.absent_bytes()))];
         Group(vec![
             ("accepted", count(stats.accepted(), Total)),
             ("sent", count(stats.sent(), Total)),
             ("queued", count(stats.queued(), Level)),
+            ("pending", messages(Level(stats.pending()))),
+            ("unconfirmed", messages(Total(stats.unconfirmed()))),
+            ("kept", Group(vec![("bytes", Level(stats.kept_bytes()))])),
+            ("absent", Group(absent)),
             ("dropped", ByReason(DropReason::ALL.iter().map(dropped).collect())),
             ("unmatched", count(stats.unmatched(), Total)),
             ("received", count(stats.received(), Total)),
             ("unread", count(stats.unread(), Level)),
             ("discarded", ByReason(DiscardReason::ALL.iter().map(discarded).collect())),
+            ("returned", messages(Total(stats.returned()))),
             ("missed", ByReason(stats.missed.parts().map(missed).collect())),
         ])
     }

@@ -81,7 +81,9 @@ impl Exporter {
         flatten(&figures(&self.core), &mut values);
         for ((series, reported), value) in self.series.iter_mut().zip(values) {
             match series {
-                Series::Total(counter) => counter.increment(value.saturating_sub(*reported)),
+                // What was sent falls for a while when messages come back.
+                Series::Total(_) if value < *reported => continue,
+                Series::Total(counter) => counter.increment(value - *reported),
                 Series::Level(gauge) if is_last => gauge.decrement(*reported as f64),
                 Series::Level(gauge) => gauge.increment(value as f64 - *reported as f64),
             }

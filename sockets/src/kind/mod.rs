@@ -69,6 +69,8 @@ pub(crate) enum Ability {
     DialsUdp,
     /// It has no handshake, and puts bare bytes on the wire.
     Unframed,
+    /// It is one end of `rpc`.
+    Calls,
 }
 
 /// One row of the table of socket types.
@@ -93,11 +95,16 @@ impl Definition {
         self.has(Ability::Receives) || self.has(Ability::Publishes)
     }
 
+    /// Whether its pattern takes messages before the application does.
+    pub fn takes_on_arrival(&self) -> bool {
+        matches!(self.socket_type, SocketType::Req | SocketType::XPub) || self.has(Ability::Calls)
+    }
+
     /// What it says of itself in a handshake, besides its type and its routing id.
     pub fn properties(&self, options: &Options, quirks: &Quirks) -> Metadata {
         let mut properties = options.metadata.clone();
         let has_feed = self.has(Ability::Publishes) || self.has(Ability::Subscribes);
-        if has_feed && !quirks.omit_feed_property {
+        if has_feed && options.extensions && !quirks.omit_feed_property {
             properties.insert(FEED_PROPERTY.0, FEED_PROPERTY.1);
         }
         properties

@@ -13,12 +13,13 @@ use super::handshake::Pings;
 use super::hang_up::Answers;
 use super::pulse::{now, pinging};
 use super::reader::Reader;
+use super::websocket::close_frame;
 use super::writer::Lease;
 use crate::kind::Ability;
-use crate::pipes::{Effects, Flushed, Origin};
+use crate::pipes::{AckOrders, Effects, Flushed, Origin};
 use crate::settings::options::or_unlimited;
 use crate::tuning::{CHUNK, SMALLEST_READ};
-use crate::{Cause, DiscardReason, Limit};
+use crate::{Cause, Limit};
 
 /// Under busy polling: how many reads, of what size, come between two turns of the runtime.
 const SPINS: usize = 32;
@@ -45,8 +46,11 @@ pub(super) struct Connection {
     pub answers: Answers,
     heartbeat: Option<Box<Heartbeat>>,
     pings: Pings,
-    /// A ping or pong waits in the writer.
+    /// A ping, a pong or an acknowledgement is to be written.
     has_command: bool,
+    /// When the session next decides about an acknowledgement.
+    ack_deadline: Option<Instant>,
+    has_stopped_sending: bool,
     /// Ends when the authenticator withdraws the peer's admission.
     pub revoked: Option<BoxFuture<'static, ()>>,
     busy_until: Option<Instant>,
@@ -93,6 +97,8 @@ impl Connection {
             heartbeat,
             pings,
             has_command,
+            ack_deadline: None,
+            has_stopped_sending: false,
             revoked,
             busy_until,
         }
@@ -100,7 +106,8 @@ impl Connection {
 
     /// When it needs a turn even if nothing happens.
     pub fn deadline(&self) -> Option<Instant> {
-        self.heartbeat.as_ref()?.deadline()
+        let heartbeat = self.heartbeat.as_ref().and_then(|it| it.deadline());
+        heartbeat.into_iter().chain(self.ack_deadline).min()
     }
 
     /// Whether another thread works on a large message for it.
@@ -121,6 +128,10 @@ impl Connection {
         });
         let orders = orders.filter(|orders| !orders.hang_up).ok_or(Cause::Closed)?;
         let mut turn = Turn { asking, ..Turn::default() };
+        self.follow(orders.acks);
+        if orders.stop_sending && !self.has_stopped_sending {
+            self.stop_sending();
+        }
         if orders.yield_core && asking == Asking::Runtime {
             std::thread::yield_now();
         }
@@ -140,6 +151,23 @@ impl Connection {
         }
         turn.has_more |= asking == Asking::Runtime && self.is_busy();
         Ok(turn)
+    }
+
+    fn follow(&mut self, acks: AckOrders) {
+        self.has_command |= acks.write;
+        self.ack_deadline = acks.deadline.map(|deadline| deadline.into_std());
+    }
+
+    /// Has a plain peer end the connection, after which all that it sent can be read.
+    fn stop_sending(&mut self) {
+        (self.has_stopped_sending, self.heartbeat, self.pings) = (true, None, Pings::Harmful);
+        if self.origin.endpoint.websocket_path().is_some() {
+            self.writer.mute(&close_frame(&self.origin, &Cause::Closed));
+            self.has_command = true;
+        } else {
+            self.writer.mute(&[]);
+            self.writer.half.shutdown();
+        }
     }
 
     fn write(&mut self, cx: &mut Context<'_>, turn: &mut Turn) -> Result<(), End> {
@@ -239,21 +267,18 @@ impl Connection {
             self.writer.queue_pongs(mem::take(&mut sorter.pings));
             self.has_command = true;
         }
-        let mut has_room = true;
-        if !sorter.messages.is_empty() {
-            let has_notices = mem::take(&mut sorter.has_notices);
-            has_room = core.with(|state| {
+        let (mut has_room, mut acks) = (true, None);
+        if !sorter.messages.is_empty() || sorter.unwanted.messages > 0 || sorter.ack.is_some() {
+            let heard: Result<_, Cause> = core.with(|state| {
                 // A publisher receives subscriptions, which answer nothing.
-                if !core.kind.has(Ability::Publishes) {
+                if !sorter.has_session && !core.kind.has(Ability::Publishes) {
                     self.answers
                         .note(sorter.messages.len(), state.pipes[id].outbox.accepted().messages);
                 }
-                state.deliver(id, &mut sorter.messages, has_notices)
+                has_room = sorter.deliver(state, id)?;
+                Ok(state.pipes.review_acks(id))
             });
-        }
-        if sorter.unwanted.messages > 0 {
-            let unwanted = mem::take(&mut sorter.unwanted);
-            core.with(|state| state.pipes.count_skipped(id, unwanted, DiscardReason::Unwanted));
+            acks = Some(heard?);
         }
         if let Some(length) = sorter.long_topic.take() {
             let most = core.with(|state| state.pipes.options().max_subscription_bytes);
@@ -261,6 +286,7 @@ impl Connection {
                 return Poll::Ready(Err(Cause::Limit(Limit::SubscriptionBytes(most))));
             }
         }
+        acks.into_iter().for_each(|acks| self.follow(acks));
         Poll::Ready(sorting.map(|()| has_room))
     }
 

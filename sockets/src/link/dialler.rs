@@ -41,8 +41,8 @@ async fn redial(
             first_attempt.take().unwrap_or_else(|| carrier.dial(Arc::clone(&owner))).await;
         owner.await_work().await;
         if outcome.reached != Reached::Ready {
-            let in_handshake = (outcome.reached == Reached::Handshake).then_some(&outcome.cause);
-            owner.core.with(|state| state.dial_failed(owner.id, in_handshake));
+            let is_in_handshake = outcome.reached == Reached::Handshake;
+            owner.core.with(|state| state.dial_failed(owner.id, &outcome.cause, is_in_handshake));
         }
         let Some(interval) = options.redial_interval else { return };
         if is_final(&owner, &outcome) {
@@ -72,7 +72,7 @@ fn is_final(owner: &Owner, Outcome { reached, cause }: &Outcome) -> bool {
         || (quirks.stop_if_nobody_listens && is_unheard)
         || (quirks.stop_after_failed_handshake && *reached == Reached::Handshake)
         || owner.core.with(|state| {
-            let pipe = &state.pipes[owner.id];
-            pipe.is_done() || (quirks.stop_after_disconnect && pipe.is_closed())
+            state.pipes.is_done(owner.id)
+                || (quirks.stop_after_disconnect && state.pipes[owner.id].is_closed())
         })
 }

@@ -1,4 +1,4 @@
-//! The task of one connection, from the handshake to the end.
+//! The task of a pipe's connections, each from its handshake to its end.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -12,7 +12,7 @@ use zestmq_transport::Stream;
 use super::carrier::{Outcome, Reached};
 use super::connection::{Connection, End};
 use super::ending::close;
-use super::handshake::Opening;
+use super::handshake::{Agreement, Opening};
 use super::hang_up::{Answers, say_last_words};
 use super::output::Output;
 use super::owner::Owner;
@@ -21,22 +21,99 @@ use super::reader::Reader;
 use super::stand_in::Seat;
 use super::websocket::close_frame;
 use super::writer::{Lease, Writer};
+use crate::event::Subject;
+use crate::pipes::Greeting;
 use crate::runtime::budget::yield_to_runtime;
 use crate::runtime::process::spawn;
 use crate::{Cause, EventKind, Options};
 
-/// Shakes hands on these `terms`, and carries the pipe's messages for as long as the connection lasts.
+/// A stream whose handshake is complete.
+struct Opened {
+    stream: Box<Stream>,
+    agreement: Agreement,
+    /// The options that let the peer in.
+    terms: Arc<Options>,
+}
+
+/// Shakes hands on these `terms`, and carries a dialled pipe's messages for as long as the connection lasts.
 pub(super) async fn serve(owner: &Owner, stream: Box<Stream>, terms: Arc<Options>) -> Outcome {
-    let (events, subject) = (&owner.core.events, owner.subject().over(&stream));
     // The stream, opening and closing are boxed, so that the task does not carry them all its life.
-    let mut connection = match Box::pin(open(owner, stream, terms)).await {
-        Ok(connection) => connection,
-        Err(cause) => {
-            events.emit(&subject, EventKind::HandshakeFailed(cause.clone()));
-            return Outcome { reached: Reached::Handshake, cause };
+    let opened = match Box::pin(open(owner, stream, terms)).await {
+        Ok(opened) => opened,
+        Err(outcome) => return outcome,
+    };
+    owner.core.with(|state| state.end_unresumed_session(owner.id, opened.agreement.greeting));
+    owner.await_work().await;
+    run(owner, opened).await
+}
+
+/// The same for an accepted pipe, and then for each connection that resumes its session. If this one resumes
+/// another's, it goes to the owner of that.
+pub(super) async fn serve_accepted(owner: Arc<Owner>, stream: Box<Stream>, terms: Arc<Options>) {
+    let opened = Box::pin(open(&owner, stream, terms)).await;
+    let mut next = opened.ok().and_then(|opened| pass_on(&owner, opened));
+    while let Some(opened) = next {
+        run(&owner, opened).await;
+        next = owner.next_visitor().await;
+    }
+}
+
+fn fail(owner: &Owner, subject: &Subject, cause: Cause) -> Outcome {
+    owner.core.events.emit(subject, EventKind::HandshakeFailed(cause.clone()));
+    Outcome { reached: Reached::Handshake, cause }
+}
+
+async fn open(
+    owner: &Owner,
+    mut stream: Box<Stream>,
+    terms: Arc<Options>,
+) -> Result<Box<Opened>, Outcome> {
+    let Owner { core, id, origin, .. } = owner;
+    origin.quirks.tune.iter().for_each(|(tune, value)| tune(stream.descriptor, *value));
+    let mut opening = Opening::new(core, *id, origin, &terms);
+    let cause = match owner.while_wanted(opening.agree(&mut stream)).await {
+        Some(Ok(agreement)) => return Ok(Box::new(Opened { stream, agreement, terms })),
+        Some(Err(cause)) => cause,
+        None => Cause::Closed,
+    };
+    let subject = owner.subject().over(&stream);
+    if opening.is_with_a_page() {
+        let goodbye = close_frame(origin, &cause);
+        spawn(&Handle::current(), async move {
+            say_last_words(stream.reader, &stream.writer, goodbye).await
+        });
+    }
+    Err(fail(owner, &subject, cause))
+}
+
+/// Gives a connection to the pipe whose session it resumes. Returns it if there is none.
+fn pass_on(owner: &Owner, opened: Box<Opened>) -> Option<Box<Opened>> {
+    let Some(Greeting::Asks(request)) = opened.agreement.greeting else { return Some(opened) };
+    let (identity, mut opened) = (opened.agreement.profile.identity, Some(opened));
+    let claimed = owner.core.with(|state| {
+        let resumed = state.claim_session(owner.id, identity, &request)?;
+        if let Some(id) = resumed
+            && let Some(opened) = opened.take()
+        {
+            state.pipes.leave_visitor(id, opened);
         }
+        Ok(())
+    });
+    let Err(cause) = claimed else { return opened };
+    fail(owner, &owner.subject().over(&opened?.stream), cause);
+    None
+}
+
+async fn run(owner: &Owner, opened: Box<Opened>) -> Outcome {
+    let (events, subject) = (&owner.core.events, owner.subject().over(&opened.stream));
+    let (mut connection, has_resumed) = match attach(owner, *opened) {
+        Ok(attached) => attached,
+        Err(cause) => return fail(owner, &subject, cause),
     };
     events.emit(&subject, EventKind::Ready);
+    if has_resumed {
+        events.emit(&subject, EventKind::Resumed);
+    }
     // The handshake may have read more than itself.
     let cause = match poll_fn(|cx| connection.poll_absorb(cx)).await {
         Ok(_) => carry(owner, connection).await,
@@ -47,36 +124,20 @@ pub(super) async fn serve(owner: &Owner, stream: Box<Stream>, terms: Arc<Options
     Outcome { reached: Reached::Ready, cause }
 }
 
-async fn open(
-    owner: &Owner,
-    mut stream: Box<Stream>,
-    terms: Arc<Options>,
-) -> Result<Box<Connection>, Cause> {
-    let Owner { core, id, origin, .. } = owner;
-    origin.quirks.tune.iter().for_each(|(tune, value)| tune(stream.descriptor, *value));
-    let mut opening = Opening::new(core, origin, &terms);
-    let agreement = owner.while_wanted(opening.agree(&mut stream)).await;
-    let agreement = match agreement.unwrap_or(Err(Cause::Closed)) {
-        Err(cause) if opening.is_with_a_page() => {
-            let goodbye = close_frame(origin, &cause);
-            spawn(&Handle::current(), async move {
-                say_last_words(stream.reader, &stream.writer, goodbye).await
-            });
-            return Err(cause);
-        }
-        agreement => agreement?,
-    };
-
+/// Also returns whether it has resumed a session.
+fn attach(owner: &Owner, opened: Opened) -> Result<(Box<Connection>, bool), Cause> {
+    let (Owner { core, id, origin, .. }, Opened { stream, agreement, terms }) = (owner, opened);
     let output = Output::new(agreement.encoder, core.kind);
     let writer = Writer::new(core, *id, stream.writer, output);
     let attached = core.with(|state| {
         // The gate changes only under this lock, and then ends the connections that it finds.
         origin.gate.still_has(&terms).then_some(()).ok_or(Cause::Revoked)?;
-        state.attach(*id, agreement.profile, writer.clone())?;
+        let has_resumed =
+            state.attach(*id, agreement.profile, writer.clone(), agreement.greeting)?;
         let stats = state.pipes[*id].stats();
-        Ok(stats.sent.messages + stats.dropped().messages)
+        Ok((has_resumed, stats.sent.messages + stats.dropped().messages))
     });
-    let earlier_messages = match attached {
+    let (has_resumed, earlier_messages) = match attached {
         Err(cause) if agreement.input.websocket.is_some() => {
             let (reader, goodbye) = (stream.reader, close_frame(origin, &cause));
             spawn(&Handle::current(), async move {
@@ -92,7 +153,7 @@ async fn open(
         Connection::new(Arc::clone(origin), reader, writer, stream.descriptor, agreement.pings);
     (connection.answers, connection.revoked) =
         (Answers::after(earlier_messages), agreement.revocations.first());
-    Ok(Box::new(connection))
+    Ok((Box::new(connection), has_resumed))
 }
 
 /// Works until the connection ends, and says why it did.

@@ -1,19 +1,21 @@
 //! Handing a pipe back from a connection that has stopped.
 
 use std::future::poll_fn;
+use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
 use super::connection::{Connection, End};
-use super::hang_up::{Parting, say_last_words};
+use super::hang_up::{Parting, Wait, say_last_words};
 use super::owner::Owner;
-use super::reader::Reader;
 use super::websocket::close_frame;
-use crate::Cause;
-use crate::engine::State;
+use crate::engine::{Core, State};
+use crate::pipes::Flush;
 use crate::runtime::process::spawn;
-use crate::tuning::CHUNK;
+use crate::tuning::{CHUNK, WRITE_TURN};
+use crate::{Cause, PeerId};
 
 /// More than the kernel can hold of a peer that is gone.
 const MOST_SALVAGED: usize = 32 << 20;
@@ -41,41 +43,51 @@ pub(super) async fn close(owner: &Owner, mut connection: Box<Connection>, end: E
     if connection.reader.is_sorting() && origin.endpoint.websocket_path().is_some() {
         let _discarded = poll_fn(|cx| connection.reader.poll_sort(cx)).await;
     }
-    let Connection {
-        reader: Reader { half: reader, mut input, .. },
-        mut writer,
-        answers,
-        descriptor,
-        ..
-    } = *connection;
-    let (cause, has_tail, is_answered) = core.with(|state| {
+    let is_awaited = core.with(|State { pipes, .. }| {
+        let is_awaited = pipes[*id].has_peer_finished() && pipes[*id].link.is_some();
+        is_awaited.then(|| pipes.urge_ack(*id)).is_some()
+    });
+    if is_awaited {
+        Arc::clone(&connection.writer.writer).flush();
+    }
+    let Connection { mut reader, mut writer, answers, descriptor, .. } = *connection;
+    let (mut cause, wait) = core.with(|state| {
         let (pipe, stats) = (&state.pipes[*id], state.pipes[*id].stats());
         let cause = pipe.disconnect_cause.as_deref().cloned().unwrap_or(cause);
-        let is_closed = pipe.is_closed() && matches!(cause, Cause::Closed);
-        (cause, is_closed && stats.sent.messages > 0, answers.cover(stats.accepted.messages))
+        let wait = match reader.input.sorter.has_session {
+            _ if !(pipe.is_closed() && matches!(cause, Cause::Closed)) => None,
+            true if pipe.outbox.is_in_doubt() => Some(Wait::UntilRead),
+            true => Some(Wait::Briefly),
+            false if stats.sent.messages == 0 => None,
+            false if answers.cover(stats.accepted.messages) => Some(Wait::Never),
+            false => Some(Wait::UntilRead),
+        };
+        (cause, wait)
     });
-    let websocket = input.websocket.take().and_then(|websocket| {
-        let goodbye = [writer.unfinished_commands()?, close_frame(origin, &cause)];
-        Some((websocket, goodbye.concat()))
-    });
-    let shared = Arc::clone(&writer.writer);
-    match websocket {
+    let goodbye =
+        reader.input.websocket.as_ref().and_then(|_| {
+            Some([writer.unfinished_commands()?, close_frame(origin, &cause)].concat())
+        });
+    let (shared, segments) = (Arc::clone(&writer.writer), reader.input.decoder.shared_segments());
+    match (wait, goodbye) {
         // If the link came back, the kernel's old bytes would race those of a new connection.
         _ if matches!(cause, Cause::HeartbeatTimeout) => writer.half.reset_on_close(),
-        websocket if has_tail => {
-            let parting =
-                Parting { reader, writer: shared, descriptor, websocket, must_wait: !is_answered };
-            writer = parting.hang_up(owner, writer).await;
+        (Some(wait), goodbye) => {
+            if goodbye.is_none() {
+                reader.input.websocket = None;
+            }
+            let parting = Parting { reader, writer: shared, descriptor, goodbye, wait };
+            (writer, cause) = parting.hang_up(owner, writer).await;
         }
-        Some((_, goodbye)) => {
+        (None, Some(goodbye)) => {
             spawn(&Handle::current(), async move {
-                say_last_words(reader, &shared.half, goodbye).await
+                say_last_words(reader.half, &shared.half, goodbye).await
             });
         }
-        None => {}
+        (None, None) => {}
     }
     let cause = writer.detach(cause);
-    input.release_shared_memory(core, *id).await;
+    release_shared_memory(core, *id, &segments).await;
     cause
 }
 
@@ -94,6 +106,37 @@ async fn salvage(connection: &mut Connection) -> Option<Cause> {
         match connection.reader.read_now(CHUNK).ok()? {
             0 => return Some(Cause::ClosedByPeer),
             length => total += length,
+        }
+    }
+}
+
+/// After a connection has ended, copies each unread frame that would keep more than twice its size
+/// of the peer's shared memory alive. The socket's backlog counts only the frame.
+async fn release_shared_memory(core: &Core, id: PeerId, segments: &[Range<usize>]) {
+    let is_small_part = |part: &[u8]| {
+        let start = part.as_ptr().addr();
+        segments.iter().any(|it| it.contains(&start) && part.len() < it.len() / 2)
+    };
+    // Counted from the newest, since the application may take the oldest between turns.
+    let (mut seen, mut has_more) = (0, !segments.is_empty());
+    while has_more {
+        let (mut originals, mut copied) = (Vec::new(), 0);
+        has_more = core.with(|state| {
+            let Some(pipe) = state.pipes.get_mut(id) else { return false };
+            for part in pipe.inbox.shared_parts().rev().skip(seen) {
+                if copied >= WRITE_TURN {
+                    return true;
+                } else if is_small_part(part) {
+                    copied += part.len();
+                    originals.push(mem::replace(part, part.to_vec().into()));
+                }
+                seen += 1;
+            }
+            false
+        });
+        drop(originals);
+        if has_more {
+            tokio::task::yield_now().await;
         }
     }
 }

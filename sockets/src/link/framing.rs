@@ -12,7 +12,7 @@ use crate::{Cause, ProtocolError};
 
 /// How a batch of messages is to be written.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Plan {
+pub(crate) enum Plan {
     #[default]
     Bytes,
     /// Some frames go as references to shared memory, so the batch must be encoded.
@@ -21,7 +21,7 @@ pub(super) enum Plan {
     Wait,
 }
 
-pub(super) trait Encode: Send {
+pub(crate) trait Encode: Send {
     /// Whether a queue's bytes may go to the wire as they are.
     fn is_transparent(&self) -> bool;
     fn frame(&mut self, body: &[u8], more: bool, out: &mut Vec<u8>);
@@ -47,7 +47,7 @@ pub(super) trait Encode: Send {
     fn own_commands(&mut self, _out: &mut Vec<u8>) {}
 }
 
-pub(super) trait Decode: Send {
+pub(crate) trait Decode: Send {
     /// Returns the item at the front of `input`, and how many bytes it used.
     fn decode<'a>(&mut self, input: &'a [u8]) -> Result<(Item<'a>, usize), ProtocolError>;
 

@@ -1,13 +1,14 @@
-//! Drives the codec's handshake over a stream, and consults the authenticator.
+//! Drives the codec's handshake over a stream, consults the authenticator, and exchanges a session's greetings.
 
 use std::future::pending;
+use std::hash::BuildHasher;
 use std::io;
 use std::sync::Arc;
 
 use futures_lite::FutureExt;
 use tokio::time::timeout;
 use zestmq_transport::{Stream, WriteHalf};
-use zestmq_zmtp::{Config, Handshake, Progress, Session};
+use zestmq_zmtp::{Config, Handshake, Progress, Session, SessionCommand};
 
 use super::carrier::check_needs_no_handshake;
 use super::framing::{Encode, Raw};
@@ -18,11 +19,11 @@ use super::stream_io::{receive, send};
 use super::websocket::WebSocket;
 use crate::engine::Core;
 use crate::kind::Ability;
-use crate::pipes::Origin;
-use crate::report::peer::{FEED_PROPERTY, Profile};
+use crate::pipes::{Greeting, Origin, Role};
+use crate::report::peer::{FEED_PROPERTY, Profile, SESSION_PROPERTY};
 use crate::security::{Admission, Applicant, Refusal, Revocations};
 use crate::tuning::LAST_WORDS;
-use crate::{Cause, Metadata, Options, SocketType};
+use crate::{Cause, Metadata, Options, PeerId, ProtocolError, SocketType};
 
 const SIGNATURE_LENGTH: usize = 10;
 
@@ -45,11 +46,14 @@ pub(super) struct Agreement {
     pub input: Input,
     pub pings: Pings,
     pub revocations: Revocations,
+    /// Present if both ends keep sessions.
+    pub greeting: Option<Greeting>,
 }
 
 /// One connection's handshake.
 pub(super) struct Opening<'a> {
     core: &'a Arc<Core>,
+    id: PeerId,
     origin: &'a Origin,
     /// The options that say who may come in.
     terms: &'a Options,
@@ -60,8 +64,8 @@ pub(super) struct Opening<'a> {
 }
 
 impl<'a> Opening<'a> {
-    pub fn new(core: &'a Arc<Core>, origin: &'a Origin, terms: &'a Options) -> Self {
-        Self { core, origin, terms, websocket: None, output: Vec::new(), unsent: Vec::new() }
+    pub fn new(core: &'a Arc<Core>, id: PeerId, origin: &'a Origin, terms: &'a Options) -> Self {
+        Self { core, id, origin, terms, websocket: None, output: Vec::new(), unsent: Vec::new() }
     }
 
     /// Whether a handshake that failed was with a web page, which can be told why. libzmq would
@@ -87,7 +91,11 @@ impl<'a> Opening<'a> {
         if !self.origin.gate.still_has(self.terms) {
             return Err(Cause::Revoked);
         } else if !self.core.kind.has(Ability::Unframed) {
-            return self.exchange(stream, certificate).await;
+            let mut agreement = self.exchange(stream, certificate).await?;
+            if agreement.input.sorter.has_session {
+                agreement.greeting = Some(self.greet(stream, &mut agreement).await?);
+            }
+            return Ok(agreement);
         }
         check_needs_no_handshake(self.terms)?;
         Ok(Agreement {
@@ -96,7 +104,27 @@ impl<'a> Opening<'a> {
             input: Input::new(Box::new(Raw), false, Vec::new(), Sorter::new(self.core.kind)),
             pings: Pings::Never,
             revocations: Revocations::default(),
+            greeting: None,
         })
+    }
+
+    /// A dialler asks and waits for the answer. The other end answers once it has found the session.
+    async fn greet(
+        &self,
+        stream: &mut Stream,
+        agreement: &mut Agreement,
+    ) -> Result<Greeting, Cause> {
+        if self.origin.role == Role::Connect {
+            let (request, mut output) =
+                (self.core.with(|it| it.pipes.propose(self.id))?, Vec::new());
+            agreement.encoder.extension(&request.body(), &mut output);
+            send(&stream.writer, &mut output).await?;
+        }
+        match (self.origin.role, agreement.input.read_greeting(&mut stream.reader).await?) {
+            (Role::Connect, Greeting::Asks(_)) => Err(ProtocolError::Unexpected("RESUMED").into()),
+            (Role::Bind, Greeting::Answers(_)) => Err(ProtocolError::Unexpected("RESUME").into()),
+            (_, greeting) => Ok(greeting),
+        }
     }
 
     fn config(&self) -> Config {
@@ -117,6 +145,12 @@ impl<'a> Opening<'a> {
         mut certificate: Option<Vec<u8>>,
     ) -> Result<Agreement, Cause> {
         let (core, origin, mut config) = (self.core, self.origin, self.config());
+        let keeps_sessions =
+            origin.options.extensions && config.limits.frame_size >= SessionCommand::LONGEST as u64;
+        if keeps_sessions {
+            config.metadata.insert(SESSION_PROPERTY.0, SESSION_PROPERTY.1);
+        }
+        let certified = core.identities.hash_one(&certificate);
         let offer = Offer::make(core, origin, stream, &mut config.metadata);
         let (mut input, mut sorter) = (Vec::new(), Sorter::new(core.kind));
         let mut handshake = if origin.endpoint.websocket_path().is_some() {
@@ -127,6 +161,11 @@ impl<'a> Opening<'a> {
         } else {
             Handshake::staged(config, &mut self.output)
         };
+        let vacancy =
+            if origin.role == Role::Bind { core.with(|it| it.check_vacancy()) } else { Ok(()) };
+        if vacancy.is_err() {
+            handshake.answer_last();
+        }
         if let Some(limit) = handshake.patience().filter(|_| origin.quirks.send_signature_alone) {
             let _ =
                 send(&stream.writer, &mut self.output.drain(..SIGNATURE_LENGTH).collect()).await;
@@ -169,6 +208,12 @@ impl<'a> Opening<'a> {
                 Ok(Progress::Done(session)) => break session,
             }
         };
+        let (name, value) = SESSION_PROPERTY;
+        sorter.has_session = keeps_sessions && session.metadata.get(name) == Some(value);
+        // A plain peer that got its READY would send messages, which would be lost.
+        if !sorter.has_session {
+            vacancy?;
+        }
         self.write(&stream.writer).await;
 
         let pings = pings(core, origin, &session);
@@ -185,8 +230,11 @@ impl<'a> Opening<'a> {
         let mut input = Input::new(decoder, is_sealed, input, sorter);
         input.websocket = self.websocket.take();
         let (user_id, granted, revocations) = admission.into_parts();
-        let profile = Profile { user_id, granted, ..profile(stream, metadata) };
-        Ok(Agreement { profile, encoder, input, pings, revocations })
+        let announced = ["Socket-Type", "Identity"].map(|name| metadata.get(name));
+        let identity =
+            core.identities.hash_one((certified, handshake.peer_name(), &user_id, announced));
+        let profile = Profile { user_id, granted, identity, ..profile(stream, metadata) };
+        Ok(Agreement { profile, encoder, input, pings, revocations, greeting: None })
     }
 
     async fn authenticate(
@@ -247,7 +295,8 @@ fn profile(stream: &Stream, metadata: Metadata) -> Profile {
 fn pings(core: &Core, origin: &Origin, session: &Session) -> Pings {
     let announces = |name| session.metadata.get(name).is_some();
     // libzmq is bare only if it must be, and a RADIO that takes bare peers offers it a handshake.
-    let may_be_libzmq = announces("Socket-Type") && !announces(FEED_PROPERTY.0);
+    let may_be_libzmq =
+        announces("Socket-Type") && !announces(FEED_PROPERTY.0) && !announces(SESSION_PROPERTY.0);
     match session.encoder.peer_version() {
         _ if core.kind.socket_type == SocketType::Radio && may_be_libzmq => Pings::Harmful,
         _ if origin.endpoint.websocket_path().is_some() => Pings::Taken,

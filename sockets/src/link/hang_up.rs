@@ -4,7 +4,7 @@
 //! messages that are still on their way. So this end says that it has finished, and then reads until
 //! the peer says so too.
 
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -18,15 +18,15 @@ use tokio::time::{Instant, sleep, timeout};
 use zestmq_transport::{ReadHalf, WriteHalf};
 
 use super::owner::Owner;
+use super::reader::Reader;
 use super::sorter::Sorter;
 use super::stream_io::send;
 use super::websocket::WebSocket;
 use super::writer::{Lease, Writer};
+use crate::Cause;
 use crate::runtime::process::spawn;
-use crate::tuning::LAST_WORDS;
+use crate::tuning::{CHUNK, CLOSING_PATIENCE, FROZEN_AFTER, LAST_WORDS};
 
-/// A drop-in takes a peer for frozen after this much silence. It outlasts the common heartbeat of a second.
-const FROZEN_AFTER: Duration = Duration::from_millis(1200);
 /// A drop-in leaves a peer that lives but visibly reads nothing after this long. It also bounds how
 /// long a stream is read in the background, once nobody waits for it.
 const LONGEST_DRAIN: Duration = Duration::from_secs(60);
@@ -57,73 +57,110 @@ impl Answers {
     }
 }
 
+/// How long a pipe is kept for its peer to hang up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Wait {
+    Never,
+    /// The peer has every message, and may yet have to read a session's goodbye.
+    Briefly,
+    /// Nothing shows yet that the peer has read the messages.
+    UntilRead,
+}
+
 /// A connection that has written all its messages.
 pub(super) struct Parting {
-    pub reader: ReadHalf,
+    pub reader: Reader,
     pub writer: Arc<Writer>,
     pub descriptor: i64,
-    /// A WebSocket, and the bytes that close it.
-    pub websocket: Option<(Box<WebSocket>, Vec<u8>)>,
-    /// Nothing shows yet that the peer has read them.
-    pub must_wait: bool,
+    /// The bytes that close a WebSocket.
+    pub goodbye: Option<Vec<u8>>,
+    pub wait: Wait,
 }
 
 impl Parting {
     /// Says goodbye, and keeps the pipe for as long as it has to wait. Reading then goes on in the background.
-    pub async fn hang_up(self, owner: &Owner, lease: Lease) -> Lease {
+    /// Returns how the connection has ended.
+    pub async fn hang_up(self, owner: &Owner, lease: Lease) -> (Lease, Cause) {
         let mut kept = owner.keep((self, lease), Self::resume);
         let has_hung_up = kept.0.wait(owner).await;
         let (mut parting, lease) = kept.into_inner();
-        if !has_hung_up {
-            let draining = async move { parting.part(&AtomicBool::new(false)).await };
+        let is_in_doubt = owner.core.with(|state| state.pipes[owner.id].outbox.is_in_doubt());
+        // A session's peer goes on acknowledging, whether or not this process is there to read that.
+        if !(has_hung_up || (is_in_doubt && parting.writer.half.ignore_input())) {
+            let draining = async move { parting.part(None, &AtomicBool::new(false)).await };
             spawn(&Handle::current(), timeout(LONGEST_DRAIN, draining));
         }
-        lease
+        (lease, if has_hung_up && is_in_doubt { Cause::ClosedByPeer } else { Cause::Closed })
     }
 
     /// Goes on after its runtime has ended.
     fn resume((mut parting, lease): (Self, Lease), owner: Arc<Owner>) -> BoxFuture<'static, ()> {
         Box::pin(async move {
-            if parting.reader.move_to_this_runtime(&parting.writer.half).is_ok() {
-                parting.hang_up(&owner, lease).await;
+            if parting.reader.half.move_to_this_runtime(&parting.writer.half).is_ok() {
+                let (lease, cause) = parting.hang_up(&owner, lease).await;
+                lease.detach(cause);
             }
         })
     }
 
     /// Returns whether the peer has hung up, rather than the linger time ended.
-    async fn wait(&mut self, Owner { core, id, origin, .. }: &Owner) -> bool {
-        let (descriptor, must_wait, is_heard) =
-            (self.descriptor, self.must_wait, AtomicBool::new(false));
-        let mut parting = pin!(self.part(&is_heard));
+    async fn wait(&mut self, owner: &Owner) -> bool {
+        let Owner { core, id, origin, .. } = owner;
+        let (descriptor, wait, is_heard) = (self.descriptor, self.wait, AtomicBool::new(false));
+        let mut parting = pin!(self.part(Some(owner), &is_heard));
         let hung_up = poll_fn(|cx| {
             let is_wanted = core.with(|state| {
                 state.orders(*id, cx.waker()).is_some() && state.pipes.options().linger_until_read
             });
             match parting.as_mut().poll(cx) {
-                Poll::Pending if !(must_wait && is_wanted) => Poll::Ready(false),
+                Poll::Pending if wait == Wait::Never || !is_wanted => Poll::Ready(false),
                 ended => ended.map(|()| true),
             }
         });
-        match origin.quirks.leave_frozen_peers {
-            Some(unread) => hung_up.or(frozen(&is_heard, || unread(descriptor))).await,
-            None => hung_up.await,
-        }
+        let given_up = async {
+            match origin.quirks.leave_frozen_peers {
+                _ if wait == Wait::Briefly => sleep(CLOSING_PATIENCE).await,
+                Some(unread) => frozen(&is_heard, || unread(descriptor)).await,
+                None => pending().await,
+            }
+            false
+        };
+        hung_up.or(given_up).await
     }
 
-    /// Cancel safe.
-    async fn part(&mut self, is_heard: &AtomicBool) {
-        let Self { reader, writer, websocket, .. } = self;
-        let (websocket, goodbye) =
-            websocket.as_mut().map(|(it, goodbye)| (&mut **it, goodbye)).unzip();
+    /// Gives the `owner`'s pipe what its session's peer says meanwhile. Cancel safe.
+    async fn part(&mut self, owner: Option<&Owner>, is_heard: &AtomicBool) {
+        let Self { reader, writer, goodbye, .. } = self;
         let saying_goodbye = async {
             match goodbye {
                 // A proxy takes a half-closed stream for a lost one, and drops what it still holds.
                 Some(goodbye) => drop(send(&writer.half, goodbye).await),
                 None => writer.half.shutdown(),
             }
-            std::future::pending().await
+            pending().await
         };
-        saying_goodbye.or(drain(reader, websocket, is_heard)).await;
+        let reading = async {
+            match owner.filter(|_| reader.input.sorter.has_session) {
+                Some(owner) => hear_out(reader, owner).await,
+                None => {
+                    drain(&mut reader.half, reader.input.websocket.as_deref_mut(), is_heard).await
+                }
+            }
+        };
+        saying_goodbye.or(reading).await;
+    }
+}
+
+/// Reads a session's last acknowledgements, to the end of the stream. They are no sign that a drop-in's peer will
+/// ever have read all, and libzmq would not wait for that.
+async fn hear_out(reader: &mut Reader, Owner { core, id, .. }: &Owner) {
+    loop {
+        let sorted = poll_fn(|cx| reader.poll_sort(cx)).await;
+        let heard = core.with(|state| reader.input.sorter.deliver(state, *id));
+        if sorted.is_err() || heard.is_err() {
+            return;
+        }
+        let Ok(1..) = poll_fn(|cx| reader.poll_read(cx, CHUNK)).await else { return };
     }
 }
 
@@ -137,8 +174,8 @@ pub(super) async fn say_last_words(mut reader: ReadHalf, writer: &WriteHalf, mut
     let _ = timeout(LAST_WORDS, saying).await;
 }
 
-/// Ends, with false, once the peer has neither spoken nor read for a while, or has long not read.
-async fn frozen(is_heard: &AtomicBool, unread: impl Fn() -> usize) -> bool {
+/// Ends once the peer has neither spoken nor read for a while, or has long not read.
+async fn frozen(is_heard: &AtomicBool, unread: impl Fn() -> usize) {
     const LOOK: Duration = Duration::from_millis(100);
     let (mut left, mut last_read, mut last_sign) = (unread(), Instant::now(), Instant::now());
     while last_sign.elapsed() < FROZEN_AFTER && last_read.elapsed() < LONGEST_DRAIN {
@@ -151,7 +188,6 @@ async fn frozen(is_heard: &AtomicBool, unread: impl Fn() -> usize) -> bool {
             last_sign = Instant::now();
         }
     }
-    false
 }
 
 /// Reads and discards to the end of the stream, or to the frame that closes a WebSocket.

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use zestmq_transport::{Listener, Stream};
 
 use super::carrier::{Bound, add_binding, await_backlog};
-use super::driver::serve;
+use super::driver::serve_accepted;
 use super::owner::Owner;
 use crate::engine::Core;
 use crate::event::Subject;
@@ -77,7 +77,7 @@ fn welcome(core: &Arc<Core>, origin: &Arc<Origin>, stream: Box<Stream>) {
         Ok(id) => {
             let owner = Owner::new(core, id, origin);
             let serving = Arc::clone(&owner);
-            owner.spawn(async move { drop(serve(&serving, stream, terms).await) }, None);
+            owner.spawn(serve_accepted(serving, stream, terms), None);
         }
         Err(cause) => core.events.emit(&subject, EventKind::HandshakeFailed(cause)),
     }

@@ -35,3 +35,5 @@ mod writer;
 
 pub(crate) use attach::{adopt, bind, bind_blocking, connect, origin};
 pub(crate) use inproc::is_bound;
+#[cfg(test)]
+pub(crate) use {output::Output, sorter::Sorter};

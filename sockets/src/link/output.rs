@@ -23,6 +23,9 @@ const SEALED_FAN_OUT: usize = 8 << 20;
 /// Setting up a box costs as much as 400 bytes in it, and its frame has a header of two.
 const CIPHER_BYTES_PER_HEADER_BYTE: usize = 200;
 
+/// An idle writer keeps this much, so that an acknowledgement never allocates.
+const KEPT_FOR_COMMANDS: usize = 32;
+
 const MOST_SLICES: usize = 1024;
 /// macOS refuses a write of 2 GiB. Windows takes the whole of one into its own memory, or fails.
 const LONGEST_WRITE: usize = if cfg!(windows) { WRITE_TURN } else { 1 << 30 };
@@ -32,11 +35,11 @@ fn slice(bytes: &[u8]) -> IoSlice<'_> {
 }
 
 /// Makes one write that cannot block.
-pub(super) trait TryWrite: FnMut(&[IoSlice<'_>]) -> io::Result<usize> {}
+pub(crate) trait TryWrite: FnMut(&[IoSlice<'_>]) -> io::Result<usize> {}
 impl<F: FnMut(&[IoSlice<'_>]) -> io::Result<usize>> TryWrite for F {}
 
 #[derive(Default)]
-pub(super) struct Output {
+pub(crate) struct Output {
     /// Absent while a [`Job`] has it.
     encoder: Option<Box<dyn Encode>>,
     is_transparent: bool,
@@ -51,6 +54,8 @@ pub(super) struct Output {
 
     pub ping: Option<Duration>,
     pub pongs: Vec<Vec<u8>>,
+    /// It has written its last, and the stream is only read.
+    is_mute: bool,
 
     /// The written frames that were held by reference, to be dropped under no lock.
     pub spent: Vec<Bytes>,
@@ -73,7 +78,7 @@ struct Encoded {
 }
 
 /// The encoding of a message that is too large for one turn, to be done on another thread.
-pub(super) struct Job {
+pub(crate) struct Job {
     encoder: Box<dyn Encode>,
     message: Queue,
     encoded: Encoded,
@@ -94,6 +99,18 @@ fn fits_a_turn(load: Load) -> bool {
 impl Encoded {
     fn is_empty(&self) -> bool {
         self.bytes.is_empty() && self.spans.is_empty()
+    }
+
+    fn unwritten(&self) -> &[u8] {
+        &self.bytes[self.written..]
+    }
+
+    fn advance(&mut self, length: usize) {
+        self.written += length;
+        if self.written == self.bytes.len() {
+            self.bytes.clear();
+            self.written = 0;
+        }
     }
 
     fn append(&mut self, encoder: &mut dyn Encode, messages: &Queue) {
@@ -150,7 +167,9 @@ impl Output {
         written: &mut Load,
     ) -> io::Result<Flushed> {
         self.last_write = Load::default();
-        if self.encoder.is_none() || self.needs_job() {
+        if self.is_mute && self.encoded.is_empty() {
+            return Ok(Flushed::Everything);
+        } else if self.encoder.is_none() || self.needs_job() {
             return Ok(Flushed::Stalled);
         } else if self.encoded.is_empty() && self.torn.is_none() && !self.can_write_batch() {
             self.encode();
@@ -158,7 +177,8 @@ impl Output {
         let mut length = 0;
         while length < WRITE_TURN {
             let mut completed = Load::default();
-            length += if !self.encoded.is_empty() {
+            let can_join = self.encoded.spans.is_empty() && self.can_write_batch();
+            length += if !self.encoded.is_empty() && (!can_join || self.batch.messages.is_empty()) {
                 self.write_encoded(&mut try_write, &mut completed)?
             } else if self.torn.is_some()
                 || (self.can_write_batch() && !self.batch.messages.is_empty())
@@ -177,14 +197,16 @@ impl Output {
         {
             return Ok(Flushed::Partly);
         }
-        self.encoded = Encoded::default();
+        if self.encoded.bytes.capacity() > KEPT_FOR_COMMANDS || self.encoded.spans.capacity() > 0 {
+            self.encoded = Encoded::default();
+        }
         Ok(Flushed::Everything)
     }
 
     fn has_commands(&self) -> bool {
         self.ping.is_some()
             || !self.pongs.is_empty()
-            || !self.batch.control.is_empty()
+            || self.batch.has_commands()
             || self.encoder.as_ref().is_some_and(|it| it.has_own_commands())
     }
 
@@ -211,16 +233,21 @@ impl Output {
         (self.encoder, self.encoded) = (Some(job.encoder), job.encoded);
     }
 
+    /// Writes any commands that are encoded, and the batch as it is, in one call.
     fn write_batch(
         &mut self,
         try_write: &mut impl TryWrite,
         written: &mut Load,
     ) -> io::Result<usize> {
+        let commands = self.encoded.unwritten().len();
         let length = match self.batch.messages.contiguous() {
-            Some(all) if self.torn.is_none() => try_write(&[slice(all)])?,
+            Some(all) if self.torn.is_none() && commands == 0 => try_write(&[slice(all)])?,
             _ => self.write_pieces(try_write)?,
         };
-        self.consume(length, written);
+        if commands > 0 {
+            self.encoded.advance(length.min(commands));
+        }
+        self.consume(length.saturating_sub(commands), written);
         Ok(length)
     }
 
@@ -230,6 +257,7 @@ impl Output {
         let torn = self.torn.filter(|_| self.has_commands());
         let mut room = torn.map_or(usize::MAX, |(_, left)| left).min(LONGEST_WRITE);
         let (mut slices, mut total) = (SmallVec::<[IoSlice<'_>; 16]>::new(), 0);
+        slices.extend((!self.encoded.is_empty()).then(|| slice(self.encoded.unwritten())));
         for piece in self.batch.messages.pieces().take(MOST_SLICES) {
             let piece = &piece[..piece.len().min(room)];
             slices.push(IoSlice::new(piece));
@@ -269,25 +297,28 @@ impl Output {
         written: &mut Load,
     ) -> io::Result<usize> {
         let encoded = &mut self.encoded;
-        let length = try_write(&[slice(&encoded.bytes[encoded.written..])])?;
-        encoded.written += length;
-        let count = encoded.spans.partition_point(|&(_, end)| end <= encoded.written);
+        let length = try_write(&[slice(encoded.unwritten())])?;
+        let count = encoded.spans.partition_point(|&(_, end)| end <= encoded.written + length);
         if count > 0 {
             encoded.spans.drain(..count);
             let whole = self.batch.messages.measure_first(count);
             self.batch.messages.skip(whole.wire, whole, &mut self.spent);
             *written += whole;
         }
-        if encoded.written == encoded.bytes.len() {
-            encoded.bytes.clear();
-            encoded.written = 0;
-        }
+        encoded.advance(length);
         Ok(length)
     }
 
     #[inline(never)]
     fn encode(&mut self) {
         let (Some(encoder), out) = (&mut self.encoder, &mut self.encoded.bytes) else { return };
+        if let Some(answer) = self.batch.answer.take() {
+            encoder.extension(&answer.body(), out);
+        }
+        if let Some(ack) = self.batch.ack.take() {
+            out.grow_to(KEPT_FOR_COMMANDS);
+            encoder.extension(&ack.body(), out);
+        }
         if let Some(ttl) = self.ping.take() {
             encoder.command(Command::Ping { ttl, context: &[] }, out);
         }
@@ -320,6 +351,12 @@ impl Output {
         if is_due && self.batch.control.is_empty() {
             self.encoded.append(&mut **encoder, &self.batch.messages);
         }
+    }
+
+    /// Writes nothing more, after any `last_words`.
+    pub fn mute(&mut self, last_words: &[u8]) {
+        self.encoded.bytes.extend_from_slice(last_words);
+        (self.is_mute, self.ping, self.pongs) = (true, None, Vec::new());
     }
 
     /// The rest of any commands that are half written. `None` if a message is.

@@ -52,7 +52,7 @@ impl Owner {
         poll_fn(|cx| {
             let is_done = self.core.with(|state| {
                 state.pipes[self.id].owner = Some(cx.waker().clone());
-                state.pipes[self.id].is_done()
+                state.pipes.is_done(self.id)
             });
             if is_done { Poll::Ready(None) } else { work.as_mut().poll(cx).map(Some) }
         })
@@ -64,6 +64,20 @@ impl Owner {
         let is_busy = || self.core.with(|state| state.pipes[self.id].has_pending_work());
         let done = poll_fn(|_| if is_busy() { Poll::Pending } else { Poll::Ready(()) });
         self.while_wanted(done).await;
+    }
+
+    /// Waits for a connection that resumes the pipe's session, for as long as that lasts.
+    pub async fn next_visitor<T: 'static>(&self) -> Option<Box<T>> {
+        let visitor = poll_fn(|cx| {
+            self.core.with(|State { pipes, .. }| match pipes.take_visitor(self.id) {
+                None if pipes[self.id].has_session() && !pipes.is_done(self.id) => {
+                    pipes[self.id].owner = Some(cx.waker().clone());
+                    Poll::Pending
+                }
+                visitor => Poll::Ready(visitor),
+            })
+        });
+        visitor.await?.downcast().ok()
     }
 
     /// Starts its task. If the runtime ends first, any [kept](Self::keep) connection is resumed, and then
@@ -87,8 +101,8 @@ impl Owner {
         let pipe = &state.pipes[self.id];
         let has_tail = pipe.link.is_some() && pipe.stats().sent.messages > 0;
         state.lingers_at_exit()
-            && self.origin.endpoint.inproc_name().is_none()
-            && (has_tail || !pipe.is_done())
+            && !pipe.is_in_process()
+            && (has_tail || !state.pipes.is_done(self.id))
     }
 
     fn rescue(self: Arc<Self>, sequel: Option<Sequel>) {

@@ -1,5 +1,6 @@
 //! Reads in large pieces, into buffers that received frames can keep.
 
+use std::future::poll_fn;
 use std::hint::black_box;
 use std::task::{Context, Poll, ready};
 use std::{io, mem};
@@ -10,12 +11,10 @@ use zestmq_transport::{ReadHalf, offload};
 use super::framing::{Decode, Raw};
 use super::sorter::Sorter;
 use super::websocket::WebSocket;
-use crate::engine::Core;
+use crate::pipes::Greeting;
 use crate::queue::{Buffer, MAX_HEADER};
-use crate::tuning::{
-    ALIGNMENT, CHUNK, CIPHER_TURN, LARGE_FRAME, SLICE_FROM, SMALLEST_READ, WRITE_TURN,
-};
-use crate::{Cause, PeerId};
+use crate::tuning::{ALIGNMENT, CHUNK, CIPHER_TURN, LARGE_FRAME, SLICE_FROM, SMALLEST_READ};
+use crate::{Cause, ProtocolError};
 
 /// After a read shorter than this the next is no longer, and goes into a buffer that is kept.
 const QUIET_READ: usize = 256;
@@ -161,6 +160,26 @@ impl Input {
         self.websocket.as_mut().map_or(Ok(()), |it| it.unwrap(&mut self.buffer, &mut self.sorter))
     }
 
+    /// Reads and sorts up to the peer's first command of a session.
+    pub async fn read_greeting(&mut self, half: &mut ReadHalf) -> Result<Greeting, Cause> {
+        loop {
+            // A WebSocket gives its verdict again, once what came before that is sorted.
+            let unwrapped = self.unwrap();
+            self.sort()?;
+            if self.sorter.has_items() || self.needed > SMALLEST_READ {
+                return Err(ProtocolError::Unexpected("RESUME").into());
+            } else if let Some(greeting) = self.sorter.greeting.take() {
+                return Ok(*greeting);
+            }
+            unwrapped?;
+            self.buffer.grow_to(self.buffer.len() + QUIET_READ);
+            let (buffer, limit) = self.destination(QUIET_READ);
+            if poll_fn(|cx| half.poll_read(cx, buffer, limit)).await? == 0 {
+                return Err(Cause::ClosedByPeer);
+            }
+        }
+    }
+
     /// Whether what was just read shows that the peer lives.
     pub fn shows_life(&mut self) -> bool {
         let before = self.buffer.len();
@@ -213,38 +232,6 @@ impl Input {
         let used = self.buffer.len();
         if used < SMALL_FRAGMENT && self.buffer.capacity() > QUIET_READ.max(2 * used) {
             self.buffer = Buffer::copy_of(&self.buffer);
-        }
-    }
-
-    /// After a connection has ended, copies each unread frame that would keep more than twice its size
-    /// of the peer's shared memory alive. The socket's backlog counts only the frame.
-    pub async fn release_shared_memory(self, core: &Core, id: PeerId) {
-        let segments = self.decoder.shared_segments();
-        let is_small_part = |part: &[u8]| {
-            let start = part.as_ptr().addr();
-            segments.iter().any(|it| it.contains(&start) && part.len() < it.len() / 2)
-        };
-        // Counted from the newest, since the application may take the oldest between turns.
-        let (mut seen, mut has_more) = (0, !segments.is_empty());
-        while has_more {
-            let (mut originals, mut copied) = (Vec::new(), 0);
-            has_more = core.with(|state| {
-                let Some(pipe) = state.pipes.get_mut(id) else { return false };
-                for part in pipe.inbox.shared_parts().rev().skip(seen) {
-                    if copied >= WRITE_TURN {
-                        return true;
-                    } else if is_small_part(part) {
-                        copied += part.len();
-                        originals.push(mem::replace(part, part.to_vec().into()));
-                    }
-                    seen += 1;
-                }
-                false
-            });
-            drop(originals);
-            if has_more {
-                tokio::task::yield_now().await;
-            }
         }
     }
 

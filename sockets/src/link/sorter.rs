@@ -5,15 +5,17 @@ use std::mem;
 use std::time::Duration;
 
 use bytes::Bytes;
-use zestmq_zmtp::{Command, Header, Item};
+use zestmq_zmtp::{Ack, Command, Header, Item, SessionCommand};
 
 use super::framing::Decode;
+use crate::engine::State;
 use crate::kind::{Ability, Definition};
 use crate::message::{FeedCommand, group};
+use crate::pipes::Greeting;
 use crate::queue::{Buffer, MAX_HEADER, Queue};
 use crate::report::load::Load;
 use crate::tuning::{LARGE_FRAME, SLICE_FROM};
-use crate::{Cause, ProtocolError, Subscription};
+use crate::{Cause, DiscardReason, PeerId, ProtocolError, Subscription};
 
 /// A peer that pings faster than it reads gets no more answers than this at a time.
 pub(super) const MOST_PINGS: usize = 64;
@@ -21,12 +23,13 @@ pub(super) const MOST_PINGS: usize = 64;
 const PREVIEW: usize = MAX_HEADER + b"\x09SUBSCRIBE".len();
 
 #[derive(Default)]
-pub(super) struct Sorter {
+pub(crate) struct Sorter {
     takes_messages: bool,
     takes_subscriptions: bool,
     /// It takes them as JOIN and LEAVE, and in no other form.
     takes_groups: bool,
     takes_notices: bool,
+    pub has_session: bool,
     /// The frames of a message that has not ended yet.
     unfinished: Queue,
     /// The rest of the message under way is of no use.
@@ -43,6 +46,11 @@ pub(super) struct Sorter {
     pub unwanted: Load,
     /// The length of a long topic that has begun to arrive.
     pub long_topic: Option<usize>,
+    /// The latest acknowledgement, which asks if any did.
+    pub ack: Option<Ack>,
+    /// Sorting stops after this, and goes on once the connection has its pipe.
+    pub greeting: Option<Box<Greeting>>,
+    is_greeted: bool,
     /// The contexts to echo.
     pub pings: Vec<Vec<u8>>,
     /// From the latest ping.
@@ -106,6 +114,11 @@ impl Sorter {
                     }
                 }
                 Item::Frame { body, more } => self.sort_frame(body, more, own),
+                Item::Command(body) if self.keep_session_command(&body)? => {
+                    if self.greeting.is_some() {
+                        return Ok((&input[used..], 0));
+                    }
+                }
                 Item::Command(body) => match decoder.obey(&body)? {
                     Some((frame, more)) => {
                         self.sort_frame(frame[..].into(), more, |_| frame.clone())
@@ -189,6 +202,45 @@ impl Sorter {
             return decoder.skip(start);
         }
         Ok(None)
+    }
+
+    /// Gives a pipe what has been sorted. Returns whether its inbox has room for more.
+    #[inline]
+    pub fn deliver(&mut self, state: &mut State, id: PeerId) -> Result<bool, Cause> {
+        let has_notices = mem::take(&mut self.has_notices);
+        let has_room =
+            self.messages.is_empty() || state.deliver(id, &mut self.messages, has_notices);
+        if self.unwanted.messages > 0 {
+            state.pipes.count_skipped(id, mem::take(&mut self.unwanted), DiscardReason::Unwanted);
+        }
+        self.ack.take().map_or(Ok(()), |ack| state.hear(id, ack)).map(|()| has_room)
+    }
+
+    /// Whether the peer has sent anything but commands of the connection's.
+    pub fn has_items(&self) -> bool {
+        let is_mid_message =
+            !self.unfinished.is_empty() || self.is_discarding || self.skipping.is_some();
+        is_mid_message || !self.messages.is_empty() || self.unwanted.messages > 0
+    }
+
+    /// Returns false for any other command.
+    #[inline]
+    fn keep_session_command(&mut self, body: &[u8]) -> Result<bool, ProtocolError> {
+        let command = if self.has_session { SessionCommand::parse(body)? } else { None };
+        let greeting = match command {
+            None => return Ok(false),
+            Some(SessionCommand::Ack(ack)) if self.is_greeted => {
+                let asks = ack.asks || self.ack.is_some_and(|earlier| earlier.asks);
+                self.ack = Some(Ack { asks, ..ack });
+                return Ok(true);
+            }
+            Some(SessionCommand::Ack(_)) => return Err(ProtocolError::Unexpected("RESUME")),
+            Some(_) if self.is_greeted => return Err(ProtocolError::Unexpected("ACK")),
+            Some(SessionCommand::Resume(request)) => Greeting::Asks(request),
+            Some(SessionCommand::Resumed(answer)) => Greeting::Answers(answer),
+        };
+        (self.greeting, self.is_greeted) = (Some(Box::new(greeting)), true);
+        Ok(true)
     }
 
     fn keep_command(&mut self, command: FeedCommand<'_>, body: &[u8]) {

@@ -49,6 +49,10 @@ impl Writer {
         });
     }
 
+    pub fn mute(&self, last_words: &[u8]) {
+        self.with_output(|output| output.mute(last_words));
+    }
+
     /// What must be written before anything else can be. `None` if that is part of a message.
     pub fn unfinished_commands(&self) -> Option<Vec<u8>> {
         self.with_output(Output::take_unfinished_commands)?
@@ -117,6 +121,10 @@ impl Flush for Writer {
             self.core.with_deferred(&mut effects, |state| state.pipes.wake_link(self.id));
         }
         effects.run();
+    }
+
+    fn ignore_input(&self) {
+        self.half.ignore_input();
     }
 }
 

@@ -17,12 +17,18 @@ pub enum Notice<'a> {
     Missed {
         /// How many.
         count: u64,
-        /// `Hwm` or `Expired` if they are lost, and `Conflated` if newer ones follow in their place.
+        /// `Hwm`, `Expired` or `Disconnect` if they are lost, and `Conflated` if newer ones follow in their place.
         reason: DropReason,
     },
     /// All that the [cache](crate::Socket::set_last_value_cache) had for this prefix has been sent,
     /// after a subscription or a [refresh](crate::Socket::refresh).
     SnapshotEnd(&'a [u8]),
+    /// What follows comes from a new publisher at the endpoint that was connected. Nobody knows what was
+    /// missed in between.
+    Restarted,
+    /// The publisher is the same, but the link was down for [too long](crate::Options::session_timeout)
+    /// for it to know what was missed.
+    Interrupted,
 }
 
 #[derive(Clone, Copy)]
@@ -40,6 +46,8 @@ impl<'a> FeedCommand<'a> {
                 reason: *Gap::REASONS.get(usize::from(reason))?,
             }),
             Extension::SnapshotEnd(prefix) => Self::Notice(Notice::SnapshotEnd(prefix)),
+            Extension::Anew { has_restarted: true } => Self::Notice(Notice::Restarted),
+            Extension::Anew { has_restarted: false } => Self::Notice(Notice::Interrupted),
             Extension::Refresh(prefix) => Self::Refresh(prefix),
             Extension::Join(_) | Extension::Leave(_) => return None,
         })
@@ -53,6 +61,8 @@ impl<'a> FeedCommand<'a> {
                 Extension::Missed { reason, count }
             }
             Self::Notice(Notice::SnapshotEnd(prefix)) => Extension::SnapshotEnd(prefix),
+            Self::Notice(Notice::Restarted) => Extension::Anew { has_restarted: true },
+            Self::Notice(Notice::Interrupted) => Extension::Anew { has_restarted: false },
             Self::Refresh(prefix) => Extension::Refresh(prefix),
         })
     }

@@ -30,7 +30,7 @@ pub(crate) use server::Server;
 pub(crate) use stream::Stream;
 pub(crate) use subscriber::Subscriber;
 
-use crate::pipes::{Body, Origin, Pipes, Refusal, Route, Stage, WakeReason};
+use crate::pipes::{Body, Origin, Pipe, Pipes, Refusal, Route, Stage, WakeReason};
 use crate::report::peer::Profile;
 use crate::{AttachError, Cause, Delivery, Message, PeerId, RecvError};
 
@@ -40,11 +40,21 @@ pub(crate) struct FailedDial<'a> {
     pub in_handshake: Option<&'a Cause>,
     /// Peers may still come by a bind.
     pub is_listening: bool,
+    /// Nobody listens there, so a peer that is away has most likely gone.
+    pub is_unheard: bool,
 }
 
 #[inline(always)]
 fn next_sender(pipes: &mut Pipes, takes_multipart: bool) -> Option<PeerId> {
     if takes_multipart { pipes.next_unread(|_| true) } else { pipes.next_well_formed(1, |_| true) }
+}
+
+/// Moves a pipe on, and tells the application if that is the end of a connection and it has asked to know.
+fn set_unconnected(pipes: &mut Pipes, id: PeerId, stage: Stage) {
+    let farewell = pipes[id].origin.quirks.receive_on_disconnect.clone();
+    if pipes.set_stage(id, stage) == Stage::Connected {
+        farewell.inspect(|frame| pipes.announce(id, frame));
+    }
 }
 
 /// The defaults describe a socket that admits anyone, receives from its peers in turn, and does
@@ -124,13 +134,29 @@ pub(crate) trait Pattern: Any + Send {
         Ok(())
     }
 
-    /// The pipe has become [`Stage::Connected`].
+    /// The pipe has a new peer, and has become [`Stage::Connected`].
     fn joined(&mut self, pipes: &mut Pipes, id: PeerId) {}
 
-    /// The pipe has left that stage. It still has its profile, and what it sent stays in the inbox.
+    /// The pipe's peer was [`Stage::Away`], and is connected again.
+    fn resumed(&mut self, pipes: &mut Pipes, id: PeerId) {}
+
+    /// Whether it would drop this pipe's messages rather than wait, so that a session need keep no copies.
+    fn may_lose(&self, pipe: &Pipe) -> bool {
+        false
+    }
+
+    /// Whether messages for this peer are also meant for a later one with its credentials and routing id.
+    fn has_successors(&self, peer: &Profile) -> bool {
+        false
+    }
+
+    /// Messages that were queued for one peer have been dealt to another.
+    fn dealt(&mut self, pipes: &mut Pipes, from: PeerId, to: PeerId) {}
+
+    /// The pipe's peer is gone for good, or the pipe is closing. It still has its profile, and what it sent stays in the inbox.
     fn left(&mut self, pipes: &mut Pipes, id: PeerId, cause: &Cause) {}
 
-    /// The pipe has no connection and nothing in flight. Unless it is open, it may now vanish.
+    /// The pipe has no peer and nothing in flight. Unless it is open, it may now vanish.
     fn detached(&mut self, pipes: &mut Pipes, id: PeerId) {}
 
     /// Does the next slice of what it put off with [`Pipes::defer_work`].
@@ -176,6 +202,9 @@ pub(crate) trait Pattern: Any + Send {
 
     /// Tells all who wait that the pipe may have opened, or gained room.
     fn offer_room(&mut self, pipes: &mut Pipes, id: PeerId) {
+        if pipes.has_stranded() {
+            self.deal_to(pipes, id);
+        }
         self.writable(pipes, id);
         while let Some(sender) = pipes.next_for_any_pipe() {
             // One that is refused for another reason is woken to find that out.
@@ -190,16 +219,48 @@ pub(crate) trait Pattern: Any + Send {
         pipes.wake(WakeReason::Writable);
     }
 
-    /// Ends the pipe's connection, if it has one. A dialler will make another.
-    fn disconnect(&mut self, pipes: &mut Pipes, id: PeerId, cause: Cause) {
-        let Some(pipe) = pipes.get(id) else { return };
-        if pipe.is_connected() {
-            let farewell = pipe.origin.quirks.receive_on_disconnect.clone();
-            pipes.set_stage(id, Stage::Disconnected);
-            farewell.inspect(|frame| pipes.announce(id, frame));
-            self.left(pipes, id, &cause);
+    /// Gives the pipe messages of peers that are down.
+    fn deal_to(&mut self, pipes: &mut Pipes, id: PeerId) {
+        for giver in pipes.deal_to(id) {
+            self.dealt(pipes, giver, id);
+            self.writable(pipes, giver);
+            pipes.remove_if_spent(giver);
+        }
+    }
+
+    /// Ends the pipe's connection as if that had broken. A session outlives it.
+    fn interrupt(&mut self, pipes: &mut Pipes, id: PeerId, cause: Cause) {
+        if !pipes.get(id).is_some_and(Pipe::can_resume) {
+            return self.disconnect(pipes, id, cause);
+        } else if pipes[id].is_connected() {
+            set_unconnected(pipes, id, Stage::Away);
         }
         pipes.take_link(id, cause);
+        pipes.await_return(id);
+    }
+
+    /// Ends the pipe's connection and its session, if it has those. A dialler will make others.
+    fn disconnect(&mut self, pipes: &mut Pipes, id: PeerId, cause: Cause) {
+        let Some(pipe) = pipes.get(id).filter(|pipe| !pipe.has_ended()) else { return };
+        if pipe.is_joined() {
+            set_unconnected(pipes, id, Stage::Disconnected);
+            self.left(pipes, id, &cause);
+        }
+        pipes.part(id, cause);
+        self.conclude(pipes, id);
+    }
+
+    /// Finishes with a peer that has left, unless a connection has yet to hand its pipe back.
+    fn conclude(&mut self, pipes: &mut Pipes, id: PeerId) {
+        if pipes.conclude(id, |peer| self.has_successors(peer)) {
+            self.detached(pipes, id);
+            self.offer_room(pipes, id);
+            pipes.wake_watchers();
+            pipes.wake_owner(id);
+            if pipes.has_stopped_receiving {
+                self.close(pipes, id);
+            }
+        }
     }
 
     /// Has the pipe end once its outbox is empty or the linger time is over, and hands what it can to the kernel now.
@@ -212,9 +273,13 @@ pub(crate) trait Pattern: Any + Send {
     fn close_by_own_deadline(&mut self, pipes: &mut Pipes, id: PeerId) {
         if pipes[id].is_closed() {
             return;
-        } else if pipes.set_stage(id, Stage::Closing) == Stage::Connected {
+        }
+        let was_joined = pipes[id].is_joined();
+        pipes.set_stage(id, Stage::Closing);
+        pipes.say_goodbye(id);
+        if was_joined {
             self.left(pipes, id, &Cause::Closed);
-        } else if pipes[id].disconnect_cause.is_none() {
+        } else if !pipes[id].is_lent() {
             self.detached(pipes, id);
         }
         pipes.write_now(id);

@@ -48,8 +48,10 @@ impl<const MULTIPART: bool> Pattern for Pair<MULTIPART> {
         if pipes.connected() == 0 { Ok(()) } else { Err(Cause::AlreadyPaired) }
     }
 
-    fn joined(&mut self, _: &mut Pipes, id: PeerId) {
-        self.partner = Some(id);
+    fn joined(&mut self, pipes: &mut Pipes, id: PeerId) {
+        if let Some(earlier) = self.partner.replace(id).filter(|&earlier| earlier != id) {
+            self.disconnect(pipes, earlier, Cause::AlreadyPaired);
+        }
     }
 
     fn detached(&mut self, pipes: &mut Pipes, id: PeerId) {

@@ -17,7 +17,7 @@ pub(crate) struct Rep {
 
 struct Reply {
     peer: PeerId,
-    /// A reply means nothing on a later connection of the same pipe.
+    /// A reply means nothing to a later peer of the same pipe.
     is_awaited: bool,
     /// The frames before the empty one: none, unless the request came through a ROUTER.
     hops: Message,
@@ -58,7 +58,7 @@ impl Pattern for Rep {
             return None;
         }
         let peer = pipes.next_unread(has_envelope)?;
-        let is_awaited = pipes[peer].is_connected() && !pipes[peer].inbox.starts_with_leftovers();
+        let is_awaited = pipes[peer].is_joined() && !pipes[peer].inbox.starts_with_leftovers();
         let mut request = pipes.take(peer)?;
         let hops = hops_of(&request);
         pipes.effects.strip(&mut request, hops.len() + 1);

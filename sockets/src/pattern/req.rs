@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::mem;
 
-use super::Pattern;
+use super::{FailedDial, Pattern};
 use crate::DiscardReason::{self, Unwanted};
-use crate::pipes::{Body, Envelope, Pipes, Refusal, Route, WakeReason};
+use crate::pipes::{Body, Envelope, Pipes, Refusal, Route, Stage, WakeReason};
 use crate::routing::LoadBalancer;
 use crate::runtime::process::random;
 use crate::{Cause, Delivery, DropReason, Message, PeerId, RecvError};
@@ -47,7 +47,7 @@ enum Exchange {
 }
 
 impl Req {
-    /// Why the reply cannot come: the connection has ended, or the request expired.
+    /// Why the reply cannot come: the peer has gone, or the request expired.
     pub fn loss(&self) -> Option<DropReason> {
         let Exchange::Asked { loss, .. } = self.exchange else { return None };
         loss
@@ -65,13 +65,15 @@ impl Req {
 
     /// Returns to idle, and makes sure that no earlier reply can pass for a later one.
     pub fn abandon(&mut self, pipes: &mut Pipes) {
-        if let Exchange::Asked { peer, tag, loss: None } = self.exchange
+        if let Exchange::Asked { peer, tag, loss } = self.exchange
             && let Some(pipe) = pipes.get(peer)
+            && (loss.is_none() || pipe.stage() == Stage::Away)
         {
             // The request is the newest message, so it has not left while the outbox has any.
             if pipe.outbox.waiting().messages > 0 {
                 pipes.drop_waiting(peer, DropReason::Disconnect);
                 self.offer_room(pipes, peer);
+                pipes.remove_if_spent(peer);
             } else if tag.is_none() {
                 self.superseded.insert(peer);
             }
@@ -179,6 +181,31 @@ impl Pattern for Req {
 
     fn writable(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.outgoing.offer(pipes, id);
+    }
+
+    fn dial_failed(&mut self, pipes: &mut Pipes, id: PeerId, failure: FailedDial<'_>) {
+        if failure.is_unheard {
+            self.note_loss(pipes, id, DropReason::Disconnect);
+            pipes.wake(WakeReason::Readable);
+        }
+    }
+
+    fn resumed(&mut self, _: &mut Pipes, id: PeerId) {
+        if let Exchange::Asked { peer, loss, .. } = &mut self.exchange {
+            loss.take_if(|loss| *peer == id && *loss == DropReason::Disconnect);
+        }
+    }
+
+    fn dealt(&mut self, pipes: &mut Pipes, from: PeerId, to: PeerId) {
+        if self.superseded.contains(&from) {
+            self.superseded.insert(to);
+        }
+        if let Exchange::Asked { peer, loss: None, .. } = &mut self.exchange
+            && *peer == from
+            && pipes[from].outbox.waiting().messages == 0
+        {
+            *peer = to;
+        }
     }
 
     fn closing(&mut self, pipes: &mut Pipes) {

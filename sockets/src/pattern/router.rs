@@ -113,13 +113,20 @@ impl Pattern for Router {
             peer.routing_id = self.unused_routing_id();
         } else if let Some(&holder) = self.routes.get(&peer.routing_id) {
             // A name that the application gave is not a peer's to take.
-            if !self.handover || pipes[holder].origin.peer_name.is_some() {
+            let is_gone = !pipes[holder].is_connected() || pipes[holder].has_peer_finished();
+            if !(self.handover || is_gone) || pipes[holder].origin.peer_name.is_some() {
                 return Err(Cause::DuplicateRoutingId);
             }
             self.disconnect(pipes, holder, Cause::HandedOver);
         }
         self.routes.insert(peer.routing_id.clone(), id);
         Ok(())
+    }
+
+    /// A REQ would take a reply to its predecessor for the one that it awaits.
+    fn has_successors(&self, peer: &Profile) -> bool {
+        peer.metadata.get("Identity").is_some_and(|name| !name.is_empty())
+            && !peer.announces(("Socket-Type", b"REQ"))
     }
 
     fn left(&mut self, pipes: &mut Pipes, id: PeerId, _: &Cause) {

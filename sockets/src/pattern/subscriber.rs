@@ -25,7 +25,7 @@ pub(crate) struct Subscriber {
     /// How many times each topic has been subscribed to.
     topics: Trie<usize>,
     replay_size: usize,
-    /// The connected ones, each with the topic at which its replay goes on, if that is unfinished.
+    /// The ones that have joined, each with the topic at which its replay goes on, if that is unfinished.
     publishers: BTreeMap<PeerId, Option<Vec<u8>>>,
     /// Where the message that is being sent goes.
     upstream: Vec<PeerId>,
@@ -75,7 +75,7 @@ impl Subscriber {
         let (mut request, mut asked) = (Message::from(FeedCommand::Refresh(prefix).body()), 0);
         request.content_mut().is_command = true;
         self.tell_publishers(pipes, |pipes, id, _| {
-            if pipes[id].profile().is_some_and(|peer| peer.takes_feed_commands()) {
+            if pipes[id].profile().is_some_and(|peer| peer.has_feed) {
                 pipes.push_control(id, &request);
                 asked += 1;
             }

@@ -1,29 +1,44 @@
-//! What is left for the socket's own task: work that was put off, linger times, expiry and alarms.
+//! What is left for the socket's own task: work that was put off, deadlines and alarms.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Pipes, Stage, WakeReason, Work};
-use crate::{Cause, DropReason, PeerId};
-
-const SHORTEST_LINGER: Duration = Duration::from_millis(10);
+use super::{Pipes, WakeReason, Work};
+use crate::PeerId;
 
 #[derive(Default)]
 pub(super) struct Agenda {
     /// The pipes for which the pattern has put off some work.
     work: VecDeque<PeerId>,
     deadlines: BTreeSet<(Instant, Deadline, PeerId)>,
+    /// The same, by pipe.
+    times: BTreeMap<(PeerId, Deadline), Instant>,
     /// When the pattern wants to be called.
     alarm: Option<Instant>,
 }
 
+/// What becomes due for a pipe.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Deadline {
+pub(crate) enum Deadline {
+    /// Its next message expires.
     Expiry,
+    /// It has been closing for the linger time.
     Linger,
+    /// It has had no connection for so long that other peers may have its messages.
+    Desertion,
+    /// Its peer, or that one's successor, has not come in time.
+    Absence,
+    /// It is closing, and its peer has confirmed nothing for a while.
+    Patience,
+    /// It is a drop-in's and closing, and may have nothing left that libzmq would wait for.
+    Frozen,
+    /// Its peer was asked to leave, and has not.
+    Drain,
+    /// Frames that a caller has lent have been kept for long.
+    Loans,
 }
 
 impl Pipes {
@@ -51,69 +66,43 @@ impl Pipes {
         true
     }
 
-    /// Gives a closing pipe the linger time to empty its outbox.
-    pub fn begin_linger(&mut self, id: PeerId) {
-        // Even with none, its caller first writes what the kernel will take.
-        let linger = self.options().linger.map(|linger| linger.max(SHORTEST_LINGER));
-        let end = linger.and_then(|linger| Instant::now().checked_add(linger));
-        let end = end.filter(|_| self.slots[id].stage() == Stage::Closing);
-        end.inspect(|&end| self.set_deadline(id, Deadline::Linger, end));
-    }
-
-    #[inline]
-    pub(super) fn expire_at(&mut self, id: PeerId, time: Instant) {
-        self.set_deadline(id, Deadline::Expiry, time);
-    }
-
-    fn deadline(&mut self, id: PeerId, kind: Deadline) -> &mut Option<Instant> {
-        match kind {
-            Deadline::Expiry => &mut self.slots[id].expires_at,
-            Deadline::Linger => &mut self.slots[id].linger_until,
-        }
-    }
-
     /// An earlier one stays.
-    fn set_deadline(&mut self, id: PeerId, kind: Deadline, time: Instant) {
-        if self.deadline(id, kind).is_none_or(|earlier| time < earlier) {
+    pub(super) fn set_deadline(&mut self, id: PeerId, kind: Deadline, time: Instant) {
+        if self.agenda.times.get(&(id, kind)).is_none_or(|&earlier| time < earlier) {
             self.clear_deadline(id, kind);
-            *self.deadline(id, kind) = Some(time);
+            self.agenda.times.insert((id, kind), time);
             self.agenda.deadlines.insert((time, kind, id));
             self.wake(WakeReason::Housekeeping);
         }
     }
 
-    fn clear_deadline(&mut self, id: PeerId, kind: Deadline) {
-        let time = self.deadline(id, kind).take();
+    /// The same for a time from now, unless the clock cannot name that.
+    pub(super) fn set_timeout(&mut self, id: PeerId, kind: Deadline, limit: Duration) {
+        Instant::now().checked_add(limit).inspect(|&time| self.set_deadline(id, kind, time));
+    }
+
+    pub(super) fn clear_deadline(&mut self, id: PeerId, kind: Deadline) {
+        let time = self.agenda.times.remove(&(id, kind));
         time.inspect(|&time| _ = self.agenda.deadlines.remove(&(time, kind, id)));
     }
 
     pub(super) fn forget_deadlines(&mut self, id: PeerId) {
-        self.clear_deadline(id, Deadline::Expiry);
-        self.clear_deadline(id, Deadline::Linger);
+        while let Some((&(other, kind), _)) =
+            self.agenda.times.range((id, Deadline::Expiry)..).next()
+            && other == id
+        {
+            self.clear_deadline(id, kind);
+        }
     }
 
-    /// Does what is due by now, until it comes to a pipe that may have expired messages.
-    pub fn next_expiring(&mut self, now: Instant) -> Option<PeerId> {
+    /// Takes the next deadline that has come.
+    pub fn next_due(&mut self, now: Instant) -> Option<(PeerId, Deadline)> {
         if self.warnings.quiet_until.is_some_and(|end| end <= now) {
             self.report_drops();
         }
-        loop {
-            let &(_, kind, id) = self.agenda.deadlines.first().filter(|first| first.0 <= now)?;
-            self.clear_deadline(id, kind);
-            match kind {
-                Deadline::Expiry => return Some(id),
-                Deadline::Linger => self.give_up(id),
-            }
-        }
-    }
-
-    /// Drops what a closing pipe has not sent, so that it ends now.
-    pub fn give_up(&mut self, id: PeerId) {
-        if self.get(id).is_some_and(|pipe| pipe.stage() == Stage::Closing) {
-            self.drop_outbound(id, DropReason::Linger);
-            self.take_link(id, Cause::Closed);
-            self.wake_owner(id);
-        }
+        let &(_, kind, id) = self.agenda.deadlines.first().filter(|first| first.0 <= now)?;
+        self.clear_deadline(id, kind);
+        Some((id, kind))
     }
 
     /// Has the pattern called at this time, unless it has asked for an earlier one.

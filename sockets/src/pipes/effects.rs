@@ -11,6 +11,9 @@ use crate::runtime::budget;
 pub(crate) trait Flush: Send + Sync {
     /// Writes what the connection can take without waiting, and leaves the rest to its task.
     fn flush(self: Arc<Self>);
+
+    /// The program is ending, and the peer's acknowledgements must not destroy what the system still holds for it.
+    fn ignore_input(&self) {}
 }
 
 enum Effect {

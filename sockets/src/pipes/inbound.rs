@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::mem;
 
 use super::{Effects, Inbox, Pipe, Pipes, Rotation, WakeReason};
+use crate::message::FeedCommand;
 use crate::queue::{Queue, load_of};
 use crate::report::load::Load;
 use crate::report::stats::Gap;
@@ -26,7 +27,10 @@ impl Pipes {
         let wants_more = inbox.tend() || (was_paused && !inbox.is_paused());
         let before = self.backlog;
         self.backlog = before + inbox.backlog() - held;
-        if wants_more {
+        if inbox.has_passed_watch() {
+            inbox.watch(0);
+            self.wake_link(id);
+        } else if wants_more {
             self.wake_reader(id);
         }
         if self.backlog < before {
@@ -56,7 +60,10 @@ impl Pipes {
     pub fn sift_notices(&mut self, id: PeerId, arrivals: &mut Queue) -> Load {
         let (pipe, mut rest, mut kept) =
             (&mut self.slots[id], mem::take(arrivals), Load::default());
-        let keeps = self.rules.keeps_notices && !self.rules.conflates && pipe.is_connected();
+        let keeps = self.rules.keeps_notices
+            && !self.rules.conflates
+            && pipe.is_joined()
+            && !pipe.inbox.has_stopped();
         loop {
             rest.move_to(arrivals, rest.measure_to_command());
             let Some(command) = rest.pop_marked() else { return kept };
@@ -70,6 +77,8 @@ impl Pipes {
             if keeps && command.notice().is_some() {
                 kept += load_of(&command);
                 arrivals.push_marked(&command);
+            } else if command.notice().is_some() {
+                pipe.inbox.note_bypassed(1, arrivals.len());
             }
         }
     }
@@ -78,7 +87,22 @@ impl Pipes {
     pub fn announce(&mut self, id: PeerId, frame: &[u8]) {
         let mut message = Queue::default();
         message.push_frame(frame, false);
-        self.arrive(id, &mut message, Load::default());
+        self.arrive_locally(id, message, Load::default());
+    }
+
+    /// The same for a notice, if the application wants those.
+    pub fn announce_notice(&mut self, id: PeerId, notice: Notice<'_>) {
+        if self.rules.keeps_notices && !self.rules.conflates {
+            let mut command = Queue::default();
+            command.push_command(&FeedCommand::Notice(notice).body());
+            let load = command.load();
+            self.arrive_locally(id, command, load);
+        }
+    }
+
+    fn arrive_locally(&mut self, id: PeerId, mut item: Queue, notices: Load) {
+        self.arrive(id, &mut item, notices);
+        self.slots[id].inbox.note_local();
         self.make_readable(id, 1);
     }
 
@@ -252,7 +276,7 @@ impl Pipes {
     /// Discards the first `count` messages of an inbox.
     fn discard(&mut self, id: PeerId, count: usize, reason: DiscardReason) {
         if self.get(id).is_some_and(|pipe| !pipe.inbox.is_empty()) {
-            self.change_inbox(id, |inbox, effects| inbox.discard(count, reason, effects));
+            self.change_inbox(id, |inbox, effects| _ = inbox.discard(count, reason, effects));
         }
     }
 

@@ -199,7 +199,9 @@ impl Pipes {
         };
         let count = self.unread.len();
         // A receiver served by a lane would keep its place in line.
-        if !(1..=MOST_LANE_SOURCES).contains(&count)
+        // The ledger needs the order in which messages were taken.
+        let most = if self.options().confirm_later { 1 } else { MOST_LANE_SOURCES };
+        if !(1..=most).contains(&count)
             || self.has_waiting_receivers()
             || !self.unread.iter().all(is_worth_it)
         {
@@ -260,11 +262,13 @@ impl Pipes {
     #[inline(never)]
     fn empty_lanes(&mut self) {
         (self.lanes.is_open, self.lanes.ends_halfway) = (false, false);
-        let Lanes { inbound, carried, .. } = &mut self.lanes;
-        for Source { id, mut inbox, start, .. } in inbound.sources.drain(..) {
-            carried.1 += (start - inbox.len()) as u64;
+        while let Some(Source { id, mut inbox, start, .. }) = self.lanes.inbound.sources.pop() {
+            let taken = (start - inbox.len()) as u64;
+            self.lanes.carried.1 += taken;
             self.slots[id].inbox.swap_queue(&mut inbox);
+            self.note_handed_out(Some(id), taken);
         }
+        let inbound = &mut self.lanes.inbound;
         inbound.prefix.clear();
         (0..mem::take(&mut inbound.turn)).for_each(|_| self.unread.advance());
 

@@ -1,6 +1,7 @@
 //! A socket's pipes, and all that a pattern may do with them.
 
 mod body;
+mod dealing;
 mod deferred;
 mod effects;
 mod gate;
@@ -8,6 +9,8 @@ mod in_process;
 mod inbound;
 mod inbox;
 mod lanes;
+mod leaving;
+mod ledger;
 mod origin;
 mod orphans;
 mod outbound;
@@ -18,6 +21,7 @@ mod rotation;
 mod route;
 mod rules;
 mod senders;
+mod session;
 mod stage;
 mod streaming;
 mod summons;
@@ -32,28 +36,35 @@ use std::sync::Arc;
 use slab::Slab;
 
 pub(crate) use body::{Body, Envelope, Size, Slices};
+pub(crate) use deferred::Deadline;
 pub(crate) use effects::{Effects, Flush};
 pub(crate) use gate::{Gate, Guards};
 pub(crate) use in_process::Demand;
 pub(crate) use inbox::Inbox;
 pub(crate) use origin::{Origin, Role};
-pub(crate) use outbox::{Batch, ReadCache, WhenFull};
-pub(crate) use pipe::{Flushed, Link, Pipe};
+pub(crate) use outbox::{Batch, Keeping, ReadCache, WhenFull};
+pub(crate) use pipe::{Flushed, Pipe};
 pub(crate) use rotation::Rotation;
 pub use route::Refusal;
 pub(crate) use route::{Destination, Route};
 pub(crate) use rules::{Rules, Shape};
 pub(crate) use senders::Reservation;
+pub(crate) use session::{AckOrders, Greeting};
 pub(crate) use stage::Stage;
 pub(crate) use summons::StandIn;
 pub(crate) use waiters::{Awaited, Gauge, Ticket, WakeReason};
 
-use crate::{Cause, DropReason, Endpoint, Options, PeerId, Stats};
+use crate::event::Reporter;
+use crate::report::peer::Profile;
+use crate::{Cause, Endpoint, EventKind, Options, PeerId, Stats};
+use dealing::Dealing;
 use deferred::Agenda;
 use lanes::Lanes;
+use ledger::Ledger;
 use orphans::Orphans;
-use pipe::Work;
+use pipe::{Link, Work};
 use senders::Senders;
+use session::Sessions;
 use streaming::StreamingCaller;
 use summons::Summons;
 use waiters::Waiters;
@@ -112,11 +123,18 @@ pub(crate) struct Pipes {
     senders: Senders,
     orphans: Orphans,
     warnings: Warnings,
+    sessions: Sessions,
+    dealing: Dealing,
+    ledger: Ledger,
+    reporter: Option<Reporter>,
     pub lanes: Lanes,
     pub effects: Effects,
 
     /// How many pipes are `Connected`.
     connected: usize,
+    /// The socket has begun to close, or has stopped receiving.
+    pub is_closing: bool,
+    pub has_stopped_receiving: bool,
     /// How many pipes have not `Ended`.
     owned: usize,
     /// The memory that pipes hold for connections that have ended.
@@ -130,8 +148,8 @@ pub(crate) struct Pipes {
 }
 
 impl Pipes {
-    pub fn new(shape: Shape, options: Options) -> Self {
-        Self { rules: Rules::new(shape, options), ..Self::default() }
+    pub fn new(shape: Shape, options: Options, reporter: Option<Reporter>) -> Self {
+        Self { rules: Rules::new(shape, options), reporter, ..Self::default() }
     }
 
     #[inline]
@@ -155,6 +173,7 @@ impl Pipes {
             self.change_inbox(id, |inbox, effects| inbox.set_rules(recv, keep, effects));
             self.wake_link(id);
         }
+        self.keep_within_limits();
     }
 
     #[inline]
@@ -224,54 +243,64 @@ impl Pipes {
             }
             Stage::Ended => {
                 self.owned -= 1;
-                self.forget_deadlines(id);
-                self.remove_if_spent(id);
                 self.wake(WakeReason::Housekeeping);
             }
-            Stage::Connecting | Stage::Disconnected => {}
+            Stage::Connecting | Stage::Away | Stage::Disconnected => {}
         }
         if stage != Stage::Connected {
             self.reroute_senders(id, b"");
         }
+        self.account(id);
         self.note_progress(id);
         self.wake_watchers();
+        self.remove_if_spent(id);
         previous
     }
 
-    /// Lends a pipe to a connection.
-    pub fn lend(&mut self, id: PeerId, link: Link) {
+    /// Lends a pipe to a connection. Its peer is a new one, unless the pipe still has one.
+    pub fn lend(&mut self, id: PeerId, profile: Profile, writer: Arc<dyn Flush>) {
         let pipe = &mut self.slots[id];
-        pipe.describes |= link.profile.is_notable();
-        pipe.outbox.begin_connection(link.takes_notices);
-        pipe.link = Some(link);
+        (pipe.describes, pipe.has_had_peer) = (pipe.describes || profile.is_notable(), true);
+        pipe.outbox.meet_peer(profile.has_feed && self.rules.shape().publishes);
+        (pipe.link, pipe.is_deserted) = (Some(Link::new(writer)), pipe.outbox.is_held());
+        self.effects.dispose(pipe.peer.replace(Arc::new(profile)));
+        self.clear_deadline(id, Deadline::Desertion);
+        self.clear_deadline(id, Deadline::Absence);
+        self.account(id);
     }
 
     /// Takes the connection away from a pipe. The connection finds out, and hands the pipe back.
     pub fn take_link(&mut self, id: PeerId, cause: Cause) {
         self.wake_link(id);
         let pipe = &mut self.slots[id];
-        let Some(Link { writer, profile, .. }) = pipe.link.take() else { return };
+        let Some(Link { writer, .. }) = pipe.link.take() else { return };
         (pipe.disconnect_cause, pipe.answer_due) = (Some(cause.into()), false);
-        let keeps_queue = pipe.keeps_queue;
         self.effects.dispose(writer);
-        self.change_outbox(id, |outbox, effects| {
-            outbox.end_connection(effects);
-            if !keeps_queue {
-                outbox.drop_all(DropReason::Disconnect, effects);
-            }
-        });
-        self.change_inbox(id, |inbox, _| inbox.end_connection(profile));
-        self.note_orphans(id);
+        self.account(id);
         self.wake_watchers();
     }
 
-    /// A pipe that has ended stays for as long as it has unread messages or pending work.
-    fn remove_if_spent(&mut self, id: PeerId) {
-        let pipe = &self.slots[id];
-        if pipe.stage == Stage::Ended && pipe.inbox.is_empty() && pipe.work == Work::None {
+    /// A pipe that has ended stays for as long as it has messages or pending work.
+    pub fn remove_if_spent(&mut self, id: PeerId) {
+        let is_spent = |pipe: &&Pipe| {
+            pipe.stage == Stage::Ended
+                && pipe.inbox.is_empty()
+                && pipe.outbox.is_drained()
+                && pipe.work == Work::None
+        };
+        if let Some(pipe) = self.slots.get(id).filter(is_spent) {
             self.totals.merge(&pipe.stats());
+            self.forget_deadlines(id);
             self.effects.dispose(self.slots.0.remove(id.slot()));
             self.wake(WakeReason::Changed);
+        }
+    }
+
+    /// Emits an event about a pipe's peer, once the lock is free.
+    pub fn report(&mut self, id: PeerId, kind: EventKind) {
+        if let Some(reporter) = self.reporter.clone() {
+            let subject = self.slots[id].subject();
+            self.effects.later(move || reporter(&subject, kind));
         }
     }
 

@@ -1,6 +1,6 @@
 //! One call of `bind` or `connect`, with the settings that it keeps.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use tokio::runtime::Handle;
@@ -33,4 +33,10 @@ pub(crate) struct Origin {
     pub peer_name: Option<Bytes>,
     /// It is one of the socket's binds. Changed only under the socket's lock.
     pub is_bound: AtomicBool,
+}
+
+impl Origin {
+    pub fn is_listening(&self) -> bool {
+        self.is_bound.load(Ordering::Relaxed)
+    }
 }

@@ -1,16 +1,20 @@
 //! Who writes an outbox and when, and what follows from a change to one.
 
 use std::mem;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::outbox::Outbox;
-use super::{Batch, Effects, Flushed, Gauge, Pipes, ReadCache, WhenFull};
+use super::{Batch, Deadline, Effects, Flushed, Gauge, Keeping, Pipes, ReadCache, WhenFull};
 use crate::queue::{Cursor, Queue};
 use crate::report::load::Load;
 use crate::runtime::budget;
 use crate::tuning::WORTH_A_WRITE;
 use crate::{DropReason, Message, PeerId};
+
+/// How long a session keeps a large frame that a caller has lent, before it makes a copy.
+const LONGEST_LOAN: Duration = Duration::from_millis(5);
 
 impl Pipes {
     /// Decides who writes what was just queued, which is one of the copies for so many `peers`.
@@ -26,6 +30,9 @@ impl Pipes {
         peers: usize,
     ) {
         let pipe = &mut self.slots[id];
+        if pipe.link.is_none() || pipe.outbox.is_held() {
+            return self.account(id);
+        }
         let is_awaited = was_idle && mem::take(&mut pipe.answer_due) && pipe.inbox.is_empty();
         let is_batch = pipe.is_in_process
             || pipe.outbox.queued().messages >= pipe.origin.quirks.shortest_filled_batch;
@@ -55,7 +62,7 @@ impl Pipes {
     /// Has the caller write this pipe once the lock is free. Returns false if that cannot help.
     pub fn write_now(&mut self, id: PeerId) -> bool {
         let pipe = &self.slots[id];
-        let has_work = pipe.outbox.has_output() || pipe.outbox.has_in_flight();
+        let has_work = pipe.has_output() || pipe.outbox.has_in_flight();
         let link = pipe.link.as_ref().filter(|link| has_work && link.flushed != Flushed::Stalled);
         link.map(|link| self.effects.flush(&link.writer)).is_some()
     }
@@ -67,12 +74,14 @@ impl Pipes {
         change: impl FnOnce(&mut Outbox, &mut Effects) -> T,
     ) -> T {
         let pipe = &mut self.slots[id];
-        let had_output = pipe.outbox.has_output();
+        let had_output = pipe.has_output();
         let result = change(&mut pipe.outbox, &mut self.effects);
-        if (pipe.outbox.has_output() && !had_output) || pipe.is_done() {
+        let has_new_output = pipe.has_output() && !had_output;
+        self.tend_outbox(id);
+        self.account(id);
+        if has_new_output || self.should_hang_up(id) {
             self.wake_link(id);
         }
-        self.tend_outbox(id);
         self.note_progress(id);
         result
     }
@@ -83,7 +92,7 @@ impl Pipes {
         let outbox = &mut self.slots[id].outbox;
         let (drops, deadline) = (outbox.take_unreported(), outbox.first_deadline());
         drops.inspect(|&(count, reason)| self.warn_of_drops(Some(id), count, reason));
-        deadline.inspect(|&deadline| self.expire_at(id, deadline));
+        deadline.inspect(|&deadline| self.set_deadline(id, Deadline::Expiry, deadline));
     }
 
     /// Wakes those who wait for the pipe to be written.
@@ -98,7 +107,7 @@ impl Pipes {
         self.reroute_senders(id, b"");
     }
 
-    /// Queues a message or a command for the current connection, ahead of the others and outside the HWM.
+    /// Queues a message or a command for the present peer, ahead of the others and outside the HWM.
     pub fn push_control(&mut self, id: PeerId, message: &Message) {
         self.change_outbox(id, |outbox, _| outbox.push_control(message));
     }
@@ -133,28 +142,58 @@ impl Pipes {
         };
         let now = Instant::now();
         if first > now {
-            self.expire_at(id, first);
+            self.set_deadline(id, Deadline::Expiry, first);
             return false;
         }
         self.wake_owner(id);
         self.change_outbox(id, |outbox, effects| outbox.drop_expired(now, effects))
     }
 
-    /// Refills a writer's batch with as many messages as `fits` allows.
-    pub fn take_output(&mut self, id: PeerId, batch: &mut Batch, fits: impl Fn(Load) -> bool) {
-        let pipe = &mut self.slots[id];
-        pipe.outbox.take(batch, fits, &mut self.effects);
-        // So that a close waits for notices, even before the writer has told how far it got.
-        let link = pipe.link.as_mut().filter(|it| it.flushed == Flushed::Everything);
-        link.filter(|_| !batch.control.is_empty())
-            .into_iter()
-            .for_each(|it| it.flushed = Flushed::Partly);
+    /// Refills a writer's batch with as many messages as `fits` allows. Of those that it `may_lose`, a session keeps
+    /// no copies.
+    pub fn take_output(
+        &mut self,
+        id: PeerId,
+        batch: &mut Batch,
+        fits: impl Fn(Load) -> bool,
+        may_lose: bool,
+    ) {
+        let keeping = match self.rules.has_loans {
+            _ if may_lose => Keeping::Count,
+            true => Keeping::Copy,
+            false => Keeping::Reference,
+        };
+        if self.slots[id].outbox.take(batch, fits, keeping, &mut self.effects) {
+            self.set_timeout(id, Deadline::Loans, LONGEST_LOAN);
+        }
+        self.take_news(id, batch);
+        // So that a close waits for commands, even before the writer has told how far it got.
+        if let Some(link) = &mut self.slots[id].link
+            && link.flushed == Flushed::Everything
+            && batch.has_commands()
+        {
+            link.flushed = Flushed::Partly;
+        }
+    }
+
+    pub fn note_loans(&mut self) {
+        self.rules.has_loans = true;
+    }
+
+    /// Replaces frames that have been lent for long by copies.
+    pub fn return_loans(&mut self, id: PeerId, now: Instant) {
+        let time = now.checked_sub(LONGEST_LOAN).unwrap_or(now);
+        if let Some(since) = self.slots[id].outbox.return_loans(time, &mut self.effects) {
+            // Later than now, so that the lock is free in between.
+            let next = (since + LONGEST_LOAN).max(now + Duration::from_nanos(1));
+            self.set_deadline(id, Deadline::Loans, next);
+        }
     }
 
     /// Records what was written. Returns whether the connection has more to do.
     pub fn note_written(&mut self, id: PeerId, written: Load, mut flushed: Flushed) -> Flushed {
         let pipe = &mut self.slots[id];
-        if flushed == Flushed::Everything && pipe.outbox.has_output() {
+        if flushed == Flushed::Everything && pipe.has_output() {
             flushed = Flushed::Partly;
         }
         if let Some(link) = &mut pipe.link {
@@ -177,8 +216,8 @@ impl Pipes {
         self.change_outbox(id, |outbox, _| outbox.refused(load));
     }
 
-    /// Takes back the whole messages that a writer did not write, and counts the rest as dropped.
+    /// Takes back the whole messages that a writer did not write.
     pub fn rewind(&mut self, id: PeerId, unwritten: &mut Queue) {
-        self.change_outbox(id, |outbox, _| outbox.rewind(unwritten));
+        self.change_outbox(id, |outbox, effects| outbox.rewind(unwritten, effects));
     }
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use tokio::time::Instant;
-
 use super::outbox::Outbox;
 use super::patience::Patience;
+use super::session::{Account, History, Session};
 use super::summons::Cover;
 use super::{Flush, Inbox, Origin, Role, Rules, Stage};
+use crate::event::Subject;
 use crate::report::peer::Profile;
 use crate::{Cause, Peer, PeerId, Stats};
 
@@ -37,22 +37,21 @@ pub(crate) struct Link {
     pub(super) writer: Arc<dyn Flush>,
     pub(super) cover: Option<Cover>,
     pub(super) patience: Patience,
-    pub(super) profile: Arc<Profile>,
-    /// Its peer is a subscriber that has announced the feed commands.
-    pub(super) takes_notices: bool,
 }
 
 impl Link {
-    pub fn new(writer: Arc<dyn Flush>, profile: Profile, gives_notices: bool) -> Self {
+    pub(super) fn new(writer: Arc<dyn Flush>) -> Self {
         Self {
             waker: None,
             flushed: Flushed::Everything,
             writer,
             cover: None,
             patience: Patience::default(),
-            takes_notices: gives_notices && profile.takes_feed_commands(),
-            profile: Arc::new(profile),
         }
+    }
+
+    pub fn writer(&self) -> &Arc<dyn Flush> {
+        &self.writer
     }
 
     /// The connection is looking at its pipe, and `waker` is to fire when it should look again.
@@ -65,7 +64,8 @@ impl Link {
     }
 }
 
-/// A `connect` has one pipe for all its connections; an accepted connection has its own.
+/// A `connect` has one pipe for all its connections; an accepted connection has its own, which those that
+/// resume its session share.
 ///
 /// Anyone may look at the queues, and only [`Pipes`](super::Pipes) can change them.
 // In this order, so that a send to one of many peers touches few cache lines.
@@ -79,18 +79,32 @@ pub(crate) struct Pipe {
 
     pub origin: Arc<Origin>,
     pub link: Option<Link>,
+    /// Its peer, for as long as that is connected or may resume.
+    pub(super) peer: Option<Arc<Profile>>,
+    /// The peer that has left and why, until what was queued for it has been dealt with.
+    pub(super) departed: Option<Box<(Arc<Profile>, Cause)>>,
+    pub(super) session: Option<Box<Session>>,
+    /// What a `connect` remembers of its sessions.
+    pub(super) history: Option<Box<History>>,
+    pub(super) account: Account,
+    /// How many messages it had sent at its last [`Deadline::Frozen`](super::Deadline::Frozen).
+    pub(super) sent_when_checked: u64,
     /// Why the link was taken away, until the connection hands the pipe back.
     pub disconnect_cause: Option<Box<Cause>>,
     /// The task that dials or shakes hands for it.
     pub owner: Option<Waker>,
-    pub(super) linger_until: Option<Instant>,
-    /// When the socket's own task next looks for expired messages in it.
-    pub(super) expires_at: Option<Instant>,
 
     pub(super) stage: Stage,
     pub(super) work: Work,
     /// The outbox is usable without a connection.
     pub keeps_queue: bool,
+    /// It is usable while its peer is away, since messages are meant for that very peer.
+    is_addressed: bool,
+    pub(super) has_had_peer: bool,
+    /// No peer is expected to take its messages soon, so others may have them.
+    pub(super) is_deserted: bool,
+    /// Its peer has been asked to leave, and what that has sent is still being read.
+    pub(super) is_draining: bool,
     /// Whether received messages carry their sender's profile.
     pub describes: bool,
     pub in_send_rotation: bool,
@@ -116,8 +130,16 @@ impl Pipe {
             link: None,
             disconnect_cause: None,
             owner: None,
-            linger_until: None,
-            expires_at: None,
+            peer: None,
+            departed: None,
+            session: None,
+            history: None,
+            account: Account::default(),
+            sent_when_checked: 0,
+            is_addressed: !rules.shape().deals,
+            has_had_peer: false,
+            is_deserted: false,
+            is_draining: false,
             stage: Stage::Connecting,
             work: Work::None,
             keeps_queue: false,
@@ -139,6 +161,35 @@ impl Pipe {
         self.stage == Stage::Connected
     }
 
+    /// Whether the pattern knows of its peer, which is connected or may resume.
+    #[inline]
+    pub fn is_joined(&self) -> bool {
+        matches!(self.stage, Stage::Connected | Stage::Away)
+    }
+
+    pub fn is_in_process(&self) -> bool {
+        self.is_in_process
+    }
+
+    pub fn has_session(&self) -> bool {
+        self.session.is_some() && self.peer.is_some()
+    }
+
+    /// Whether it was accepted for a peer that has left since. It serves no other.
+    pub fn has_lost_its_session(&self) -> bool {
+        self.origin.role == Role::Bind && self.has_had_peer && !self.has_session()
+    }
+
+    #[inline]
+    pub fn is_deserted(&self) -> bool {
+        self.is_deserted
+    }
+
+    /// Whether a connection has it, or has yet to hand it back.
+    pub fn is_lent(&self) -> bool {
+        self.link.is_some() || self.disconnect_cause.is_some()
+    }
+
     /// Whether it is closing or has ended.
     #[inline]
     pub fn is_closed(&self) -> bool {
@@ -152,28 +203,31 @@ impl Pipe {
     /// Whether the pattern may queue to it.
     #[inline]
     pub fn is_open(&self) -> bool {
-        self.is_connected() || (self.keeps_queue && !self.is_closed())
-    }
-
-    /// Whether its owner has nothing left to do.
-    pub fn is_done(&self) -> bool {
-        // No count shows the notices that a writer holds.
-        let may_hold_notices =
-            |link: &Link| link.takes_notices && link.flushed != Flushed::Everything;
-        self.is_closed()
-            && self.outbox.is_drained()
-            && !self.link.as_ref().is_some_and(may_hold_notices)
+        self.is_connected()
+            || (self.keeps_queue && !self.is_closed())
+            || (self.is_addressed && self.stage == Stage::Away)
     }
 
     /// A closing pipe reads and discards, lest two closing peers wait for each other.
     pub fn wants_input(&self) -> bool {
-        !self.inbox.is_paused() || self.is_closed()
+        !self.inbox.is_paused() || self.is_closed() || self.inbox.has_stopped()
     }
 
     /// Whether its connection has anything to write.
     pub fn wants_write(&self) -> bool {
+        self.has_output() || !self.is_flushed()
+    }
+
+    /// Whether a writer has anything to take.
+    #[inline]
+    pub(super) fn has_output(&self) -> bool {
         self.outbox.has_output()
-            || self.link.as_ref().is_some_and(|link| link.flushed != Flushed::Everything)
+            || self.session.as_ref().is_some_and(|it| it.has_news(&self.outbox))
+    }
+
+    /// Whether no writer holds anything, commands included.
+    pub(super) fn is_flushed(&self) -> bool {
+        self.link.as_ref().is_none_or(|link| link.flushed == Flushed::Everything)
     }
 
     pub fn has_pending_work(&self) -> bool {
@@ -188,6 +242,7 @@ impl Pipe {
     /// Whether it has a connection that takes what is written.
     pub fn is_flowing(&self) -> bool {
         self.link.as_ref().is_some_and(|link| link.flushed != Flushed::Stalled)
+            && !self.outbox.is_held()
     }
 
     /// Who sent the next message in the inbox.
@@ -198,13 +253,22 @@ impl Pipe {
 
     #[inline]
     pub fn profile(&self) -> Option<&Arc<Profile>> {
-        self.link.as_ref().map(|link| &link.profile)
+        self.peer.as_ref()
+    }
+
+    /// What an event about its peer is about.
+    pub fn subject(&self) -> Subject {
+        let peer = self.peer.as_ref().or(self.departed.as_ref().map(|it| &it.0));
+        let address = peer.map(|peer| peer.address.clone());
+        Subject { address, ..Subject::new(&self.origin.endpoint, Some(self.id)) }
     }
 
     pub fn stats(&self) -> Stats {
         let mut stats = Stats::default();
         self.outbox.report(&mut stats);
         self.inbox.report(&mut stats);
+        stats.sessions.absent_peers = (self.stage == Stage::Away).into();
+        stats.sessions.absent_bytes = self.account.absent_bytes() as u64;
         stats
     }
 
@@ -214,7 +278,7 @@ impl Pipe {
         (self.link.is_some() || is_dialling).then(|| Peer {
             id: self.id,
             endpoint: self.origin.endpoint.clone(),
-            profile: self.profile().cloned(),
+            profile: self.link.as_ref().and(self.peer.clone()),
             stats: self.stats(),
         })
     }

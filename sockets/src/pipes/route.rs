@@ -160,6 +160,9 @@ impl Pipes {
                 self.choose_writer(id, was_idle, is_urgent, peers.len());
             }
             self.tend_outbox(id);
+            if self.slots[id].outbox.is_absent() {
+                self.account(id);
+            }
             taken += usize::from(is_taken);
         }
         Ok(Delivery::new(taken, peers.len() - taken))

@@ -15,6 +15,11 @@ pub(crate) struct Shape {
     pub is_multipart: bool,
     /// It receives subscriptions, and none of those replaces another.
     pub publishes: bool,
+    pub subscribes: bool,
+    /// Any peer may have any message.
+    pub deals: bool,
+    /// It has its own ways to fail over, which a peer that is awaited would delay.
+    pub makes_calls: bool,
 }
 
 #[derive(Default)]
@@ -28,6 +33,8 @@ pub(crate) struct Rules {
     pub keeps_latest: bool,
     /// The notices that publishers send are kept for the application.
     pub keeps_notices: bool,
+    /// A caller has lent it frames, and expects them back once they are written.
+    pub has_loans: bool,
 }
 
 fn mark(messages: usize, bytes: usize) -> Mark {
@@ -45,6 +52,11 @@ impl Rules {
     #[inline]
     pub(super) fn options(&self) -> &Options {
         &self.options
+    }
+
+    #[inline]
+    pub(super) fn shape(&self) -> Shape {
+        self.shape
     }
 
     pub fn set_options(&mut self, options: Options) {

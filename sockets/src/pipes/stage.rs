@@ -6,11 +6,13 @@ pub(crate) enum Stage {
     Connecting,
     /// It has a connection, and the pattern knows of it.
     Connected,
-    /// It had a connection. A dialler makes another; an accepted pipe goes on to close.
+    /// Its connection has broken, and the pattern still knows of its peer, which may resume the session.
+    Away,
+    /// It had a peer. A dialler finds another; an accepted pipe goes on to close.
     Disconnected,
     /// It accepts nothing more. It may still have a connection, or get one, to empty its outbox.
     Closing,
-    /// Its owner is gone, and only unread messages or pending work keep it.
+    /// Its owner is gone, and only messages or pending work keep it.
     Ended,
 }
 
@@ -19,9 +21,10 @@ impl Stage {
         use Stage::*;
         matches!(
             (self, next),
-            (Connecting | Disconnected, Connected)
-                | (Connected, Disconnected)
-                | (Connecting | Connected | Disconnected, Closing)
+            (Connecting | Away | Disconnected, Connected)
+                | (Connected, Away)
+                | (Connected | Away, Disconnected)
+                | (Connecting | Connected | Away | Disconnected, Closing)
                 | (Closing, Ended)
         )
     }

@@ -137,10 +137,10 @@ impl Pipes {
             let Some(pipe) = self.slots.get_mut(id) else { continue };
             let Some(cover) = pipe.link.as_mut().and_then(|it| it.cover.as_mut()) else { continue };
             let Some(before) = cover.listed_at.take().filter(|_| cover.is_woken) else { continue };
-            let mut sent = pipe.outbox.accepted();
-            sent.remove(before);
+            let now = pipe.outbox.accepted();
+            let is_streaming = now.messages >= before.messages + STREAM_MESSAGES
+                || now.bytes >= before.bytes + STREAM_BYTES;
             // A caller in full flow soon yields or fills the pipe, and so writes larger batches.
-            let is_streaming = sent.messages >= STREAM_MESSAGES || sent.bytes >= STREAM_BYTES;
             if cover.has_run || (is_streaming && !is_last_chance) {
                 self.list(id);
             } else if let Some(connection) = cover.connection.upgrade() {

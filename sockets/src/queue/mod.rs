@@ -184,6 +184,19 @@ impl Queue {
         self.load += other.load;
     }
 
+    /// Appends a copy of `other` that shares no memory with it.
+    pub fn append_copy(&mut self, other: &Self) {
+        other.pieces().for_each(|piece| self.bytes.push_copy(piece));
+        self.load += other.load;
+    }
+
+    /// Removes the first `count` messages.
+    pub fn split_front(&mut self, count: usize) -> Self {
+        let mut front = Self::default();
+        self.move_to(&mut front, self.measure_first(count));
+        front
+    }
+
     /// All the wire bytes, if they are in one piece.
     #[inline]
     pub fn contiguous(&self) -> Option<&[u8]> {

@@ -75,8 +75,6 @@ impl Rope {
         self.tail.grow_to(expected.min(CHUNK).max(needed));
     }
 
-    /// After a small push of `pushed` bytes, now and then writes ahead to bring memory into cache.
-    ///
     #[inline]
     pub fn push_copy(&mut self, bytes: &[u8]) {
         self.reserve(bytes.len()).extend_from_slice(bytes);

@@ -158,6 +158,11 @@ impl AnySocket {
         self.core.pool.copy_of(frame)
     }
 
+    /// The caller sends frames that it expects back once they are written, so a session must not keep those for long.
+    pub fn note_loans(&self) {
+        self.core.with(|state| state.pipes.note_loans());
+    }
+
     /// Moves a message's large frames there.
     #[inline]
     pub fn share_frames(&self, message: &mut Message) {

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use zestmq_zmtp::SessionCommand;
 
 use crate::{Address, Endpoint, Metadata, Stats};
 
@@ -16,12 +17,15 @@ pub(crate) const SHM_PROPERTY: &str = "X-Zestmq-Shm";
 /// Announced by publishers and subscribers, which then may send each other the feed commands.
 pub(crate) const FEED_PROPERTY: (&str, &[u8]) = ("X-Zestmq-Feed", b"1");
 
+/// Announced by an end that keeps sessions. Those that do also know the feed commands.
+pub(crate) const SESSION_PROPERTY: (&str, &[u8]) = SessionCommand::PROPERTY;
+
 /// Announced under CURVE over a WebSocket, by an end that can keep its heartbeats inside the cipher.
 pub(crate) const SEALED_PING_PROPERTY: &str = "X-Zestmq-Ping";
 
 /// Names one peer of a socket.
 ///
-/// An accepted connection gets a new id. A `connect` keeps its id through every redial.
+/// An accepted connection gets a new id, unless it resumes a session. A `connect` keeps its id through every redial.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct PeerId {
     serial: NonZeroU32,
@@ -64,6 +68,12 @@ pub(crate) struct Profile {
     pub size: usize,
     pub user_id: Option<String>,
     pub granted: Metadata,
+    /// A keyed hash of its credentials, type and routing id. Only a peer with the same can take its place.
+    pub identity: u64,
+    /// The same for all the connections of one session, and for no other of the socket's.
+    pub lineage: u64,
+    /// Both ends know the feed commands.
+    pub has_feed: bool,
     /// For a drop-in layer's own form of all this.
     pub memo: OnceLock<Box<dyn Any + Send + Sync>>,
 }
@@ -73,19 +83,37 @@ impl Profile {
         let routing_id = Bytes::copy_from_slice(metadata.get("Identity").unwrap_or_default());
         // Each property has five bytes of lengths.
         let size = metadata.iter().map(|(name, value)| 5 + name.len() + value.len()).sum();
-        let (granted, memo) = Default::default();
-        Self { address, descriptor, routing_id, metadata, size, user_id: None, granted, memo }
+        Self {
+            address,
+            descriptor,
+            routing_id,
+            metadata,
+            size,
+            user_id: None,
+            granted: Metadata::default(),
+            identity: 0,
+            lineage: 0,
+            has_feed: false,
+            memo: OnceLock::new(),
+        }
     }
 
     /// Whether the protocol itself, rather than an application, defines this property.
     pub fn is_standard(name: &str) -> bool {
-        ["Socket-Type", "Identity", SHM_PROPERTY, FEED_PROPERTY.0, SEALED_PING_PROPERTY]
-            .iter()
-            .any(|standard| standard.eq_ignore_ascii_case(name))
+        [
+            "Socket-Type",
+            "Identity",
+            SHM_PROPERTY,
+            FEED_PROPERTY.0,
+            SESSION_PROPERTY.0,
+            SEALED_PING_PROPERTY,
+        ]
+        .iter()
+        .any(|standard| standard.eq_ignore_ascii_case(name))
     }
 
-    pub fn takes_feed_commands(&self) -> bool {
-        self.metadata.get(FEED_PROPERTY.0) == Some(FEED_PROPERTY.1)
+    pub fn announces(&self, (name, value): (&str, &[u8])) -> bool {
+        self.metadata.get(name) == Some(value)
     }
 
     /// Whether messages have anything to gain from carrying it.

@@ -107,14 +107,14 @@ reasons! {
     }
 }
 
-/// How many messages a connected subscriber did not get, for each of [`Self::REASONS`].
+/// How many messages a subscriber did not get, for each of [`Self::REASONS`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Gap([u64; 3]);
+pub(crate) struct Gap([u64; 4]);
 
 impl Gap {
     /// The wire knows each by its position here.
-    pub const REASONS: [DropReason; 3] =
-        [DropReason::Hwm, DropReason::Conflated, DropReason::Expired];
+    pub const REASONS: [DropReason; 4] =
+        [DropReason::Hwm, DropReason::Conflated, DropReason::Expired, DropReason::Disconnect];
 
     pub fn new(reason: DropReason, count: u64) -> Self {
         Self(Self::REASONS.map(|each| if each == reason { count } else { 0 }))
@@ -142,8 +142,9 @@ impl AddAssign for Gap {
 /// The traffic of a socket or of one peer, at one instant.
 ///
 /// Always, `accepted = sent + dropped + queued`. A publish counts once for each matching
-/// subscriber. ZMTP has no acknowledgements: what was sent to a connection that then fails may be
-/// lost without being counted.
+/// subscriber. What is sent to zestmq is [pending](Self::pending) until it is confirmed, and counted as
+/// [unconfirmed](Self::unconfirmed) if it never is. Other peers confirm nothing: what was sent to one
+/// whose connection then fails may be lost without being counted.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Stats {
     pub(crate) accepted: Count,
@@ -155,6 +156,29 @@ pub struct Stats {
     pub(crate) unread: Count,
     pub(crate) discarded: [Count; DiscardReason::ALL.len()],
     pub(crate) missed: Gap,
+    pub(crate) sessions: SessionStats,
+}
+
+/// The part of [`Stats`] that only sessions have. Its methods say what each is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct SessionStats {
+    pub pending: u64,
+    pub unconfirmed: u64,
+    pub returned: u64,
+    pub kept_bytes: u64,
+    pub absent_peers: u64,
+    pub absent_bytes: u64,
+}
+
+impl AddAssign for SessionStats {
+    fn add_assign(&mut self, other: Self) {
+        self.pending += other.pending;
+        self.unconfirmed += other.unconfirmed;
+        self.returned += other.returned;
+        self.kept_bytes += other.kept_bytes;
+        self.absent_peers += other.absent_peers;
+        self.absent_bytes += other.absent_bytes;
+    }
 }
 
 impl Stats {
@@ -163,7 +187,8 @@ impl Stats {
         self.accepted
     }
 
-    /// What has been written whole to the kernel, or handed to an inproc peer.
+    /// What has been written whole to the kernel, or handed to an inproc peer. A message that
+    /// comes back to be sent again counts as queued meanwhile, so each counts once.
     pub fn sent(&self) -> Count {
         self.sent
     }
@@ -171,6 +196,31 @@ impl Stats {
     /// What still waits to be written.
     pub fn queued(&self) -> Count {
         self.queued
+    }
+
+    /// How many of the sent messages a zestmq peer has yet to confirm.
+    pub fn pending(&self) -> u64 {
+        self.sessions.pending
+    }
+
+    /// How many of the sent messages a zestmq peer will never confirm. It may have taken them or not.
+    pub fn unconfirmed(&self) -> u64 {
+        self.sessions.unconfirmed
+    }
+
+    /// The memory in copies of pending messages, which [`max_unconfirmed`](crate::Options::max_unconfirmed) bounds.
+    pub fn kept_bytes(&self) -> u64 {
+        self.sessions.kept_bytes
+    }
+
+    /// How many peers have lost their connection, and may still resume their session.
+    pub fn absent_peers(&self) -> u64 {
+        self.sessions.absent_peers
+    }
+
+    /// The memory that is held for such peers, which [`max_absent`](crate::Options::max_absent) bounds.
+    pub fn absent_bytes(&self) -> u64 {
+        self.sessions.absent_bytes
     }
 
     /// What was accepted and will never be sent.
@@ -208,13 +258,19 @@ impl Stats {
         self.discarded[reason as usize]
     }
 
-    /// On a subscriber: how many messages its publishers dropped or replaced for it, as far as they have
-    /// said. Only zestmq's do, and only for the time that they are connected.
+    /// How many of the messages that were discarded as [`Closed`](DiscardReason::Closed) were left to their
+    /// zestmq sender, which was told that they are not taken.
+    pub fn returned(&self) -> u64 {
+        self.sessions.returned
+    }
+
+    /// On a subscriber: how many messages its publishers dropped or replaced for it, or lost in a broken
+    /// connection, as far as they have said. Only zestmq's do, for as long as the session lasts.
     pub fn missed(&self) -> u64 {
         self.missed.parts().fold(0, |total, (_, count)| total.saturating_add(count))
     }
 
-    /// The part of that for one reason: `Hwm`, `Conflated` or `Expired`.
+    /// The part of that for one reason: `Hwm`, `Conflated`, `Expired` or `Disconnect`.
     pub fn missed_for(&self, reason: DropReason) -> u64 {
         self.missed.parts().find(|part| part.0 == reason).map_or(0, |(_, count)| count)
     }
@@ -227,6 +283,7 @@ impl Stats {
         self.received += other.received;
         self.unread += other.unread;
         self.missed += other.missed;
+        self.sessions += other.sessions;
         let losses = self.dropped.iter_mut().chain(&mut self.discarded);
         for (total, part) in losses.zip(other.dropped.iter().chain(&other.discarded)) {
             *total += *part;
@@ -287,6 +344,13 @@ impl CloseReport {
     /// How many messages were queued when closing began and never reached the kernel.
     pub fn unsent(&self) -> u64 {
         self.unsent
+    }
+
+    /// How many messages were sent to zestmq peers and [never confirmed](Stats::unconfirmed), in the socket's
+    /// whole life. That includes those that a peer has received and had yet to take. To wait for them, call
+    /// [`confirmed`](crate::Socket::confirmed) first.
+    pub fn unconfirmed(&self) -> u64 {
+        self.stats.unconfirmed()
     }
 
     /// The socket's final counters.

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use crate::PeerId;
-use crate::pipes::{Destination, Pipes, Refusal, Rotation, Route, Stage, WhenFull};
+use crate::pipes::{Destination, Pipe, Pipes, Refusal, Rotation, Route, Stage, WhenFull};
 
 /// Pipes leave the rotation when they are found full, so full peers cost nothing.
 #[derive(Default)]
 pub(crate) struct LoadBalancer {
     rotation: Rotation,
-    /// Pipes that lost their peer. They get messages only while no peer at all is connected.
+    /// Pipes whose peer is down. They get messages only while no other is up.
     standby: BTreeSet<PeerId>,
 }
 
@@ -31,7 +31,9 @@ impl LoadBalancer {
     #[inline(always)]
     pub fn route(&mut self, pipes: &mut Pipes) -> Result<Route<'static>, Refusal> {
         let id = match self.rotation.current().and_then(|id| pipes.get(id)) {
-            Some(pipe) if pipe.is_connected() && pipe.outbox.has_room() => pipe.id,
+            Some(pipe) if pipe.is_connected() && !pipe.is_deserted() && pipe.outbox.has_room() => {
+                pipe.id
+            }
             _ => self.search(pipes).ok_or(Refusal::Full)?,
         };
         Ok(Route::new(Destination::Peer(id), WhenFull::Wait))
@@ -44,17 +46,17 @@ impl LoadBalancer {
 
     #[inline(never)]
     fn search(&mut self, pipes: &mut Pipes) -> Option<PeerId> {
-        while pipes.connected() == 0
+        while pipes.serving() == 0
             && let Some(id) = self.standby.pop_first()
         {
             self.offer(pipes, id);
         }
         loop {
-            let id = self.rotation.current()?;
+            let Some(id) = self.rotation.current() else { return self.last_resort(pipes) };
             if let Some(pipe) = pipes.get(id) {
-                let is_lost =
-                    pipe.stage() == Stage::Disconnected && !pipe.origin.quirks.deal_to_lost_peers;
-                if pipe.is_open() && is_lost && pipes.connected() > 0 {
+                let is_down =
+                    pipe.is_deserted() || matches!(pipe.stage(), Stage::Away | Stage::Disconnected);
+                if pipe.is_open() && is_down && pipes.serving() > 0 {
                     self.standby.insert(id);
                 } else if pipe.is_open() && pipe.outbox.has_room() {
                     return Some(id);
@@ -63,6 +65,16 @@ impl LoadBalancer {
             }
             self.rotation.remove_current();
         }
+    }
+
+    /// A pipe whose peer is down, for a drop-in whose others are full. They are dealt its messages later.
+    fn last_resort(&mut self, pipes: &mut Pipes) -> Option<PeerId> {
+        let may_queue = |pipe: &&Pipe| {
+            pipe.origin.quirks.queue_for_absent_peers && pipe.is_open() && pipe.outbox.has_room()
+        };
+        let id = self.standby.iter().find_map(|&id| pipes.get(id).filter(may_queue))?.id;
+        self.offer(pipes, id);
+        Some(id)
     }
 
     /// Ends the turn of the pipe that was last routed to, and returns it.

@@ -24,7 +24,7 @@ macro_rules! options {
         /// [`Socket`](crate::Socket).
         ///
         /// A limit of 0 means no limit. Queue sizes, the `linger` options, `max_peers`, `max_backlog`,
-        /// `max_shared_memory` and the subscription limits can [change](crate::Socket::update_options) at any
+        /// `max_shared_memory`, `max_unconfirmed`, `max_absent`, `confirm_later` and the subscription limits can [change](crate::Socket::update_options) at any
         /// time, and so can the size limits on sends. Each `bind` and `connect` keeps the other settings as they were when it was called,
         /// or has [its own](crate::Socket::bind_with), except that an open one takes the security that comes later. Security,
         /// heartbeats and limits on received messages guard connections: inproc peers are trusted, and UDP has only the size limit.
@@ -92,9 +92,28 @@ options! {
     /// queue, so that a peer that returns is not handed stale ones. It cannot reach what the kernel
     /// holds, nor the 64 KiB that are being written. Default: never.
     send_expiry: Time [impl Into<Time>] = None;
-    /// Queue only to completed connections, and drop the queue when one ends. Otherwise a
-    /// `connect` has a queue from the start and keeps it through redials. Default: off.
+    /// Queue only to completed connections. Otherwise a `connect` has a queue from the start and
+    /// keeps it through redials. Default: off.
     immediate: bool [bool] = false;
+
+    /// Offer peers what ZMTP does not define: sessions, notices, shared memory and sealed WebSocket
+    /// heartbeats. Only zestmq takes those up. `ZESTMQ_EXTENSIONS=off` in the environment turns them off
+    /// whatever this says. Default: on.
+    extensions: bool [bool] = true;
+    /// How long a zestmq peer whose connection has broken may take to resume its session. Default: 15 s.
+    session_timeout, get_session_timeout: Duration [Duration] = Duration::from_secs(15);
+    /// When a peer is given up, send again what it had not confirmed, to its successor or to another peer,
+    /// rather than [count](crate::Stats::unconfirmed) it. It may then arrive twice. Default: off.
+    resend_unconfirmed: bool [bool] = false;
+    /// Confirm a message to its zestmq sender when the application [says so](crate::Socket::confirm),
+    /// rather than when it is received. REQ, XPUB and `rpc` cannot. Default: off.
+    confirm_later: bool [bool] = false;
+    /// The memory for copies of messages that are sent and not yet confirmed. Past it, the oldest copies of the
+    /// peer that has most go. No send waits for that, but those messages cannot be sent again. Default: 256 MiB.
+    max_unconfirmed: usize [usize] = 256 * MIB;
+    /// The memory for the queues of peers that may resume, with 8 KiB for each. Past it, the session that holds
+    /// most ends. Default: 256 MiB.
+    max_absent: usize [usize] = 256 * MIB;
 
     /// The wait before dialling again, plus jitter of up to as much again. `None` gives up after
     /// one attempt or connection. Default: 100 ms.
@@ -233,6 +252,17 @@ impl Options {
             linger_at_exit
         );
         same!(max_peers, max_backlog, max_shared_memory, max_subscriptions, max_subscription_bytes);
+        same!(max_unconfirmed, max_absent, confirm_later);
+        Ok(())
+    }
+
+    /// Applies `ZESTMQ_EXTENSIONS`.
+    pub(crate) fn heed_environment(&mut self) -> Result<(), &'static str> {
+        match std::env::var_os("ZESTMQ_EXTENSIONS").unwrap_or_default().to_str() {
+            Some("" | "on") => {}
+            Some("off") => self.extensions = false,
+            _ => return Err("the variable ZESTMQ_EXTENSIONS must be on or off"),
+        }
         Ok(())
     }
 

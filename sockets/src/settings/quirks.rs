@@ -15,8 +15,9 @@ pub struct Quirks {
     pub stop_after_failed_handshake: bool,
     /// Give up on an endpoint as soon as it has been disconnected, whatever is queued for it.
     pub stop_after_disconnect: bool,
-    /// A `connect` that lost its peer still takes its share of messages.
-    pub deal_to_lost_peers: bool,
+    /// A send never waits for a peer that has left. A `connect` takes messages while all others are full, and
+    /// keeps its share for as long as it has never had a connection.
+    pub queue_for_absent_peers: bool,
     /// A publisher's `connect` keeps its subscriptions when the connection ends.
     pub keep_subscriptions: bool,
     /// An unbind only stops listening, and the connections that it accepted go on.
@@ -42,7 +43,7 @@ pub struct Quirks {
     /// The greeting's version waits for the peer's signature. A mismatch of mechanisms with libzmq may
     /// then show as a mere disconnection.
     pub send_signature_alone: bool,
-    /// Announce and use no feed commands, so that the handshake is libzmq's to the byte.
+    /// Announce sessions alone, since libzmq applies its limit on messages to the handshake.
     pub omit_feed_property: bool,
     /// Ping ZMTP 3.0 peers without waiting for them to ping first.
     pub ping_zmtp_3_0: bool,

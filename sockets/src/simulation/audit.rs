@@ -33,7 +33,6 @@ pub struct Audit {
     values: BTreeMap<(usize, usize), usize>,
     readers: BTreeMap<usize, BTreeSet<usize>>,
     pub reads: BTreeMap<usize, u64>,
-    pub lost_in_kernel: u64,
     digest: DefaultHasher,
 }
 
@@ -51,7 +50,10 @@ impl Audit {
 
         let lane = if scenario.reorders_topics() { sent.topic } else { 0 };
         let earlier = self.latest.insert((peer, message.peer(), lane), sent.rank);
-        assert!(earlier <= Some(sent.rank), "message {number} is out of order");
+        assert!(
+            earlier <= Some(sent.rank) || scenario.redeals(),
+            "message {number} is out of order"
+        );
         let readers = self.readers.entry(number).or_default();
         let is_new = readers.insert(peer);
         assert!(

@@ -7,8 +7,11 @@
 //! ```
 
 mod audit;
+mod end;
+mod kernel;
+mod line;
 mod scenario;
-mod wire;
+mod sessions;
 mod world;
 
 use std::ops::Range;
@@ -19,10 +22,15 @@ use world::World;
 
 const STEPS: usize = 150;
 
-/// Returns a digest of all that was received.
-fn run(seed: u64) -> u64 {
+/// Runs a simulation on a paused clock, and names it if it fails.
+fn simulate<T>(description: &str, simulation: impl Future<Output = T>) -> T {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    catch_unwind(AssertUnwindSafe(|| runtime.unwrap().block_on(simulation))).expect(description)
+}
+
+/// Returns a digest of all that was received.
+fn run(seed: u64) -> u64 {
     let mut rng = fastrand::Rng::with_seed(seed);
     let scenario = Scenario::choose(&mut rng);
     let description = format!("seed {seed}: {scenario:?}");
@@ -33,7 +41,7 @@ fn run(seed: u64) -> u64 {
         }
         world.finish().await
     };
-    catch_unwind(AssertUnwindSafe(|| runtime.unwrap().block_on(simulation))).expect(&description)
+    simulate(&description, simulation)
 }
 
 fn seeds() -> Range<u64> {

@@ -20,6 +20,7 @@ pub struct Scenario {
     pub types: [SocketType; 2],
     pub peers: usize,
     pub hub_dials: bool,
+    pub has_sessions: bool,
     /// For a ROUTER, `Wait` means mandatory.
     pub policy: Policy,
     pub has_cache: bool,
@@ -60,6 +61,7 @@ impl Scenario {
             types,
             peers: if matches!(types[0], Pair | Channel) { 1 } else { rng.usize(1..=3) },
             hub_dials: rng.bool(),
+            has_sessions: rng.bool(),
             policy: policies
                 [rng.usize(..if publishes { 3 } else { 1 + usize::from(types[0] == Router) })],
             has_cache: publishes && rng.bool(),
@@ -81,7 +83,14 @@ impl Scenario {
     /// Whether every message that is accepted must arrive.
     pub fn is_lossless(&self) -> bool {
         let replaces = self.conflates || self.peers_keep_latest;
-        self.is_calm && self.policy == Policy::Wait && !self.has_expiry && !replaces
+        // A subscriber discards what it has cancelled meanwhile.
+        let survives = self.has_sessions && !self.hub_has(Ability::Publishes);
+        (self.is_calm || survives) && self.policy == Policy::Wait && !self.has_expiry && !replaces
+    }
+
+    /// Whether a peer may get messages that were first meant for another, or for its own earlier connection.
+    pub fn redeals(&self) -> bool {
+        !self.is_calm && self.hub_has(Ability::Deals) && (self.peers > 1 || !self.has_sessions)
     }
 
     /// Whether order holds only within each topic.
@@ -92,7 +101,8 @@ impl Scenario {
     /// Whether every subscriber must end with the last value of each topic.
     pub fn converges(&self) -> bool {
         // A bound subscriber reads an old connection's messages in turn with a new one's.
-        let survives_cuts = self.has_cache && (!self.hub_dials || self.peers_keep_latest);
+        let survives_cuts =
+            self.has_cache && (self.has_sessions || !self.hub_dials || self.peers_keep_latest);
         self.hub_has(Ability::Publishes)
             && self.policy != Policy::Drop
             && !(self.has_expiry || self.conflates)
@@ -124,6 +134,6 @@ impl Scenario {
 }
 
 /// With a runtime that is named, it never yields, so the real clock plays no part.
-fn socket(socket_type: SocketType, options: Options) -> Arc<Core> {
+pub fn socket(socket_type: SocketType, options: Options) -> Arc<Core> {
     Core::new(Definition::of(socket_type), options, Handle::current().into())
 }

@@ -1,4 +1,4 @@
-//! A hub, its peers, the wires between them and the tasks that use them.
+//! A hub, its peers, the lines between them and the tasks that use them.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -9,18 +9,20 @@ use futures_lite::future::{BoxedLocal, FutureExt};
 use tokio::task::yield_now;
 
 use super::audit::{Audit, body};
+use super::line::Line;
 use super::scenario::{EXPIRY, LARGEST_HWM, Scenario, any_hwm};
-use super::wire::Wire;
-use crate::engine::{Binding, Core, Waiter};
+use crate::engine::{Core, Waiter};
 use crate::kind::Ability;
 use crate::pattern::Subscriber;
-use crate::pipes::{Body, Origin, Refusal, Role};
-use crate::{Delivery, Message, PeerId, RecvError, SocketType, Subscription, lock};
+use crate::pipes::{Body, Refusal};
+use crate::{Delivery, Message, Policy, RecvError, SocketType, Subscription, lock};
 
 /// Each peer starts with its own topic and the last, which all share.
 const TOPICS: [&[u8]; 4] = [b"a", b"b", b"c", b"news"];
 /// Work that has not ended after this many rounds never will.
-const MOST_ROUNDS: usize = 5000;
+const MOST_ROUNDS: usize = 20_000;
+/// What a kernel holds in each direction.
+pub const CAPACITIES: [usize; 3] = [700, 6000, 40_000];
 
 /// The tasks that have been woken, in order.
 type RunQueue = Arc<Mutex<VecDeque<usize>>>;
@@ -41,10 +43,7 @@ enum Task {
 struct Peer {
     core: Arc<Core>,
     topics: [bool; 4],
-    /// The pipe of the end that dials, and the bind of the other.
-    dialled: PeerId,
-    bind: Arc<Origin>,
-    wire: Option<Wire>,
+    line: Line,
 }
 
 pub struct World {
@@ -59,24 +58,14 @@ pub struct World {
     audit: Audit,
 }
 
-fn origin(core: &Arc<Core>, role: Role, port: usize) -> Arc<Origin> {
-    let endpoint = format!("tcp://simulated:{}", port + 1).parse().unwrap();
-    Arc::new(core.origin(role, endpoint, |options| options).unwrap())
-}
-
 impl World {
     pub async fn new(scenario: Scenario, rng: Rng) -> Self {
         let hub = scenario.hub();
         let peers = Vec::from_iter((0..scenario.peers).map(|index| {
             let core = scenario.peer();
-            let (dialler, binder) = if scenario.hub_dials { (&hub, &core) } else { (&core, &hub) };
-            let (dialled, _) = dialler.add_dialled(&origin(dialler, Role::Connect, index)).unwrap();
-            let bind = origin(binder, Role::Bind, index);
-            let (requested, stop) = (bind.endpoint.clone(), Box::new(|| {}));
-            binder
-                .with(|it| it.add_binding(Binding { origin: bind.clone(), requested, stop }))
-                .unwrap();
-            Peer { core, topics: [false; 4], dialled, bind, wire: None }
+            core.with(|state| state.routing_id = TOPICS[index].into());
+            let cores = if scenario.hub_dials { [&hub, &core] } else { [&core, &hub] };
+            Peer { line: Line::new(cores, index, scenario.has_sessions), core, topics: [false; 4] }
         }));
         let (tasks, started, woken, snapshots, audit) = Default::default();
         let mut world = Self { scenario, rng, hub, peers, tasks, started, woken, snapshots, audit };
@@ -96,13 +85,13 @@ impl World {
             0..20 => (0..self.rng.usize(1..5)).for_each(|_| self.send(topic, true)),
             20..30 => (0..self.rng.usize(1..20)).for_each(|_| self.send(topic, false)),
             30..45 => (0..self.rng.usize(1..8)).for_each(|_| _ = self.run_task()),
-            45..65 => _ = self.run_wire(peer),
+            45..65 => _ = self.run_line(peer),
             65..72 => (0..self.rng.usize(1..20)).for_each(|_| _ = self.read(peer)),
             72..76 => self.wait_to_read(peer),
-            76..82 => match &mut self.peers[peer].wire {
-                Some(wire) if wire.is_stalled => wire.resume(),
-                Some(wire) => wire.is_stalled = true,
-                None => self.connect(peer).await,
+            76..82 => match &mut self.peers[peer].line {
+                line if !line.is_up() => self.connect(peer).await,
+                line if line.is_stalled => line.resume(),
+                line => line.is_stalled = true,
             },
             82..85 => {
                 drop(self.rng.choice(self.tasks.keys().copied()).map(|it| self.tasks.remove(&it)))
@@ -115,7 +104,7 @@ impl World {
                 core.update_options(|it| it.clone().send_hwm(hwm).recv_hwm(hwm));
             }
             87..90 => self.let_time_pass().await,
-            90..93 if is_rough => self.cut(peer, true),
+            90..93 if is_rough => self.cut(peer),
             93..96 if is_rough => self.toggle_topic(peer, topic),
             96..98 if is_rough && self.scenario.has_cache => {
                 self.snapshots += 1;
@@ -131,20 +120,23 @@ impl World {
     /// Mends every link, and checks that all work ends with the right result.
     pub async fn finish(mut self) -> u64 {
         for peer in 0..self.peers.len() {
-            match &mut self.peers[peer].wire {
-                Some(wire) => wire.resume(),
-                None => self.connect(peer).await,
-            }
+            self.peers[peer].line.resume();
+            self.settle(false).await;
+            self.connect(peer).await;
         }
         self.settle(true).await;
         assert!(self.tasks.values().all(|it| matches!(it, Task::Recv { .. })), "a send never ends");
         let stats = self.hub.stats();
         let received =
             self.peers.iter().map(|it| it.core.stats().received().messages()).sum::<u64>();
-        assert_eq!(
-            (stats.queued().messages(), stats.sent().messages()),
-            (0, received + self.audit.lost_in_kernel)
-        );
+        let side = 1 - self.hub_side();
+        let lost = match self.scenario.has_sessions {
+            true => stats.unconfirmed(),
+            false => self.peers.iter_mut().map(|it| it.line.take_lost(side)).sum(),
+        };
+        assert_eq!((stats.queued().messages(), stats.sent().messages()), (0, received + lost));
+        assert_eq!((stats.pending(), stats.kept_bytes(), stats.absent_bytes()), (0, 0, 0));
+        assert!(lost == 0 || !self.scenario.has_sessions || self.scenario.policy == Policy::Drop);
         if self.scenario.is_lossless() {
             self.audit.check_all_arrived();
         }
@@ -153,13 +145,18 @@ impl World {
                 .filter(|&it| peer.topics[it])
                 .for_each(|it| self.audit.check_last_value(index, it));
         }
-        if self.scenario.is_calm && self.scenario.peers_take_notices {
+        if (self.scenario.is_calm || self.scenario.has_sessions) && self.scenario.peers_take_notices
+        {
             let missed = self.peers.iter().map(|it| it.core.stats().missed()).sum::<u64>();
-            assert_eq!(missed, stats.dropped().messages(), "a gap was not announced");
+            assert_eq!(
+                missed,
+                stats.dropped().messages() + stats.unconfirmed(),
+                "a gap was not announced"
+            );
         }
         self.hub.begin_close();
         self.settle(true).await;
-        assert!(self.peers.iter().all(|peer| peer.wire.is_none()), "a close never ends");
+        assert!(self.peers.iter().all(|peer| !peer.line.is_up()), "a close never ends");
         self.audit.digest()
     }
 
@@ -167,7 +164,10 @@ impl World {
         Audit::check_sender(&self.hub.stats());
         // Replaceable messages and snapshots are outside the HWM.
         let most = LARGEST_HWM + 2 * TOPICS.len() * (1 + self.snapshots);
-        assert!(self.hub.peers().iter().all(|it| it.stats().queued().messages() <= most as u64));
+        // So are messages that have come back, and those for an absent peer that must not hold up others.
+        let is_bounded = self.scenario.is_calm || !self.scenario.has_sessions;
+        let is_within = |it: &crate::Peer| it.stats().queued().messages() <= most as u64;
+        assert!(!is_bounded || self.hub.peers().iter().all(is_within));
         for (index, peer) in self.peers.iter().enumerate() {
             let stats = peer.core.stats();
             self.audit.check_receiver(index, &stats);
@@ -184,10 +184,13 @@ impl World {
         for _ in 0..MOST_ROUNDS {
             let mut is_busy = self.run_task();
             for peer in 0..self.peers.len() {
-                is_busy |= self.run_wire(peer) | (reads && self.read(peer));
+                is_busy |= self.run_line(peer) | (reads && self.read(peer));
             }
             quiet_rounds = if is_busy { 0 } else { quiet_rounds + 1 };
-            if quiet_rounds > 3 {
+            if quiet_rounds > 3 && reads && self.peers.iter().any(|it| it.line.has_timer()) {
+                tokio::time::sleep(EXPIRY).await;
+                quiet_rounds = 0;
+            } else if quiet_rounds > 3 {
                 return self.check();
             } else if !is_busy {
                 yield_now().await;
@@ -201,7 +204,7 @@ impl World {
         tokio::time::sleep(if has_passed_expiry { 2 * EXPIRY } else { EXPIRY * 2 / 3 }).await;
         if self.scenario.has_expiry && has_passed_expiry && !self.scenario.has_cache {
             let in_flight =
-                self.peers.iter().flat_map(|it| &it.wire).map(Wire::in_flight).sum::<usize>();
+                self.peers.iter().map(|it| it.line.in_flight(self.hub_side())).sum::<usize>();
             assert_eq!(
                 self.hub.stats().queued().messages(),
                 in_flight as u64,
@@ -215,8 +218,8 @@ impl World {
         let (number, to) = (self.started, topic % self.peers.len());
         let message = match self.scenario.types[0] {
             SocketType::Router => Message::from((TOPICS[to], body(number))),
-            SocketType::Server => match &self.peers[to].wire {
-                Some(wire) => Message::from(body(number)).with_peer(wire.ids()[0]),
+            SocketType::Server => match self.peers[to].line.id(self.hub_side()) {
+                Some(id) => Message::from(body(number)).with_peer(id),
                 None => return,
             },
             _ if self.scenario.hub_has(Ability::Publishes) => (TOPICS[topic], body(number)).into(),
@@ -279,39 +282,30 @@ impl World {
         self.tasks.remove(&number);
     }
 
-    fn run_wire(&mut self, peer: usize) -> bool {
-        let (first, most) = (self.rng.usize(..2), self.rng.usize(1..12));
-        let Some(wire) = &self.peers[peer].wire else { return false };
-        let ran = wire.run(first, most).and_then(|ran| Some(wire.run(1 - first, most)? | ran));
-        ran.unwrap_or_else(|| {
-            self.cut(peer, false);
-            true
-        })
+    fn run_line(&mut self, peer: usize) -> bool {
+        let (first, most) = (self.rng.usize(..2), self.rng.usize(1..12_000));
+        self.peers[peer].line.run(first, most)
     }
 
-    fn ends(&self, peer: usize) -> (&Arc<Core>, &Arc<Core>) {
-        let core = &self.peers[peer].core;
-        if self.scenario.hub_dials { (&self.hub, core) } else { (core, &self.hub) }
+    fn hub_side(&self) -> usize {
+        usize::from(!self.scenario.hub_dials)
     }
 
     async fn connect(&mut self, index: usize) {
         // As a dialler does, it lets the pattern finish with the last connection.
         yield_now().await;
-        let (peer, (dialler, binder)) = (&self.peers[index], self.ends(index));
-        let accepted = binder.with(|state| state.add_accepted(&peer.bind)).unwrap();
-        let mut pipes = [(dialler, peer.dialled), (binder, accepted)];
-        pipes.rotate_left(usize::from(!self.scenario.hub_dials));
-        let wire = Wire::join(pipes, TOPICS[index], [1, 4, 20][self.started % 3]);
+        self.peers[index].line.dial(CAPACITIES[self.started % 3], [None; 2]);
         self.snapshots += TOPICS.len();
-        self.peers[index].wire = Some(wire);
     }
 
-    fn cut(&mut self, peer: usize, is_abrupt: bool) {
-        let Some(wire) = self.peers[peer].wire.take() else { return };
-        let accepted = wire.ids()[usize::from(self.scenario.hub_dials)];
-        let salvaged = if is_abrupt { self.rng.usize(..10) } else { usize::MAX };
-        self.audit.lost_in_kernel += wire.cut(salvaged, is_abrupt && self.rng.bool());
-        self.ends(peer).1.with(|state| state.release(accepted));
+    /// Without a session, nothing would end a connection that is half open.
+    fn cut(&mut self, peer: usize) {
+        let spared = [(); 2].map(|()| self.rng.usize(..8000));
+        let is_half_open = self.scenario.has_sessions && self.rng.bool();
+        self.peers[peer].line.cut(spared, is_half_open);
+        if !self.scenario.has_sessions {
+            self.run_line(peer);
+        }
     }
 
     fn toggle_topic(&mut self, peer: usize, topic: usize) {

@@ -7,7 +7,8 @@ use crate::engine::{Core, Waiter};
 use crate::kind::{Ability, Definition, Kind};
 use crate::pipes::Body;
 use crate::{
-    Closed, Delivery, IntoMessage, IoRuntime, Message, Options, RecvError, SendError, SocketType,
+    Closed, ConfirmError, Delivery, IntoMessage, IoRuntime, Message, Options, RecvError, SendError,
+    SocketType,
 };
 
 /// A [`Socket`] whose type is chosen at run time, say by a configuration file.
@@ -92,6 +93,27 @@ impl AnySocket {
     /// Cancelling changes nothing.
     pub async fn flush(&self) -> Result<(), Closed> {
         if self.can_send() { self.core.flush(|_| true).await } else { Ok(()) }
+    }
+
+    /// [Waits](Socket::confirmed) until all that was sent so far is confirmed.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
+    pub async fn confirmed(&self) -> Result<(), ConfirmError> {
+        if self.can_send() { self.core.confirmed().await } else { Ok(()) }
+    }
+
+    /// [Confirms](Socket::confirm) the oldest `count` messages that were received and are not confirmed.
+    pub fn confirm(&self, count: usize) {
+        self.core.confirm(count);
+    }
+
+    /// [Begins a graceful stop](Socket::stop_receiving), and never waits. A type that does not receive ignores it.
+    pub fn stop_receiving(&self) {
+        if self.can_recv() {
+            self.core.stop_receiving();
+        }
     }
 
     /// [Waits](Socket::recv) for the next message.

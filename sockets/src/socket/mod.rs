@@ -174,8 +174,8 @@ impl<K> Socket<K> {
         self.core.disconnect(&parse_endpoint(endpoint)?)
     }
 
-    /// Ends one peer's connection at once, as if it had failed: whichever side dialled will dial
-    /// again. Returns false if the peer has no connection.
+    /// Ends one peer's connection and its session at once, as if the peer had failed: whichever side dialled will
+    /// dial again. Returns false if the peer has no connection.
     pub fn disconnect_peer(&self, peer: PeerId) -> bool {
         self.core.settled(|state| {
             let is_connected = state.pipes.get(peer).is_some_and(|pipe| pipe.link.is_some());
@@ -188,7 +188,10 @@ impl<K> Socket<K> {
     /// [read](Options::linger_until_read) all that was sent, or the [linger](Options::linger) time is up. Connecting goes on meanwhile.
     ///
     /// Operations that are waiting fail, bound addresses are freed, and unread messages are
-    /// discarded.
+    /// discarded here. Those from zestmq [stay their sender's](Stats::returned).
+    ///
+    /// It also waits for confirmations, but only while they keep coming. To wait for a slow peer, call
+    /// [`confirmed`](Self::confirmed) first.
     ///
     /// # Cancel safety
     ///

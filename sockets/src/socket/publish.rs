@@ -1,12 +1,9 @@
 //! What only PUB, XPUB and RADIO can do.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 
 use super::Socket;
 use crate::engine::State;
-use crate::event::Subject;
 use crate::kind::{self, Publishes};
 use crate::pattern::Publisher;
 use crate::pipes::Gauge;
@@ -69,12 +66,7 @@ impl<K: Publishes> Socket<K> {
     /// Adds an [event](Self::events) for each subscription and cancellation that a peer sends. Default:
     /// off, since a peer may send enough of them to crowd out the other events.
     pub fn set_subscription_events(&self, report: bool) {
-        let core = Arc::downgrade(&self.core);
-        let emit = move |subject: &Subject, kind| {
-            core.upgrade().inspect(|core| core.events.emit(subject, kind));
-        };
-        let reporter = report.then(|| Arc::new(emit) as _);
-        self.core.configure(|publisher: &mut Publisher| publisher.reporter = reporter);
+        self.core.configure(|publisher: &mut Publisher| publisher.reports_subscriptions = report);
     }
 
     /// What to do with a message for a subscriber whose queue is full. Default: drop it.

@@ -8,7 +8,7 @@ use super::{Outgoing, Socket};
 use crate::engine::{Waiter, Waiting};
 use crate::kind::{Receives, Sends};
 
-use crate::{Closed, Delivery, IntoMessage, Message, RecvError, SendError};
+use crate::{Closed, ConfirmError, Delivery, IntoMessage, Message, RecvError, SendError};
 
 impl<K: Sends> Socket<K> {
     /// Queues a message for writing. Publishers return a [`Delivery`](crate::Delivery).
@@ -90,6 +90,25 @@ impl<K: Sends> Socket<K> {
     pub async fn flush(&self) -> Result<(), Closed> {
         self.core.flush(|_| true).await
     }
+
+    /// Waits until all that was sent so far is confirmed: taken by the application of a zestmq peer, or written
+    /// to any other. Fails if any message has been lost since the last call, once the others are confirmed.
+    ///
+    /// It waits for a peer that is slow or yet to come, however long that takes.
+    ///
+    /// ```
+    /// # async fn submit(push: zestmq::Push) -> Result<(), Box<dyn std::error::Error>> {
+    /// push.send("job").await?;
+    /// push.confirmed().await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
+    pub async fn confirmed(&self) -> Result<(), ConfirmError> {
+        self.core.confirmed().await
+    }
 }
 
 impl<K: Receives> Socket<K> {
@@ -111,5 +130,32 @@ impl<K: Receives> Socket<K> {
     #[inline]
     pub fn try_recv(&self) -> Result<Message, RecvError> {
         self.core.try_recv()
+    }
+
+    /// Under [`confirm_later`](crate::Options::confirm_later), confirms the oldest `count` messages that were
+    /// received and are not confirmed, or all if there are fewer. Notices count too. Never waits.
+    ///
+    /// What is not confirmed when the socket closes goes back to its zestmq sender.
+    ///
+    /// ```
+    /// # async fn store(_: &zestmq::Message) {}
+    /// # async fn collect() -> Result<(), zestmq::RecvError> {
+    /// let pull = zestmq::Pull::with_options(zestmq::Options::default().confirm_later(true));
+    /// store(&pull.recv().await?).await;
+    /// pull.confirm(1);
+    /// # Ok(()) }
+    /// ```
+    pub fn confirm(&self, count: usize) {
+        self.core.confirm(count);
+    }
+
+    /// Begins a graceful stop, and never waits. Go on receiving until that fails with [`RecvError::Closed`], and
+    /// then [`close`](Self::close). Bound addresses are free when this returns, and no new peer is taken.
+    ///
+    /// A zestmq sender keeps what is unread and what is on its way, and can still be answered. Any other is made to
+    /// hang up, and all that it had written is received. Nothing can be sent to that one from then on, and it is
+    /// dropped if it stays for the linger time.
+    pub fn stop_receiving(&self) {
+        self.core.stop_receiving();
     }
 }

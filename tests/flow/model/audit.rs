@@ -71,10 +71,8 @@ impl<S: Sends, R: Receives> World<S, R> {
         for receiver in &self.receivers {
             let peer = self.sender.peer(receiver.id).unwrap();
             ledger(peer.stats());
-            assert_eq!(
-                receiver.offered_before + peer.stats().accepted().into(),
-                receiver.offered()
-            );
+            let accepted = receiver.offered_before + peer.stats().accepted().into();
+            assert!(self.may_have_redealt || accepted == receiver.offered(), "{accepted:?}");
 
             let stats = receiver.socket.stats();
             let unseen = (stats.unread() + stats.discarded()).into();
@@ -90,7 +88,12 @@ impl<S: Sends, R: Receives> World<S, R> {
 
     /// What must hold once the sender has closed and all has been read.
     pub fn audit_deliveries(&self, sender: &Stats) {
-        for receiver in &self.receivers {
+        let mut unseen = Vec::from_iter(self.receivers.iter().flat_map(|it| &it.taken));
+        for message in self.receivers.iter().flat_map(|it| &it.delivered) {
+            let index = unseen.iter().position(|&it| it == message);
+            unseen.swap_remove(index.expect("a message is damaged or repeated"));
+        }
+        for receiver in self.receivers.iter().filter(|_| !self.may_have_redealt) {
             // An old connection's unread messages take turns with those of its successor.
             let mut delivered = receiver.delivered.clone();
             delivered.sort_by_key(Message::peer);
@@ -102,10 +105,10 @@ impl<S: Sends, R: Receives> World<S, R> {
         let cut_off = sender.dropped_for(DropReason::Disconnect);
         assert_eq!(self.total(|it| Amount::of(&it.taken)), (sender.sent() + cut_off).into());
         let delivered = self.total(|it| Amount::of(&it.delivered));
-        if self.receivers.iter().any(|it| it.hung_up) {
-            assert!(delivered.0 <= sender.sent().messages());
-        } else {
-            assert_eq!(delivered, sender.sent().into());
-        }
+        let sent = sender.sent().messages();
+        assert!(
+            (sent - sender.unconfirmed()..=sent).contains(&delivered.0),
+            "{delivered:?} of {sender:?}"
+        );
     }
 }

@@ -5,8 +5,8 @@ mod audit;
 mod world;
 
 use fastrand::Rng;
+use zestmq::Message;
 use zestmq::kind::{self, Receives, Sends};
-use zestmq::{DropReason, Message};
 use zestmq_tests::{Place, both_flavours, payload};
 
 use crate::common::{KIB, yield_times};
@@ -118,11 +118,9 @@ async fn explore<S: Sends, R: Receives>() {
             world.audit();
         }
         refused += world.refused;
-        let cut_off = world.finish().await.dropped_for(DropReason::Disconnect).messages();
-        // A dialler keeps its queue, and loses only a message that it had written in part.
-        torn += if sender_dials { cut_off } else { 0 };
+        torn += world.finish().await.unconfirmed();
     }
-    eprintln!("{refused} sends were refused, and {torn} messages cut off in mid-write");
+    eprintln!("{refused} sends were refused, and {torn} messages were never confirmed");
     assert!(refused > 0 && torn > 0, "the queues never filled, so little was tested");
 }
 

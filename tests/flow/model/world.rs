@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use zestmq::kind::{Receives, Sends};
 use zestmq::{
     Dealer, Delivery, DropReason, EventKind, Events, Message, PeerId, Router, SendError, Socket,
-    Stats, Verbosity, XPub, XSub,
+    SocketType, Stats, Verbosity, XPub, XSub,
 };
 use zestmq_tests::Place;
 use zestmq_tests::events::{disconnected, ready, wait_for};
@@ -26,6 +26,8 @@ pub struct World<S: Sends, R: Receives> {
     pub unroutable: Amount,
     /// How many sends were handed back or cancelled.
     pub refused: usize,
+    /// Messages that were queued for one receiver may have gone to another.
+    pub may_have_redealt: bool,
 }
 
 pub struct Receiver<R: Receives> {
@@ -39,8 +41,6 @@ pub struct Receiver<R: Receives> {
     pub taken: Vec<Message>,
     pub missed: Amount,
     pub delivered: Vec<Message>,
-    /// It hung up, and so may have lost what was in the kernel.
-    pub hung_up: bool,
 }
 
 fn cast<T: 'static>(value: &dyn Any) -> Option<&T> {
@@ -111,12 +111,20 @@ impl<S: Sends, R: Receives> World<S, R> {
                 taken: Vec::new(),
                 missed: Amount::default(),
                 delivered: Vec::new(),
-                hung_up: false,
             });
         }
-        let (unmatched, unroutable, refused, waits) = Default::default();
-        let mut world =
-            Self { sender, events, sender_dials, waits, receivers, unmatched, unroutable, refused };
+        let (unmatched, unroutable, refused, waits, may_have_redealt) = Default::default();
+        let mut world = Self {
+            sender,
+            events,
+            sender_dials,
+            waits,
+            receivers,
+            unmatched,
+            unroutable,
+            refused,
+            may_have_redealt,
+        };
         for (receiver, topic) in ["", "a", "b"].into_iter().enumerate() {
             world.toggle(receiver, topic).await;
         }
@@ -231,6 +239,7 @@ impl<S: Sends, R: Receives> World<S, R> {
 
     /// Ends a connection from either side, and waits until a new one is in its place.
     pub async fn disconnect(&mut self, index: usize, by_sender: bool) {
+        self.may_have_redealt = S::TYPE != SocketType::XPub;
         let receiver = &mut self.receivers[index];
         let Receiver { socket, events, delivered, .. } = receiver;
         assert!(match by_sender {
@@ -238,7 +247,6 @@ impl<S: Sends, R: Receives> World<S, R> {
             false => socket.disconnect_peer(socket.peers()[0].id()),
         });
         read_until(socket, delivered, replacement(events)).await;
-        receiver.hung_up |= !by_sender;
         let id = replacement(&mut self.events).await;
         assert_eq!(id == receiver.id, self.sender_dials);
         if id != receiver.id {

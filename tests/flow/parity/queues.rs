@@ -178,5 +178,7 @@ async fn immediate_passes_over_an_absent_peer() {
         }
         notes
     };
-    alike(scenario, &["ok", "early job job", "EAGAIN", "job job job job"]).await;
+    // zestmq's peer that is up gets the share of one that is down.
+    let notes = |first| ["ok", first, "EAGAIN", "job job job job"];
+    unlike(scenario, &notes("early job job"), &notes("early job job job job")).await;
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use socket2::{Socket, Type};
+use socket2::{SockFilter, Socket, Type};
 use tokio::io::{Interest, Ready};
 
 pub fn set_retransmit_timeout(socket: &Socket, timeout: Duration) -> io::Result<()> {
@@ -12,6 +12,13 @@ pub fn set_retransmit_timeout(socket: &Socket, timeout: Duration) -> io::Result<
 
 pub fn bind_device(socket: &Socket, device: &str) -> io::Result<()> {
     socket.bind_device(Some(device.as_bytes()))
+}
+
+/// Has a TCP socket strip the data from whatever arrives, and still act on the headers. Linux never cuts a
+/// segment shorter than its header.
+pub fn ignore_input(socket: &Socket) -> io::Result<()> {
+    const KEEP_BYTES: u16 = 0x06;
+    socket.attach_filter(&[SockFilter::new(KEEP_BYTES, 0, 0, 1)])
 }
 
 /// A dual-stack bind claims the IPv4 port by itself.

@@ -18,6 +18,10 @@ pub fn bind_device(_: &Socket, _: &str) -> io::Result<()> {
     needs_linux("binding to a device")
 }
 
+pub fn ignore_input(_: &Socket) -> io::Result<()> {
+    needs_linux("ignoring input")
+}
+
 /// The port for a dual-stack bind, once it is known to be free for IPv4. That bind would succeed
 /// beside another process's IPv4 one, which would then get all the IPv4 traffic.
 pub fn free_ipv4_port(port: u16, kind: Type) -> io::Result<u16> {

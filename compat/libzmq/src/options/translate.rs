@@ -136,7 +136,7 @@ impl Options {
             matches!(self.socket_type, ZMQ_PUSH | ZMQ_PULL | ZMQ_PUB | ZMQ_SUB | ZMQ_DEALER);
         Quirks {
             stop_after_refusal: true,
-            deal_to_lost_peers: true,
+            queue_for_absent_peers: true,
             keep_subscriptions: true,
             any_type_over_inproc: true,
             keep_peers_after_unbind: is_inproc,

@@ -173,7 +173,9 @@ impl Channel {
         let end = End { side: binder.clone(), id: added.map_err(refuse)? };
 
         let attach = |to: &End, peer: &End, effects: &mut Effects| {
-            to.with(effects, |state, id| state.attach(id, peer.side.profile(), Arc::clone(&writer)))
+            to.with(effects, |state, id| {
+                state.attach(id, peer.side.profile(), Arc::clone(&writer), None).map(drop)
+            })
         };
         let attached = attach(&end, dialler, effects).map_err(refuse).and_then(|()| {
             attach(dialler, &end, effects).inspect_err(|_| {

@@ -44,7 +44,8 @@ impl Offer {
         stream: &mut Stream,
         ours: &mut Metadata,
     ) -> Option<Self> {
-        let descriptors = origin.endpoint.shares_memory().then(|| stream.pass_descriptors())??;
+        let is_wanted = origin.endpoint.shares_memory() && origin.options.extensions;
+        let descriptors = is_wanted.then(|| stream.pass_descriptors())??;
         ours.insert(SHM_PROPERTY, ShmCommand::VERSION);
         let kernel_buffer = match origin.options.send_buffer {
             Some(_) => usize::MAX,

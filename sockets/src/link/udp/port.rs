@@ -67,7 +67,7 @@ impl Port {
         let profile = Profile::new(Address::Udp(self.address), None, Metadata::default());
         let attached = self.core.with(|state| {
             check_needs_no_handshake(&origin.gate.terms())?;
-            state.attach(id, profile, self.clone())
+            state.attach(id, profile, self.clone(), None)
         });
         attached.inspect_err(|_| lock(&self.state).pipe = None)?;
         if origin.needs_backstop {

@@ -62,7 +62,7 @@ impl WebSocket {
         output: &mut Vec<u8>,
     ) -> Result<(Box<Self>, Handshake), Cause> {
         let Origin { endpoint, quirks, .. } = origin;
-        if config.mechanism.name() == "CURVE" {
+        if config.mechanism.name() == "CURVE" && origin.options.extensions {
             config.metadata.insert(SEALED_PING_PROPERTY, b"1");
         }
         let (is_client, mut head, mut input) =
@@ -121,8 +121,9 @@ impl WebSocket {
         let (most, limit) = most_fragmented(kind, origin);
         self.unwrapper.hold_up_to(most.saturating_add(OVERHEAD), limit);
         // libzmq ignores ZMTP's pings over a WebSocket.
-        let seals_heartbeats =
-            !zmtp.is_transparent() && announced.get(SEALED_PING_PROPERTY).is_some();
+        let seals_heartbeats = origin.options.extensions
+            && !zmtp.is_transparent()
+            && announced.get(SEALED_PING_PROPERTY).is_some();
         self.owed_pong = seals_heartbeats.then(OwedPong::default);
         Box::new(Wrapping { wrapper: self.wrapper, zmtp, owed_pong: self.owed_pong.clone() })
     }

@@ -2,21 +2,15 @@
 //!
 //! A peer decides how much work that is, so it is done in slices, between which the lock is free.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 
 use super::subscriptions::Change;
 use super::{Approval, Publisher, Verbosity};
-use crate::event::Subject;
 use crate::message::FeedCommand;
 use crate::pattern::Pattern;
 use crate::pipes::Pipes;
 use crate::tuning::TOPICS_IN_A_SLICE;
 use crate::{Cause, DiscardReason, EventKind, Limit, Message, PeerId, Subscription};
-
-/// Turns a peer's subscription or cancellation into an event.
-pub(super) type Reporter = Arc<dyn Fn(&Subject, EventKind) + Send + Sync>;
 
 impl Publisher {
     pub(super) fn enforce(
@@ -44,15 +38,15 @@ impl Publisher {
     }
 
     fn report(&self, pipes: &mut Pipes, id: PeerId, request: Subscription<'_>) {
-        let Some(reporter) = self.reporter.clone() else { return };
+        if !self.reports_subscriptions {
+            return;
+        }
         let topic = Bytes::copy_from_slice(request.topic());
         let kind = match request {
             Subscription::Subscribe(_) => EventKind::Subscribed(topic),
             Subscription::Cancel(_) => EventKind::Unsubscribed(topic),
         };
-        let mut subject = Subject::new(&pipes[id].origin.endpoint, Some(id));
-        subject.address = pipes[id].profile().map(|peer| peer.address.clone());
-        pipes.effects.later(move || reporter(&subject, kind));
+        pipes.report(id, kind);
     }
 
     /// Acts on a message from a peer. Returns whether the application should see it.

@@ -10,10 +10,9 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
-use self::intake::Reporter;
 use super::Pattern;
 use crate::message::{datagram, group};
-use crate::pipes::{Body, Destination, Pipes, Refusal, Route, WakeReason};
+use crate::pipes::{Body, Destination, Pipe, Pipes, Refusal, Route, WakeReason, WhenFull};
 use crate::queue::LastValues;
 use crate::routing::FanOut;
 use crate::{ApprovalError, Cause, Delivery, DiscardReason, Message, PeerId, Subscription};
@@ -29,8 +28,8 @@ pub(crate) struct Publisher {
     pub approval: Approval,
     pub welcome: Bytes,
     pub last_values: LastValues,
-    /// Hears of each change of subscription, after the lock is released.
-    pub reporter: Option<Reporter>,
+    /// Each change of subscription is an event.
+    pub reports_subscriptions: bool,
     in_force: Subscriptions,
     /// What peers asked for under manual approval, so that their leaving can cancel it.
     requested: Subscriptions,
@@ -122,7 +121,7 @@ impl Publisher {
         if self.approval == Approval::Automatic {
             return Err(ApprovalError::NotManual);
         }
-        pipes.get(id).filter(|pipe| pipe.is_connected()).ok_or(ApprovalError::UnknownPeer)?;
+        pipes.get(id).filter(|pipe| pipe.is_joined()).ok_or(ApprovalError::UnknownPeer)?;
         self.enforce(pipes, id, decision).map(drop).map_err(ApprovalError::Limit)
     }
 
@@ -136,7 +135,7 @@ impl Publisher {
             self.fan_out.retain(|id| !self.departing.contains(id));
         }
         if self.invert {
-            let everyone = pipes.iter().filter(|pipe| pipe.is_connected()).map(|pipe| pipe.id);
+            let everyone = pipes.iter().filter(|pipe| pipe.is_joined()).map(|pipe| pipe.id);
             self.fan_out.invert(pipes, everyone);
         } else {
             self.fan_out.include(pipes, &self.udp_peers);
@@ -182,7 +181,7 @@ impl Pattern for Publisher {
         let notice = self.notices.as_mut().and_then(|it| it.pop(pipes))?;
         if self.approval == Approval::ManualLastValue && Subscription::parse(&notice).is_some() {
             self.last_requester =
-                notice.peer().filter(|&id| pipes.get(id).is_some_and(|p| p.is_connected()));
+                notice.peer().filter(|&id| pipes.get(id).is_some_and(|p| p.is_joined()));
         }
         // Each deferred peer has notices in the queue, so each is reconsidered in good time.
         if let Some(id) = notice.peer() {
@@ -223,6 +222,17 @@ impl Pattern for Publisher {
         if self.invert || pipes[id].origin.endpoint.is_udp() {
             self.note_gain(pipes, b"");
         }
+    }
+
+    fn resumed(&mut self, pipes: &mut Pipes, _: PeerId) {
+        self.note_gain(pipes, b"");
+    }
+
+    /// With a cache, a subscriber relies on ending with each topic's last value.
+    fn may_lose(&self, pipe: &Pipe) -> bool {
+        pipe.outbox.policy(self.policy.into()) == WhenFull::Drop
+            && self.last_values.capacity() == 0
+            && !pipe.outbox.conflates()
     }
 
     fn left(&mut self, pipes: &mut Pipes, id: PeerId, _: &Cause) {

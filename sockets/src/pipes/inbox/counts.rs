@@ -8,6 +8,7 @@ impl Inbox {
     /// Counts messages that arrived and were never appended.
     pub(in crate::pipes) fn count_skipped(&mut self, count: Count, reason: DiscardReason) {
         self.received += count;
+        self.note_bypassed(count.messages as usize, 0);
         self.count_discarded(count, reason);
     }
 
@@ -28,5 +29,6 @@ impl Inbox {
             (self.received, self.discarded, self.missed);
         stats.unread = self.held + self.load().into();
         stats.unread.remove(self.notices);
+        stats.sessions.returned = self.receipts.as_ref().map_or(0, |it| it.returned());
     }
 }

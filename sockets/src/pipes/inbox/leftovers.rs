@@ -46,6 +46,12 @@ impl Leftovers {
         self.later += load;
     }
 
+    /// What has arrived behind them is about to be removed. Returns how many they are.
+    pub fn forget_arrivals(&mut self) -> usize {
+        self.later = Load::default();
+        self.own.messages
+    }
+
     pub fn note_reconnection(&mut self) {
         self.replaceable = 0;
     }

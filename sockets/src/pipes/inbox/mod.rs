@@ -3,6 +3,7 @@
 
 mod counts;
 mod leftovers;
+mod receipts;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use crate::report::peer::Profile;
 use crate::report::stats::Gap;
 use crate::{Count, DiscardReason, Message};
 use leftovers::Leftovers;
+use receipts::Receipts;
 
 /// Which unread messages an inbox keeps.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -38,6 +40,10 @@ pub(crate) struct Inbox {
     notices: Count,
     /// What came on connections that have ended.
     leftovers: Option<Box<Leftovers>>,
+    /// Present from its first session on.
+    receipts: Option<Box<Receipts>>,
+    /// The peer is to be told what is taken once fewer than this many are unread.
+    watched_below: usize,
     hwm: Mark,
     keep: Keep,
     /// It has been full, and is not yet down to half.
@@ -76,7 +82,7 @@ impl Inbox {
     }
 
     #[inline]
-    fn load(&self) -> Load {
+    pub(super) fn load(&self) -> Load {
         self.latest.as_ref().map_or(self.queue.load(), |it| it.load() + self.queue.load())
     }
 
@@ -164,6 +170,7 @@ impl Inbox {
     ) {
         self.received += (arrivals.load() - notices).into();
         self.notices += notices.into();
+        self.receipts.iter_mut().for_each(|it| it.note_entered(arrivals.len()));
         if self.keeps_senders() {
             self.append_to_latest(arrivals, sender, effects);
         } else {
@@ -237,8 +244,13 @@ impl Inbox {
         entry
     }
 
-    /// Discards the first `count` messages.
-    pub(super) fn discard(&mut self, count: usize, reason: DiscardReason, effects: &mut Effects) {
+    /// Discards the first `count` messages. Returns how many of the queue's were no notices.
+    pub(super) fn discard(
+        &mut self,
+        count: usize,
+        reason: DiscardReason,
+        effects: &mut Effects,
+    ) -> u64 {
         let (mut load, mut discarded) = (self.queue.measure_first(count), Queue::default());
         self.queue.move_to(&mut discarded, load);
         for _ in load.messages..count {
@@ -252,6 +264,7 @@ impl Inbox {
         }
         self.discarded[reason as usize] += load.into();
         effects.dispose_queue(discarded);
+        load.messages as u64
     }
 
     /// Discards the message of a topic, which another connection has brought anew.
@@ -281,7 +294,10 @@ impl Inbox {
     /// Whether taking messages has called for [`tend`](Self::tend).
     #[inline(always)]
     pub(super) fn needs_tending(&self) -> bool {
-        self.may_resume() || self.leftovers.is_some() || self.needs_refill()
+        self.may_resume()
+            || self.leftovers.is_some()
+            || self.needs_refill()
+            || self.has_passed_watch()
     }
 
     #[inline(always)]
@@ -307,8 +323,9 @@ impl Inbox {
         wants_more
     }
 
-    /// Notes who sent what is unread, now that their connection has ended.
-    pub(super) fn end_connection(&mut self, sender: Arc<Profile>) {
+    /// Notes who sent what is unread, now that it has left.
+    pub(super) fn forget_peer(&mut self, sender: Arc<Profile>) {
+        self.end_session();
         if !self.is_empty() {
             let leftovers = self.leftovers.get_or_insert_default();
             leftovers.add(sender, self.queue.load(), self.latest.as_deref());
@@ -336,7 +353,7 @@ impl Inbox {
         let is_plain =
             self.latest.is_none() && self.leftovers.is_none() && self.notices.messages == 0;
         let kept = if self.is_paused { self.hwm.half().messages + 1 } else { 1 };
-        if is_plain { self.queue.len().saturating_sub(kept) } else { 0 }
+        if is_plain { self.queue.len().saturating_sub(kept.max(self.watched_below)) } else { 0 }
     }
 
     /// Lends the queue to a lane, or takes it back.

@@ -86,7 +86,7 @@ fn leftovers_keep_their_senders_and_count_as_backlog_until_read() {
     let mut inbox = inbox(9, Keep::All);
     for name in ["first", "second"] {
         append(&mut inbox, "a1 a2");
-        inbox.end_connection(sender(name));
+        inbox.forget_peer(sender(name));
     }
     append(&mut inbox, "a3");
     for name in [Some("first"), Some("first"), Some("second"), Some("second"), None] {

@@ -1,7 +1,11 @@
 //! The messages that wait for one peer, and the rules for them: the HWM, conflation, expiry and counting.
 //!
-//! A message is *waiting* until a writer takes it, and then *in flight* until it has been written.
+//! A message is *waiting* until a writer takes it, and then *in flight* until it has been written. In a session it
+//! is then *pending* until the peer confirms it.
 
+mod confirming;
+mod kept;
+mod moving;
 mod parcel;
 mod segments;
 mod snapshots;
@@ -13,10 +17,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+pub(crate) use kept::Keeping;
+use kept::Kept;
 pub(super) use parcel::Parcel;
 use segments::Segments;
 pub(crate) use snapshots::ReadCache;
 pub(crate) use writing::Batch;
+use writing::Source;
 
 use super::body::{Body, Envelope};
 use super::effects::Effects;
@@ -38,6 +45,17 @@ pub(crate) enum WhenFull {
     Exceed,
 }
 
+/// Whether an outbox's peer takes messages.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Presence {
+    #[default]
+    Present,
+    /// It may return, so what is queued for it counts towards a limit of the socket's.
+    Absent,
+    /// The same, and a send that would wait for it passes the HWM instead, so as not to hold up others.
+    Excused,
+}
+
 // In this order, so that a send to one of many peers touches few cache lines.
 #[derive(Default)]
 #[repr(C)]
@@ -51,6 +69,7 @@ pub(crate) struct Outbox {
     expiry: Option<Box<Expiry>>,
     /// Only the newest message waits.
     conflates: bool,
+    presence: Presence,
     /// How many messages have ever been queued.
     entered: u64,
     accepted: Count,
@@ -61,17 +80,23 @@ pub(crate) struct Outbox {
     when_full: Option<WhenFull>,
     /// The send under way has a reservation here.
     is_claimed: bool,
-    /// The peer on this connection takes notices.
+    /// The peer takes notices.
     tells_peer: bool,
-    /// Subscriptions, probes and welcomes: for this connection only, and outside the HWM.
+    /// Subscriptions, probes and welcomes: for the present peer only, and outside the HWM.
     control: Queue,
-    /// What is in flight is part of a snapshot.
-    has_snapshot_in_flight: bool,
+    /// Where what is in flight has come from.
+    source: Source,
+    /// The peer has stopped taking messages.
+    is_held: bool,
+    /// Present during a session.
+    kept: Option<Box<Kept>>,
     /// How many messages had been queued up to the last one in flight.
     batch_end: u64,
     /// Why what is in flight must not wait again if the connection ends.
     drop_in_flight: Option<DropReason>,
     sent: Count,
+    /// How many of those a session's peer will never confirm.
+    unconfirmed: u64,
     dropped: [Count; DropReason::ALL.len()],
     /// The losses that have not been logged, and the reason for the latest.
     unreported: Option<(u64, DropReason)>,
@@ -99,16 +124,18 @@ impl Outbox {
 
     /// What it does when it is full, for a route that asks for the `usual`.
     #[inline]
-    pub(super) fn policy(&self, usual: WhenFull) -> WhenFull {
+    pub fn policy(&self, usual: WhenFull) -> WhenFull {
         self.when_full.unwrap_or(usual)
+    }
+
+    pub fn conflates(&self) -> bool {
+        self.conflates
     }
 
     /// The messages that no writer has taken.
     #[inline]
     pub fn waiting(&self) -> Load {
-        self.earlier
-            .as_ref()
-            .map_or(self.tail.load(), |it| it.live() + it.cached() + self.tail.load())
+        self.earlier.as_ref().map_or(self.tail.load(), |it| it.load() + self.tail.load())
     }
 
     /// The messages that have not been written.
@@ -120,7 +147,7 @@ impl Outbox {
     /// What counts against the HWM. A snapshot does not, or it would crowd out the live messages
     /// that supersede it.
     fn occupied(&self) -> Load {
-        let in_flight = if self.has_snapshot_in_flight { Load::default() } else { self.in_flight };
+        let in_flight = if self.source == Source::Live { self.in_flight } else { Load::default() };
         let earlier = self.earlier.as_ref().map(|it| it.live()).unwrap_or_default();
         self.tail.load() + earlier + in_flight + self.reserved
     }
@@ -132,6 +159,10 @@ impl Outbox {
 
     #[inline(never)]
     fn has_any_room(&self) -> bool {
+        self.presence == Presence::Excused || self.is_below_hwm()
+    }
+
+    fn is_below_hwm(&self) -> bool {
         self.conflates || self.is_claimed || !self.hwm.is_reached_by(self.occupied())
     }
 
@@ -141,10 +172,10 @@ impl Outbox {
         self.is_plain() && self.earlier.is_none() && !self.is_tail_at_hwm()
     }
 
-    /// Whether its messages can neither expire nor be conflated.
+    /// Whether its messages can neither expire nor be conflated, and need no accounting.
     #[inline(always)]
     pub(super) fn is_plain(&self) -> bool {
-        self.expiry.is_none() && !self.conflates
+        self.expiry.is_none() && !self.conflates && self.presence == Presence::Present
     }
 
     #[inline(always)]
@@ -180,11 +211,11 @@ impl Outbox {
             self.drop_waiting(DropReason::Conflated, effects);
         }
         let is_replaceable = match self.policy(usual) {
-            WhenFull::Drop if !self.has_room() => {
+            WhenFull::Drop if !self.is_below_hwm() => {
                 self.refuse(parcel.count(), DropReason::Hwm);
                 return false;
             }
-            WhenFull::KeepLatest => !self.has_room() || self.is_overflowing(),
+            WhenFull::KeepLatest => !self.is_below_hwm() || self.is_overflowing(),
             _ => false,
         };
         if !is_replaceable && self.expiry.is_none() {
@@ -274,11 +305,12 @@ impl Outbox {
         self.earlier.take_if(|it| it.is_empty());
     }
 
-    /// The same, and whatever a writer hands back.
+    /// The same, and whatever a writer or a peer hands back.
     pub(super) fn drop_all(&mut self, reason: DropReason, effects: &mut Effects) {
         if self.in_flight.messages > 0 {
             self.drop_in_flight.get_or_insert(reason);
         }
+        self.kept.iter_mut().for_each(|kept| kept.forfeit(effects));
         self.drop_waiting(reason, effects);
     }
 
@@ -324,7 +356,7 @@ impl Outbox {
         self.is_claimed = false;
     }
 
-    /// All that sends have ever given it, queued or not.
+    /// All that sends have ever given it, queued or not, but for what it has handed over.
     pub fn accepted(&self) -> Count {
         self.accepted
     }
@@ -332,5 +364,7 @@ impl Outbox {
     pub(super) fn report(&self, stats: &mut Stats) {
         (stats.accepted, stats.sent, stats.dropped) = (self.accepted, self.sent, self.dropped);
         stats.queued = self.queued().into();
+        (stats.sessions.pending, stats.sessions.unconfirmed) = (self.pending(), self.unconfirmed);
+        stats.sessions.kept_bytes = self.kept_bytes() as u64;
     }
 }

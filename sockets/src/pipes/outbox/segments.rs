@@ -17,6 +17,8 @@ use crate::{Count, DropReason, Notice};
 
 pub(super) enum Content {
     Messages(Queue),
+    /// Messages that were written once. They do not count against the HWM again.
+    Returned(Queue),
     /// Messages that can expire or be replaced.
     Perishable(Latest),
     /// The messages that have been read from the cache, and where to go on if there are more.
@@ -36,6 +38,7 @@ struct Segment {
 struct Tally {
     live: Load,
     cached: Load,
+    returned: Load,
     /// The cursors and the ends of snapshots, which a peer can ask for without limit.
     requests: Load,
     replaceable_memory: usize,
@@ -55,6 +58,7 @@ impl Content {
         let none = Tally::default();
         match self {
             Self::Messages(queue) => Tally { live: queue.load(), ..none },
+            Self::Returned(queue) => Tally { returned: queue.load(), ..none },
             Self::Perishable(it) => {
                 Tally { live: it.load(), replaceable_memory: it.replaceable_memory(), ..none }
             }
@@ -67,8 +71,8 @@ impl Content {
     }
 
     fn is_empty(&self) -> bool {
-        let Tally { live, cached, requests, .. } = self.tally();
-        (live + cached + requests).messages == 0
+        let Tally { live, cached, returned, requests, .. } = self.tally();
+        (live + cached + returned + requests).messages == 0
     }
 }
 
@@ -76,6 +80,7 @@ impl Tally {
     fn replace(&mut self, old: Self, new: Self) {
         self.live = self.live + new.live - old.live;
         self.cached = self.cached + new.cached - old.cached;
+        self.returned = self.returned + new.returned - old.returned;
         self.requests = self.requests + new.requests - old.requests;
         self.replaceable_memory =
             self.replaceable_memory + new.replaceable_memory - old.replaceable_memory;
@@ -90,6 +95,11 @@ impl Segments {
     /// The messages that count against the HWM.
     pub fn live(&self) -> Load {
         self.tally.live
+    }
+
+    /// All its messages.
+    pub fn load(&self) -> Load {
+        self.tally.live + self.tally.cached + self.tally.returned
     }
 
     /// The messages of snapshots.
@@ -185,6 +195,14 @@ impl Segments {
         self.last_gap += Gap::new(reason, count);
     }
 
+    pub fn note_gap_at_front(&mut self, reason: DropReason, count: u64) {
+        *self.first_gap() += Gap::new(reason, count);
+    }
+
+    fn first_gap(&mut self) -> &mut Gap {
+        self.list.front_mut().map_or(&mut self.last_gap, |first| &mut first.gap)
+    }
+
     /// Notes one missing message before the last entries, so that later ones can still replace those.
     pub fn note_gap_in_last(&mut self, reason: DropReason) {
         let is_open = self.open_entries().is_some();
@@ -205,8 +223,9 @@ impl Segments {
     /// Moves those notices to `out`, as commands.
     pub fn take_notices(&mut self, out: &mut Queue) {
         while self.starts_with_notice() {
-            let gap = self.list.front_mut().map_or(&mut self.last_gap, |first| &mut first.gap);
-            for (reason, count) in mem::take(gap).parts().filter(|&(_, count)| count > 0) {
+            for (reason, count) in
+                mem::take(self.first_gap()).parts().filter(|&(_, count)| count > 0)
+            {
                 out.push_command(&FeedCommand::Notice(Notice::Missed { count, reason }).body());
             }
             self.change_front(|content| {
@@ -221,7 +240,7 @@ impl Segments {
     /// Drops every message. The notices and the cursors stay.
     pub fn drop_messages(&mut self, effects: &mut Effects) {
         self.change_all(|segment| match &mut segment.content {
-            Content::Messages(queue) | Content::Snapshot(queue, _) => {
+            Content::Messages(queue) | Content::Returned(queue) | Content::Snapshot(queue, _) => {
                 effects.dispose_queue(mem::take(queue))
             }
             Content::Perishable(entries) => effects.dispose(mem::take(entries)),
@@ -229,8 +248,8 @@ impl Segments {
         });
     }
 
-    /// Drops what was meant for one connection: its notices and its snapshots.
-    pub fn forget_connection(&mut self, effects: &mut Effects) {
+    /// Drops what was meant for one peer: its notices and its snapshots.
+    pub fn forget_peer(&mut self, effects: &mut Effects) {
         self.last_gap = Gap::default();
         self.change_all(|segment| {
             segment.gap = Gap::default();

@@ -11,7 +11,7 @@ const SECOND: Duration = Duration::from_secs(1);
 
 fn outbox(hwm: usize, expiry: Option<Duration>) -> Outbox {
     let mut outbox = Outbox::new(Mark { messages: hwm, wire: usize::MAX }, expiry, false);
-    outbox.begin_connection(true);
+    outbox.meet_peer(true);
     outbox
 }
 
@@ -25,7 +25,7 @@ fn push(outbox: &mut Outbox, when_full: WhenFull, messages: &str) {
 
 fn take(outbox: &mut Outbox) -> Batch {
     let mut batch = Batch::default();
-    outbox.take(&mut batch, |_| true, &mut Effects::default());
+    outbox.take(&mut batch, |_| true, Keeping::Reference, &mut Effects::default());
     batch
 }
 
@@ -33,7 +33,7 @@ fn take(outbox: &mut Outbox) -> Batch {
 fn write_all(outbox: &mut Outbox) -> String {
     let mut words = Vec::new();
     while outbox.has_output() {
-        let Batch { mut control, mut messages } = take(outbox);
+        let Batch { mut control, mut messages, .. } = take(outbox);
         outbox.written(messages.load());
         words.extend(std::iter::from_fn(|| control.pop_marked()).map(|it| match it.notice() {
             Some(crate::Notice::Missed { count, .. }) => format!("-{count}"),
@@ -75,7 +75,7 @@ fn conflation_spares_what_is_in_flight() {
     let (position, mut batch) = (outbox.position(), take(&mut outbox));
     push(&mut outbox, Drop, "a2 a3 a4");
     assert!(outbox.is_behind(position));
-    outbox.rewind(&mut batch.messages);
+    outbox.rewind(&mut batch.messages, &mut Effects::default());
     assert_eq!(write_all(&mut outbox), "a1 a4");
 }
 
@@ -86,7 +86,7 @@ async fn each_message_expires_at_its_own_time_even_after_it_comes_back() {
     advance(SECOND).await;
     push(&mut outbox, KeepLatest, "b2");
     let mut batch = take(&mut outbox);
-    outbox.rewind(&mut batch.messages);
+    outbox.rewind(&mut batch.messages, &mut Effects::default());
     assert_eq!(outbox.first_deadline(), Some(Instant::now() + SECOND));
     advance(SECOND).await;
     assert!(outbox.drop_expired(Instant::now(), &mut Effects::default()));

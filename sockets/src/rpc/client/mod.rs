@@ -26,7 +26,7 @@ use crate::{IntoMessage, IoRuntime, Options, SocketType};
 const KIND: &Definition = &Definition {
     socket_type: SocketType::Dealer,
     new_pattern: || Box::<Dispatcher>::default(),
-    abilities: &[Ability::Receives, Ability::ConnectsOnce],
+    abilities: &[Ability::Receives, Ability::ConnectsOnce, Ability::Calls],
 };
 
 /// Makes [calls](Self::call), each to the connected server that has the fewest in flight.

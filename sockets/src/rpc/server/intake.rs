@@ -1,7 +1,5 @@
 //! The server's pattern: decides whose request is next, and keeps count of what each client is owed.
 
-use std::sync::Arc;
-
 use tokio::time::Instant;
 
 use super::stats::RequestStats;
@@ -14,7 +12,7 @@ use crate::{AttachError, Cause, DiscardReason, DropReason, Message, PeerId, Recv
 pub(super) struct Intake {
     pub max_in_hand: usize,
     pub stats: RequestStats,
-    /// How many requests of each pipe's present connection are in hand, by the pipe's slot.
+    /// How many requests of each pipe's present peer are in hand, by the pipe's slot.
     owed: Vec<usize>,
     phase: Phase,
 }
@@ -34,11 +32,11 @@ impl Default for Intake {
     }
 }
 
-/// The pipe that a request came on, unless that connection has ended: a later one is another client.
+/// The pipe that a request came on, unless that peer has left: a later one is another client.
 #[inline]
 fn asker(pipes: &Pipes, request: &Message) -> Option<PeerId> {
-    let pipe = pipes.get(request.peer()?).filter(|pipe| pipe.is_connected())?;
-    Arc::ptr_eq(pipe.profile()?, request.content().profile.as_ref()?).then_some(pipe.id)
+    let pipe = pipes.get(request.peer()?).filter(|pipe| pipe.is_joined())?;
+    (pipe.profile()?.lineage == request.content().profile.as_ref()?.lineage).then_some(pipe.id)
 }
 
 impl Intake {
@@ -87,8 +85,9 @@ impl Intake {
         };
         deadline.inspect(|&deadline| pipes.set_alarm(deadline));
         for id in pipes.ids(|pipe| !pipe.is_closed()) {
+            pipes.stop_taking(id, true);
             pipes.discard_all(id, DiscardReason::Closed);
-            if !pipes[id].is_connected() || self.owed[id.slot()] == 0 {
+            if !pipes[id].is_joined() || self.owed[id.slot()] == 0 {
                 self.close_by_own_deadline(pipes, id);
             }
         }
@@ -151,7 +150,7 @@ impl Pattern for Intake {
     }
 
     fn joined(&mut self, pipes: &mut Pipes, id: PeerId) {
-        // The profile is how a request knows its connection.
+        // The profile is how a request knows its peer.
         pipes[id].describes = true;
         self.owed.resize(self.owed.len().max(id.slot() + 1), 0);
         self.owed[id.slot()] = 0;

@@ -22,7 +22,7 @@ use crate::{DiscardReason, IoRuntime, Options, SocketType, Stats};
 const KIND: &Definition = &Definition {
     socket_type: SocketType::Router,
     new_pattern: || Box::<Intake>::default(),
-    abilities: &[Ability::Receives],
+    abilities: &[Ability::Receives, Ability::Calls],
 };
 
 /// Takes [requests](Self::next) from its clients in turn, to be answered in any order and from any task.

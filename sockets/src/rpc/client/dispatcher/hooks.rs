@@ -106,6 +106,9 @@ impl Pattern for Dispatcher {
     }
 
     fn dial_failed(&mut self, pipes: &mut Pipes, id: PeerId, failure: FailedDial<'_>) {
+        if failure.is_unheard {
+            self.disconnect(pipes, id, Cause::ClosedByPeer);
+        }
         self.refusals.note(id, failure.in_handshake.cloned());
         let is_hopeless = pipes.connected() == 0 && !failure.is_listening;
         if is_hopeless && self.stats().waiting > 0 && self.refusals.are_unanimous() {

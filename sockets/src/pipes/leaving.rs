@@ -1,0 +1,96 @@
+//! How long a pipe stays once it is closing, or once its socket has stopped receiving.
+
+use std::time::Duration;
+
+use super::{Deadline, Pipe, Pipes, Stage};
+use crate::tuning::FROZEN_AFTER;
+use crate::{Cause, DropReason, PeerId};
+
+const SHORTEST_LINGER: Duration = Duration::from_millis(10);
+
+impl Pipes {
+    /// Whether its connection has nothing left to do but to close.
+    #[inline]
+    pub fn should_hang_up(&self, id: PeerId) -> bool {
+        let pipe = &self.slots[id];
+        pipe.is_closed() && self.has_finished(pipe)
+    }
+
+    fn has_finished(&self, pipe: &Pipe) -> bool {
+        if pipe.session.is_some() {
+            let is_drop_in = pipe.origin.quirks.leave_frozen_peers.is_some();
+            return pipe.has_said_goodbye(self.options().linger_until_read && !is_drop_in);
+        }
+        // No count shows the notices that a writer holds.
+        let may_hold_notices = pipe.outbox.tells_peer() && !pipe.is_flushed();
+        pipe.outbox.is_drained() && !may_hold_notices && !self.stands_by(pipe)
+    }
+
+    /// Whether its owner has nothing left to do.
+    pub fn is_done(&self, id: PeerId) -> bool {
+        let pipe = &self.slots[id];
+        match pipe.has_session() {
+            true => pipe.is_closed() && !pipe.is_lent() && !pipe.can_resume(),
+            false => pipe.is_closed() && pipe.outbox.is_drained(),
+        }
+    }
+
+    /// Gives a closing pipe the linger time to empty its outbox.
+    pub fn begin_linger(&mut self, id: PeerId) {
+        let Some(pipe) = self.get(id).filter(|pipe| pipe.stage() == Stage::Closing) else { return };
+        if pipe.origin.quirks.leave_frozen_peers.is_some()
+            && (pipe.history.is_some() || pipe.has_session())
+        {
+            self.slots[id].sent_when_checked = self.slots[id].stats().sent.messages;
+            self.set_timeout(id, Deadline::Frozen, FROZEN_AFTER);
+        }
+        // Even with none, its caller first writes what the kernel will take.
+        if let Some(linger) = self.options().linger {
+            self.set_timeout(id, Deadline::Linger, linger.max(SHORTEST_LINGER));
+        }
+    }
+
+    /// Gives up on a drop-in's closing pipe that makes no progress, if libzmq would have had nothing left to write.
+    pub fn check_frozen(&mut self, id: PeerId) {
+        let is_parting = self.slots[id].link.is_some() && self.should_hang_up(id);
+        let pipe = &mut self.slots[id];
+        let sent = pipe.stats().sent.messages;
+        let has_moved = std::mem::replace(&mut pipe.sent_when_checked, sent) != sent;
+        if pipe.has_ended() {
+        } else if is_parting || has_moved || pipe.outbox.has_new_messages() {
+            self.set_timeout(id, Deadline::Frozen, FROZEN_AFTER);
+        } else {
+            self.give_up(id);
+        }
+    }
+
+    /// Drops what a closing pipe has not sent, so that it ends now.
+    pub fn give_up(&mut self, id: PeerId) {
+        if self.get(id).is_some_and(|pipe| pipe.stage() == Stage::Closing) {
+            self.drop_outbound(id, DropReason::Linger);
+            self.part(id, Cause::Closed);
+            self.wake_owner(id);
+        }
+    }
+
+    /// Has a plain peer asked to leave, and given the linger time for that once all that it sent has been read.
+    pub fn begin_drain(&mut self, id: PeerId) {
+        self.slots[id].is_draining = true;
+        if let Some(linger) = self.options().linger {
+            self.set_timeout(id, Deadline::Drain, linger.max(SHORTEST_LINGER));
+        }
+        self.account(id);
+        self.wake_link(id);
+    }
+
+    /// Whether a draining pipe's connection should end its sending now. Nothing is written from then on.
+    pub fn should_stop_sending(&mut self, id: PeerId) -> bool {
+        let pipe = &mut self.slots[id];
+        let is_due = pipe.is_draining && !pipe.wants_write();
+        if is_due && !pipe.outbox.is_held() {
+            pipe.outbox.hold();
+            self.account(id);
+        }
+        is_due
+    }
+}

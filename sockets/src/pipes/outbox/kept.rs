@@ -1,0 +1,322 @@
+//! What an outbox has given to its session's writers, until the peer confirms it.
+//!
+//! Items are numbered from 0 in the order of the wire. An item is a message, a subscription or a notice.
+
+use std::collections::VecDeque;
+use std::mem;
+
+use tokio::time::Instant;
+
+use crate::Cause;
+use crate::pipes::effects::Effects;
+use crate::queue::Queue;
+use crate::tuning::{ACK_BYTES, WRITE_TURN};
+
+/// Small batches join the last run up to this size. A run is freed only as a whole.
+const JOINED_RUN: usize = 64 * 1024;
+/// What a run costs beyond its bytes, roughly.
+const RUN_OVERHEAD: usize = 512;
+
+/// How messages are kept.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Keeping {
+    /// The pattern may drop them anyway, so they are only counted.
+    Count,
+    Reference,
+    /// Their frames may be lent by a caller who waits to have them back.
+    Copy,
+}
+
+/// Items in a row that are kept alike.
+pub(super) enum Run {
+    Messages(Copies),
+    /// Items that are meant for this peer alone.
+    Control(Queue),
+    /// So many messages of which there is no copy.
+    Counted(u64),
+}
+
+#[derive(Default)]
+pub(super) struct Copies {
+    pub messages: Queue,
+    /// One for each, if they can expire.
+    pub deadlines: Vec<Option<Instant>>,
+    /// Since when it has held frames that may be lent.
+    lent_since: Option<Instant>,
+}
+
+#[derive(Default)]
+pub(super) struct Kept {
+    runs: VecDeque<Run>,
+    /// The number of the first item in the runs, and of the one after their last.
+    start: u64,
+    end: u64,
+    /// What the peer has said.
+    taken: u64,
+    received: u64,
+    /// How many of the runs' items are messages.
+    messages: u64,
+    /// The number after the last message.
+    messages_end: u64,
+    /// The number after the last control item whose copy has gone. A peer that lacks that cannot resume.
+    shed_control_end: u64,
+    memory: usize,
+}
+
+impl Run {
+    fn len(&self) -> u64 {
+        match self {
+            Self::Messages(Copies { messages: queue, .. }) | Self::Control(queue) => {
+                queue.len() as u64
+            }
+            Self::Counted(count) => *count,
+        }
+    }
+
+    pub fn messages(&self) -> u64 {
+        if let Self::Control(_) = self { 0 } else { self.len() }
+    }
+
+    fn memory(&self) -> usize {
+        match self {
+            Self::Messages(Copies { messages: queue, .. }) | Self::Control(queue) => {
+                if queue.is_empty() { 0 } else { queue.load().wire + RUN_OVERHEAD }
+            }
+            Self::Counted(_) => 0,
+        }
+    }
+
+    fn split_front(&mut self, count: u64) -> Self {
+        match self {
+            Self::Messages(Copies { messages, deadlines, lent_since }) => Self::Messages(Copies {
+                messages: messages.split_front(count as usize),
+                deadlines: deadlines.drain(..deadlines.len().min(count as usize)).collect(),
+                lent_since: *lent_since,
+            }),
+            Self::Control(queue) => Self::Control(queue.split_front(count as usize)),
+            Self::Counted(total) => {
+                *total -= count;
+                Self::Counted(count)
+            }
+        }
+    }
+
+    pub fn dispose(self, effects: &mut Effects) {
+        if let Self::Messages(Copies { messages: queue, .. }) | Self::Control(queue) = self {
+            effects.dispose_queue(queue);
+        }
+    }
+}
+
+impl Kept {
+    pub fn memory(&self) -> usize {
+        self.memory
+    }
+
+    /// How many messages are not confirmed.
+    pub fn pending(&self) -> u64 {
+        let first = self.runs.front().map_or(0, Run::messages);
+        self.messages - first.min(self.taken - self.start)
+    }
+
+    /// A number for [`has_taken`](Self::has_taken) that stands for all the messages so far.
+    pub fn position(&self) -> u64 {
+        self.messages_end
+    }
+
+    pub fn has_taken(&self, position: u64) -> bool {
+        self.taken >= position
+    }
+
+    /// Whether the peer has said that every message has arrived.
+    pub fn has_all_arrived(&self) -> bool {
+        self.received >= self.messages_end
+    }
+
+    fn push(&mut self, run: Run) {
+        (self.end, self.messages) = (self.end + run.len(), self.messages + run.messages());
+        if run.messages() > 0 {
+            self.messages_end = self.end;
+        }
+        self.memory += run.memory();
+        // A run is large, and mostly there is one.
+        if self.runs.capacity() == 0 {
+            self.runs.reserve_exact(1);
+        }
+        self.runs.push_back(run);
+    }
+
+    fn pop_back_if(&mut self, is_wanted: impl FnOnce(&Run) -> bool) -> Option<Run> {
+        let run = self.runs.back().is_some_and(is_wanted).then(|| self.runs.pop_back())??;
+        (self.end, self.messages) = (self.end - run.len(), self.messages - run.messages());
+        self.memory -= run.memory();
+        Some(run)
+    }
+
+    pub fn push_control(&mut self, items: &Queue) {
+        if !items.is_empty() {
+            let is_open = |run: &Run| matches!(run, Run::Control(_)) && run.memory() < JOINED_RUN;
+            let mut queue = match self.pop_back_if(is_open) {
+                Some(Run::Control(queue)) => queue,
+                _ => Queue::default(),
+            };
+            queue.append_copy(items);
+            self.push(Run::Control(queue));
+        }
+    }
+
+    /// Returns whether it now holds frames that may be lent.
+    pub fn push_messages(
+        &mut self,
+        batch: &mut Queue,
+        deadlines: &[Option<Instant>],
+        keeping: Keeping,
+    ) -> bool {
+        if keeping == Keeping::Count {
+            let earlier = self.pop_back_if(|run| matches!(run, Run::Counted(_)));
+            self.push(Run::Counted(earlier.map_or(0, |run| run.len()) + batch.len() as u64));
+            return false;
+        }
+        let is_open = |run: &Run| {
+            matches!(run, Run::Messages(_)) && run.memory() + batch.load().wire < JOINED_RUN
+        };
+        let mut copies = match self.pop_back_if(is_open) {
+            Some(Run::Messages(copies)) => copies,
+            _ => Copies::default(),
+        };
+        let may_be_lent = keeping == Keeping::Copy && batch.has_shared_parts();
+        // A peer confirms a large batch as soon as it has taken it, which mostly saves the copy.
+        if may_be_lent && batch.load().wire < ACK_BYTES {
+            copies.messages.append_copy(batch);
+        } else {
+            copies.messages.append_shared(batch);
+            copies.lent_since = may_be_lent.then(Instant::now);
+        }
+        copies.deadlines.extend_from_slice(deadlines);
+        let is_lent = copies.lent_since.is_some();
+        self.push(Run::Messages(copies));
+        is_lent
+    }
+
+    /// Takes the peer's counts, unless they are impossible. Returns whether they have grown.
+    pub fn confirm(
+        &mut self,
+        received: u64,
+        taken: u64,
+        effects: &mut Effects,
+    ) -> Result<bool, Cause> {
+        if !(self.received..=self.end).contains(&received)
+            || !(self.taken..=received).contains(&taken)
+        {
+            return Err(Cause::FalseCount);
+        }
+        let has_grown = (received, taken) != (self.received, self.taken);
+        (self.received, self.taken) = (received, taken);
+        while self.runs.front().is_some_and(|run| self.start + run.len() <= taken)
+            && let Some(run) = self.runs.pop_front()
+        {
+            (self.start, self.messages) = (self.start + run.len(), self.messages - run.messages());
+            self.memory -= run.memory();
+            match run {
+                // It stays, so that small exchanges never allocate.
+                Run::Messages(Copies { mut messages, .. })
+                    if self.runs.is_empty() && !messages.has_shared_parts() =>
+                {
+                    messages.skip(messages.load().wire, messages.load(), &mut Vec::new());
+                    self.runs.push_back(Run::Messages(Copies { messages, ..Copies::default() }));
+                    break;
+                }
+                run => run.dispose(effects),
+            }
+        }
+        if self.start == self.end {
+            self.runs.shrink_to(1);
+        }
+        Ok(has_grown)
+    }
+
+    /// Removes the items from this number on, newest first. The next item gets that number.
+    fn split_off(&mut self, number: u64) -> Vec<Run> {
+        let mut later = Vec::new();
+        while self.end > number
+            && let Some(mut run) = self.pop_back_if(|_| true)
+        {
+            if self.end < number {
+                self.push(run.split_front(number - self.end));
+            }
+            later.push(run);
+        }
+        let control = self.runs.iter().rev().take_while(|run| run.messages() == 0);
+        self.messages_end = self.end - control.map(Run::len).sum::<u64>();
+        later
+    }
+
+    /// Forgets the last `count` items, which never reached the wire.
+    pub fn retract(&mut self, count: usize, effects: &mut Effects) {
+        let number = self.end.saturating_sub(count as u64).max(self.received);
+        self.split_off(number).into_iter().for_each(|run| run.dispose(effects));
+    }
+
+    /// Removes what a returning peer lacks, newest first.
+    pub fn resume(&mut self, received: u64, effects: &mut Effects) -> Result<Vec<Run>, Cause> {
+        self.confirm(received, self.taken, effects)?;
+        if received < self.shed_control_end {
+            return Err(Cause::SessionUnknown);
+        }
+        Ok(self.split_off(received))
+    }
+
+    /// All that is not confirmed, newest first.
+    pub fn into_untaken(mut self, effects: &mut Effects) -> Vec<Run> {
+        let untaken = self.split_off(self.taken);
+        self.runs.into_iter().for_each(|run| run.dispose(effects));
+        untaken
+    }
+
+    /// Drops the oldest copies until they take no more than `most`. Their items still count.
+    pub fn shed(&mut self, most: usize, effects: &mut Effects) {
+        let mut count = 0;
+        while self.memory > most
+            && let Some(run) = self.runs.pop_front()
+        {
+            count += run.len();
+            // From here on, such items cannot be told from messages.
+            if let Run::Control(_) = run {
+                (self.messages, self.shed_control_end) =
+                    (self.messages + run.len(), self.start + count);
+            }
+            self.memory -= run.memory();
+            run.dispose(effects);
+        }
+        if count > 0 {
+            self.runs.push_front(Run::Counted(count));
+        }
+    }
+
+    /// Drops the copies of all messages, which are not to be sent again.
+    pub fn forfeit(&mut self, effects: &mut Effects) {
+        for run in self.runs.iter_mut().filter(|run| run.messages() > 0) {
+            self.memory -= run.memory();
+            mem::replace(run, Run::Counted(run.len())).dispose(effects);
+        }
+    }
+
+    /// Copies, for about one turn, what has been lent since before `time`. Returns since when any more has been.
+    pub fn return_loans(&mut self, time: Instant, effects: &mut Effects) -> Option<Instant> {
+        let mut copied = 0;
+        for run in &mut self.runs {
+            if let Run::Messages(copies) = run
+                && let Some(since) = copies.lent_since
+            {
+                if since > time || copied >= WRITE_TURN {
+                    return Some(since);
+                }
+                let lent = mem::take(&mut copies.messages);
+                copies.messages.append_copy(&lent);
+                (copies.lent_since, copied) = (None, copied + lent.load().wire);
+                effects.dispose_queue(lent);
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,89 @@
+//! Ending a session in good order: this end stops taking, gives its final count, and says that it has finished.
+
+use std::mem;
+
+use crate::PeerId;
+use crate::pipes::{Deadline, Pipe, Pipes};
+use crate::tuning::CLOSING_PATIENCE;
+
+impl Pipe {
+    /// Whether the peer would hear of, and could use, the messages that this end hands back.
+    pub fn can_hand_back(&self) -> bool {
+        self.has_session() && self.link.is_some() && !self.has_peer_finished()
+    }
+
+    /// Whether a closing pipe has said all that it has to, and has no more confirmations to wait for.
+    pub(in crate::pipes) fn has_said_goodbye(&self, waits_for_confirmations: bool) -> bool {
+        self.session.as_ref().is_some_and(|session| {
+            let is_settled = self.outbox.pending() == 0 || session.heard.is_final;
+            session.told.has_finished
+                && self.is_flushed()
+                && (is_settled || session.has_waited || !waits_for_confirmations)
+        })
+    }
+}
+
+impl Pipes {
+    /// Has a session's peer keep what it has not sent, and what is on its way. If this end `hands_back`, so it
+    /// does with what is unread.
+    pub fn stop_taking(&mut self, id: PeerId, hands_back: bool) {
+        let pipe = &self.slots[id];
+        if pipe.has_session() && pipe.session.as_ref().is_some_and(|it| it.final_count.is_none()) {
+            self.change_inbox(id, |inbox, effects| inbox.stop(hands_back, effects));
+            self.urge_ack(id);
+            self.wake_link(id);
+        }
+    }
+
+    /// Gives a session's peer the final count, which leaves it all that the application has not taken.
+    pub fn hand_back(&mut self, id: PeerId) {
+        self.stop_taking(id, true);
+        self.give_final_count(id);
+    }
+
+    /// The same, but what is unread stays here. It does nothing while that is [undecided](Self::put_off_goodbye).
+    pub fn say_goodbye(&mut self, id: PeerId) {
+        if self.slots[id]
+            .session
+            .as_ref()
+            .is_some_and(|it| it.final_count.is_none() && !it.is_undecided)
+        {
+            self.stop_taking(id, false);
+            self.slots[id].inbox.claim_all();
+            self.give_final_count(id);
+        }
+    }
+
+    /// Waits a moment to see whether the socket is closed, and so hands back what is unread.
+    pub fn put_off_goodbye(&mut self, id: PeerId) {
+        self.stop_taking(id, false);
+        self.slots[id].session.iter_mut().for_each(|session| session.is_undecided = true);
+        self.set_timeout(id, Deadline::Patience, CLOSING_PATIENCE);
+    }
+
+    fn give_final_count(&mut self, id: PeerId) {
+        let pipe = &mut self.slots[id];
+        if let Some(session) = pipe.session.as_mut().filter(|it| it.final_count.is_none()) {
+            (session.final_count, session.is_undecided) = (Some(pipe.inbox.counts().1), false);
+            self.clear_deadline(id, Deadline::Patience);
+            self.review_leaving(id);
+        }
+    }
+
+    /// Has a pipe that has said goodbye finish, unless it stands by for others.
+    pub fn review_leaving(&mut self, id: PeerId) {
+        let stands_by = self.stands_by(&self.slots[id]);
+        if let Some(session) = &mut self.slots[id].session {
+            session.is_leaving |= session.final_count.is_some() && !stands_by;
+        }
+        self.wake_link(id);
+    }
+
+    pub fn lose_patience(&mut self, id: PeerId) {
+        if let Some(session) = &mut self.slots[id].session {
+            session.has_waited = !mem::take(&mut session.is_undecided);
+        }
+        self.say_goodbye(id);
+        self.wake_link(id);
+    }
+}
