@@ -100,6 +100,11 @@ impl Relay {
         self.orders.send_modify(|orders| orders.cuts += 1);
     }
 
+    /// The same, and ends every fault for later connections alone.
+    pub fn cut_and_mend(&self) {
+        self.orders.send_modify(|it| *it = Orders { faults: [Fault::None; 2], cuts: it.cuts + 1 });
+    }
+
     /// The counts so far.
     pub fn traffic(&self) -> Traffic {
         *self.traffic.borrow()
@@ -127,8 +132,8 @@ async fn carry(
     traffic.send_modify(|traffic| traffic.opened += 1);
     let ((near_in, near_out), (far_in, far_out)) = (tokio::io::split(near), tokio::io::split(far));
     let both_ways = futures::future::try_join(
-        pump(near_in, far_out, Direction::ToTarget, orders.clone(), &traffic),
-        pump(far_in, near_out, Direction::FromTarget, orders.clone(), &traffic),
+        pump(near_in, far_out, (Direction::ToTarget, cuts), orders.clone(), &traffic),
+        pump(far_in, near_out, (Direction::FromTarget, cuts), orders.clone(), &traffic),
     );
     tokio::select! {
         biased;
@@ -142,7 +147,7 @@ async fn carry(
 async fn pump(
     mut from: ReadHalf<Box<dyn Link>>,
     mut to: WriteHalf<Box<dyn Link>>,
-    direction: Direction,
+    (direction, cuts): (Direction, usize),
     mut orders: watch::Receiver<Orders>,
     traffic: &watch::Sender<Traffic>,
 ) -> io::Result<()> {
@@ -155,7 +160,8 @@ async fn pump(
         let ended = rest.is_empty();
         loop {
             let flowing = orders.wait_for(|orders| orders.faults[way] != Fault::Stall);
-            let fault = flowing.await.map_err(io::Error::other)?.faults[way];
+            let Orders { faults, cuts: now } = *flowing.await.map_err(io::Error::other)?;
+            let fault = (now == cuts).then_some(faults[way]).ok_or(io::ErrorKind::ConnectionAborted)?;
             let size = match fault {
                 Fault::Discard if ended => return Ok(()),
                 Fault::Discard => break,
