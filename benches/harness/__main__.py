@@ -12,10 +12,10 @@ from functools import partial
 from pathlib import Path
 
 from . import Failed, charts, results, table, wording
-from .against import PREFIX, Checkout, comparison
+from .against import PREFIX, Checkout, Plain, comparison
 from .cell import CPU, PEAK, Cell
 from .cells import CELLS
-from .drivers import DRIVERS, WORK, Driver, build, check_engine, driver_of, is_ours
+from .drivers import DRIVERS, ROOT, WORK, Driver, build, check_engine, driver_of, is_ours
 from .measure import Effort, measure, origin
 from .results import Entry, Measured, Results
 from .verdicts import advantage, judge
@@ -59,6 +59,13 @@ def parse() -> argparse.Namespace:
         type=lambda path: Checkout(Path(path).resolve()),
         metavar="PATH",
         help="also measure the builds of this other checkout, and compare",
+    )
+    option(
+        "--against-plain",
+        action="store_const",
+        const=Plain(ROOT),
+        dest="against",
+        help="also measure with ZESTMQ_EXTENSIONS=off, and compare",
     )
     many("--merge", type=Path, metavar="JSON", help="keep these files' cells; the last wins")
     option("--no-run", action="store_true", help="only write the merged results, or OUT's again")
@@ -108,7 +115,8 @@ def command(args: argparse.Namespace, effort: Effort) -> str:
     words = ["benches/run", "--runs", str(effort.runs), "--seconds", f"{effort.seconds:g}"]
     for option, values in (("--cells", args.cells), ("--drivers", args.drivers)):
         words += [option, *values] if values else []
-    return shlex.join(words + ["--against", "PATH"] * bool(args.against))
+    rival = ["--against-plain"] if isinstance(args.against, Plain) else ["--against", "PATH"]
+    return shlex.join(words + rival * bool(args.against))
 
 
 def show(cell: Cell, entries: dict[str, Entry]) -> None:
@@ -165,7 +173,7 @@ def run(args: argparse.Namespace) -> None:
         # After every cell, so that an interrupted run keeps what it has.
         write(measured, args.out)
     if args.against:
-        print(f"How many times better than {args.against.root}:")
+        print(f"How many times better than {args.against.version()}:")
         print(*comparison({name: measured[name] for name in planned}), sep="\n")
     print(f"Results are in {args.out}")
     if failed:

@@ -1,4 +1,4 @@
-"""Another checkout of zestmq, whose builds take turns with this one's."""
+"""A rival for each of our drivers: another checkout's, or the same with no extensions."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -49,6 +49,16 @@ class Checkout:
         if not (self.root / ".git").exists():
             return "unknown"
         return call("git", "-C", self.root, "describe", "--always", "--dirty", capture=True)
+
+
+class Plain(Checkout):
+    """This checkout with its extensions off, which shows what sessions cost."""
+
+    def driver(self, ours: Driver) -> Driver:
+        return replace(ours, environment=ours.environment | {"ZESTMQ_EXTENSIONS": "off"})
+
+    def version(self) -> str:
+        return "the same, with ZESTMQ_EXTENSIONS=off"
 
 
 def comparison(results: Results) -> Iterator[str]:

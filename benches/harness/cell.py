@@ -70,6 +70,8 @@ class Cell:
     width: int = 1
     # Options of `zestmq perf`, which reach the other drivers as words of MODE.
     options: dict[str, int | None] = field(default_factory=dict)
+    # The seconds by which a relay delays each direction.
+    delay: float = 0
 
     @property
     def metrics(self) -> tuple[Metric, ...]:

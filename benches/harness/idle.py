@@ -1,4 +1,7 @@
-"""What a PULL socket costs while its peers say nothing. The harness plays the peers."""
+"""What a PULL socket costs while its peers say nothing. The harness plays the peers.
+
+They begin a session with a socket that offers one.
+"""
 
 import ctypes
 import os
@@ -17,7 +20,7 @@ from .results import Sample
 
 SETTLE_SECONDS = 0.25
 GREETING = (b"\xff" + bytes(8) + b"\x7f\x03\x01NULL").ljust(64, b"\0")
-READY = b"\x05READY\x0bSocket-Type\0\0\0\x04PUSH"
+READY = b"\x05READY\x0bSocket-Type\0\0\0\x04PUSH\x08X-Zestmq\0\0\0\x011"
 
 
 def resident_kib(pid: int) -> float:
@@ -41,6 +44,9 @@ def shake_hands(peer: socket.socket) -> None:
         if not (more := peer.recv(256)):
             raise Failed("closed a connection during the handshake")
         answer += more
+    if b"X-Zestmq" in answer:
+        resume = b"\x06RESUME" + bytes(8) + os.urandom(16)
+        peer.sendall(bytes([4, len(resume)]) + resume)
 
 
 def run(cell: Cell, driver: Driver, mode: str, seconds: float, timeout: float) -> Sample:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from . import Failed
 from .cell import CPU, LOST, P50, P99, PEAK, RATE, Cell
+from .delay import delayed
 from .drivers import GNU_TIME, Driver
 from .process import Process, started, unused_endpoint
 from .results import Sample
@@ -69,8 +70,11 @@ class Traffic:
                 back, endpoint = endpoint, stack.enter_context(unused_endpoint(cell.transport))
                 proxy = start("proxy", f"{endpoint.address},{back.address}")
                 endpoint.wait_for(proxy, self.timeout)
+            address = endpoint.address
+            if cell.delay:
+                address = stack.enter_context(delayed(address, cell.delay))
             if dialler != binder:
-                start(dialler, endpoint.address)
+                start(dialler, address)
             cpu_seconds, printed = finish(processes, reporter, self.timeout)
             peak_kib = sum(int((peaks / role).read_text()) for role in processes)
 

@@ -14,12 +14,17 @@ pub const FAR: &str = "192.0.2.2";
 /// Shell commands for a test that is already alone in new network and mount namespaces.
 pub const SETUP: &str = include_str!("hosts.sh");
 
-/// Starts libzmq on the far host. A child process has the network of the thread that starts it.
+/// Starts libzmq on the far host.
 pub fn far_libzmq() -> Libzmq {
+    on_far_host(Libzmq::start)
+}
+
+/// A process or a thread has the network of the thread that starts it.
+pub fn on_far_host<T: Send + 'static>(start: impl FnOnce() -> T + Send + 'static) -> T {
     let start = || {
         let far = File::open("/run/netns/far").unwrap();
         move_into_link_name_space(far.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
-        Libzmq::start()
+        start()
     };
     thread::spawn(start).join().unwrap()
 }

@@ -1,4 +1,4 @@
-//! zestmq on one host and libzmq on another, with packet loss and partitions between them.
+//! zestmq on one host, and libzmq or zestmq on another, with packet loss and partitions between them.
 
 #![cfg(target_os = "linux")]
 
@@ -8,6 +8,7 @@ mod hosts;
 mod node;
 #[path = "../soak/numbered.rs"]
 mod numbered;
+mod sessions;
 
 use std::cell::Cell;
 use std::time::Duration;

@@ -18,9 +18,14 @@ pub struct Channel {
 pub struct Ledger {
     seen: HashMap<u32, Vec<bool>>,
     latest: HashMap<(u32, Channel), u32>,
+    allows_any_order: bool,
 }
 
 impl Ledger {
+    pub fn new(checks_order: bool) -> Self {
+        Self { allows_any_order: !checks_order, ..Self::default() }
+    }
+
     /// Panics on a fault. Returns how many of its source's messages the channel has just skipped.
     pub fn record(&mut self, channel: Channel, message: &[Vec<u8>]) -> u32 {
         let (source, number) = identify(message);
@@ -28,9 +33,12 @@ impl Ledger {
         seen.resize(seen.len().max(number as usize + 1), false);
         let is_duplicate = std::mem::replace(&mut seen[number as usize], true);
         assert!(!is_duplicate, "message {number} of {source} came twice, now on {channel:?}");
-        self.latest.insert((source, channel), number).map_or(0, |latest| {
-            assert!(latest < number, "message {number} of {source} followed {latest}");
-            number - latest - 1
-        })
+        self.latest.insert((source, channel), number).filter(|_| !self.allows_any_order).map_or(
+            0,
+            |latest| {
+                assert!(latest < number, "message {number} of {source} followed {latest}");
+                number - latest - 1
+            },
+        )
     }
 }

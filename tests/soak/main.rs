@@ -9,6 +9,7 @@ mod ledger;
 mod mixed;
 mod node;
 mod numbered;
+mod sessions;
 mod system;
 mod topics;
 mod usage;

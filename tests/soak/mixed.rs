@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use futures::future::{join, join_all, join4};
+use futures::future::{join, join_all, join5};
 use tokio::time::{Instant, interval, sleep, timeout_at};
 use zestmq::Options;
 use zestmq::SocketType::{self, Dealer, Pub, Pull, Push, Req, Router, Sub};
@@ -99,8 +99,9 @@ pub async fn run(length: Duration, rate: u32, seed: u64) {
     // it starts, which could fail a bind on another thread.
     let mortal = join_all(MORTAL.map(|members| soak.mortal_group(members)));
     let steady = join_all(STEADY.map(|(pair, scheme)| soak.steady_pair(pair, scheme)));
+    let cut = join_all((0..4).map(|case| soak.cut_pair(case % 2 == 0, case >= 2)));
     tokio::select! {
-        _ = join4(mortal, steady, soak.calls(), soak.datagrams()) => {}
+        _ = join5(mortal, steady, cut, soak.calls(), soak.datagrams()) => {}
         () = report_every_minute() => {}
     }
     soak.chance.tally.borrow().iter().for_each(|(what, count)| println!("{count:>10} {what}"));
@@ -121,7 +122,9 @@ impl Soak {
     async fn mortal_group(&self, members: &[Member]) {
         let places = places();
         let relay = Relay::to(&places[0]).await;
-        let group = Group { binder: members[0], places, relay, ledger: RefCell::default() };
+        // A PUSH gives its other peers what one that left had not taken.
+        let ledger = RefCell::new(Ledger::new(members[0] != (Z, Push)));
+        let group = Group { binder: members[0], places, relay, ledger };
         let end = Instant::now() + self.length;
         let lives = join_all(members.iter().map(|&member| self.live_and_die(&group, member, end)));
         let cuts = timeout_at(end, async {
@@ -187,6 +190,7 @@ impl Soak {
             .heartbeat_timeout(Duration::from_secs(60))
             .redial_max(Duration::from_millis(300))
             .linger(Duration::from_millis(300))
+            .session_timeout(Duration::from_secs(5))
             .tls_server(self.identity.server(None))
             .tls_client(self.authority.client(None))
     }
@@ -225,6 +229,11 @@ impl Soak {
             }
             _ => self.converse(node, id).await,
         }
+    }
+
+    /// How many messages a sender that lasts the whole run sends.
+    pub fn steady_total(&self) -> u32 {
+        self.length.as_secs() as u32 * BURSTS_PER_SECOND * self.burst
     }
 
     /// Calls `step` with each number below `total`, in bursts.
@@ -314,7 +323,7 @@ impl Soak {
             publisher.wait_for_subscribers("", 1).await.unwrap();
         }
         let id = self.chance.count("nodes started", 1) as u32;
-        let total = self.length.as_secs() as u32 * BURSTS_PER_SECOND * self.burst;
+        let total = self.steady_total();
         let read_all = async {
             for number in 0..total {
                 let (message, _) =

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io;
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::sync::watch;
@@ -30,6 +31,8 @@ pub enum Fault {
     Stall,
     /// They pass one at a time.
     Trickle,
+    /// Each piece waits for 20 ms.
+    Delay,
     /// They vanish, and so does the end of the stream.
     Discard,
 }
@@ -161,7 +164,8 @@ async fn pump(
         loop {
             let flowing = orders.wait_for(|orders| orders.faults[way] != Fault::Stall);
             let Orders { faults, cuts: now } = *flowing.await.map_err(io::Error::other)?;
-            let fault = (now == cuts).then_some(faults[way]).ok_or(io::ErrorKind::ConnectionAborted)?;
+            let fault =
+                (now == cuts).then_some(faults[way]).ok_or(io::ErrorKind::ConnectionAborted)?;
             let size = match fault {
                 Fault::Discard if ended => return Ok(()),
                 Fault::Discard => break,
@@ -169,6 +173,10 @@ async fn pump(
                 Fault::CutAfter(limit) => rest.len().min(limit.saturating_sub(passed)),
                 Fault::Trickle => 1,
                 Fault::None | Fault::Stall => rest.len(),
+                Fault::Delay => {
+                    tokio::time::sleep(Duration::from_millis(20)).await;
+                    rest.len()
+                }
             };
             to.write_all(&rest[..size]).await?;
             (rest, passed) = (&rest[size..], passed + size);

@@ -271,7 +271,7 @@ impl Connection {
         if !sorter.messages.is_empty() || sorter.unwanted.messages > 0 || sorter.ack.is_some() {
             let heard: Result<_, Cause> = core.with(|state| {
                 // A publisher receives subscriptions, which answer nothing.
-                if !sorter.has_session && !core.kind.has(Ability::Publishes) {
+                if !core.kind.has(Ability::Publishes) {
                     self.answers
                         .note(sorter.messages.len(), state.pipes[id].outbox.accepted().messages);
                 }

@@ -115,6 +115,9 @@ impl Req {
             _ => return pipes.discard_popped(reply, Unwanted),
         };
         if reply.len() > delimiter + 1 && reply[delimiter].is_empty() {
+            if delimiter == 1 || self.superseded.is_empty() {
+                pipes.note_answered(id);
+            }
             pipes.effects.strip(&mut reply, delimiter + 1);
             *pipes.held(Some(id)) += reply.count();
             self.exchange = Exchange::Answered(reply);

@@ -84,6 +84,7 @@ impl Pipes {
     }
 
     /// Whether a draining pipe's connection should end its sending now. Nothing is written from then on.
+    #[inline]
     pub fn should_stop_sending(&mut self, id: PeerId) -> bool {
         let pipe = &mut self.slots[id];
         let is_due = pipe.is_draining && !pipe.wants_write();

@@ -88,6 +88,11 @@ impl Outbox {
         }
     }
 
+    #[inline]
+    pub(in crate::pipes) fn note_answered(&mut self) {
+        self.kept.iter_mut().for_each(|kept| kept.note_answered());
+    }
+
     /// Has writers take nothing more in this session.
     pub(in crate::pipes) fn hold(&mut self) {
         self.is_held = true;
@@ -107,6 +112,7 @@ impl Outbox {
         self.presence != Presence::Present
     }
 
+    #[inline]
     pub(in crate::pipes) fn kept_bytes(&self) -> usize {
         self.kept.as_ref().map_or(0, |kept| kept.memory())
     }

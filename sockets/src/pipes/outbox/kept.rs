@@ -10,10 +10,10 @@ use tokio::time::Instant;
 use crate::Cause;
 use crate::pipes::effects::Effects;
 use crate::queue::Queue;
-use crate::tuning::{ACK_BYTES, WRITE_TURN};
+use crate::tuning::{ACK_BYTES, CHUNK, SLICE_FROM, WRITE_TURN};
 
 /// Small batches join the last run up to this size. A run is freed only as a whole.
-const JOINED_RUN: usize = 64 * 1024;
+const JOINED_RUN: usize = CHUNK - SLICE_FROM;
 /// What a run costs beyond its bytes, roughly.
 const RUN_OVERHEAD: usize = 512;
 
@@ -54,6 +54,8 @@ pub(super) struct Kept {
     /// What the peer has said.
     taken: u64,
     received: u64,
+    /// How many items its replies show to be taken.
+    answered: u64,
     /// How many of the runs' items are messages.
     messages: u64,
     /// The number after the last message.
@@ -116,7 +118,8 @@ impl Kept {
     /// How many messages are not confirmed.
     pub fn pending(&self) -> u64 {
         let first = self.runs.front().map_or(0, Run::messages);
-        self.messages - first.min(self.taken - self.start)
+        let unconfirmed = self.messages - first.min(self.taken - self.start);
+        unconfirmed.min(self.end.saturating_sub(self.answered))
     }
 
     /// A number for [`has_taken`](Self::has_taken) that stands for all the messages so far.
@@ -125,12 +128,17 @@ impl Kept {
     }
 
     pub fn has_taken(&self, position: u64) -> bool {
-        self.taken >= position
+        self.taken.max(self.answered) >= position
     }
 
     /// Whether the peer has said that every message has arrived.
     pub fn has_all_arrived(&self) -> bool {
-        self.received >= self.messages_end
+        self.received.max(self.answered) >= self.messages_end
+    }
+
+    #[inline]
+    pub fn note_answered(&mut self) {
+        self.answered = self.end;
     }
 
     fn push(&mut self, run: Run) {
@@ -153,37 +161,58 @@ impl Kept {
         Some(run)
     }
 
+    #[inline(never)]
     pub fn push_control(&mut self, items: &Queue) {
-        if !items.is_empty() {
-            let is_open = |run: &Run| matches!(run, Run::Control(_)) && run.memory() < JOINED_RUN;
-            let mut queue = match self.pop_back_if(is_open) {
-                Some(Run::Control(queue)) => queue,
-                _ => Queue::default(),
-            };
-            queue.append_copy(items);
-            self.push(Run::Control(queue));
-        }
+        let is_open = |run: &Run| matches!(run, Run::Control(_)) && run.memory() < JOINED_RUN;
+        let mut queue = match self.pop_back_if(is_open) {
+            Some(Run::Control(queue)) => queue,
+            _ => Queue::default(),
+        };
+        queue.append_copy(items);
+        self.push(Run::Control(queue));
     }
 
     /// Returns whether it now holds frames that may be lent.
+    #[inline]
     pub fn push_messages(
         &mut self,
         batch: &mut Queue,
         deadlines: &[Option<Instant>],
         keeping: Keeping,
     ) -> bool {
+        let (load, is_small) =
+            (batch.load(), batch.load().wire < SLICE_FROM && !batch.has_shared_parts());
+        match self.runs.back_mut() {
+            Some(Run::Counted(count)) if keeping == Keeping::Count => {
+                *count += load.messages as u64
+            }
+            Some(Run::Messages(Copies { messages, deadlines: earlier, .. }))
+                if keeping != Keeping::Count && is_small && messages.load().wire < JOINED_RUN =>
+            {
+                self.memory += load.wire + if messages.is_empty() { RUN_OVERHEAD } else { 0 };
+                messages.append_shared(batch);
+                earlier.extend_from_slice(deadlines);
+            }
+            _ => return self.push_run(batch, deadlines, keeping),
+        }
+        self.messages += load.messages as u64;
+        self.end += load.messages as u64;
+        self.messages_end = self.end;
+        false
+    }
+
+    #[inline(never)]
+    fn push_run(
+        &mut self,
+        batch: &mut Queue,
+        deadlines: &[Option<Instant>],
+        keeping: Keeping,
+    ) -> bool {
         if keeping == Keeping::Count {
-            let earlier = self.pop_back_if(|run| matches!(run, Run::Counted(_)));
-            self.push(Run::Counted(earlier.map_or(0, |run| run.len()) + batch.len() as u64));
+            self.push(Run::Counted(batch.len() as u64));
             return false;
         }
-        let is_open = |run: &Run| {
-            matches!(run, Run::Messages(_)) && run.memory() + batch.load().wire < JOINED_RUN
-        };
-        let mut copies = match self.pop_back_if(is_open) {
-            Some(Run::Messages(copies)) => copies,
-            _ => Copies::default(),
-        };
+        let mut copies = Copies { deadlines: deadlines.to_vec(), ..Copies::default() };
         let may_be_lent = keeping == Keeping::Copy && batch.has_shared_parts();
         // A peer confirms a large batch as soon as it has taken it, which mostly saves the copy.
         if may_be_lent && batch.load().wire < ACK_BYTES {
@@ -192,7 +221,6 @@ impl Kept {
             copies.messages.append_shared(batch);
             copies.lent_since = may_be_lent.then(Instant::now);
         }
-        copies.deadlines.extend_from_slice(deadlines);
         let is_lent = copies.lent_since.is_some();
         self.push(Run::Messages(copies));
         is_lent
@@ -268,7 +296,7 @@ impl Kept {
 
     /// All that is not confirmed, newest first.
     pub fn into_untaken(mut self, effects: &mut Effects) -> Vec<Run> {
-        let untaken = self.split_off(self.taken);
+        let untaken = self.split_off(self.taken.max(self.answered));
         self.runs.into_iter().for_each(|run| run.dispose(effects));
         untaken
     }

@@ -107,7 +107,7 @@ impl Outbox {
             self.take_messages(batch, takes_commands, fits, effects);
         }
         let Some(kept) = &mut self.kept else { return false };
-        if takes_commands {
+        if takes_commands && !batch.control.is_empty() {
             kept.push_control(&batch.control);
         }
         let deadlines = self.expiry.as_ref().map_or(&[][..], |it| &it.in_flight);

@@ -29,6 +29,11 @@ impl Account {
     }
 }
 
+#[inline]
+fn is_serving(pipe: &Pipe) -> bool {
+    pipe.is_connected() && pipe.link.is_some() && !pipe.outbox.is_held()
+}
+
 impl Pipes {
     /// How many peers are connected, and take messages.
     #[inline]
@@ -76,7 +81,24 @@ impl Pipes {
     }
 
     /// Brings the totals up to date with a pipe, and acts on what has changed.
+    #[inline]
     pub(in crate::pipes) fn account(&mut self, id: PeerId) {
+        let pipe = &mut self.slots[id];
+        let kept = pipe.outbox.kept_bytes();
+        let before = mem::replace(&mut pipe.account.kept_bytes, kept);
+        self.sessions.kept_bytes = self.sessions.kept_bytes + kept - before;
+        // One that serves and goes on serving has nothing else to account for.
+        if !(pipe.account.is_serving && is_serving(pipe)) || pipe.is_draining {
+            self.account_for_presence(id);
+        }
+        if self.sessions.kept_bytes > or_unlimited(self.options().max_unconfirmed) && kept > before
+        {
+            self.keep_within_limits();
+        }
+    }
+
+    #[inline(never)]
+    fn account_for_presence(&mut self, id: PeerId) {
         let presence = self.presence(&self.slots[id]);
         if self.slots[id].outbox.set_presence(presence) != presence {
             self.reroute_senders(id, b"");
@@ -84,24 +106,21 @@ impl Pipes {
         let pipe = &self.slots[id];
         let is_writing = pipe.link.is_some() && !pipe.outbox.is_held();
         let new = Account {
-            kept_bytes: pipe.outbox.kept_bytes(),
             absent_bytes: Self::absent_bytes(pipe),
-            is_serving: is_writing && pipe.is_connected(),
+            is_serving: is_serving(pipe),
             is_stranded: !is_writing && pipe.outbox.waiting().messages > 0 && self.can_deal(pipe),
             is_draining: pipe.is_draining,
-            heir: pipe.account.heir,
+            ..pipe.account
         };
         let old = mem::replace(&mut self.slots[id].account, new);
-        self.sessions.kept_bytes = self.sessions.kept_bytes + new.kept_bytes - old.kept_bytes;
-        if (Account { kept_bytes: new.kept_bytes, ..old }) != new {
+        if old != new {
             self.settle_account(id, old, new);
         }
-        if new.kept_bytes > old.kept_bytes || new.absent_bytes > old.absent_bytes {
+        if new.absent_bytes > old.absent_bytes {
             self.keep_within_limits();
         }
     }
 
-    #[inline(never)]
     fn settle_account(&mut self, id: PeerId, old: Account, new: Account) {
         let totals = &mut self.sessions;
         let was_served = totals.serving > 0;

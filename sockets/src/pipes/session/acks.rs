@@ -1,7 +1,7 @@
 //! When a peer is told what has been taken, and what follows from being told.
 //!
-//! An acknowledgement rides with any other write. Without one it follows a delay, unless much has arrived or the peer
-//! has asked. A receiver that takes nothing has no timer: its next take wakes the connection.
+//! An acknowledgement follows a delay, unless much has arrived or the peer has asked. One in each such delay rides with
+//! another write: more would cost a quick round trip a tenth. A receiver that takes nothing has no timer: its next take wakes the connection.
 
 use std::time::Duration;
 
@@ -25,6 +25,8 @@ pub(super) struct Timing {
     deadline: Option<Instant>,
     /// That time has passed with nothing to tell.
     is_overdue: bool,
+    /// One has been sent since that time last passed.
+    has_told: bool,
     /// The peer waits until all that it has sent is taken.
     is_asked: bool,
     /// The next write is to tell it, even if there is nothing else to write.
@@ -53,6 +55,7 @@ impl Timing {
 
 impl Session {
     /// Whether the peer is to be told as soon as more is taken.
+    #[inline]
     pub fn is_awaited(&self) -> bool {
         self.timing.is_prompt() || self.timing.is_asked
     }
@@ -71,6 +74,7 @@ impl Session {
 }
 
 impl Pipes {
+    #[inline]
     pub fn note_arrived_bytes(&mut self, id: PeerId, bytes: usize) {
         if let Some(session) = &mut self.slots[id].session {
             session.timing.bytes = session.timing.bytes.saturating_add(bytes);
@@ -78,10 +82,22 @@ impl Pipes {
     }
 
     /// Decides when the peer is next told. The connection calls it on each turn, and after it has delivered.
+    #[inline]
     pub fn review_acks(&mut self, id: PeerId) -> AckOrders {
-        let (subscribes, confirms_later) =
-            (self.rules.shape().subscribes, self.options().confirm_later);
-        let pipe = &mut self.slots[id];
+        let Some(session) = &self.slots[id].session else { return AckOrders::default() };
+        let timing = &session.timing;
+        match timing.deadline {
+            Some(deadline) if !session.is_awaited() && Instant::now() < deadline => {
+                AckOrders { write: timing.is_urgent, deadline: timing.deadline }
+            }
+            _ => self.plan_ack(id),
+        }
+    }
+
+    #[inline(never)]
+    fn plan_ack(&mut self, id: PeerId) -> AckOrders {
+        let subscribes = self.rules.shape().subscribes;
+        let (confirms_later, pipe) = (self.options().confirm_later, &mut self.slots[id]);
         let Some(session) = &mut pipe.session else { return AckOrders::default() };
         let (timing, (received, taken)) = (&mut session.timing, pipe.inbox.counts());
         if session.told.taken == received || session.final_count.is_some() {
@@ -90,7 +106,7 @@ impl Pipes {
         }
         let (now, has_progress) = (Instant::now(), taken > session.told.taken);
         if timing.deadline.take_if(|deadline| *deadline <= now).is_some() {
-            timing.is_overdue = true;
+            (timing.is_overdue, timing.has_told) = (true, false);
             timing.is_urgent |= received > session.told.received;
         }
         let is_drained = pipe.inbox.is_empty();
@@ -110,6 +126,15 @@ impl Pipes {
     /// Adds what the session has to say to a writer's batch.
     #[inline]
     pub(in crate::pipes) fn take_news(&mut self, id: PeerId, batch: &mut Batch) {
+        let pipe = &self.slots[id];
+        if pipe.session.as_ref().is_some_and(|it| !it.timing.has_told || it.has_news(&pipe.outbox))
+        {
+            self.tell(id, batch);
+        }
+    }
+
+    #[inline(never)]
+    fn tell(&mut self, id: PeerId, batch: &mut Batch) {
         let pipe = &mut self.slots[id];
         let Some(session) = &mut pipe.session else { return };
         if session.answer.is_some() {
@@ -119,7 +144,7 @@ impl Pipes {
         let is_last = session.has_last_words() && is_idle && !pipe.outbox.has_output();
         let (told, (received, taken)) = (session.told, pipe.inbox.counts());
         let taken = session.final_count.unwrap_or(taken);
-        let can_ride = taken > told.taken && !is_idle;
+        let can_ride = taken > told.taken && !is_idle && !session.timing.has_told;
         if !(is_last || can_ride || session.timing.is_urgent) {
             return;
         }
@@ -130,7 +155,12 @@ impl Pipes {
         batch.ack = Some(session.told);
         session.wants_to_ask &= !is_last;
         let timing = &mut session.timing;
-        (timing.is_urgent, timing.is_overdue, timing.bytes) = (false, false, 0);
+        *timing = Timing {
+            deadline: timing.deadline,
+            has_told: true,
+            is_asked: timing.is_asked,
+            ..Timing::default()
+        };
         if has_finished && !told.has_finished {
             self.set_timeout(id, Deadline::Patience, CLOSING_PATIENCE);
         }
@@ -159,6 +189,13 @@ impl Pipes {
         }
         self.change_outbox(id, |_, _| {});
         Ok(has_stopped)
+    }
+
+    /// The peer's reply shows that it has taken all that was written.
+    #[inline]
+    pub fn note_answered(&mut self, id: PeerId) {
+        self.slots[id].outbox.note_answered();
+        self.note_progress(id);
     }
 
     /// Has the peer told at once, as it is about to be hung up on.
