@@ -68,9 +68,7 @@ CELLS = [
     cell("512", "PUSH/PULL 512 B", 6, size=512),
     cell("mixed", "PUSH/PULL 24 B to 1.5 KiB, mixed", 6, "mixed", size=1536),
     cell("16384", "PUSH/PULL 16 KiB", 4, size=16 * KIB),
-    replace(
-        cell("delay", "PUSH/PULL 200 B, delayed by 20 ms each way", 1), targets=(), delay=0.02
-    ),
+    replace(cell("delay", "PUSH/PULL 200 B, delayed by 20 ms each way", 1), targets=(), delay=0.02),
     cell("frames", "Three frames of 12, 40 and 200 B", 6, "frames"),
     cell("deal", "One PUSH to 4 PULL, 200 B", 6, "deal", pattern="deal", width=4),
     cell("topics", "1,000 topics to 4 SUB, 200 B", 6, "topics=1000", pattern="pub", width=4),

@@ -86,6 +86,10 @@ struct Readme;
 struct Patterns;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/delivery.md")]
+struct Delivery;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/feeds.md")]
 struct Feeds;
 

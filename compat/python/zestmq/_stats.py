@@ -39,6 +39,18 @@ class Stats(TypedDict):
     """What waits for the program."""
     discarded: dict[str, Count]
     """What arrived and will never be read, by reason."""
+    pending: dict[str, int]
+    """The "messages" that were sent, and that a zestmq peer has yet to confirm."""
+    unconfirmed: dict[str, int]
+    """The "messages" that it never will. It may have taken them or not."""
+    returned: dict[str, int]
+    """The "messages" that were unread at a close, and were left to their zestmq sender."""
+    missed: dict[str, dict[str, int]]
+    """On a subscriber: the "messages" that its zestmq publishers say it missed, by reason."""
+    kept: dict[str, int]
+    """The "bytes" in copies of pending messages."""
+    absent: dict[str, int]
+    """The "peers" that may still resume their session, and the "bytes" that are held for them."""
 
 
 def stats(socket: zmq.Socket[Any]) -> Stats:
@@ -54,7 +66,4 @@ def stats(socket: zmq.Socket[Any]) -> Stats:
             f"{socket!r} is not a socket that runs on zestmq: set PYZMQ_BACKEND=zestmq, "
             "or call zestmq.install() before zmq is imported"
         )
-    counters = candidate._stats()
-    # These sockets greet as libzmq's do, so no publisher tells them what they missed.
-    del counters["missed"]
-    return counters  # type: ignore[return-value]
+    return candidate._stats()  # type: ignore[return-value]

@@ -18,6 +18,9 @@ use crate::zap::Zap;
 /// Stands for a heartbeat timeout of 0, which libzmq takes to mean none.
 const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
+/// What a zestmq peer adds to its handshake, which `ZMQ_MAXMSGSIZE` must not count.
+const SESSION_PROPERTY: usize = 14;
+
 impl Options {
     pub fn pattern(&self) -> SocketType {
         use SocketType::*;
@@ -46,7 +49,7 @@ impl Options {
     pub fn for_engine(&self, names: &zestmq::Context) -> zestmq::Options {
         let options = zestmq::Options::default();
         let handshake_size = match usize::try_from(self.max_frame_size) {
-            Ok(limit) => limit.clamp(1, options.get_max_handshake_size()),
+            Ok(limit) => limit.saturating_add(SESSION_PROPERTY).min(options.get_max_handshake_size()),
             Err(_) => options.get_max_handshake_size(),
         };
         let seconds = |option| self.given(option).map(Duration::from_secs);
