@@ -23,7 +23,8 @@ async def pump(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, secon
                 pieces.put_nowait((clock() + seconds, piece))
                 held += len(piece)
                 async with room:
-                    await room.wait_for(lambda: held < WINDOW)
+                    while held >= WINDOW:
+                        await room.wait()
         pieces.put_nowait((clock() + seconds, b""))
 
     reading = asyncio.create_task(read())

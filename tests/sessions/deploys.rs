@@ -12,6 +12,9 @@ both_flavours!(
     two_workers_are_replaced,
     a_request_that_was_not_taken_goes_to_another_server,
     a_named_peer_leaves_its_messages_to_its_successor,
+    messages_for_a_successor_may_expire_first,
+    a_successor_that_takes_over_at_once_inherits_too,
+    a_closing_router_gives_a_stranger_nothing,
     a_req_never_gets_the_reply_to_its_predecessor,
     what_a_killed_receiver_may_have_taken_is_counted_or_sent_again,
     a_request_fails_when_nobody_listens_any_more,
@@ -108,6 +111,53 @@ async fn a_named_peer_leaves_its_messages_to_its_successor() {
     stranger.wait_for_peers(1).await.unwrap();
     expect(&named::<zestmq::kind::Dealer>("worker", &place), 4..10).await;
     assert_eq!(stranger.stats().received().messages(), 0);
+}
+
+async fn messages_for_a_successor_may_expire_first() {
+    let place = Place::tcp();
+    let router: Router = bound(&place, patient().send_expiry(Duration::from_millis(500))).await;
+    let first: Dealer = named("worker", &place);
+    router.wait_for_peers(1).await.unwrap();
+    router.send(("worker", "0", "")).await.unwrap();
+    router.flush().await.unwrap();
+    _ = first.close().await;
+    until(|| router.stats().dropped_for(DropReason::Expired).messages() == 1).await;
+    assert_eq!(router.stats().absent_bytes(), 0);
+    let second: Dealer = named("worker", &place);
+    send_all(&second, 0..1, 0).await;
+    expect(&router, 0..1).await;
+}
+
+async fn a_successor_that_takes_over_at_once_inherits_too() {
+    let place = Place::tcp();
+    let router: Router = bound(&place, patient().resend_unconfirmed(true)).await;
+    router.set_handover(true);
+    let first = Dealer::with_options(patient().redial_interval(None));
+    first.set_routing_id("worker").unwrap();
+    first.connect(&place).unwrap();
+    router.wait_for_peers(1).await.unwrap();
+    router.send(("worker", "0", "")).await.unwrap();
+    until(|| first.stats().unread().messages() == 1).await;
+    expect(&named::<zestmq::kind::Dealer>("worker", &place), 0..1).await;
+}
+
+async fn a_closing_router_gives_a_stranger_nothing() {
+    let (place, [first, stranger]) =
+        (Place::tcp(), [(); 2].map(|()| Dealer::with_options(patient())));
+    first.set_routing_id("worker").unwrap();
+    first.bind(&place).await.unwrap();
+    let router: Router = dialling(&place, patient().linger(None));
+    router.wait_for_peers(1).await.unwrap();
+    let mut events = router.events();
+    router.send(("worker", "private")).await.unwrap();
+    router.flush().await.unwrap();
+    _ = first.close().await;
+    disconnected(&mut events).await;
+    let (report, bind) = tokio::join!(router.close(), stranger.bind(&place));
+    assert_eq!(
+        (report.unsent(), bind.is_ok(), stranger.stats().received().messages()),
+        (1, true, 0)
+    );
 }
 
 async fn a_req_never_gets_the_reply_to_its_predecessor() {

@@ -10,6 +10,7 @@ use crate::*;
 
 both_flavours!(
     a_false_count_ends_only_that_session,
+    claiming_what_was_never_written_repeats_nothing,
     only_the_same_user_can_resume_a_session,
     a_late_attempt_does_not_displace_a_newer_one,
     a_peer_must_greet_before_it_sends,
@@ -63,6 +64,28 @@ async fn a_false_count_ends_only_that_session() {
     let honest: Pull = dialling(&place, patient());
     tokio::join!(send_all(&push, 0..3, 0), expect(&honest, 0..3));
     assert_eq!(push.stats().absent_peers(), 0);
+}
+
+async fn claiming_what_was_never_written_repeats_nothing() {
+    let place = Place::tcp();
+    let push: Push = bound(&place, patient().send_buffer(4 * KIB)).await;
+    let (mut events, mut liar) = (push.events(), announced(&place, "PULL").await);
+    ask(&mut liar, 1, ID, None).await;
+    answer(&mut liar).await;
+    send_all(&push, 0..3, 4096 * KIB).await;
+    // The second is in the writer's hands, once the first has been read.
+    liar.recv().await;
+    liar.read(1).await;
+    let final_count = [&3u64.to_be_bytes()[..], &0u64.to_be_bytes(), &[2 | 4 | 8]].concat();
+    liar.write(&wire::command("ACK", &final_count)).await;
+    liar.shutdown().await;
+    let cause = disconnected(&mut events).await;
+    // The writer may not have taken the third yet.
+    let first = if matches!(cause, Cause::FalseCount) { 2 } else { 0 };
+    let honest: Pull = dialling(&place, patient());
+    expect(&honest, first..3).await;
+    until(|| push.stats().pending() == 0).await;
+    assert_eq!((push.stats().sent().messages(), push.stats().queued().messages()), (3, 0));
 }
 
 async fn logged_in(place: &Place, user: &str) -> Wire {

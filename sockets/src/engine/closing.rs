@@ -102,6 +102,9 @@ impl Core {
             if ids.is_empty() {
                 return Err(DetachError::NotConnected(endpoint.clone()));
             }
+            if state.quirks.discard_at_disconnect {
+                ids.iter().for_each(|&id| state.pipes.withhold_final_count(id));
+            }
             state.close_pipes(&ids, false);
             Ok(ids)
         })

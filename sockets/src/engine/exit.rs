@@ -61,7 +61,7 @@ impl State {
     }
 
     /// Tells the peers of sessions what was taken, so that the end does not look like a crash.
-    fn say_goodbye(&mut self) {
+    fn hand_all_back(&mut self) {
         for id in self.pipes.ids(|pipe| pipe.has_session()) {
             self.pipes.hand_back(id);
             self.pipes.write_now(id);
@@ -87,7 +87,7 @@ extern "C" fn at_exit() {
 fn linger(sockets: Vec<Arc<Core>>) {
     let start = Instant::now();
     let mut lingering = Vec::from_iter(sockets.into_iter().map(|core| {
-        core.with(State::say_goodbye);
+        core.with(State::hand_all_back);
         let (positions, runtimes) = core.with(|state| (state.positions(), state.runtimes.clone()));
         let probes = runtimes.iter().map(|runtime| runtime.spawn(async {})).collect();
         Lingering { core, positions, probes }

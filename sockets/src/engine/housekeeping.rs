@@ -78,7 +78,7 @@ impl State {
                 pattern.disconnect(pipes, id, cause);
             }
             Deadline::Absence => pipes.drop_estate(id),
-            Deadline::Patience => pipes.lose_patience(id),
+            Deadline::Goodbye => pipes.stop_awaiting_confirmations(id),
             Deadline::Frozen => pipes.check_frozen(id),
             Deadline::Drain if pipes[id].wants_input() => {
                 pattern.disconnect(pipes, id, Cause::Closed)
@@ -102,10 +102,9 @@ impl Future for Housekeeping {
                 state.meet(id, deadline, now);
             }
             let State { pattern, pipes, .. } = state;
-            if pipes.has_stranded() {
-                for id in pipes.ids(|pipe| pipe.link.is_some()) {
-                    pattern.offer_room(pipes, id);
-                }
+            if pipes.take_new_giver() {
+                let takers = pipes.ids(|pipe| pipe.link.is_some() && pipe.outbox.has_room());
+                takers.into_iter().for_each(|id| pattern.deal_to(pipes, id));
             }
             // On a runtime that was kept busy, what the alarm is about may have arrived in time.
             *has_yielded = pipes.is_alarm_due(now) && !*has_yielded;

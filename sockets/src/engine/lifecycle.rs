@@ -202,6 +202,9 @@ impl State {
             greeting.is_some() || (announces_feed && profile.announces(FEED_PROPERTY));
         let (pipes, identity) = (&mut self.pipes, profile.identity);
         pipes.lend(id, profile, writer);
+        if !resumes {
+            pipes.inherit(id, identity);
+        }
         if !joins {
             pipes.say_goodbye(id);
             pipes.review_leaving(id);
@@ -220,7 +223,6 @@ impl State {
         if resumes {
             self.pattern.resumed(&mut self.pipes, id);
         } else {
-            self.pipes.inherit(id, identity);
             self.pattern.joined(&mut self.pipes, id);
         }
         self.pattern.offer_room(&mut self.pipes, id);

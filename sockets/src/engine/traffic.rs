@@ -86,7 +86,7 @@ impl State {
         // A publisher leaves requests for snapshots unread until the earlier ones are written.
         let was_blocked = !pipe.outbox.has_room()
             || !pipe.is_flowing()
-            || self.pipes.has_stranded()
+            || self.pipes.has_givers()
             || (self.publishes && !pipe.inbox.is_empty());
         let flushed = self.pipes.note_written(id, written, flushed);
         if was_blocked && self.pipes[id].outbox.has_room() {

@@ -51,6 +51,8 @@ pub(super) struct Connection {
     /// When the session next decides about an acknowledgement.
     ack_deadline: Option<Instant>,
     has_stopped_sending: bool,
+    /// Its inbox has not been full all its life.
+    pub has_had_room: bool,
     /// Ends when the authenticator withdraws the peer's admission.
     pub revoked: Option<BoxFuture<'static, ()>>,
     busy_until: Option<Instant>,
@@ -99,6 +101,7 @@ impl Connection {
             has_command,
             ack_deadline: None,
             has_stopped_sending: false,
+            has_had_room: false,
             revoked,
             busy_until,
         }
@@ -129,6 +132,7 @@ impl Connection {
         let orders = orders.filter(|orders| !orders.hang_up).ok_or(Cause::Closed)?;
         let mut turn = Turn { asking, ..Turn::default() };
         self.follow(orders.acks);
+        self.has_had_room |= orders.read.is_some();
         if orders.stop_sending && !self.has_stopped_sending {
             self.stop_sending();
         }

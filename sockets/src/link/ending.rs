@@ -25,6 +25,14 @@ pub(super) async fn close(owner: &Owner, mut connection: Box<Connection>, end: E
     let Owner { core, id, origin, .. } = owner;
     let cause = match end {
         End::Now(cause) => cause,
+        // The session brings the rest again.
+        End::AfterSalvage(cause)
+            if origin.quirks.salvage_once
+                && !connection.has_had_room
+                && connection.reader.input.sorter.has_session =>
+        {
+            cause
+        }
         End::AfterSalvage(cause) => {
             core.with(|State { pattern, pipes, .. }| {
                 let pipe = &pipes[*id];

@@ -93,8 +93,8 @@ impl Owner {
     }
 
     /// Holds a connection so that it is given to `resume`, rather than dropped with its task.
-    pub fn keep<T: Send + 'static>(&self, value: T, resume: Resume<T>) -> Kept<'_, T> {
-        Kept { owner: self, value: Some(value), resume }
+    pub fn keep<T: Send + 'static>(&self, value: T, resume: Resume<T>) -> Rescuable<'_, T> {
+        Rescuable { owner: self, value: Some(value), resume }
     }
 
     fn has_more_to_deliver(&self, state: &State) -> bool {
@@ -171,7 +171,7 @@ impl Drop for Task {
 
 type Resume<T> = fn(T, Arc<Owner>) -> BoxFuture<'static, ()>;
 
-pub(super) struct Kept<'a, T: Send + 'static> {
+pub(super) struct Rescuable<'a, T: Send + 'static> {
     owner: &'a Owner,
     value: Option<T>,
     resume: Resume<T>,
@@ -179,13 +179,13 @@ pub(super) struct Kept<'a, T: Send + 'static> {
 
 const IS_KEPT: &str = "only giving it up takes the value";
 
-impl<T: Send> Kept<'_, T> {
+impl<T: Send> Rescuable<'_, T> {
     pub fn into_inner(mut self) -> T {
         self.value.take().expect(IS_KEPT)
     }
 }
 
-impl<T: Send> Deref for Kept<'_, T> {
+impl<T: Send> Deref for Rescuable<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -193,13 +193,13 @@ impl<T: Send> Deref for Kept<'_, T> {
     }
 }
 
-impl<T: Send> DerefMut for Kept<'_, T> {
+impl<T: Send> DerefMut for Rescuable<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         self.value.as_mut().expect(IS_KEPT)
     }
 }
 
-impl<T: Send> Drop for Kept<'_, T> {
+impl<T: Send> Drop for Rescuable<'_, T> {
     fn drop(&mut self) {
         if let (Some(value), resume) = (self.value.take(), self.resume) {
             *lock(&self.owner.rescued) = Some(Box::new(move |owner| resume(value, owner)));

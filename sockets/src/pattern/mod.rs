@@ -202,7 +202,7 @@ pub(crate) trait Pattern: Any + Send {
 
     /// Tells all who wait that the pipe may have opened, or gained room.
     fn offer_room(&mut self, pipes: &mut Pipes, id: PeerId) {
-        if pipes.has_stranded() {
+        if pipes.has_givers() {
             self.deal_to(pipes, id);
         }
         self.writable(pipes, id);

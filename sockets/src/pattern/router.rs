@@ -113,7 +113,7 @@ impl Pattern for Router {
             peer.routing_id = self.unused_routing_id();
         } else if let Some(&holder) = self.routes.get(&peer.routing_id) {
             // A name that the application gave is not a peer's to take.
-            let is_gone = !pipes[holder].is_connected() || pipes[holder].has_peer_finished();
+            let is_gone = !pipes[holder].is_connected();
             if !(self.handover || is_gone) || pipes[holder].origin.peer_name.is_some() {
                 return Err(Cause::DuplicateRoutingId);
             }

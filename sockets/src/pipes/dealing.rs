@@ -1,6 +1,9 @@
 //! Giving other peers the messages of one that is down, where any peer may have any message.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::mem;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
 
 use super::{Deadline, Pipe, Pipes, Stage, WakeReason};
@@ -13,10 +16,16 @@ const DESERTED_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Dealing {
-    /// The pipes that have messages and nobody to write them to. One that has just come to that is first, since it
-    /// may have been dealt the oldest of another's.
-    stranded: VecDeque<PeerId>,
+    /// How many pipes have messages, and nobody to write them to.
+    stranded: usize,
+    /// Those of them that are deserted. The latest is first, since it may have been dealt the oldest of another's.
+    givers: BTreeMap<Rank, PeerId>,
+    last_rank: u64,
+    /// One has been added, and the socket's own task is yet to offer its messages to all.
+    has_new_giver: bool,
 }
+
+pub(super) type Rank = Reverse<u64>;
 
 impl Pipes {
     /// Whether other peers may have this pipe's messages, once it is deserted.
@@ -37,30 +46,49 @@ impl Pipes {
     pub fn desert(&mut self, id: PeerId) {
         if self.can_deal(&self.slots[id]) {
             self.slots[id].is_deserted = true;
-            self.wake(WakeReason::Housekeeping);
+            self.account(id);
         }
     }
 
-    pub(super) fn set_stranded(&mut self, id: PeerId, is_stranded: bool) {
+    pub(super) fn set_stranded(&mut self, is_stranded: bool) {
         let stranded = &mut self.dealing.stranded;
-        if is_stranded {
-            stranded.push_front(id);
-            return self.wake(WakeReason::Housekeeping);
-        }
-        stranded.iter().position(|&other| other == id).map(|index| stranded.remove(index));
-        if self.is_closing && self.dealing.stranded.is_empty() {
+        *stranded = if is_stranded { *stranded + 1 } else { *stranded - 1 };
+        if self.is_closing && self.dealing.stranded == 0 {
             self.ids(|pipe| pipe.link.is_some()).into_iter().for_each(|id| self.review_leaving(id));
         }
     }
 
+    /// Returns the rank that a pipe has from now on.
+    pub(super) fn rank_giver(
+        &mut self,
+        id: PeerId,
+        rank: Option<Rank>,
+        gives: bool,
+    ) -> Option<Rank> {
+        let dealing = &mut self.dealing;
+        if gives && rank.is_none() {
+            (dealing.last_rank, dealing.has_new_giver) = (dealing.last_rank + 1, true);
+            let rank = Reverse(dealing.last_rank);
+            dealing.givers.insert(rank, id);
+            self.wake(WakeReason::Housekeeping);
+            return Some(rank);
+        }
+        rank.filter(|_| !gives).inspect(|rank| _ = dealing.givers.remove(rank));
+        rank.filter(|_| gives)
+    }
+
     #[inline]
-    pub fn has_stranded(&self) -> bool {
-        !self.dealing.stranded.is_empty()
+    pub fn has_givers(&self) -> bool {
+        !self.dealing.givers.is_empty()
+    }
+
+    pub fn take_new_giver(&mut self) -> bool {
+        mem::take(&mut self.dealing.has_new_giver)
     }
 
     /// Whether a closing pipe should stay, in case it is dealt another's messages.
     pub(super) fn stands_by(&self, pipe: &Pipe) -> bool {
-        self.is_closing && self.has_stranded() && pipe.link.is_some() && !pipe.is_deserted
+        self.is_closing && self.dealing.stranded > 0 && pipe.link.is_some() && !pipe.is_deserted
     }
 
     /// Gives a pipe its share of the deserted ones' messages, as far as it has room. Returns the pipes that gave any.
@@ -73,18 +101,16 @@ impl Pipes {
         if self.slots.get(id).filter(can_take).is_none() {
             return givers;
         }
-        let mut index = 0;
-        while let Some(&from) = self.dealing.stranded.get(index) {
+        let mut after = Unbounded;
+        while let Some((&rank, &from)) = self.dealing.givers.range((after, Unbounded)).next() {
             let room = self.slots[id].outbox.room();
-            let waiting = self.slots[from].outbox.waiting().messages;
             if room.messages.min(room.wire) == 0 {
                 break;
-            } else if self.slots[from].is_deserted {
-                let messages = room.messages.min(waiting.div_ceil(self.serving().max(1)));
-                self.hand_over(from, id, Mark { messages, ..room });
-                givers.push(from);
             }
-            index += usize::from(self.dealing.stranded.get(index) == Some(&from));
+            let share = self.slots[from].outbox.waiting().messages.div_ceil(self.serving().max(1));
+            self.hand_over(from, id, Mark { messages: room.messages.min(share), ..room });
+            givers.push(from);
+            after = Excluded(rank);
         }
         givers
     }
@@ -105,7 +131,7 @@ impl Pipes {
 
     /// Wakes those who wait for stranded messages, as the last peer that could take them has gone.
     pub(super) fn note_no_takers(&mut self) {
-        for id in Vec::from(self.dealing.stranded.clone()) {
+        for id in Vec::from_iter(self.dealing.givers.values().copied()) {
             self.note_progress(id);
         }
     }

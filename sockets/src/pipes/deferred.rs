@@ -31,8 +31,8 @@ pub(crate) enum Deadline {
     Desertion,
     /// Its peer, or that one's successor, has not come in time.
     Absence,
-    /// It is closing, and its peer has confirmed nothing for a while.
-    Patience,
+    /// It is closing, and has waited long enough for confirmations, or for the application to close too.
+    Goodbye,
     /// It is a drop-in's and closing, and may have nothing left that libzmq would wait for.
     Frozen,
     /// Its peer was asked to leave, and has not.

@@ -132,7 +132,7 @@ pub(crate) struct Pipes {
 
     /// How many pipes are `Connected`.
     connected: usize,
-    /// The socket has begun to close, or has stopped receiving.
+    /// The whole socket has begun to close.
     pub is_closing: bool,
     pub has_stopped_receiving: bool,
     /// How many pipes have not `Ended`.
@@ -288,8 +288,9 @@ impl Pipes {
                 && pipe.outbox.is_drained()
                 && pipe.work == Work::None
         };
-        if let Some(pipe) = self.slots.get(id).filter(is_spent) {
-            self.totals.merge(&pipe.stats());
+        if self.slots.get(id).filter(is_spent).is_some() {
+            self.end_estate(id);
+            self.totals.merge(&self.slots[id].stats());
             self.forget_deadlines(id);
             self.effects.dispose(self.slots.0.remove(id.slot()));
             self.wake(WakeReason::Changed);

@@ -22,6 +22,8 @@ pub struct Quirks {
     pub keep_subscriptions: bool,
     /// An unbind only stops listening, and the connections that it accepted go on.
     pub keep_peers_after_unbind: bool,
+    /// A disconnect hands nothing back, so what is unread or on its way never comes again.
+    pub discard_at_disconnect: bool,
     /// Any socket types may meet over inproc.
     pub any_type_over_inproc: bool,
     /// Every received message carries its sender's address and metadata.

@@ -49,7 +49,9 @@ impl Options {
     pub fn for_engine(&self, names: &zestmq::Context) -> zestmq::Options {
         let options = zestmq::Options::default();
         let handshake_size = match usize::try_from(self.max_frame_size) {
-            Ok(limit) => limit.saturating_add(SESSION_PROPERTY).min(options.get_max_handshake_size()),
+            Ok(limit) => {
+                limit.saturating_add(SESSION_PROPERTY).min(options.get_max_handshake_size())
+            }
             Err(_) => options.get_max_handshake_size(),
         };
         let seconds = |option| self.given(option).map(Duration::from_secs);
@@ -154,6 +156,7 @@ impl Options {
             writable_frames: true,
             ping_zmtp_3_0: true,
             salvage_once: true,
+            discard_at_disconnect: true,
             leave_frozen_peers: Some(unread_by_peer),
             stop_if_nobody_listens: stops(ZMQ_RECONNECT_STOP_CONN_REFUSED),
             stop_after_failed_handshake: stops(ZMQ_RECONNECT_STOP_HANDSHAKE_FAILED),

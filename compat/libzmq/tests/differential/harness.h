@@ -42,6 +42,7 @@ _Noreturn void give_up(const char *what, const char *file, int line);
 
 /* ---- Sockets ---- */
 
+void without_extensions(void); /* for a scenario that compares a handshake byte for byte */
 void *open_socket(int type); /* no linger, patient timeouts, closed when the scenario ends */
 void *named_socket(int type, const char *routing_id);
 void close_socket(void *socket);

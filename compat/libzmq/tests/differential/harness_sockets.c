@@ -8,6 +8,10 @@ const char *event_endpoint;
 static void *opened[1024];
 static size_t opened_count;
 
+void without_extensions(void) {
+    MUST(setenv("ZESTMQ_EXTENSIONS", "off", 1) == 0);
+}
+
 void *open_socket(int type) {
     void *socket = zmq_socket(context, type);
     MUST(socket && opened_count < COUNT(opened));

@@ -140,6 +140,7 @@ SCENARIO(zap_over_ipc) {
 }
 
 SCENARIO(plain_on_the_wire) {
+    without_extensions();
     const char *endpoint;
     int listener = wire_listen(&endpoint);
     zmq_connect(open_client(ZMQ_PLAIN), endpoint);
@@ -186,6 +187,7 @@ static void tap(void *client, void *server, int *near, int *far) {
 }
 
 SCENARIO(curve_on_the_wire) {
+    without_extensions();
     void *server = open_server(ZMQ_CURVE), *client = open_client(ZMQ_CURVE);
     int near, far;
     tap(client, server, &near, &far);
@@ -201,6 +203,7 @@ SCENARIO(curve_on_the_wire) {
 }
 
 SCENARIO(curve_with_a_message_cut_out) {
+    without_extensions();
     void *server = open_server(ZMQ_CURVE), *client = open_client(ZMQ_CURVE);
     void *monitor = watch(server, ZMQ_EVENT_DISCONNECTED);
     int near, far;

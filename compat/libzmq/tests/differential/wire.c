@@ -96,6 +96,7 @@ SCENARIO(size_limit_is_per_frame) {
 }
 
 SCENARIO(ready_of_each_type) {
+    without_extensions();
     for (int type = ZMQ_PAIR; type <= ZMQ_XSUB; type++)
         for (int named = 0; named < 2; named++) {
             const char *endpoint;

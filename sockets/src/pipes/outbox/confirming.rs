@@ -153,9 +153,4 @@ impl Outbox {
     pub fn is_confirmed(&self, position: u64) -> bool {
         self.kept.as_ref().is_none_or(|kept| kept.has_taken(position))
     }
-
-    /// Whether it holds a message that has never been written.
-    pub(in crate::pipes) fn has_new_messages(&self) -> bool {
-        self.occupied().messages > self.reserved.messages
-    }
 }

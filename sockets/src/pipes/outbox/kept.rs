@@ -279,10 +279,14 @@ impl Kept {
         later
     }
 
-    /// Forgets the last `count` items, which never reached the wire.
+    /// Forgets the last `count` items, which never reached the wire, whatever the peer has claimed.
     pub fn retract(&mut self, count: usize, effects: &mut Effects) {
-        let number = self.end.saturating_sub(count as u64).max(self.received);
+        let number = self.end - count as u64;
         self.split_off(number).into_iter().for_each(|run| run.dispose(effects));
+        let Self { start, end, taken, received, answered, messages_end, .. } = self;
+        for count in [start, end, taken, received, answered, messages_end] {
+            *count = number.min(*count);
+        }
     }
 
     /// Removes what a returning peer lacks, newest first.

@@ -13,6 +13,7 @@ mod snapshots;
 mod tests;
 mod writing;
 
+use std::ops::Range;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -94,6 +95,8 @@ pub(crate) struct Outbox {
     batch_end: u64,
     /// Why what is in flight must not wait again if the connection ends.
     drop_in_flight: Option<DropReason>,
+    /// The positions of the latest messages that it took over, and that another peer had handed back.
+    written_before: Range<u64>,
     sent: Count,
     /// How many of those a session's peer will never confirm.
     unconfirmed: u64,

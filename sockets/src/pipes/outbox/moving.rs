@@ -1,5 +1,7 @@
 //! Messages that join an outbox out of turn: from its own writer, or from another outbox.
 
+use std::ops::Range;
+
 use tokio::time::Instant;
 
 use super::Outbox;
@@ -32,6 +34,21 @@ impl Outbox {
         self.earlier.get_or_insert_default().push_front(content);
     }
 
+    fn take_over(&mut self, messages: &mut Queue, most: Mark) -> Load {
+        let load = messages.measure(|it| it.messages == 1 || !most.is_exceeded_by(it));
+        let mut part = Queue::default();
+        messages.move_to(&mut part, load);
+        self.push_run(&mut part, false, false);
+        load
+    }
+
+    /// Whether it holds a message that has never been written, to any peer.
+    pub(in crate::pipes) fn has_new_messages(&self) -> bool {
+        let Range { start, end } = self.written_before;
+        let old = if end == self.entered { (end - start) as usize } else { 0 };
+        self.occupied().messages > self.reserved.messages + old
+    }
+
     /// Moves its first messages to another peer's outbox: at least one, and no more than `most` allows.
     pub(in crate::pipes) fn hand_over(
         &mut self,
@@ -43,11 +60,13 @@ impl Outbox {
         let mut moved = Load::default();
         while !most.is_reached_by(Load::default())
             && let Some(Some(load)) = earlier.change_front(|content| match content {
-                Content::Messages(queue) | Content::Returned(queue) => {
-                    let load = queue.measure(|it| it.messages == 1 || !most.is_exceeded_by(it));
-                    let mut part = Queue::default();
-                    queue.move_to(&mut part, load);
-                    other.push_run(&mut part, false, false);
+                Content::Messages(queue) => Some(other.take_over(queue, most)),
+                Content::Returned(queue) => {
+                    if other.written_before.end != other.entered {
+                        other.written_before.start = other.entered;
+                    }
+                    let load = other.take_over(queue, most);
+                    other.written_before.end = other.entered;
                     Some(load)
                 }
                 Content::Perishable(entries) => {

@@ -5,6 +5,7 @@ use std::mem;
 use tokio::time::Instant;
 
 use crate::PeerId;
+use crate::pipes::dealing::Rank;
 use crate::pipes::outbox::Presence;
 use crate::pipes::{Deadline, Pipe, Pipes, Stage};
 use crate::settings::options::or_unlimited;
@@ -18,6 +19,8 @@ pub(in crate::pipes) struct Account {
     absent_bytes: usize,
     is_serving: bool,
     is_stranded: bool,
+    /// Its place among those whose messages are being dealt to others.
+    rank: Option<Rank>,
     is_draining: bool,
     /// The identity of the successor that it keeps messages for.
     pub(super) heir: Option<u64>,
@@ -105,10 +108,14 @@ impl Pipes {
         }
         let pipe = &self.slots[id];
         let is_writing = pipe.link.is_some() && !pipe.outbox.is_held();
+        let is_stranded = !is_writing && pipe.outbox.waiting().messages > 0 && self.can_deal(pipe);
+        let rank = self.rank_giver(id, pipe.account.rank, is_stranded && pipe.is_deserted);
+        let pipe = &self.slots[id];
         let new = Account {
             absent_bytes: Self::absent_bytes(pipe),
             is_serving: is_serving(pipe),
-            is_stranded: !is_writing && pipe.outbox.waiting().messages > 0 && self.can_deal(pipe),
+            is_stranded,
+            rank,
             is_draining: pipe.is_draining,
             ..pipe.account
         };
@@ -131,15 +138,20 @@ impl Pipes {
         totals.absent.remove(&(old.absent_bytes, id));
         totals.absent.extend((new.absent_bytes > 0).then_some((new.absent_bytes, id)));
         if new.is_stranded != old.is_stranded {
-            self.set_stranded(id, new.is_stranded);
+            self.set_stranded(new.is_stranded);
         }
         if old.is_draining && !self.is_draining() {
             self.wake_receivers(usize::MAX);
         }
         if was_served != (self.serving() > 0) {
             self.note_no_takers();
-            for (_, absent) in self.sessions.absent.clone() {
-                self.account(absent);
+            let absent = self.sessions.absent.iter().map(|&(_, id)| id);
+            let addressed = absent.filter(|&id| self.slots[id].outbox.is_absent());
+            for id in Vec::from_iter(addressed) {
+                // Accounting for one may have been the end of another.
+                if self.get(id).is_some() {
+                    self.account(id);
+                }
             }
         }
     }

@@ -162,7 +162,7 @@ impl Pipes {
             ..Timing::default()
         };
         if has_finished && !told.has_finished {
-            self.set_timeout(id, Deadline::Patience, CLOSING_PATIENCE);
+            self.set_timeout(id, Deadline::Goodbye, CLOSING_PATIENCE);
         }
     }
 
@@ -184,8 +184,8 @@ impl Pipes {
             self.desert(id);
         }
         if is_patient {
-            self.clear_deadline(id, Deadline::Patience);
-            self.set_timeout(id, Deadline::Patience, CLOSING_PATIENCE);
+            self.clear_deadline(id, Deadline::Goodbye);
+            self.set_timeout(id, Deadline::Goodbye, CLOSING_PATIENCE);
         }
         self.change_outbox(id, |_, _| {});
         Ok(has_stopped)

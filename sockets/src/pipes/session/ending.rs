@@ -1,6 +1,6 @@
 //! What becomes of a pipe's messages when its peer has left, with a session or without.
 
-use crate::pipes::{Deadline, Pipes, Role};
+use crate::pipes::{Deadline, Pipe, Pipes, Role};
 use crate::report::load::Mark;
 use crate::report::peer::Profile;
 use crate::{Cause, DropReason, EventKind, PeerId};
@@ -20,7 +20,7 @@ impl Pipes {
             self.sessions.accepted.remove(&session.name.id);
             self.effects.dispose(session.visitor.take());
         }
-        for kind in [Deadline::Absence, Deadline::Patience, Deadline::Drain] {
+        for kind in [Deadline::Absence, Deadline::Goodbye, Deadline::Drain] {
             self.clear_deadline(id, kind);
         }
         self.change_inbox(id, |inbox, _| inbox.forget_peer(peer));
@@ -46,14 +46,16 @@ impl Pipes {
             .filter(|_| has_successors(peer));
         let stays = pipe.keeps_queue || is_dealt || heir.is_some();
         // A sender that closes leaves behind what its peer has and may yet take.
-        let is_left_behind = pipe.is_closed() && !pipe.outbox.is_in_doubt();
+        let is_left_behind =
+            pipe.is_closed() && !pipe.outbox.is_in_doubt() && !pipe.outbox.is_held();
         let resends = options.resend_unconfirmed && stays && !is_left_behind;
         let takes_back = resends || session.is_some_and(|it| it.heard.is_final);
         let is_expected = is_left_behind
             || self.rules.shape().publishes
             || matches!(cause, Cause::RequestAbandoned);
 
-        let before = pipe.outbox.unconfirmed();
+        let (before, is_handed_over) =
+            (pipe.outbox.unconfirmed(), matches!(cause, Cause::HandedOver));
         self.effects.dispose(self.slots[id].session.take());
         self.note_moves();
         self.change_outbox(id, |outbox, effects| {
@@ -68,6 +70,12 @@ impl Pipes {
         self.desert(id);
         if let Some(identity) = heir.filter(|_| !self.slots[id].outbox.is_drained()) {
             self.keep_for_successor(id, identity);
+            // Its successor has come while its own connection was ending.
+            let is_heir = |pipe: &&Pipe| {
+                pipe.is_joined() && pipe.profile().is_some_and(|it| it.identity == identity)
+            };
+            let heir = is_handed_over.then(|| Some(self.iter().find(is_heir)?.id)).flatten();
+            heir.inspect(|&heir| self.inherit(heir, identity));
         }
         true
     }
@@ -101,7 +109,7 @@ impl Pipes {
     }
 
     /// Returns whether the pipe kept messages for a successor.
-    fn end_estate(&mut self, id: PeerId) -> bool {
+    pub(in crate::pipes) fn end_estate(&mut self, id: PeerId) -> bool {
         let Some(identity) = self.slots[id].account.heir.take() else { return false };
         self.sessions.estates.remove(&identity);
         self.clear_deadline(id, Deadline::Absence);

@@ -1,7 +1,5 @@
 //! Ending a session in good order: this end stops taking, gives its final count, and says that it has finished.
 
-use std::mem;
-
 use crate::PeerId;
 use crate::pipes::{Deadline, Pipe, Pipes};
 use crate::tuning::CLOSING_PATIENCE;
@@ -37,8 +35,10 @@ impl Pipes {
 
     /// Gives a session's peer the final count, which leaves it all that the application has not taken.
     pub fn hand_back(&mut self, id: PeerId) {
-        self.stop_taking(id, true);
-        self.give_final_count(id);
+        if !self.slots[id].session.as_ref().is_some_and(|it| it.withholds_count) {
+            self.stop_taking(id, true);
+            self.give_final_count(id);
+        }
     }
 
     /// The same, but what is unread stays here. It does nothing while that is [undecided](Self::put_off_goodbye).
@@ -58,14 +58,22 @@ impl Pipes {
     pub fn put_off_goodbye(&mut self, id: PeerId) {
         self.stop_taking(id, false);
         self.slots[id].session.iter_mut().for_each(|session| session.is_undecided = true);
-        self.set_timeout(id, Deadline::Patience, CLOSING_PATIENCE);
+        self.set_timeout(id, Deadline::Goodbye, CLOSING_PATIENCE);
+    }
+
+    /// Has the pipe leave with no final count, so that its peer counts all that is not confirmed and sends none again.
+    pub fn withhold_final_count(&mut self, id: PeerId) {
+        self.put_off_goodbye(id);
+        self.slots[id].session.iter_mut().for_each(|session| session.withholds_count = true);
+        self.stop_awaiting_confirmations(id);
     }
 
     fn give_final_count(&mut self, id: PeerId) {
         let pipe = &mut self.slots[id];
         if let Some(session) = pipe.session.as_mut().filter(|it| it.final_count.is_none()) {
+            session.timing.urge();
             (session.final_count, session.is_undecided) = (Some(pipe.inbox.counts().1), false);
-            self.clear_deadline(id, Deadline::Patience);
+            self.clear_deadline(id, Deadline::Goodbye);
             self.review_leaving(id);
         }
     }
@@ -74,16 +82,15 @@ impl Pipes {
     pub fn review_leaving(&mut self, id: PeerId) {
         let stands_by = self.stands_by(&self.slots[id]);
         if let Some(session) = &mut self.slots[id].session {
-            session.is_leaving |= session.final_count.is_some() && !stands_by;
+            session.is_leaving |=
+                (session.final_count.is_some() || session.has_waited) && !stands_by;
         }
         self.wake_link(id);
     }
 
-    pub fn lose_patience(&mut self, id: PeerId) {
-        if let Some(session) = &mut self.slots[id].session {
-            session.has_waited = !mem::take(&mut session.is_undecided);
-        }
-        self.say_goodbye(id);
-        self.wake_link(id);
+    /// A pipe that is still undecided leaves with no final count, so its peer learns nothing false.
+    pub fn stop_awaiting_confirmations(&mut self, id: PeerId) {
+        self.slots[id].session.iter_mut().for_each(|session| session.has_waited = true);
+        self.review_leaving(id);
     }
 }

@@ -43,6 +43,7 @@ pub(super) struct Session {
     final_count: Option<u64>,
     /// Its runtime has ended, and the application may yet read what is unread, or close.
     is_undecided: bool,
+    withholds_count: bool,
     /// The peer is to be told that this end has finished, once all is written.
     pub is_leaving: bool,
     /// It has waited long enough for its last messages to be taken.
@@ -87,6 +88,7 @@ impl Session {
             wants_to_ask: false,
             final_count: None,
             is_undecided: false,
+            withholds_count: false,
             is_leaving: false,
             has_waited: false,
             is_evicted: false,

@@ -27,6 +27,15 @@ pub(in crate::pipes) struct History {
     attempt: u64,
     proposal: Option<u128>,
     previous: Option<SessionName>,
+    /// The last attempt that got an answer.
+    answered: u64,
+}
+
+impl History {
+    /// Whether its peer completes handshakes and then refuses it, as a ROUTER does for a routing id in use.
+    pub fn is_turned_away(&self) -> bool {
+        self.attempt > self.answered + 1
+    }
 }
 
 fn random<const N: usize>() -> Result<[u8; N], Cause> {
@@ -117,7 +126,7 @@ impl Pipes {
             }
         };
         // The last acknowledgement may have been lost.
-        (session.told, session.has_waited) = (Ack::default(), false);
+        (session.told, session.has_waited) = (Ack::default(), session.is_undecided);
         session.timing.urge();
         self.note_moves();
         self.change_outbox(id, |outbox, effects| outbox.resume(theirs, effects))?;
@@ -175,6 +184,7 @@ impl Pipes {
 
     /// Gives a connection's profile what it shares with the session's earlier ones, or else a lineage of its own.
     pub fn trace_lineage(&mut self, id: PeerId, profile: &mut Profile) {
+        self.slots[id].history.iter_mut().for_each(|history| history.answered = history.attempt);
         if let Some(earlier) = &self.slots[id].peer {
             (profile.routing_id, profile.lineage) = (earlier.routing_id.clone(), earlier.lineage);
         } else {
