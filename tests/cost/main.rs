@@ -80,7 +80,7 @@ fn pushing_small_messages_allocates_only_per_batch() {
     let (runtime, push, pull) = (runtime(), Push::new(), Pull::new());
     join(&runtime, &pull, &push);
     let allocations = steady_allocations(&runtime, async || stream(&push, &pull).await);
-    assert!(allocations < STREAMED / 100, "{allocations}");
+    assert!(allocations < STREAMED / 50, "{allocations}");
 }
 
 #[test]

@@ -53,6 +53,7 @@ fn memory_falls_back_after_a_backlog_drains() {
             let pull: Pull = bound(&place, hwm(0)).await;
             until_unread(&pull, count as u64).await;
             expect_numbered(&pull, 0..count, size).await;
+            push.confirmed().await.unwrap();
             assert_grown_less_than(RECYCLED + MIB, baseline);
         }
     });

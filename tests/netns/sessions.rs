@@ -111,8 +111,13 @@ fn collectors_and_workers_are_replaced_with_no_loss() {
             farm.retire(collector).await;
         }
         let workers = [farm.worker(0).await, farm.worker(1).await];
+        for _ in 0..TOTAL / 5 {
+            tokio::select! {
+                () = farm.work(&workers[0], 1) => {}
+                () = farm.work(&workers[1], 1) => {}
+            }
+        }
         for worker in workers {
-            farm.work(&worker, TOTAL / 10).await;
             farm.retire(worker).await;
         }
         farm.work(&farm.worker(1).await, TOTAL / 2).await;

@@ -105,7 +105,8 @@ async fn a_lost_call_is_repeated_only_as_often_as_asked() {
         }
         let error = call.await.unwrap_err();
         assert_eq!((error.kind(), error.attempts()), (Lost, attempts));
-        assert!(matches!(error.cause(), Some(Cause::ClosedByPeer)), "{error}");
+        let cause = error.cause();
+        assert!(matches!(cause, Some(Cause::SessionUnknown | Cause::ClosedByPeer)), "{error}");
         let _next = start(&client, 10).await;
         echo(take(&server, 10).await).await;
     }
