@@ -4,8 +4,8 @@ use anyhow::{Context, Result, ensure};
 use zestmq::{Endpoint, SocketType};
 
 use crate::cat::notation::Notation;
-use crate::session::Session;
 use crate::socket::Socket;
+use crate::supervisor::Supervisor;
 use crate::tuning::Tuning;
 
 // Flatten this last: the heading of `Tuning` would cover any flags after it.
@@ -22,7 +22,7 @@ pub struct Link {
     #[arg(short, long)]
     pub verbose: bool,
     #[command(flatten)]
-    pub session: Session,
+    pub supervisor: Supervisor,
     #[command(flatten)]
     pub tuning: Tuning,
 }
@@ -32,7 +32,7 @@ impl Link {
     pub fn socket(&self, socket_type: SocketType) -> Result<Socket> {
         Ok(Socket::new(
             socket_type,
-            self.tuning.options(self.session.linger, &self.bind, &self.connect)?,
+            self.tuning.options(self.supervisor.linger, &self.bind, &self.connect)?,
         ))
     }
 

@@ -63,7 +63,7 @@ impl Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let (socket, session) = (args.socket()?, args.common.link.session);
+    let (socket, supervisor) = (args.socket()?, args.common.link.supervisor);
     let mut script = Script::given(&args.script.send, Notation::Plain, &socket)?;
     let job = async move |stop| {
         let clock = Clock::start();
@@ -87,5 +87,5 @@ pub fn run(args: Args) -> Result<()> {
         }
         outcome
     };
-    session.run(job, || {})
+    supervisor.run(job, || {})
 }

@@ -15,7 +15,7 @@ use zestmq::{
 
 use crate::attach::attach;
 use crate::console::{self, counted};
-use crate::session::Stop;
+use crate::supervisor::Stop;
 
 /// A wait that is shorter than this is not worth a line.
 pub const NOTABLE_WAIT: Duration = Duration::from_millis(500);

@@ -7,8 +7,8 @@ use zestmq::SocketType;
 
 use super::notation::Notation;
 use crate::flags::{Link, Prefixes};
-use crate::session::parse_seconds;
 use crate::socket::{Socket, type_parser};
+use crate::supervisor::parse_seconds;
 
 const EXAMPLES: &str = r"Examples:
   See what a publisher sends, or why nothing comes:

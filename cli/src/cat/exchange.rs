@@ -10,8 +10,8 @@ use zestmq::{DropReason, Message, SocketType};
 
 use super::args::Common;
 use crate::console::{self, counted};
-use crate::session::Stop;
 use crate::socket::{Socket, UNREAD_BY_PEER};
+use crate::supervisor::Stop;
 
 /// As good as for ever, and short enough to add to any clock.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1 << 30);
@@ -88,7 +88,8 @@ impl Exchange {
             self.socket.close().await;
             return Ok(());
         }
-        let longest = if self.is_lossless { LONGEST_PAUSE } else { self.flags.link.session.linger };
+        let longest =
+            if self.is_lossless { LONGEST_PAUSE } else { self.flags.link.supervisor.linger };
         let patience = self.flags.timeout.map_or(longest, |timeout| timeout.min(longest));
         if !self.socket.close_when_read(patience, stop).await {
             ensure!(!self.is_lossless, UNREAD_BY_PEER);

@@ -20,7 +20,7 @@ use crate::lines::LineWriter;
 const BURST_SIZE: usize = 64 << 10;
 
 pub fn run(Args { format, script, prefixes, publishing, common }: Args) -> Result<()> {
-    let (socket, session) = (common.socket(format)?, common.link.session);
+    let (socket, supervisor) = (common.socket(format)?, common.link.supervisor);
     script.check(&socket)?;
     publishing.apply(&socket)?;
     prefixes.apply(&socket, format)?;
@@ -38,7 +38,7 @@ pub fn run(Args { format, script, prefixes, publishing, common }: Args) -> Resul
         let output = &mut LineWriter::open(None)?;
         cat.exchange.run(stop, cat.converse(&mut lines, output), || {}).await
     };
-    session.run(job, || {})
+    supervisor.run(job, || {})
 }
 
 /// Sends and prints in the order that the type of socket calls for.

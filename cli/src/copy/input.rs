@@ -13,8 +13,8 @@ use super::route::{FileEnd, SocketEnd};
 use super::tally::Tally;
 use crate::console;
 use crate::lines::LineReader;
-use crate::session::Stop;
 use crate::socket::Socket;
+use crate::supervisor::Stop;
 
 pub struct FileInput<'a> {
     lines: LineReader,

@@ -25,8 +25,8 @@ use self::route::{End, Route};
 use self::tally::Tally;
 use crate::console::{self, warn_once};
 use crate::lines;
-use crate::session::{Session, Stop};
 use crate::socket::UNREAD_BY_PEER;
+use crate::supervisor::{Stop, Supervisor};
 
 const EXAMPLES: &str = "\
 URLs:
@@ -74,7 +74,7 @@ pub struct Args {
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]
-    session: Session,
+    supervisor: Supervisor,
 }
 
 struct Copy {
@@ -86,7 +86,7 @@ struct Copy {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let linger = args.session.linger;
+    let linger = args.supervisor.linger;
     let route = match &args.config {
         Some(path) => Route::from_file(path, args.route.as_deref(), linger)?,
         None => {
@@ -98,7 +98,7 @@ pub fn run(args: Args) -> Result<()> {
         Arc::new(Copy { route, count, linger, is_verbose: args.verbose, tally: Tally::default() });
 
     let (job, mut progress) = (Arc::clone(&copy), Progress::new(&copy.route, &copy.tally));
-    let outcome = args.session.run(async move |stop| job.run(&stop).await, || progress.update());
+    let outcome = args.supervisor.run(async move |stop| job.run(&stop).await, || progress.update());
     console::clear_status();
     if outcome.as_ref().is_err_and(lines::is_closed_pipe) {
         return outcome;

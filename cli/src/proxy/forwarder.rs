@@ -10,8 +10,8 @@ use super::watch::Watch;
 use super::{Args, Device, counters};
 use crate::console::{self, counted};
 use crate::lines;
-use crate::session::Stop;
 use crate::socket::Socket;
+use crate::supervisor::Stop;
 
 #[derive(Clone)]
 struct Forwarder {
@@ -24,7 +24,7 @@ struct Forwarder {
 pub fn run(args: Args) -> Result<()> {
     let forwarder = Forwarder::new(&args)?;
     let job = forwarder.clone();
-    let outcome = args.session.run(async move |stop| job.forward(&args, stop).await, || {});
+    let outcome = args.supervisor.run(async move |stop| job.forward(&args, stop).await, || {});
     if outcome.as_ref().is_err_and(lines::is_closed_pipe) {
         return outcome;
     }

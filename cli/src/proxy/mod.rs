@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use zestmq::Endpoint;
 
-use crate::session::{Session, parse_seconds};
+use crate::supervisor::{Supervisor, parse_seconds};
 use crate::tuning::{Tuning, parse_size};
 
 const EXAMPLES: &str = "\
@@ -61,7 +61,7 @@ pub struct Args {
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]
-    session: Session,
+    supervisor: Supervisor,
     #[command(flatten)]
     queue: queue::Args,
     #[command(flatten)]
@@ -82,7 +82,7 @@ impl Args {
     fn options(&self) -> Result<zestmq::Options> {
         let binds = [&self.frontend[..], &self.backend, &self.watch.capture].concat();
         let connects = [&self.frontend_connect[..], &self.backend_connect].concat();
-        self.tuning.options(self.session.linger, &binds, &connects)
+        self.tuning.options(self.supervisor.linger, &binds, &connects)
     }
 }
 

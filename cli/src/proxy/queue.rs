@@ -17,8 +17,8 @@ use crate::attach::attach;
 use crate::cat::notation::Notation;
 use crate::console::{self, counted};
 use crate::lines::{self, LineWriter};
-use crate::session::{Stop, parse_seconds};
 use crate::socket::unread;
+use crate::supervisor::{Stop, parse_seconds};
 
 const ATTEMPTS: u32 = 3;
 
@@ -77,7 +77,7 @@ pub fn run(args: super::Args) -> Result<()> {
     queue.frontend.set_max_in_hand(0);
 
     let job = queue.clone();
-    let outcome = args.session.run(async move |stop| job.serve(&args, stop).await, || {});
+    let outcome = args.supervisor.run(async move |stop| job.serve(&args, stop).await, || {});
     if !outcome.as_ref().is_err_and(lines::is_closed_pipe) {
         queue.report(outcome.is_ok());
     }
@@ -102,7 +102,7 @@ impl Queue {
         let until_stopped = async {
             let peers = || [self.frontend.peers(), self.backend.peers()];
             stop.unless_requested(counters::print(args.stats, peers)).await.transpose()?;
-            let is_finished = self.finish(args.session.linger).await;
+            let is_finished = self.finish(args.supervisor.linger).await;
             self.watch.close().await;
             Ok(is_finished)
         };

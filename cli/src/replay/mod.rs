@@ -20,7 +20,7 @@ use crate::lines::LineWriter;
 use crate::recording::{Entry, LONGEST_LINE, Reader};
 
 pub fn run(args: Args) -> Result<()> {
-    let (socket, session) = (args.socket()?, args.common.link.session);
+    let (socket, supervisor) = (args.socket()?, args.common.link.supervisor);
     let job = async move |stop| {
         let reader = Reader::standard_input(args.max_line_size.unwrap_or(LONGEST_LINE)).await?;
         // Nobody's groups are heard of over UDP.
@@ -39,7 +39,7 @@ pub fn run(args: Args) -> Result<()> {
         };
         replay.exchange.run(stop, replay.play(reader, args.speed), || {}).await
     };
-    session.run(job, || {})
+    supervisor.run(job, || {})
 }
 
 struct Replay<S> {

@@ -10,8 +10,8 @@ use zestmq::{Endpoint, SocketType};
 use super::topics::{Order, Topics};
 use crate::cat::notation::{Notation, unescape};
 use crate::flags::{Link, Prefixes};
-use crate::session::parse_seconds;
 use crate::socket::Socket;
+use crate::supervisor::parse_seconds;
 
 const EXAMPLES: &str = "\
 A topic is a message's first frame. If that is its only frame, the topic ends at the first space.

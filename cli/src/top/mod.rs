@@ -20,15 +20,15 @@ pub use self::args::Args;
 use self::topics::{Order, Topics};
 use crate::lines::LineWriter;
 use crate::recording::Clock;
-use crate::session::Stop;
 use crate::socket::Socket;
+use crate::supervisor::Stop;
 
 /// How many messages are taken between looks at the clock and the keyboard.
 const BURST: u64 = 256;
 
 pub fn run(mut args: Args) -> Result<()> {
     args.link.connect.append(&mut args.endpoints);
-    let (socket, topics, session) = (args.socket()?, args.topics()?, args.link.session);
+    let (socket, topics, supervisor) = (args.socket()?, args.topics()?, args.link.supervisor);
     let job = async move |stop: Stop| {
         terminal::hold_messages();
         args.link.attach(&socket).await?;
@@ -39,7 +39,7 @@ pub fn run(mut args: Args) -> Result<()> {
             top.print_updates(stop).await
         }
     };
-    let outcome = session.run(job, || {});
+    let outcome = supervisor.run(job, || {});
     // Here rather than in the job, which a second signal leaves behind.
     terminal::give_back();
     outcome

@@ -11,16 +11,16 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::{oneshot, watch};
 use tokio::time::sleep;
 
+use crate::system::Signals;
+
 const TICK: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, clap::Args)]
-pub struct Session {
+pub struct Supervisor {
     /// How long to keep flushing after SIGINT or SIGTERM; a second signal ends it at once
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = parse_seconds)]
     pub linger: Duration,
 }
-
-use crate::system::Signals;
 
 /// Tells a job that a signal has asked it to finish.
 #[derive(Clone)]
@@ -45,7 +45,7 @@ impl Stop {
     }
 }
 
-impl Session {
+impl Supervisor {
     /// Runs `job`, and calls `tick` twice a second meanwhile. A job that does not finish in time
     /// after a signal is left behind, so the process should end soon after this returns.
     pub fn run<F: Future<Output = Result<()>>>(
