@@ -62,11 +62,23 @@ pub fn client(
     servers: Servers<'_>,
 ) -> Result<Arc<ClientConfig>, Error> {
     let trust = Trust::new(Purpose::Server, servers.trusted, servers.trusts_system)?;
+    client_with(identity, Verifier::new(trust, servers.checks_name))
+}
+
+/// A client that encrypts, and accepts any server, an impostor included. It is for protocols whose
+/// users ask for that by name, as with PostgreSQL's `sslmode=require`.
+pub fn dangerous_client_of_any_server(
+    identity: Option<Identity>,
+) -> Result<Arc<ClientConfig>, Error> {
+    client_with(identity, Verifier::accepting_anyone())
+}
+
+fn client_with(identity: Option<Identity>, verifier: Verifier) -> Result<Arc<ClientConfig>, Error> {
     let builder = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .map_err(|error| Error(error.to_string()))?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Verifier::new(trust, servers.checks_name)));
+        .with_custom_certificate_verifier(Arc::new(verifier));
     Ok(Arc::new(match identity {
         Some(identity) => builder.with_client_cert_resolver(identity.into_resolver()),
         None => builder.with_no_client_auth(),

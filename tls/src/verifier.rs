@@ -13,7 +13,8 @@ use crate::{nist521, provider, refusal};
 
 #[derive(Debug)]
 pub struct Verifier {
-    trust: Trust,
+    /// `None` accepts any certificate.
+    trust: Option<Trust>,
     hints: Vec<DistinguishedName>,
     checks_name: bool,
     ring: WebPkiSupportedAlgorithms,
@@ -21,8 +22,12 @@ pub struct Verifier {
 
 impl Verifier {
     pub fn new(trust: Trust, checks_name: bool) -> Self {
+        Self { hints: trust.hints(), trust: Some(trust), checks_name, ..Self::accepting_anyone() }
+    }
+
+    pub fn accepting_anyone() -> Self {
         let ring = provider().signature_verification_algorithms;
-        Self { hints: trust.hints(), trust, checks_name, ring }
+        Self { hints: Vec::new(), trust: None, checks_name: false, ring }
     }
 
     fn verify(
@@ -31,8 +36,9 @@ impl Verifier {
         chain: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<(), Error> {
+        let Some(trust) = &self.trust else { return Ok(()) };
         let algorithms = [self.ring.all, nist521::ALGORITHMS.all].concat();
-        self.trust.verify(leaf, chain, &algorithms, now).map_err(refusal::from_webpki)
+        trust.verify(leaf, chain, &algorithms, now).map_err(refusal::from_webpki)
     }
 
     fn algorithms_for(&self, signature: &DigitallySignedStruct) -> &WebPkiSupportedAlgorithms {
