@@ -18,7 +18,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,7 +34,9 @@ PATIENCE_SECONDS = 60
 
 MORE, LONG, COMMAND = 1, 2, 4
 GREETING = (b"\xff" + bytes(8) + b"\x7f\x03\x00NULL").ljust(64, b"\0")
-READY = b"\x05READY\x0bSocket-Type\x00\x00\x00\x04PUSH"
+READY = b"\x05READY\x0bSocket-Type"
+
+Fields = dict[str, object]
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,12 @@ class Case:
             record["metadata"] = METADATA
         return json.dumps(record, separators=(",", ":"))
 
-    def burst(self) -> bytes:
-        """BURST records as ZMTP."""
+    def burst(self, topic: bytes = b"") -> bytes:
+        """BURST records as ZMTP, each message after these bytes."""
         if self.framing == "json":
-            return frame(f"[{','.join([self.line()] * BURST)}]".encode())
+            return topic + frame(f"[{','.join([self.line()] * BURST)}]".encode())
         metadata = frame(json.dumps(METADATA).encode(), MORE) if self.framing != "raw" else b""
-        return (metadata + frame(self.payload().encode())) * BURST
+        return (topic + metadata + frame(self.payload().encode())) * BURST
 
 
 CASES = {
@@ -87,31 +89,37 @@ def wait_briefly(deadline: float) -> None:
     time.sleep(0.001)
 
 
-@contextmanager
-def running(program: str, case: Case, output: Path) -> Iterator[socket.socket]:
-    """Starts the program, and yields a connection to it that has finished its handshake."""
+def free_port() -> int:
+    """A loopback port that nothing listens on."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def running(
+    program: str, side: str, ours: Fields, other_end: Fields, peer_type: bytes
+) -> Iterator[socket.socket]:
+    """Starts the program with a bound socket on one side, and yields a peer's connection to it."""
+    port = free_port()
     name, _, backend = program.partition(" ")
-    pull = {"url": f"tcp://127.0.0.1:{port}", "socket_type": "pull", "bind": True}
-    pull |= {"format": case.framing, "backend": backend or "try_omq"}
-    route = output.with_name("route.yaml")
-    route.write_text(
-        json.dumps({"input": {"zeromq": pull}, "output": {"file": {"path": str(output)}}})
-    )
+    bound = {"url": f"tcp://127.0.0.1:{port}", "bind": True, "backend": backend or "try_omq"}
+    ends = {"input": other_end, "output": other_end} | {side: {"zeromq": bound | ours}}
     launcher = (
         [ZESTMQ, "copy", "--config"] if name == "zestmq" else [sys.executable, "-c", MQ_BRIDGE]
     )
-    with subprocess.Popen([*map(str, launcher), route], stderr=subprocess.DEVNULL) as process:
-        try:
-            with connect(port) as link:
-                yield link
-        finally:
-            process.kill()
+    with tempfile.TemporaryDirectory() as directory:
+        route = Path(directory, "route.yaml")
+        route.write_text(json.dumps(ends))
+        with subprocess.Popen([*map(str, launcher), route], stderr=subprocess.DEVNULL) as process:
+            try:
+                with connect(port, peer_type) as link:
+                    yield link
+            finally:
+                process.kill()
 
 
-def connect(port: int) -> socket.socket:
-    """Connects as a PUSH socket, once the port is open."""
+def connect(port: int, socket_type: bytes) -> socket.socket:
+    """Connects as a socket of this type once the port is open, and shakes hands."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         try:
@@ -121,38 +129,49 @@ def connect(port: int) -> socket.socket:
             wait_briefly(deadline)
     link.sendall(GREETING)
     link.recv(len(GREETING), socket.MSG_WAITALL)
-    link.sendall(frame(READY, COMMAND))
+    link.sendall(frame(READY + len(socket_type).to_bytes(4, "big") + socket_type, COMMAND))
     _, length = link.recv(2, socket.MSG_WAITALL)
     link.recv(length, socket.MSG_WAITALL)
     return link
 
 
-def wait_for_size(path: Path, size: int) -> None:
-    """Returns when the file has grown to this size."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not path.exists() or path.stat().st_size < size:
-        wait_briefly(deadline)
+def feed(
+    link: socket.socket, burst: bytes, stored: Callable[[], int], ahead: int, seconds: float
+) -> tuple[float, int]:
+    """Sends bursts, at most `ahead` records beyond those stored. Returns the rate and the count."""
+
+    def wait_for(count: int) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while stored() < count:
+            wait_briefly(deadline)
+
+    # One burst first, so that neither program's start is timed.
+    link.sendall(burst)
+    wait_for(BURST)
+    start, sent = time.perf_counter(), BURST
+    while time.perf_counter() - start < seconds:
+        link.sendall(burst)
+        sent += BURST
+        wait_for(sent - ahead)
+    wait_for(sent)
+    return (sent - BURST) / (time.perf_counter() - start), sent
 
 
 def measure(program: str, case: Case, seconds: float) -> float:
     """Records per second in one run, whose file is then checked."""
-    burst, line = case.burst(), case.line() + "\n"
-    burst_in_file = len(line) * BURST
+    line = case.line() + "\n"
+    pull: Fields = {"socket_type": "pull", "format": case.framing}
     with tempfile.TemporaryDirectory() as directory:
         output = Path(directory, "records.jsonl")
-        with running(program, case, output) as link:
-            # One burst first, so that neither program's start is timed.
-            link.sendall(burst)
-            wait_for_size(output, burst_in_file)
-            start, bursts = time.perf_counter(), 1
-            while time.perf_counter() - start < seconds:
-                link.sendall(burst)
-                bursts += 1
-                wait_for_size(output, burst_in_file * bursts - BYTES_AHEAD)
-            wait_for_size(output, burst_in_file * bursts)
-            elapsed = time.perf_counter() - start
-        check(output, line, BURST * bursts)
-    return BURST * (bursts - 1) / elapsed
+        output.touch()
+
+        def stored() -> int:
+            return output.stat().st_size // len(line)
+
+        with running(program, "input", pull, {"file": {"path": str(output)}}, b"PUSH") as link:
+            rate, count = feed(link, case.burst(), stored, BYTES_AHEAD // len(line), seconds)
+        check(output, line, count)
+    return rate
 
 
 def check(output: Path, expected: str, count: int) -> None:
@@ -165,23 +184,30 @@ def check(output: Path, expected: str, count: int) -> None:
         sys.exit(f"the file holds {right} right records of {count}")
 
 
-def main() -> None:
-    """Prints a table of medians."""
-    parser = argparse.ArgumentParser(description=__doc__)
+def parser_of(description: str | None) -> argparse.ArgumentParser:
+    """The options that every route has."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--case", choices=CASES, action="append", help="default: all")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.5, help="how long each run sends")
-    args = parser.parse_args()
+    return parser
+
+
+def compare(args: argparse.Namespace, rate_of: Callable[[str, Case], float]) -> None:
+    """Prints a table of medians."""
     print(f"| Records per second | {' | '.join(PROGRAMS)} | Ratio to the faster |")
     print("|---" * (len(PROGRAMS) + 2) + "|")
     for name in args.case or CASES:
-        runs = [
-            [measure(program, CASES[name], args.seconds) for program in PROGRAMS]
-            for _ in range(args.runs)
-        ]
+        runs = [[rate_of(program, CASES[name]) for program in PROGRAMS] for _ in range(args.runs)]
         ours, *theirs = (statistics.median(rates) for rates in zip(*runs, strict=True))
         cells = " | ".join(f"{rate:,.0f}" for rate in [ours, *theirs])
         print(f"| {name} | {cells} | {ours / max(theirs):.1f} |", flush=True)
+
+
+def main() -> None:
+    """Times the route to a file."""
+    args = parser_of(__doc__).parse_args()
+    compare(args, lambda program, case: measure(program, case, args.seconds))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ use crate::supervisor::Stop;
 
 /// A wait that is shorter than this is not worth a line.
 pub const NOTABLE_WAIT: Duration = Duration::from_millis(500);
+/// Events may lag or be lost, so the peers themselves are looked at, this often.
+pub const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 pub const UNREAD_BY_PEER: &str = "a peer has not read the last messages, and may lose them";
 
 /// Evaluates `$body` with the typed socket if it is of one of these kinds, and `$otherwise` if not.

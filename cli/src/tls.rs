@@ -27,6 +27,14 @@ pub struct Tls {
     pub tls_name: Option<String>,
 }
 
+/// What a client checks of a server's certificate.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Check {
+    Nothing,
+    Issuer,
+    IssuerAndName,
+}
+
 struct File {
     name: String,
     content: Zeroizing<Vec<u8>>,
@@ -67,7 +75,7 @@ impl Tls {
         }
         if let Some(endpoint) = connect {
             let name = self.tls_name.clone().map(ServerName::try_from).transpose();
-            let config = self.client().with_context(|| endpoint.to_string())?;
+            let config = self.client(Check::IssuerAndName).with_context(|| endpoint.to_string())?;
             options = options.tls_client(config).tls_server_name(name.context("tls_name")?);
         }
         Ok(options)
@@ -92,10 +100,14 @@ impl Tls {
         Ok(zestmq_tls::server(identity, self.trusted()?.as_ref().map(File::input))?)
     }
 
-    fn client(&self) -> Result<Arc<ClientConfig>> {
+    pub fn client(&self, check: Check) -> Result<Arc<ClientConfig>> {
         let (identity, file) = (self.identity()?, self.trusted()?);
+        if check == Check::Nothing {
+            return Ok(zestmq_tls::dangerous_client_of_any_server(identity)?);
+        }
+        let checks_name = check == Check::IssuerAndName;
         let trusted = file.as_ref().map(File::input);
-        let servers = Servers { trusted, trusts_system: file.is_none(), checks_name: true };
+        let servers = Servers { trusted, trusts_system: file.is_none(), checks_name };
         let config = zestmq_tls::client(identity, servers);
         Ok(if file.is_some() { config? } else { config.context("there is no tls_ca_file")? })
     }

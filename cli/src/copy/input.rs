@@ -1,13 +1,17 @@
 //! Where records come from.
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use anyhow::{Error, Result};
 use zestmq::{Message, SocketType};
 
+use super::custody::{Receipts, Source};
 use super::file_format::FileFormat;
 use super::framing::Framing;
 use super::json;
+#[cfg(feature = "kafka")]
+use super::kafka::KafkaInput;
 use super::record::Batch;
 use super::route::{FileEnd, SocketEnd};
 use super::tally::Tally;
@@ -72,6 +76,7 @@ pub struct SocketInput<'a> {
     socket: &'a Socket,
     framing: Framing,
     subscription: Option<&'a [u8]>,
+    receipts: Rc<Receipts<'a>>,
     tally: &'a Tally,
     /// What had arrived when the stop came. `None` until then.
     last_messages: Option<VecDeque<Message>>,
@@ -88,6 +93,7 @@ impl<'a> SocketInput<'a> {
             socket: &end.socket,
             framing: end.framing,
             subscription,
+            receipts: Receipts::new(&end.socket).into(),
             tally,
             last_messages: None,
         })
@@ -144,6 +150,8 @@ async fn take_unread_and_close(socket: &Socket) -> VecDeque<Message> {
 pub enum Input<'a> {
     File(Box<FileInput<'a>>),
     Socket(SocketInput<'a>),
+    #[cfg(feature = "kafka")]
+    Kafka(KafkaInput<'a>),
 }
 
 impl<'a> Input<'a> {
@@ -151,6 +159,28 @@ impl<'a> Input<'a> {
         match self {
             Self::File(file) => file.read(batch, wanted, stop).await,
             Self::Socket(socket) => socket.read(batch, wanted, stop).await,
+            #[cfg(feature = "kafka")]
+            Self::Kafka(topics) => topics.read(batch, wanted, stop).await,
+        }
+    }
+
+    pub fn source(&self) -> Source<'a> {
+        match self {
+            Self::Socket(socket) if !socket.awaits_answers() => {
+                Source::Peers(socket.receipts.clone())
+            }
+            #[cfg(feature = "kafka")]
+            Self::Kafka(topics) => Source::Brokers(topics.offsets()),
+            _ => Source::Nobody,
+        }
+    }
+
+    /// Blocks until Kafka has the last confirmations.
+    pub fn finish(self) -> Result<()> {
+        match self {
+            #[cfg(feature = "kafka")]
+            Self::Kafka(topics) => topics.commit(),
+            _ => Ok(()),
         }
     }
 

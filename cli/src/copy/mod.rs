@@ -1,22 +1,31 @@
 //! `zestmq copy`: one batch at a time goes from the input to the output, so a slow output holds
 //! up the input and nothing piles up between them.
 
+mod custody;
 mod file_format;
 mod framing;
 mod input;
 mod json;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod output;
+mod postgres;
 mod progress;
 mod record;
 mod route;
 mod tally;
 
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use tokio::sync::watch;
+use tokio::task::yield_now;
+use tokio::time::timeout;
 
+use self::custody::Custody;
 use self::input::{FileInput, Input, SocketInput};
 use self::output::Output;
 use self::progress::Progress;
@@ -38,6 +47,10 @@ URLs:
       max_message_size, curve_secret_file, curve_server_file, curve_allow, tls_cert_file,
       tls_key_file, tls_ca_file, tls_name, allow_origin
   file:///PATH?format=FORMAT                 normal, text, json or raw; output appends
+  postgres://USER:PASSWORD@HOST/DATABASE?table=NAME&...   an output
+      auto_create_table, columns=auto, sslmode, sslrootcert; PGPASSWORD is read too
+  kafka://HOST:PORT?topic=NAME&...           needs a build with --features kafka
+      group_id, partition_key, username, password, tls, consumer_options, producer_options
   -                                          standard input or output, one payload per line
 
 Examples:
@@ -46,10 +59,13 @@ Examples:
   Publish lines, and lose none:
     seq 1000 | zestmq copy --from - \\
         --to 'zmq://127.0.0.1:5556?socket_type=pub&bind=true&wait_for_subscribers=1&nodrop=true'
+  Keep a feed in a table:
+    zestmq copy --from 'zmq://127.0.0.1:5556?socket_type=sub&topic=orders' \\
+        --to 'postgres://me@localhost/app?table=orders&auto_create_table=true'
   Run an mq-bridge route:
     zestmq copy --config route.yaml";
 
-/// Move records between ZeroMQ sockets, files and pipes, in mq-bridge's formats
+/// Move records between ZeroMQ sockets, files, pipes, Kafka and PostgreSQL, in mq-bridge's formats
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -145,12 +161,48 @@ impl Copy {
                 let output = output.await?;
                 (Input::Socket(SocketInput::open(end, tally, *is_verbose).await?), output)
             }
+            #[cfg(feature = "kafka")]
+            End::Kafka(end) => {
+                let (input, output) = (kafka::KafkaInput::open(end, *is_verbose)?, output.await?);
+                input.subscribe()?;
+                (Input::Kafka(input), output)
+            }
+            End::Postgres(_) => unreachable!("it is refused as an input"),
         })
     }
 
     async fn transfer(&self, stop: &Stop) -> Result<()> {
         let Some(ends) = stop.unless_requested(self.open()).await else { return Ok(()) };
         let (mut input, mut output) = ends?;
+        let custody =
+            Custody { source: input.source(), keeper: output.keeper(), tally: &self.tally };
+        let (passed, news) = watch::channel(0);
+        let mut confirming = pin!(custody.follow(news));
+        let outcome = tokio::select! {
+            biased;
+            failed = &mut confirming => failed,
+            copied = self.copy(&mut input, &mut output, &custody, passed, stop) => match copied {
+                Ok(()) => confirming.await,
+                // After an error, what came before it gets only the linger time.
+                failed => {
+                    _ = timeout(self.linger, confirming).await;
+                    failed
+                }
+            },
+        };
+        let finished = input.finish();
+        outcome.and(finished)
+    }
+
+    /// Tells `passed` how many records the output has taken so far.
+    async fn copy(
+        &self,
+        input: &mut Input<'_>,
+        output: &mut Output<'_>,
+        custody: &Custody<'_>,
+        passed: watch::Sender<u64>,
+        stop: &Stop,
+    ) -> Result<()> {
         let (mut batch, mut replies) = (Batch::default(), Batch::default());
         while let left @ 1.. = self.count.saturating_sub(self.tally.read.get()) {
             let left = usize::try_from(left).unwrap_or(usize::MAX);
@@ -164,14 +216,22 @@ impl Copy {
                 batch.truncate(left);
             }
             self.tally.read.add(batch.len());
-            output.write(&batch, requester.is_some(), &mut replies).await?;
-            match requester {
-                Some(requester) => requester.answer(&replies).await?,
-                None if replies.is_empty() => {}
-                None => warn_once!("replies are discarded, since only a rep input can relay them"),
+            let written = output.write(&batch, &mut replies).await;
+            if let Some(requester) = requester {
+                written?;
+                custody.secure(self.tally.passed.get()).await.1?;
+                requester.answer(&replies).await?;
+            } else {
+                passed.send_replace(self.tally.passed.get());
+                written?;
+                if !replies.is_empty() {
+                    warn_once!("replies are discarded, since only a rep input can relay them");
+                }
             }
             batch.clear();
             replies.clear();
+            // Confirming shares this thread, which the next write may block.
+            yield_now().await;
         }
         Ok(())
     }

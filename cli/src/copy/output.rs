@@ -1,16 +1,21 @@
 //! Where records go.
 
 use anyhow::{Context, Result, bail};
-use tokio::time::timeout;
-use zestmq::{Message, Req, RequestError, kind};
+use tokio::time::{sleep, timeout};
+use zestmq::{Message, Req, RequestError, SocketType, kind};
 
+use super::custody::Keeper;
 use super::file_format::FileFormat;
 use super::framing::{Framer, Framing};
+#[cfg(feature = "kafka")]
+use super::kafka::KafkaOutput;
+use super::postgres::PostgresOutput;
 use super::record::Batch;
 use super::route::{End, SocketEnd};
 use super::tally::Tally;
 use crate::console;
 use crate::lines::LineWriter;
+use crate::socket::LOOK_INTERVAL;
 
 /// How many times a request may reach a peer and go unanswered.
 const ATTEMPTS: u32 = 3;
@@ -18,6 +23,9 @@ const ATTEMPTS: u32 = 3;
 pub enum Output<'a> {
     File(LineWriter, FileFormat, &'a Tally),
     Socket(SocketOutput<'a>),
+    Postgres(Box<PostgresOutput<'a>>),
+    #[cfg(feature = "kafka")]
+    Kafka(KafkaOutput<'a>),
 }
 
 impl<'a> Output<'a> {
@@ -27,34 +35,53 @@ impl<'a> Output<'a> {
         tally: &'a Tally,
         is_verbose: bool,
     ) -> Result<Self> {
-        let end = match end {
-            End::File(end) => {
-                return Ok(Self::File(LineWriter::open(end.path.as_deref())?, end.format, tally));
+        Ok(match end {
+            End::File(end) => Self::File(LineWriter::open(end.path.as_deref())?, end.format, tally),
+            End::Socket(end) => {
+                end.attach(is_verbose).await?;
+                let framer = Framer {
+                    framing: end.framing,
+                    topic: end.topic.clone(),
+                    array_records: batch_size,
+                    array_bytes: end.max_message_size,
+                };
+                Self::Socket(SocketOutput { end, framer, tally })
             }
-            End::Socket(end) => end,
-        };
-        end.attach(is_verbose).await?;
-        let framer = Framer {
-            framing: end.framing,
-            topic: end.topic.clone(),
-            array_records: batch_size,
-            array_bytes: end.max_message_size,
-        };
-        Ok(Self::Socket(SocketOutput { end, framer, tally }))
+            End::Postgres(end) => Self::Postgres(PostgresOutput::open(end, tally).await?.into()),
+            #[cfg(feature = "kafka")]
+            End::Kafka(end) => Self::Kafka(KafkaOutput::open(end, tally).await?),
+        })
     }
 
-    /// Writes or queues the batch, and adds what a REQ's peer answers to `replies`. With `confirm`,
-    /// it returns only when the records have left this process.
-    pub async fn write(&mut self, batch: &Batch, confirm: bool, replies: &mut Batch) -> Result<()> {
+    /// Writes or queues the batch, and adds what a REQ's peer answers to `replies`.
+    pub async fn write(&mut self, batch: &Batch, replies: &mut Batch) -> Result<()> {
         match self {
             Self::File(lines, format, tally) => {
                 batch.records().for_each(|record| lines.push(|line| format.write(record, line)));
                 let before = lines.lines_written();
                 let outcome = lines.flush();
-                tally.accepted.add((lines.lines_written() - before) as usize);
+                tally.accept((lines.lines_written() - before) as usize);
                 outcome
             }
-            Self::Socket(socket) => socket.write(batch, confirm, replies).await,
+            Self::Socket(socket) => socket.write(batch, replies).await,
+            Self::Postgres(table) => table.write(batch).await,
+            #[cfg(feature = "kafka")]
+            Self::Kafka(topic) => topic.write(batch).await,
+        }
+    }
+
+    pub fn keeper(&self) -> Keeper<'a> {
+        match self {
+            Self::File(..) | Self::Postgres(_) => Keeper::Nobody,
+            Self::Socket(SocketOutput { end, .. }) => match end.socket.socket_type() {
+                // A request has had its reply.
+                SocketType::Req => Keeper::Nobody,
+                // No subscriber may hold up the others.
+                SocketType::Pub if !end.nodrop() => Keeper::Nobody,
+                _ => Keeper::Peers(&end.socket),
+            },
+            #[cfg(feature = "kafka")]
+            Self::Kafka(topic) => Keeper::Brokers(topic.deliveries()),
         }
     }
 }
@@ -66,7 +93,7 @@ pub struct SocketOutput<'a> {
 }
 
 impl SocketOutput<'_> {
-    async fn write(&self, batch: &Batch, confirm: bool, replies: &mut Batch) -> Result<()> {
+    async fn write(&self, batch: &Batch, replies: &mut Batch) -> Result<()> {
         let (socket, tally) = (&self.end.socket, self.tally);
         let req = socket.typed::<kind::Req>();
         for (message, records) in self.framer.messages(batch) {
@@ -74,7 +101,6 @@ impl SocketOutput<'_> {
             let fate = match &req {
                 Some(req) => self.request(req, message, replies).await,
                 _ if socket.is_publisher() => self.publish(message).await,
-                _ if confirm => self.push_until_written(message).await,
                 _ => socket.send(message).await.map(|_| Fate::Accepted),
             };
             match fate.with_context(|| format!("cannot send to {}", self.end.endpoint))? {
@@ -82,39 +108,26 @@ impl SocketOutput<'_> {
                 Fate::Unwanted => tally.unwanted.add(records),
                 Fate::Missed => {}
             }
-        }
-        // Without nodrop, no subscriber may hold up the others.
-        if confirm && self.end.nodrop {
-            socket.flush().await?;
+            tally.passed.add(records);
         }
         Ok(())
     }
 
-    async fn push_until_written(&self, message: Message) -> Result<Fate> {
-        let socket = &self.end.socket;
-        loop {
-            let sent_before = socket.stats().sent();
-            socket.send(message.clone()).await?;
-            socket.flush().await?;
-            if socket.stats().sent() != sent_before {
-                return Ok(Fate::Accepted);
-            }
-            self.tally.repeated.add(1);
-        }
-    }
-
     async fn publish(&self, message: Message) -> Result<Fate> {
-        let is_first = self.tally.accepted.get() == 0 && self.tally.unwanted.get() == 0;
-        let waits = self.end.wait_for_subscribers > 0;
-        if waits && is_first {
-            self.wait_for_subscribers(&message[0]).await?;
+        let (subscribers, must_want_it) = self.end.audience();
+        if subscribers > 0 && self.tally.passed.get() == 0 && must_want_it {
+            self.wait_for_subscribers(Some(&message[0])).await?;
         }
         loop {
             let delivery = self.end.socket.send(message.clone()).await?;
             match (delivery.taken(), delivery.missed()) {
-                // Without a topic frame, subscribers may simply not want this payload.
-                (0, 0) if waits && self.framer.topic.is_some() => {
-                    self.wait_for_subscribers(&message[0]).await?;
+                (0, 0) if subscribers > 0 && self.framer.topic.is_some() => {
+                    self.wait_for_subscribers(Some(&message[0])).await?;
+                }
+                (0, 0)
+                    if subscribers > 0 && !must_want_it && self.end.socket.topic_count() == 0 =>
+                {
+                    self.wait_for_subscribers(None).await?;
                 }
                 (0, 0) => return Ok(Fate::Unwanted),
                 (0, _) => return Ok(Fate::Missed),
@@ -123,9 +136,18 @@ impl SocketOutput<'_> {
         }
     }
 
-    async fn wait_for_subscribers(&self, topic: &[u8]) -> Result<()> {
-        self.tally.awaited_subscribers.set(self.end.wait_for_subscribers);
-        self.end.socket.wait_for_subscribers(topic, self.end.wait_for_subscribers).await?;
+    /// Waits for those of a topic, or else for one of any.
+    async fn wait_for_subscribers(&self, topic: Option<&[u8]>) -> Result<()> {
+        let (socket, (count, _)) = (&self.end.socket, self.end.audience());
+        self.tally.awaited_subscribers.set(count);
+        match topic {
+            Some(topic) => socket.wait_for_subscribers(topic, count).await?,
+            None => {
+                while socket.topic_count() == 0 {
+                    sleep(LOOK_INTERVAL).await;
+                }
+            }
+        }
         self.tally.awaited_subscribers.set(0);
         Ok(())
     }

@@ -14,7 +14,9 @@ use crate::socket::Socket;
 pub struct Tally {
     /// Records that the input gave.
     pub read: Counter,
-    /// Records that the output wrote, queued or had answered.
+    /// Records that the output has dealt with in their turn, whatever became of them.
+    pub passed: Counter,
+    /// Those of them that it wrote, committed, queued in a socket, or had answered.
     pub accepted: Counter,
     /// Records published to nobody.
     pub unwanted: Counter,
@@ -55,6 +57,11 @@ impl Counter {
 }
 
 impl Tally {
+    pub fn accept(&self, records: usize) {
+        self.passed.add(records);
+        self.accepted.add(records);
+    }
+
     /// Prints the counts. Fails as the copy did, or else if anything was left unsent.
     pub fn report(&self, route: &Route, outcome: Result<()>) -> Result<()> {
         let (accepted, unwanted) = (self.accepted.get(), self.unwanted.get());

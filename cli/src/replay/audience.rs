@@ -7,10 +7,8 @@ use zestmq::Peer;
 
 use crate::cat::exchange::Exchange;
 use crate::console::{self, counted};
-use crate::socket::{NOTABLE_WAIT, Socket};
+use crate::socket::{LOOK_INTERVAL, NOTABLE_WAIT, Socket};
 
-/// Events may lag or be lost, so the peers themselves are looked at.
-const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 /// Nothing marks a subscriber's last prefix, so this long without another is taken for the end.
 const QUIET: Duration = Duration::from_millis(250);
 /// Subscribers that never stop changing their minds hold up a replay for no longer than this.

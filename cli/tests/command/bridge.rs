@@ -9,7 +9,7 @@ use zestmq_tests::Place;
 
 use crate::process::{Folder, Process, run, zestmq};
 
-fn mq_bridge(role: &str, endpoint: Value) -> Process {
+pub fn mq_bridge(role: &str, endpoint: Value) -> Process {
     Process::start(
         &zestmq_tests::python(),
         ["-I", "-c", include_str!("bridge_peer.py"), role, &endpoint.to_string()],
@@ -17,7 +17,7 @@ fn mq_bridge(role: &str, endpoint: Value) -> Process {
 }
 
 /// The sample as the peer script spells it.
-fn sample() -> Vec<Value> {
+pub fn sample() -> Vec<Value> {
     let records: [(&[u8], Value); 5] = [
         (b"plain", json!({})),
         (&[0xff, 0, b'\n', 0x80], json!({"kind": "binary", "quote\"": "line\nbreak"})),
@@ -33,7 +33,7 @@ fn sample() -> Vec<Value> {
 }
 
 /// The sample as a file, written out so that it depends on neither side's code.
-fn sample_file() -> String {
+pub fn sample_file() -> String {
     let fields = [
         r#""payload":"plain""#,
         r#""payload_base64":"/wAKgA==","metadata":{"kind":"binary","quote\"":"line\nbreak"}"#,

@@ -1,12 +1,24 @@
-//! Runs the built `zestmq` against mq-bridge and libzmq. It needs `tests/run --setup` first.
+//! Runs the built `zestmq` against mq-bridge, libzmq and PostgreSQL. It needs `tests/run --setup` first.
 
 mod bridge;
 mod cat;
+#[cfg(all(unix, feature = "kafka"))]
+mod cluster;
+#[cfg(unix)]
+mod database;
 mod delivery;
 mod files;
 mod formats;
+#[cfg(all(unix, feature = "kafka"))]
+mod kafka;
+#[cfg(all(unix, feature = "kafka"))]
+mod kafka_faults;
 mod notation;
 mod perf;
+#[cfg(unix)]
+mod postgres;
+#[cfg(unix)]
+mod postgres_faults;
 mod process;
 mod proxy;
 mod queue;

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::fs;
+use std::ops::Range;
 use std::process::Stdio;
 
 use serde_json::Value;
@@ -44,13 +45,16 @@ pub struct Ended {
 
 impl Process {
     pub fn start<'a>(program: &str, args: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut child =
-            (Command::new(program).args(args).env_remove("RUST_LOG").kill_on_drop(true))
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::piped())
-                .spawn()
-                .expect(program);
+        let mut child = (Command::new(program)
+            .args(args)
+            .env_remove("RUST_LOG")
+            .env_remove("PGPASSWORD")
+            .kill_on_drop(true))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .expect(program);
         let stdout = BufReader::new(child.stdout.take().unwrap());
         let stderr = BufReader::new(child.stderr.take().unwrap());
         Self { child, stdout, stderr, said: String::new() }
@@ -163,6 +167,15 @@ impl Ended {
     pub fn json_lines(&self) -> Vec<Value> {
         self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
+}
+
+pub fn numbers(range: Range<usize>) -> Vec<String> {
+    range.map(|number| number.to_string()).collect()
+}
+
+/// One line for each number.
+pub fn lines(range: Range<usize>) -> String {
+    numbers(range).join("\n") + "\n"
 }
 
 pub struct Folder(TempDir);

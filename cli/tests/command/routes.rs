@@ -105,7 +105,7 @@ fn a_wrong_route_file_is_explained() {
             ("    bind", "\tbind", "line 5"),
             ("  zeromq:", "  middlewares: [retry]\n  zeromq:", "`middlewares` is not supported"),
             ("'-'", "'-'\n    compression: gzip", "`compression` is not supported"),
-            ("file", "kafka", "| kafka-console-producer.sh"),
+            ("file:\n    path: '-'", "sqlx:\n    url: mysql://db", "must start with postgres://"),
             ("output:", "routes: {}\noutput:", "`input` cannot stand beside `routes`"),
             ("'-'", "out${A:-${B:-y}}", "with no $ between"),
             ("'-'", "out${A:-$HOME}", "with no $ between"),
@@ -144,11 +144,23 @@ fn a_wrong_url_is_explained() {
             ("tcp://127.0.0.1:1", "-", "put zeromq:// in front"),
             ("orders.jsonl", "-", "file://PATH"),
             ("-?format=csv", "-", "`format` cannot be `csv`"),
-            ("kafka://localhost/orders", "-", "--topic TOPIC | zestmq copy --from - --to URL"),
-            ("-", "postgres://me:hunter2@localhost/db?x", "zestmq copy --from URL --to - | psql"),
+            #[cfg(not(feature = "kafka"))]
+            ("kafka://localhost?topic=t", "-", "cargo install --path cli --features kafka"),
+            ("PG?table=t", "-", "PostgreSQL can only be an output"),
+            ("-", "PG", "`table` is missing"),
+            ("-", "PG?table=t&insert_query=x", "`insert_query` is not supported"),
+            ("-", "PG?table=t&sslmod=require", "did you mean `sslmode`?"),
+            ("-", "PG?table=t&columns=auto&auto_create_table=true", "give only one"),
+            ("-", "PG?table=t&sslmode=verify-ca", "needs `sslrootcert`"),
+            ("-", "PG?table=t&sslrootcert=ca.pem", "needs sslmode=verify-full"),
+            ("-", r#"PG?table=t&tls={"ca_file":"ca.pem"}"#, "`tls` needs `required: true`"),
+            ("-", "PG?table=t&password=%ffhunter2", "do not spell UTF-8"),
+            ("-", "postgres://me:a@hunter2@localhost?table=t", "write @ as %40"),
+            ("-", "postgres://me:a?hunter2@localhost?table=t", "? as %3F"),
         ] {
             let ends = format!("--from {from} --to {to}")
-                .replace("@?", &format!("zmq://{}?", Place::ipc()));
+                .replace("@?", &format!("zmq://{}?", Place::ipc()))
+                .replace("PG", "postgres://me:hunter2@localhost/db");
             let ended = zestmq!("copy {ends}").fails().await;
             assert!(!ended.said(message).stderr.contains("hunter2"));
         }

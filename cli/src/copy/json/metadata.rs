@@ -41,6 +41,30 @@ impl Metadata<'_> {
     }
 }
 
+#[cfg(feature = "kafka")]
+impl<'a> Metadata<'a> {
+    pub fn of(record: crate::copy::record::Record<'a>) -> Self {
+        match record.metadata {
+            [] => Self::default(),
+            json => serde_json::from_slice(json).expect("an object of strings"),
+        }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&*key.0, &*value.0))
+    }
+
+    /// Replaces any entry of that key.
+    pub fn insert(&mut self, key: &'a str, value: Cow<'a, str>) {
+        let text = |text: Cow<'a, str>| {
+            let escapes =
+                text.bytes().fold(false, |any, it| any | matches!(it, ..b' ' | b'"' | b'\\'));
+            Text(if escapes { text.into_owned().into() } else { text })
+        };
+        self.0.insert(text(key.into()), text(value));
+    }
+}
+
 impl<'de> Deserialize<'de> for Metadata<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         BTreeMap::deserialize(deserializer).map(Self)
@@ -49,7 +73,7 @@ impl<'de> Deserialize<'de> for Metadata<'de> {
 
 /// A string that is copied only if it has escapes. `Cow` alone always copies.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Text<'a>(pub Cow<'a, str>);
+pub struct Text<'a>(pub Cow<'a, str>);
 
 impl Text<'_> {
     fn write(&self, out: &mut Vec<u8>) {

@@ -4,7 +4,9 @@ mod metadata;
 mod read;
 mod write;
 
-pub use self::metadata::Metadata;
+pub use self::metadata::{Metadata, Text};
+#[cfg(feature = "kafka")]
+pub use self::read::{fnv1a, id_in_text};
 pub use self::read::{read_array_or_record, read_line};
 pub use self::write::{write_array, write_record};
 

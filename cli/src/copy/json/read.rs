@@ -151,7 +151,6 @@ impl<'de> Visitor<'de> for EnvelopeVisitor {
 }
 
 fn parse_id(json: &RawValue) -> Option<u128> {
-    let from_hex = |digits: &str| u128::from_str_radix(digits, 16).ok();
     if let [b'"', text @ .., b'"'] = json.get().as_bytes()
         && let Ok(uuid) = Uuid::try_parse_ascii(text)
     {
@@ -160,19 +159,27 @@ fn parse_id(json: &RawValue) -> Option<u128> {
     match json.get().as_bytes() {
         [b'"', ..] => {
             let Text(text) = serde_json::from_str(json.get()).ok()?;
-            let number = match text.split_at_checked(2) {
-                Some(("0x" | "0X", digits)) => from_hex(digits),
-                _ => text.parse().ok(),
-            };
-            Some(number.unwrap_or_else(|| fnv1a(text.as_bytes())))
+            Some(id_in_text(&text).unwrap_or_else(|| fnv1a(text.as_bytes())))
         }
-        [b'{', ..] => from_hex(serde_json::from_str::<Value>(json.get()).ok()?["$oid"].as_str()?),
+        [b'{', ..] => {
+            let object: Value = serde_json::from_str(json.get()).ok()?;
+            u128::from_str_radix(object["$oid"].as_str()?, 16).ok()
+        }
         _ => json.get().parse().ok(),
     }
 }
 
+/// Reads a UUID with or without hyphens, `0x` hexadecimal, or a whole number.
+pub fn id_in_text(text: &str) -> Option<u128> {
+    match (Uuid::try_parse(text), text.split_at_checked(2)) {
+        (Ok(uuid), _) => Some(uuid.as_u128()),
+        (_, Some(("0x" | "0X", digits))) => u128::from_str_radix(digits, 16).ok(),
+        _ => text.parse().ok(),
+    }
+}
+
 /// The 128-bit FNV-1a hash, which mq-bridge also gives to an id that is not a number.
-fn fnv1a(bytes: &[u8]) -> u128 {
+pub fn fnv1a(bytes: &[u8]) -> u128 {
     let (basis, prime) = (144066263297769815596495629667062367629, (1 << 88) + 0x13b);
     bytes.iter().fold(basis, |hash: u128, &byte| (hash ^ u128::from(byte)).wrapping_mul(prime))
 }

@@ -55,23 +55,7 @@ impl Fields {
 
     /// Replaces `${NAME}` and `${NAME:-default}`. A value with neither keeps its dollar signs.
     pub fn expand_variables(&mut self) -> Result<()> {
-        let look_up =
-            |name: &str| env::var(name).ok().filter(|it| !it.is_empty()).map(Some).ok_or(());
-        for (name, value) in &mut self.given {
-            if let Value::String(text) = value
-                && text.contains("${")
-            {
-                check_variables(text).with_context(|| format!("`{name}`"))?;
-                let expanded = shellexpand::env_with_context(text, look_up).map_err(|error| {
-                    anyhow!(
-                        "`{name}` needs the environment variable {}, which is not set",
-                        error.var_name
-                    )
-                })?;
-                *text = expanded.into_owned();
-            }
-        }
-        Ok(())
+        self.given.iter_mut().try_for_each(|(name, value)| expand_variables(name, value))
     }
 
     /// Takes a field that is not offered as a correction. A null counts as absent.
@@ -93,6 +77,39 @@ impl Fields {
             Some(Value::String(text)) => Ok(Some(text)),
             Some(_) => bail!("`{name}` must be text: put it in quotes"),
         }
+    }
+
+    /// Any other field that is left empty counts as absent, which here would let everyone in.
+    pub fn security_file<T: From<String>>(&mut self, name: &'static str) -> Result<Option<T>> {
+        let (is_given, path) = (self.has(name), self.text(name)?);
+        ensure!(
+            path.is_some() || !is_given,
+            "`{name}` is empty: name a file, or leave the field out"
+        );
+        Ok(path.map(T::from))
+    }
+
+    /// A section or a list, which a URL spells as JSON. Null if it is absent.
+    pub fn nested(&mut self, name: &'static str) -> Result<Value> {
+        match self.value(name).unwrap_or_default() {
+            Value::String(json) => {
+                serde_json::from_str(&json).with_context(|| format!("`{name}` is not valid JSON"))
+            }
+            value => Ok(value),
+        }
+    }
+
+    /// A list of `[name, value]`, or a section.
+    #[cfg(feature = "kafka")]
+    pub fn pairs(&mut self, name: &'static str) -> Result<Vec<(String, String)>> {
+        let pairs: Option<Vec<(Value, Value)>> = match self.nested(name)? {
+            Value::Null => Some(Vec::new()),
+            Value::Mapping(mapping) => Some(mapping.into_iter().collect()),
+            list => serde_yaml_ng::from_value(list).ok(),
+        };
+        let texts = |(name, value)| Some((scalar(name).ok()?, scalar(value).ok()?));
+        (pairs.and_then(|pairs| pairs.into_iter().map(texts).collect()))
+            .with_context(|| format!(r#"`{name}` must be pairs, such as [["client.id", "mine"]]"#))
     }
 
     pub fn number<T: FromStr<Err: Display>>(&mut self, name: &'static str) -> Result<Option<T>> {
@@ -149,8 +166,27 @@ impl Fields {
         bail!("unknown field `{unknown}`; {}", suggestion(unknown, &self.known))
     }
 
-    fn scalar(&mut self, name: &'static str) -> Result<Option<String>> {
+    /// Any single value, as text.
+    pub fn scalar(&mut self, name: &'static str) -> Result<Option<String>> {
         self.value(name).map(scalar).transpose().with_context(|| format!("`{name}`"))
+    }
+}
+
+fn expand_variables(name: &str, value: &mut Value) -> Result<()> {
+    let look_up = |name: &str| env::var(name).ok().filter(|it| !it.is_empty()).map(Some).ok_or(());
+    match value {
+        Value::String(text) if text.contains("${") => {
+            check_variables(text).with_context(|| format!("`{name}`"))?;
+            let expanded = shellexpand::env_with_context(text, look_up).map_err(|error| {
+                let variable = error.var_name;
+                anyhow!("`{name}` needs the environment variable {variable}, which is not set")
+            })?;
+            *text = expanded.into_owned();
+            Ok(())
+        }
+        Value::Sequence(items) => items.iter_mut().try_for_each(|it| expand_variables(name, it)),
+        Value::Mapping(map) => map.values_mut().try_for_each(|it| expand_variables(name, it)),
+        _ => Ok(()),
     }
 }
 

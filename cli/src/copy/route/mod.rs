@@ -3,6 +3,10 @@
 mod document;
 mod fields;
 mod file_end;
+#[cfg(feature = "kafka")]
+mod kafka_end;
+mod postgres_end;
+mod server;
 mod socket_end;
 mod url;
 
@@ -14,11 +18,15 @@ use serde_yaml_ng::Value;
 
 use self::fields::{Fields, suggestion};
 pub use self::file_end::FileEnd;
+#[cfg(feature = "kafka")]
+pub use self::kafka_end::KafkaEnd;
+pub use self::postgres_end::PostgresEnd;
 pub use self::socket_end::SocketEnd;
 use crate::console;
 use crate::socket::Socket;
 
 const DEFAULT_BATCH_SIZE: usize = 512;
+const KINDS: [&str; 4] = ["zeromq", "file", "kafka", "postgres"];
 
 /// mq-bridge's settings for its own scheduling. None changes what is copied.
 const SCHEDULING: [&str; 5] = [
@@ -38,6 +46,9 @@ pub struct Route {
 pub enum End {
     File(FileEnd),
     Socket(SocketEnd),
+    Postgres(Box<PostgresEnd>),
+    #[cfg(feature = "kafka")]
+    Kafka(KafkaEnd),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,7 +100,6 @@ impl Route {
         let (input, output) = (end(input, Side::Input)?, end(output, Side::Output)?);
         ensure!(batch_size > 0, "`batch_size` must be above zero");
         match (exit_on_empty, &input) {
-            (Some(true), End::Socket(_)) => bail!("`exit_on_empty` is only for files; see --count"),
             (Some(false), End::File(_)) => {
                 note_no_effect(
                     "route",
@@ -97,18 +107,23 @@ impl Route {
                     "a copy ends with its input file",
                 );
             }
+            (Some(true), End::File(_)) => {}
+            (Some(true), _) => bail!("`exit_on_empty` is only for files; see --count"),
             _ => {}
         }
         note_no_effect("route", &scheduling, "zestmq copies in order, and redials by itself");
         Self::new(input, output, batch_size)
     }
 
-    fn new(input: End, output: End, batch_size: usize) -> Result<Self> {
+    fn new(input: End, mut output: End, batch_size: usize) -> Result<Self> {
         if let (End::File(input), End::File(output)) = (&input, &output)
             && let Some(file) = input.identity(Side::Input)
         {
             let is_same = Some(file) == output.identity(Side::Output);
             ensure!(!is_same, "the input and the output are one file, which would grow for ever");
+        }
+        if let (true, End::Socket(output)) = (input.is_kafka(), &mut output) {
+            output.be_patient();
         }
         Ok(Self { input, output, batch_size })
     }
@@ -120,9 +135,9 @@ impl End {
         section.refuse(&["middlewares"])?;
         let kind = match section.names().collect::<Vec<_>>()[..] {
             [kind] => kind.to_ascii_lowercase(),
-            [] => bail!("expected a `zeromq:` or `file:` section"),
+            [] => bail!("expected a section such as `zeromq:` or `file:`"),
             ref several => bail!(
-                "expected one `zeromq:` or `file:` section with its fields indented below it, not {}",
+                "expected one section, such as `zeromq:`, with its fields indented below it, not {}",
                 several.join(", ")
             ),
         };
@@ -136,44 +151,38 @@ impl End {
         match kind {
             "zeromq" | "zmq" => SocketEnd::new(fields, side, linger).map(Self::Socket),
             "file" => FileEnd::new(fields, side).map(Self::File),
-            _ => {
-                if let Some(pipe) = equivalent_pipe(kind, side) {
-                    bail!("zestmq reaches {kind} through a pipe to its own client:\n  {pipe}");
-                }
-                bail!("zestmq has no `{kind}` endpoint; {}", suggestion(kind, &["zeromq", "file"]))
+            "postgres" | "postgresql" | "sqlx" => {
+                PostgresEnd::new(fields, side).map(|end| Self::Postgres(end.into()))
             }
+            #[cfg(feature = "kafka")]
+            "kafka" => KafkaEnd::new(fields, side).map(Self::Kafka),
+            #[cfg(not(feature = "kafka"))]
+            "kafka" => bail!(
+                "this zestmq was built without Kafka; in its source folder, run:\n  \
+                 cargo install --path cli --features kafka"
+            ),
+            _ => bail!("zestmq has no `{kind}` endpoint; {}", suggestion(kind, &KINDS)),
         }
+    }
+
+    fn is_kafka(&self) -> bool {
+        #[cfg(feature = "kafka")]
+        if let Self::Kafka(_) = self {
+            return true;
+        }
+        false
     }
 
     pub fn socket(&self) -> Option<&Socket> {
         match self {
             Self::Socket(end) => Some(&end.socket),
-            Self::File(_) => None,
+            _ => None,
         }
     }
 
     pub fn is_standard_stream(&self) -> bool {
         matches!(self, Self::File(FileEnd { path: None, .. }))
     }
-}
-
-fn equivalent_pipe(kind: &str, side: Side) -> Option<String> {
-    let (reader, writer) = match kind {
-        "kafka" => (
-            "kafka-console-consumer.sh --bootstrap-server HOST:9092 --topic TOPIC",
-            "kafka-console-producer.sh --bootstrap-server HOST:9092 --topic TOPIC",
-        ),
-        "postgres" | "postgresql" | "postgres_cdc" | "sqlx" => (
-            r#"psql "$DATABASE_URL" -Atc 'SELECT to_jsonb(t) FROM my_table t'"#,
-            // Quote and delimiter are bytes that no text holds, so that each line is one value.
-            r#"psql "$DATABASE_URL" -c "COPY my_table (payload) FROM STDIN (FORMAT csv, QUOTE e'\x01', DELIMITER e'\x02')""#,
-        ),
-        _ => return None,
-    };
-    Some(match side {
-        Side::Input => format!("{reader} | zestmq copy --from - --to URL"),
-        Side::Output => format!("zestmq copy --from URL --to - | {writer}"),
-    })
 }
 
 /// Says in one line that the fields which were given change nothing.

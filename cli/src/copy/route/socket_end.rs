@@ -1,6 +1,5 @@
 //! The fields of a ZeroMQ input or output.
 
-use std::path::PathBuf;
 use std::slice;
 use std::time::Duration;
 
@@ -29,8 +28,10 @@ pub struct SocketEnd {
     /// A SUB's subscription, or the first frame that a PUB sends.
     pub topic: Option<Vec<u8>>,
     pub request_timeout: Duration,
-    pub nodrop: bool,
-    pub wait_for_subscribers: usize,
+    nodrop: Option<bool>,
+    wait_for_subscribers: Option<usize>,
+    /// The input keeps its records, so a PUB had better wait than drop them.
+    is_patient: bool,
     pub max_message_size: usize,
 }
 
@@ -81,9 +82,6 @@ impl SocketEnd {
         let options = tuning.options(linger, bound, dialled)?;
         let max_message_size = Some(options.get_max_message_size()).filter(|&size| size > 0);
         let socket = Socket::new(socket_type, options);
-        if nodrop == Some(true) {
-            socket.set_nodrop()?;
-        }
         // A subscriber would take the metadata frame for the topic, so raw_framed always has one.
         let needs_topic = socket_type == SocketType::Sub || framing == Framing::RawFramed;
         Ok(Self {
@@ -93,13 +91,35 @@ impl SocketEnd {
             framing,
             topic: topic.or(needs_topic.then(Vec::new)).filter(|_| has_topic),
             request_timeout: Duration::from_millis(request_timeout_ms.unwrap_or(30_000)),
-            nodrop: nodrop.unwrap_or(false),
-            wait_for_subscribers: wait_for_subscribers.unwrap_or(0),
+            nodrop,
+            wait_for_subscribers,
+            is_patient: false,
             max_message_size: max_message_size.unwrap_or(usize::MAX),
         })
     }
 
+    pub(super) fn be_patient(&mut self) {
+        self.is_patient = self.socket.is_publisher();
+    }
+
+    /// Whether a PUB waits for a full subscriber.
+    pub fn nodrop(&self) -> bool {
+        self.nodrop.unwrap_or(self.is_patient)
+    }
+
+    /// For how many subscribers a PUB waits, and whether they must want its first message.
+    pub fn audience(&self) -> (usize, bool) {
+        match self.wait_for_subscribers {
+            Some(count) => (count, true),
+            // Without a topic frame, subscribers may simply not want that payload.
+            None => (self.is_patient.into(), self.topic.is_some()),
+        }
+    }
+
     pub async fn attach(&self, is_verbose: bool) -> Result<()> {
+        if self.nodrop() {
+            self.socket.set_nodrop()?;
+        }
         let (binds, connects) = slice::from_ref(&self.endpoint).split_at(self.binds.into());
         self.socket.attach(binds, connects, is_verbose).await
     }
@@ -126,13 +146,13 @@ fn tuning(fields: &mut Fields) -> Result<Tuning> {
         recv_hwm: fields.number("recv_hwm")?,
         heartbeat_ms: fields.number("heartbeat_ms")?,
         max_message_size: fields.size("max_message_size")?,
-        curve_secret_file: security_file(fields, "curve_secret_file")?,
-        curve_server_file: security_file(fields, "curve_server_file")?,
-        curve_allow: security_file(fields, "curve_allow")?,
+        curve_secret_file: fields.security_file("curve_secret_file")?,
+        curve_server_file: fields.security_file("curve_server_file")?,
+        curve_allow: fields.security_file("curve_allow")?,
         tls: Tls {
-            tls_cert_file: security_file(fields, "tls_cert_file")?,
-            tls_key_file: security_file(fields, "tls_key_file")?,
-            tls_ca_file: security_file(fields, "tls_ca_file")?,
+            tls_cert_file: fields.security_file("tls_cert_file")?,
+            tls_key_file: fields.security_file("tls_key_file")?,
+            tls_ca_file: fields.security_file("tls_ca_file")?,
             tls_name: fields.text("tls_name")?,
         },
         allow_origin: fields
@@ -142,11 +162,4 @@ fn tuning(fields: &mut Fields) -> Result<Tuning> {
             .map(Into::into)
             .collect(),
     })
-}
-
-/// Any other field that is left empty counts as absent, which here would let everyone in.
-fn security_file(fields: &mut Fields, name: &'static str) -> Result<Option<PathBuf>> {
-    let (is_given, path) = (fields.has(name), fields.text(name)?);
-    ensure!(path.is_some() || !is_given, "`{name}` is empty: name a file, or leave the field out");
-    Ok(path.map(PathBuf::from))
 }
