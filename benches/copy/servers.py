@@ -93,7 +93,8 @@ def to_postgres(
             link,
             case.burst(frame(b"orders", MORE)),
             lambda: int(ask("SELECT coalesce(max(id), 0) FROM orders")),
-            8 * BURST,
+            # mq-bridge commits each message by itself, and would take minutes over a long backlog.
+            BURST * (32 if case.framing == "json" else 4),
             seconds,
         )
     right = ask(f"SELECT count(*) FROM orders WHERE payload = '{case.payload()}'")

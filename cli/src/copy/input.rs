@@ -12,7 +12,7 @@ use super::framing::Framing;
 use super::json;
 #[cfg(feature = "kafka")]
 use super::kafka::KafkaInput;
-use super::record::Batch;
+use super::record::{Batch, Room};
 use super::route::{FileEnd, SocketEnd};
 use super::tally::Tally;
 use crate::console;
@@ -34,12 +34,12 @@ impl<'a> FileInput<'a> {
         Ok(Self { lines, format: end.format, tally, fault: None })
     }
 
-    /// Waits for records and adds up to `wanted`. Returns false when there will be no more.
-    pub async fn read(&mut self, batch: &mut Batch, wanted: usize, stop: &Stop) -> Result<bool> {
+    /// Waits for records and adds those that there is room for. Returns false when there will be no more.
+    pub async fn read(&mut self, batch: &mut Batch, room: Room, stop: &Stop) -> Result<bool> {
         // What was read ahead from a pipe exists nowhere else, so only a file may be left at once.
         while !(self.lines.is_file() && stop.is_requested()) {
             if self.fault.is_none() {
-                self.fault = self.read_buffered(batch, wanted).err();
+                self.fault = self.read_buffered(batch, room).err();
             }
             if !self.lines.is_file() {
                 self.tally.lines_ahead.set(self.lines.lines_ahead());
@@ -62,8 +62,8 @@ impl<'a> FileInput<'a> {
         Ok(false)
     }
 
-    fn read_buffered(&mut self, batch: &mut Batch, wanted: usize) -> Result<()> {
-        while batch.has_room(wanted)
+    fn read_buffered(&mut self, batch: &mut Batch, room: Room) -> Result<()> {
+        while batch.is_below(room)
             && let Some(line) = self.lines.buffered_line()?
         {
             self.format.read(line, batch).map_err(|error| self.lines.blame(error))?;
@@ -99,16 +99,16 @@ impl<'a> SocketInput<'a> {
         })
     }
 
-    /// Waits for messages, and adds their records until there are at least `wanted` or no more
+    /// Waits for messages, and adds their records until there is no room or no more
     /// have arrived. A REP takes one request. Returns false when there will be no more.
-    pub async fn read(&mut self, batch: &mut Batch, wanted: usize, stop: &Stop) -> Result<bool> {
+    pub async fn read(&mut self, batch: &mut Batch, room: Room, stop: &Stop) -> Result<bool> {
         if !stop.is_requested()
             && let Some(first) = stop.unless_requested(self.socket.recv()).await
         {
             self.framing.read(&first?, self.subscription, batch);
             // Counted in messages too, since some hold no record.
-            for _ in 1..wanted {
-                let next = batch.has_room(wanted).then(|| self.socket.try_recv());
+            for _ in 1..room.records {
+                let next = batch.is_below(room).then(|| self.socket.try_recv());
                 let Some(message) = next.flatten() else { break };
                 self.framing.read(&message, self.subscription, batch);
             }
@@ -118,7 +118,7 @@ impl<'a> SocketInput<'a> {
             Some(messages) => messages,
             empty => empty.insert(take_unread_and_close(self.socket).await),
         };
-        while batch.has_room(wanted)
+        while batch.is_below(room)
             && let Some(message) = last_messages.pop_front()
         {
             self.framing.read(&message, self.subscription, batch);
@@ -155,12 +155,12 @@ pub enum Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    pub async fn read(&mut self, batch: &mut Batch, wanted: usize, stop: &Stop) -> Result<bool> {
+    pub async fn read(&mut self, batch: &mut Batch, room: Room, stop: &Stop) -> Result<bool> {
         match self {
-            Self::File(file) => file.read(batch, wanted, stop).await,
-            Self::Socket(socket) => socket.read(batch, wanted, stop).await,
+            Self::File(file) => file.read(batch, room, stop).await,
+            Self::Socket(socket) => socket.read(batch, room, stop).await,
             #[cfg(feature = "kafka")]
-            Self::Kafka(topics) => topics.read(batch, wanted, stop).await,
+            Self::Kafka(topics) => topics.read(batch, room, stop).await,
         }
     }
 

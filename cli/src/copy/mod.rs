@@ -29,7 +29,7 @@ use self::custody::Custody;
 use self::input::{FileInput, Input, SocketInput};
 use self::output::Output;
 use self::progress::Progress;
-use self::record::Batch;
+use self::record::{Batch, Room};
 use self::route::{End, Route};
 use self::tally::Tally;
 use crate::console::{self, warn_once};
@@ -152,7 +152,7 @@ impl Copy {
     /// unwritable output would lose.
     async fn open(&self) -> Result<(Input<'_>, Output<'_>)> {
         let Self { route, tally, is_verbose, .. } = self;
-        let output = Output::open(&route.output, route.batch_size, tally, *is_verbose);
+        let output = Output::open(&route.output, route.batch.records, tally, *is_verbose);
         Ok(match &route.input {
             End::File(end) => {
                 (Input::File(Box::new(FileInput::open(end, tally).await?)), output.await?)
@@ -206,7 +206,8 @@ impl Copy {
         let (mut batch, mut replies) = (Batch::default(), Batch::default());
         while let left @ 1.. = self.count.saturating_sub(self.tally.read.get()) {
             let left = usize::try_from(left).unwrap_or(usize::MAX);
-            if !input.read(&mut batch, left.min(self.route.batch_size), stop).await? {
+            let room = Room { records: left.min(self.route.batch.records), ..self.route.batch };
+            if !input.read(&mut batch, room, stop).await? {
                 break;
             }
             let requester = input.requester();

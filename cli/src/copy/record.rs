@@ -6,7 +6,11 @@ use std::ops::Range;
 use uuid::Uuid;
 
 /// A batch takes no further message or line once it holds this much.
-const BATCH_BYTES: usize = 256 << 10;
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub records: usize,
+    pub bytes: usize,
+}
 
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
@@ -102,9 +106,8 @@ impl Batch {
         self.entries.is_empty()
     }
 
-    /// Whether it holds fewer than `wanted` records, and is not yet large.
-    pub fn has_room(&self, wanted: usize) -> bool {
-        self.len() < wanted && self.bytes.len() + size_of_val(&self.entries[..]) < BATCH_BYTES
+    pub fn is_below(&self, room: Room) -> bool {
+        self.len() < room.records && self.bytes.len() + size_of_val(&self.entries[..]) < room.bytes
     }
 
     pub fn truncate(&mut self, length: usize) {

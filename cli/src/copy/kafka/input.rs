@@ -14,7 +14,7 @@ use super::client::{self, explain};
 use super::group::Member;
 use super::offsets::Offsets;
 use super::record;
-use crate::copy::record::Batch;
+use crate::copy::record::{Batch, Room};
 use crate::copy::route::KafkaEnd;
 use crate::supervisor::Stop;
 
@@ -54,19 +54,19 @@ impl<'a> KafkaInput<'a> {
         self.offsets.clone()
     }
 
-    /// Waits for records and adds up to `wanted`. Returns false at the stop.
-    pub async fn read(&mut self, batch: &mut Batch, wanted: usize, stop: &Stop) -> Result<bool> {
+    /// Waits for records and adds those that there is room for. Returns false at the stop.
+    pub async fn read(&mut self, batch: &mut Batch, room: Room, stop: &Stop) -> Result<bool> {
         while batch.is_empty() && !stop.is_requested() {
             if let Some(fault) = &self.fault {
                 bail!("cannot read from Kafka at {}: {}", self.end.brokers, explain(fault));
             }
-            stop.unless_requested(self.advance(batch, wanted)).await;
+            stop.unless_requested(self.advance(batch, room)).await;
         }
         Ok(!batch.is_empty())
     }
 
     /// Adds records, finds a fault, or takes a step in a rebalance. Cancel safe.
-    async fn advance(&mut self, batch: &mut Batch, wanted: usize) {
+    async fn advance(&mut self, batch: &mut Batch, room: Room) {
         let member = self.consumer.context();
         if member.must_release() {
             self.offsets.all_confirmed().await;
@@ -75,7 +75,7 @@ impl<'a> KafkaInput<'a> {
         let has_many_topics = self.end.topics.len() > 1 || self.end.topic_names().next().is_none();
         let mut stream = self.consumer.stream();
         poll_fn(|context| {
-            while batch.has_room(wanted) && self.fault.is_none() && !member.must_release() {
+            while batch.is_below(room) && self.fault.is_none() && !member.must_release() {
                 match stream.poll_next_unpin(context) {
                     Poll::Ready(Some(Ok(message))) => {
                         self.offsets.note_read(

@@ -22,10 +22,13 @@ pub use self::file_end::FileEnd;
 pub use self::kafka_end::KafkaEnd;
 pub use self::postgres_end::PostgresEnd;
 pub use self::socket_end::SocketEnd;
+use super::record::Room;
 use crate::console;
 use crate::socket::Socket;
 
-const DEFAULT_BATCH_SIZE: usize = 512;
+const BATCH: Room = Room { records: 512, bytes: 256 << 10 };
+/// Each batch waits for a disk, so a backlog drains faster in larger ones.
+const TRANSACTION: Room = Room { records: 4096, bytes: 2 << 20 };
 const KINDS: [&str; 4] = ["zeromq", "file", "kafka", "postgres"];
 
 /// mq-bridge's settings for its own scheduling. None changes what is copied.
@@ -40,7 +43,7 @@ const SCHEDULING: [&str; 5] = [
 pub struct Route {
     pub input: End,
     pub output: End,
-    pub batch_size: usize,
+    pub batch: Room,
 }
 
 pub enum End {
@@ -73,7 +76,7 @@ impl Route {
             End::new(&kind, fields, side, linger)
         };
         let input = end(from, Side::Input).context("--from")?;
-        Self::new(input, end(to, Side::Output).context("--to")?, DEFAULT_BATCH_SIZE)
+        Self::new(input, end(to, Side::Output).context("--to")?, None)
     }
 
     pub fn from_file(path: &Path, name: Option<&str>, linger: Duration) -> Result<Self> {
@@ -86,7 +89,7 @@ impl Route {
         let scheduling = SCHEDULING.map(|name| fields.remove(name).and(Some(name)));
         fields.value("description");
         fields.expand_variables()?;
-        let batch_size = fields.number("batch_size")?.unwrap_or(DEFAULT_BATCH_SIZE);
+        let batch_size = fields.number("batch_size")?;
         let exit_on_empty = fields.flag("exit_on_empty")?;
 
         fields.refuse(&["allow_fault_injection", "required_delivery"])?;
@@ -98,7 +101,7 @@ impl Route {
             End::from_section(section, side, linger).context(side.name())
         };
         let (input, output) = (end(input, Side::Input)?, end(output, Side::Output)?);
-        ensure!(batch_size > 0, "`batch_size` must be above zero");
+        ensure!(batch_size != Some(0), "`batch_size` must be above zero");
         match (exit_on_empty, &input) {
             (Some(false), End::File(_)) => {
                 note_no_effect(
@@ -115,7 +118,7 @@ impl Route {
         Self::new(input, output, batch_size)
     }
 
-    fn new(input: End, mut output: End, batch_size: usize) -> Result<Self> {
+    fn new(input: End, mut output: End, batch_size: Option<usize>) -> Result<Self> {
         if let (End::File(input), End::File(output)) = (&input, &output)
             && let Some(file) = input.identity(Side::Input)
         {
@@ -125,7 +128,9 @@ impl Route {
         if let (true, End::Socket(output)) = (input.is_kafka(), &mut output) {
             output.be_patient();
         }
-        Ok(Self { input, output, batch_size })
+        let usual = if let End::Postgres(_) = output { TRANSACTION } else { BATCH };
+        let batch = Room { records: batch_size.unwrap_or(usual.records), ..usual };
+        Ok(Self { input, output, batch })
     }
 }
 
