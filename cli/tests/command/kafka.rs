@@ -6,10 +6,11 @@ use rdkafka::producer::BaseRecord;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use serde_json::{Value, json};
 use zestmq_tests::Place;
+use zestmq_tests::tls::{Authority, Identity};
 
 use crate::bridge::{mq_bridge, sample, sample_file};
 use crate::cluster::Cluster;
-use crate::process::{Folder, connected, numbers, run, zestmq};
+use crate::process::{Folder, Process, connected, numbers, run, zestmq};
 
 /// All that a reader can see of a record, but for the order of the headers after the first.
 fn contents(record: &OwnedMessage) -> impl PartialEq + std::fmt::Debug {
@@ -151,6 +152,37 @@ fn a_publisher_waits_for_a_late_and_slow_subscriber() {
     });
 }
 
+/// The mock has no TLS, and sends a client to its own port once that has asked for a topic.
+#[test]
+fn the_first_contact_goes_through_tls_with_both_certificates_checked() {
+    run(async || {
+        let (cluster, place, folder) = (Cluster::start(1), Place::tcp(), Folder::new());
+        let (authority, stranger) = (Authority::named("ours"), Authority::named("other"));
+        let pem = |name, it: Identity| folder.file(name, it.certificate + &it.key);
+        let (server, client) =
+            (pem("server", authority.issue("127.0.0.1")), pem("client", authority.issue("me")));
+        let (ca, other) =
+            (folder.file("ca", authority.pem()), folder.file("other", stranger.pem()));
+        let port = place.endpoint().rsplit(':').next().unwrap();
+        let listen = format!(
+            "OPENSSL-LISTEN:{port},bind=127.0.0.1,fork,reuseaddr,cert={server},cafile={ca}"
+        );
+        let mut socat =
+            Process::start("socat", ["-d", "-d", &listen, &format!("TCP:{}", cluster.brokers)]);
+        socat.says("listening").await;
+        let copy = |mut tls: Value| {
+            (tls["required"], tls["cert_file"], tls["key_file"]) =
+                (json!(true), json!(client), json!(client));
+            zestmq!("copy --from kafka://127.0.0.1:{port}?topic=t&tls={tls} --to - -n 0")
+        };
+        let (trusting, careless) =
+            (copy(json!({"ca_file": ca})), copy(json!({"accept_invalid_certs": true})));
+        copy(json!({"ca_file": other})).fails().await.said("certificate verify failed");
+        trusting.succeeds().await;
+        careless.succeeds().await;
+    });
+}
+
 #[test]
 fn a_refused_record_is_named() {
     run(async || {
@@ -201,6 +233,7 @@ fn a_failed_start_is_explained_and_shows_no_password() {
             (format!("--to {url}&group_id=g"), "`group_id` is only for inputs"),
             (format!("--to {url}&delayed_ack=true"), "`delayed_ack` is not supported"),
             (format!("--from {url}&source_metadata=true"), "`source_metadata` is not supported"),
+            (format!("--from {url}&group_id="), "`group_id` is empty"),
             (format!("--from {url}&group=g"), "did you mean `group_id`?"),
             (option(json!(["sasl.pasword", "hunter2"])), "No such configuration property"),
             (option(json!(["enable.auto.offset.store", true])), "cannot set"),

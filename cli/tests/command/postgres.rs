@@ -67,8 +67,8 @@ fn json_fields_and_text_go_into_a_table_of_ones_own() {
         let copy = zestmq!(r#"copy --from - --to {url}?table="a%20b"."x"";--"&columns=auto"#);
         let input = [
             r#"{"order": 12345678901234567890.10, "NAME": "o'k", "Q\"'": 1, "tags": [1, null]}"#,
-            r#"{"doc": {"a": [1]}, "); DROP TABLE words; --": 1}"#,
-            r#"{"name": null, "Name": "stray"}"#,
+            r#"{"id": 2.00, "doc": {"a": [1]}, "); DROP TABLE words; --": 1}"#,
+            r#"{"id": 30, "name": null, "Name": "stray"}"#,
             r#"{"name": "too long"}"#,
         ];
         let ended = copy.fed(input.join("\n")).await.fails().await;

@@ -106,6 +106,7 @@ fn a_wrong_route_file_is_explained() {
             ("  zeromq:", "  middlewares: [retry]\n  zeromq:", "`middlewares` is not supported"),
             ("'-'", "'-'\n    compression: gzip", "`compression` is not supported"),
             ("file:\n    path: '-'", "sqlx:\n    url: mysql://db", "must start with postgres://"),
+            ("file:\n    path: '-'", "postgres:\n    sslmode:", "`sslmode` is empty"),
             ("output:", "routes: {}\noutput:", "`input` cannot stand beside `routes`"),
             ("'-'", "out${A:-${B:-y}}", "with no $ between"),
             ("'-'", "out${A:-$HOME}", "with no $ between"),

@@ -17,6 +17,14 @@ pub struct Column {
     pub holds_text: bool,
 }
 
+impl Column {
+    /// Many programs write a whole number as `1.0`, which the server takes for no integer.
+    fn fit<'a>(&self, json: &'a str) -> &'a str {
+        let is_integer = matches!(&*self.sql_type, "smallint" | "integer" | "bigint");
+        json.trim_end_matches('0').strip_suffix('.').filter(|_| is_integer).unwrap_or(json)
+    }
+}
+
 pub struct Columns {
     /// Each with its name as a JSON string.
     all: Vec<(Column, String)>,
@@ -66,7 +74,7 @@ impl Columns {
                     if index == 0 { "{" } else { "," },
                     &self.all[place].1,
                     ":",
-                    value.get(),
+                    self.all[place].0.fit(value.get()),
                 ]);
             }
             json.push('}');

@@ -89,6 +89,18 @@ impl Fields {
         Ok(path.map(T::from))
     }
 
+    /// For other fields whose absence would lose records or weaken TLS.
+    pub fn refuse_empty(&self, name: &str) -> Result<()> {
+        let is_empty = |(given, value): (&str, &Value)| {
+            given.eq_ignore_ascii_case(name) && (value.is_null() || value == "")
+        };
+        ensure!(
+            !self.entries().any(is_empty),
+            "`{name}` is empty: give a value, or leave the field out"
+        );
+        Ok(())
+    }
+
     /// A section or a list, which a URL spells as JSON. Null if it is absent.
     pub fn nested(&mut self, name: &'static str) -> Result<Value> {
         match self.value(name).unwrap_or_default() {

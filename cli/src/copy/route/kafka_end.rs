@@ -155,8 +155,8 @@ impl KafkaEnd {
     }
 
     fn consume(&mut self, fields: &mut Fields) -> Result<()> {
+        fields.refuse_empty("group_id")?;
         let group = fields.text("group_id")?;
-        ensure!(group.as_deref() != Some(""), "`group_id` is empty");
         let start = if group.is_some() { "earliest" } else { "latest" };
         let group = group.unwrap_or_else(|| format!("event-sub-{}", Uuid::now_v7()));
         self.set(CONSUMER_DEFAULTS);

@@ -151,6 +151,7 @@ fn driver_query(fields: &mut Fields) -> Result<String> {
 /// TLS, from libpq's parameters or from mq-bridge's block.
 fn tls(fields: &mut Fields, block: TlsBlock) -> Result<(SslMode, Arc<ClientConfig>)> {
     block.check_is_used()?;
+    fields.refuse_empty("sslmode")?;
     ensure!(block.cert_password.is_none(), "`cert_password` is not supported: decrypt the key");
     let mode = match (fields.choice("sslmode", &SSL_MODES)?, block.is_required) {
         (Some(_), true) => bail!("`sslmode` and `tls` both set up TLS: give only one"),

@@ -24,6 +24,7 @@ pub struct TlsBlock {
 impl Access {
     pub fn new(fields: &mut Fields) -> Result<Self> {
         let (username, password) = (fields.text("username")?, fields.text("password")?);
+        fields.refuse_empty("tls")?;
         let tls = Fields::of_section(fields.nested("tls")?).and_then(TlsBlock::new);
         Ok(Self { username, password, tls: tls.context("`tls`")? })
     }
@@ -31,6 +32,7 @@ impl Access {
 
 impl TlsBlock {
     fn new(mut fields: Fields) -> Result<Self> {
+        fields.refuse_empty("required")?;
         let block = Self {
             is_required: fields.flag("required")?.unwrap_or(false),
             accepts_invalid_certs: fields.flag("accept_invalid_certs")?.unwrap_or(false),
