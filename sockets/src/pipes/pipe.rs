@@ -280,6 +280,7 @@ impl Pipe {
             endpoint: self.origin.endpoint.clone(),
             profile: self.link.as_ref().and(self.peer.clone()),
             stats: self.stats(),
+            has_session: self.has_session(),
         })
     }
 }

@@ -133,6 +133,7 @@ pub struct Peer {
     pub(crate) endpoint: Endpoint,
     pub(crate) profile: Option<Arc<Profile>>,
     pub(crate) stats: Stats,
+    pub(crate) has_session: bool,
 }
 
 impl Peer {
@@ -149,6 +150,11 @@ impl Peer {
     /// Whether it has a connection that completed its handshake.
     pub fn is_connected(&self) -> bool {
         self.profile.is_some()
+    }
+
+    /// Whether it is a zestmq socket that keeps a session with this one, and so confirms messages.
+    pub fn has_session(&self) -> bool {
+        self.has_session
     }
 
     /// Its end of the connection.
