@@ -97,6 +97,9 @@ fn is_hang_up(event: &Event) -> bool {
 
 fn is_fault(event: &Event) -> bool {
     match (event.kind(), event.cause()) {
+        (EventKind::Unconfirmed(_), _) | (_, Some(Cause::FalseCount)) => true,
+        // If that has cost anything, another event says so.
+        (EventKind::SessionEnded(_), _) | (_, Some(Cause::Superseded)) => false,
         (_, None | Some(Cause::Closed | Cause::RequestAbandoned)) => false,
         (EventKind::Disconnected(_), Some(Cause::ClosedByPeer | Cause::Io(_))) => false,
         (EventKind::ConnectFailed(_), Some(Cause::Io(error))) => {

@@ -30,10 +30,14 @@ pub struct Link {
 impl Link {
     /// A socket with these settings, not yet bound or connected.
     pub fn socket(&self, socket_type: SocketType) -> Result<Socket> {
-        Ok(Socket::new(
-            socket_type,
-            self.tuning.options(self.supervisor.linger, &self.bind, &self.connect)?,
-        ))
+        let options = self.tuning.options(self.supervisor.linger, &self.bind, &self.connect)?;
+        let socket = Socket::new(socket_type, options);
+        ensure!(
+            socket.can_send() || !self.tuning.resend_unconfirmed,
+            "--resend-unconfirmed has no effect: a {} socket sends nothing",
+            socket.name()
+        );
+        Ok(socket)
     }
 
     pub async fn attach(&self, socket: &Socket) -> Result<()> {

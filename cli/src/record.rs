@@ -5,7 +5,7 @@ use zestmq::SocketType;
 
 use crate::cat::Cat;
 use crate::cat::args::{Common, ScriptFlags};
-use crate::cat::exchange::Exchange;
+use crate::cat::exchange::{Exchange, supervise};
 use crate::cat::notation::Notation;
 use crate::cat::script::Script;
 use crate::flags::Prefixes;
@@ -65,27 +65,20 @@ impl Args {
 pub fn run(args: Args) -> Result<()> {
     let (socket, supervisor) = (args.socket()?, args.common.link.supervisor);
     let mut script = Script::given(&args.script.send, Notation::Plain, &socket)?;
-    let job = async move |stop| {
-        let clock = Clock::start();
+    let job = async move |stop, socket: Socket| {
+        let (clock, name) = (Clock::start(), socket.name());
         let cat = Cat {
             exchange: Exchange::new(args.common, socket),
             spell: |message: &_, line: &mut _| recording::write_message(&clock, message, line),
             echoes: args.script.echo,
             wait_for_subscribers: None,
+            output: LineWriter::open(None)?.into(),
         };
-        let (output, mut unread) = (&mut LineWriter::open(None)?, Vec::new());
-        let work = async {
-            output.push(|line| recording::write_header(cat.exchange.socket.name(), line));
-            output.flush()?;
-            cat.converse(&mut script, output).await
+        let begin = |output: &mut LineWriter| {
+            output.push(|line| recording::write_header(name, line));
+            output.flush()
         };
-        let outcome = cat.exchange.run(stop, work, || unread = cat.exchange.take_unread()).await;
-        // Only now, or the socket would take in more while a slow reader takes these.
-        for message in &unread {
-            output.push(|line| (cat.spell)(message, line));
-            output.flush()?;
-        }
-        outcome
+        cat.run(stop, &mut script, begin).await
     };
-    supervisor.run(job, || {})
+    supervise(supervisor, socket, job)
 }

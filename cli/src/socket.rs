@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 use std::pin::pin;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -10,7 +10,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tokio::time::timeout;
 use zestmq::SocketType::{self, Dgram, Peer, Pub, Radio, Server, Stream, XPub};
 use zestmq::{
-    AnySocket, Delivery, DiscardReason, Endpoint, Message, Options, RecvError, Stats, kind,
+    AnySocket, ConfirmError, Delivery, DiscardReason, Endpoint, Message, Options, RecvError, Stats,
+    kind,
 };
 
 use crate::attach::attach;
@@ -21,6 +22,7 @@ use crate::supervisor::Stop;
 pub const NOTABLE_WAIT: Duration = Duration::from_millis(500);
 /// Events may lag or be lost, so the peers themselves are looked at, this often.
 pub const LOOK_INTERVAL: Duration = Duration::from_millis(10);
+pub const UNCONFIRMED: &str = "unconfirmed: sent, and perhaps never taken";
 pub const UNREAD_BY_PEER: &str = "a peer has not read the last messages, and may lose them";
 
 /// Evaluates `$body` with the typed socket if it is of one of these kinds, and `$otherwise` if not.
@@ -135,14 +137,41 @@ impl Socket {
         Ok(message.with_peer(peer))
     }
 
-    /// At most so many such messages, so that a peer that goes on sending cannot prolong it.
-    pub fn take_arrived(&self, most: u64) -> impl Iterator<Item = Message> {
-        (0..most).map_while(|_| self.try_recv())
+    /// From now on a message stays its zestmq sender's until it is [confirmed](AnySocket::confirm).
+    pub fn confirm_later(&self) {
+        self.update_options(|it| it.confirm_later(true));
     }
 
-    /// Waits until what is queued has reached the kernel, however long its peer takes to come.
-    pub async fn flush(&self) -> Result<()> {
-        Ok(self.0.flush().await?)
+    /// Takes no more, so that [`recv`](Self::recv) gives what is on its way and then fails. Other senders than zestmq
+    /// get half the linger time to hang up, for the same reason as in [`close`](Self::close).
+    pub fn stop_receiving(&self) {
+        let linger = self.options().get_linger();
+        self.update_options(|it| it.linger(linger.map(|it| it / 2)));
+        self.0.stop_receiving();
+        self.update_options(|it| it.linger(linger));
+    }
+
+    /// Waits until each message is confirmed or known to be lost, however long its peer takes to come.
+    /// The losses are in the counters.
+    pub async fn settle(&self) -> Result<()> {
+        match self.mentioning_confirmations(self.confirmed()).await {
+            Ok(()) | Err(ConfirmError::Lost { .. }) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Runs `wait`, and says so if a zestmq peer holds it up.
+    pub async fn mentioning_confirmations<T>(&self, wait: impl Future<Output = T>) -> T {
+        let mut wait = pin!(wait);
+        loop {
+            if let Ok(outcome) = timeout(NOTABLE_WAIT, &mut wait).await {
+                return outcome;
+            } else if self.stats().pending() > 0 {
+                static ONCE: Once = Once::new();
+                ONCE.call_once(|| console::say("waiting for a peer to confirm the last messages"));
+                return wait.await;
+            }
+        }
     }
 
     pub fn subscribe(&self, topic: &[u8]) -> Result<()> {
@@ -192,6 +221,12 @@ impl Socket {
         stats.dropped().messages() + stats.queued().messages()
     }
 
+    /// How many a zestmq peer was sent and has not confirmed, so that it may have taken them or not.
+    pub fn unconfirmed(&self) -> u64 {
+        let stats = self.stats();
+        stats.unconfirmed() + stats.pending()
+    }
+
     pub fn unread(&self) -> u64 {
         unread(&self.stats())
     }
@@ -227,6 +262,11 @@ impl Socket {
         }
     }
 
+    pub async fn close_within(&self, linger: Duration) {
+        self.update_options(|it| it.linger(linger));
+        _ = self.0.close().await;
+    }
+
     /// Peers get half the linger time to read what has been written, so that one that never hangs up
     /// does not use up the time in which a stopped command must end.
     pub async fn close(&self) {
@@ -239,7 +279,9 @@ impl Socket {
     }
 }
 
-/// How many messages have arrived and were never taken.
+/// How many messages have arrived and were never taken, nor left to their sender.
 pub fn unread(stats: &Stats) -> u64 {
-    (stats.unread() + stats.discarded_for(DiscardReason::Closed)).messages()
+    (stats.unread() + stats.discarded_for(DiscardReason::Closed))
+        .messages()
+        .saturating_sub(stats.returned())
 }

@@ -7,13 +7,17 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use futures::future::join_all;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::{oneshot, watch};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
+use crate::socket::Socket;
 use crate::system::Signals;
 
 const TICK: Duration = Duration::from_millis(500);
+/// How long the receivers of a job that is left behind have to tell their senders.
+const GOODBYE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Supervisor {
@@ -47,9 +51,11 @@ impl Stop {
 
 impl Supervisor {
     /// Runs `job`, and calls `tick` twice a second meanwhile. A job that does not finish in time
-    /// after a signal is left behind, so the process should end soon after this returns.
+    /// after a signal is left behind, so the process should end soon after this returns. Its
+    /// `receivers` are closed then, which leaves to their zestmq senders what it has not confirmed.
     pub fn run<F: Future<Output = Result<()>>>(
         self,
+        receivers: &[&Socket],
         job: impl FnOnce(Stop) -> F + Send + 'static,
         mut tick: impl FnMut(),
     ) -> Result<()> {
@@ -64,7 +70,7 @@ impl Supervisor {
             let patience = async {
                 signals.next().await;
                 stopper.send_replace(true);
-                let _ = tokio::time::timeout(self.linger.max(TICK), signals.next()).await;
+                let _ = timeout(self.linger.max(TICK), signals.next()).await;
             };
             tokio::pin!(patience);
             loop {
@@ -75,7 +81,11 @@ impl Supervisor {
                         tokio::task::yield_now().await;
                         return outcome.context("internal error")?;
                     }
-                    () = &mut patience => bail!("stopped before the output had taken everything"),
+                    () = &mut patience => {
+                        let closing = receivers.iter().map(|it| it.close_within(GOODBYE));
+                        _ = timeout(GOODBYE, join_all(closing)).await;
+                        bail!("stopped before the output had taken everything");
+                    }
                     () = sleep(TICK) => tick(),
                 }
             }

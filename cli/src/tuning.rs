@@ -20,6 +20,9 @@ pub struct Tuning {
     /// How many messages from each peer may wait to be read [default: 1000]
     #[arg(long, value_name = "MESSAGES")]
     pub recv_hwm: Option<usize>,
+    /// If a zestmq peer dies, send what it had not confirmed to another, so that it may arrive twice
+    #[arg(long)]
+    pub resend_unconfirmed: bool,
     /// Ping peers this often, and drop one that is silent for three times as long
     #[arg(long, value_name = "MILLISECONDS")]
     pub heartbeat_ms: Option<u32>,
@@ -63,6 +66,7 @@ impl Tuning {
             .send_hwm(self.send_hwm.unwrap_or(defaults.get_send_hwm()))
             .recv_hwm(self.recv_hwm.unwrap_or(defaults.get_recv_hwm()))
             .max_message_size(self.max_message_size.unwrap_or(defaults.get_max_message_size()))
+            .resend_unconfirmed(self.resend_unconfirmed)
             .heartbeat_interval(heartbeat)
             .heartbeat_timeout(heartbeat.map(|interval| interval * MISSED_HEARTBEATS))
             .linger(linger)

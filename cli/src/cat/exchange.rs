@@ -10,8 +10,9 @@ use zestmq::{DropReason, Message, SocketType};
 
 use super::args::Common;
 use crate::console::{self, counted};
-use crate::socket::{Socket, UNREAD_BY_PEER};
-use crate::supervisor::Stop;
+use crate::lines;
+use crate::socket::{Socket, UNCONFIRMED, UNREAD_BY_PEER};
+use crate::supervisor::{Stop, Supervisor};
 
 /// As good as for ever, and short enough to add to any clock.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1 << 30);
@@ -50,24 +51,21 @@ impl Exchange {
     }
 
     /// Attaches the socket, and closes it once `work`, a signal or `--timeout` has ended the
-    /// exchange. A signal cancels `work`, and calls `on_stop`.
+    /// exchange. A signal cancels `work`, and is followed by `on_stop`.
     pub async fn run(
         &self,
         stop: Stop,
         work: impl Future<Output = Result<()>>,
-        on_stop: impl FnOnce(),
+        on_stop: impl Future<Output = Result<()>>,
     ) -> Result<()> {
         self.flags.link.attach(&self.socket).await?;
         let work = async {
             work.await?;
-            self.socket.flush().await
+            self.socket.settle().await
         };
         let (outcome, is_flushed) = tokio::select! {
             biased;
-            () = stop.requested() => {
-                on_stop();
-                (self.after_signal(), false)
-            }
+            () = stop.requested() => (self.after_signal(on_stop).await, false),
             outcome = work => (outcome, self.socket.stats().queued().messages() == 0),
             () = self.idleness() => match self.awaits_silence.get() {
                 true => (Ok(()), true),
@@ -76,12 +74,11 @@ impl Exchange {
         };
         let closed = self.close(is_flushed, &stop).await;
         self.socket.warn_of_missed();
-        outcome.and(closed).and_then(|()| self.account())
+        outcome.and(closed).map(|()| self.warn_of_leftovers())
     }
 
     async fn close(&self, is_flushed: bool, stop: &Stop) -> Result<()> {
         if !is_flushed {
-            // Whoever pressed Ctrl-C has already given up waiting for a peer.
             if !self.socket.has_peer() {
                 self.socket.abandon_queue();
             }
@@ -104,13 +101,6 @@ impl Exchange {
             self.awaits_silence.set(true);
             pending().await
         }
-    }
-
-    /// What has arrived by now, up to `--count`.
-    pub fn take_unread(&self) -> Vec<Message> {
-        let wanted =
-            self.flags.count.map_or(u64::MAX, |count| count.saturating_sub(self.done.get()));
-        self.socket.take_arrived(self.socket.unread().min(wanted)).collect()
     }
 
     pub async fn send(&self, message: Message) -> Result<()> {
@@ -160,7 +150,12 @@ impl Exchange {
         }
     }
 
-    fn after_signal(&self) -> Result<()> {
+    async fn after_signal(&self, on_stop: impl Future<Output = Result<()>>) -> Result<()> {
+        on_stop.await?;
+        // Whoever pressed Ctrl-C has already given up waiting for a peer.
+        if self.socket.has_peer() {
+            self.socket.settle().await?;
+        }
         ensure!(!self.is_owing.get(), "stopped with a message unsent or unanswered");
         Ok(())
     }
@@ -172,7 +167,8 @@ impl Exchange {
             0 => "no peer connected (-v shows why)".to_owned(),
             peers => format!("{} connected", counted(peers, "peer")),
         };
-        if self.is_owing.get() || self.socket.stats().queued().messages() > 0 {
+        let stats = self.socket.stats();
+        if self.is_owing.get() || stats.queued().messages() + stats.pending() > 0 {
             bail!("timed out with a message unsent or unanswered, and {peers}");
         } else if let Some(count) = self.flags.count {
             bail!(
@@ -186,7 +182,7 @@ impl Exchange {
         Ok(())
     }
 
-    fn account(&self) -> Result<()> {
+    fn warn_of_leftovers(&self) {
         let stats = self.socket.stats();
         if let unmatched @ 1.. = stats.unmatched().messages() {
             let unmatched = counted(unmatched, "message");
@@ -204,17 +200,33 @@ impl Exchange {
         {
             console::warn(format_args!("{} received and not printed", counted(unread, "message")));
         }
-        let because = |reason| stats.dropped_for(reason).messages() > 0;
-        let hint = if because(DropReason::Unroutable) {
-            ": no peer has the routing id in the first frame"
-        } else if because(DropReason::Hwm) {
-            ": a peer was too slow; see --send-hwm and --nodrop"
-        } else {
-            ""
-        };
-        match self.socket.unsent() {
-            0 => Ok(()),
-            unsent => bail!("{} not sent{hint}", counted(unsent, "message")),
-        }
     }
+}
+
+/// Runs the job of an [`Exchange`] on `socket`, and fails if anything is unsent or unconfirmed, even if the job is left behind.
+pub fn supervise<F: Future<Output = Result<()>>>(
+    supervisor: Supervisor,
+    socket: Socket,
+    job: impl FnOnce(Stop, Socket) -> F + Send + 'static,
+) -> Result<()> {
+    let own = socket.clone();
+    let outcome = supervisor.run(&[&socket], move |stop| job(stop, own), || {});
+    let stats = socket.stats();
+    let because = |reason| stats.dropped_for(reason).messages() > 0;
+    let unsent = if because(DropReason::Unroutable) {
+        "not sent: no peer has the routing id in the first frame"
+    } else if because(DropReason::Hwm) {
+        "not sent: a peer was too slow; see --send-hwm and --nodrop"
+    } else {
+        "not sent"
+    };
+    let losses = [(socket.unsent(), unsent), (socket.unconfirmed(), UNCONFIRMED)].into_iter();
+    let losses = losses.filter(|(count, _)| *count > 0);
+    let losses: Vec<_> =
+        losses.map(|(count, fate)| format!("{} {fate}", counted(count, "message"))).collect();
+    if losses.is_empty() || outcome.as_ref().is_err_and(lines::is_closed_pipe) {
+        return outcome;
+    }
+    outcome.inspect_err(|_| console::warn(losses.join("; ")))?;
+    bail!(losses.join("; "))
 }

@@ -6,15 +6,19 @@ pub mod notation;
 pub mod plain;
 pub mod script;
 
+use std::cell::RefCell;
 use std::pin::pin;
 
 use anyhow::{Result, bail};
-use zestmq::{Message, SocketType, kind};
+use zestmq::SocketType::{self, Rep, Req, XPub};
+use zestmq::{Message, RecvError, kind};
 
 pub use self::args::Args;
-use self::exchange::Exchange;
+use self::exchange::{Exchange, supervise};
 use self::script::Script;
 use crate::lines::LineWriter;
+use crate::socket::Socket;
+use crate::supervisor::Stop;
 
 /// How much of a burst is gathered into one write.
 const BURST_SIZE: usize = 64 << 10;
@@ -24,7 +28,7 @@ pub fn run(Args { format, script, prefixes, publishing, common }: Args) -> Resul
     script.check(&socket)?;
     publishing.apply(&socket)?;
     prefixes.apply(&socket, format)?;
-    let job = async move |stop| {
+    let job = async move |stop, socket: Socket| {
         let mut lines = match &script.send[..] {
             [] => Script::standard_input(format).await?,
             given => Script::given(given, format, &socket)?,
@@ -34,11 +38,11 @@ pub fn run(Args { format, script, prefixes, publishing, common }: Args) -> Resul
             spell: format.printer(),
             echoes: script.echo,
             wait_for_subscribers: publishing.wait_for_subscribers,
+            output: LineWriter::open(None)?.into(),
         };
-        let output = &mut LineWriter::open(None)?;
-        cat.exchange.run(stop, cat.converse(&mut lines, output), || {}).await
+        cat.run(stop, &mut lines, |_| Ok(())).await
     };
-    supervisor.run(job, || {})
+    supervise(supervisor, socket, job)
 }
 
 /// Sends and prints in the order that the type of socket calls for.
@@ -48,27 +52,58 @@ pub struct Cat<S> {
     pub spell: S,
     pub echoes: bool,
     pub wait_for_subscribers: Option<usize>,
+    pub output: RefCell<LineWriter>,
 }
 
 impl<S: Fn(&Message, &mut Vec<u8>)> Cat<S> {
-    pub async fn converse(&self, script: &mut Script, output: &mut LineWriter) -> Result<()> {
+    /// A message is confirmed once it is printed. After a signal, so are those that their senders cannot take back.
+    /// `begin` is called once the socket is attached.
+    pub async fn run(
+        &self,
+        stop: Stop,
+        script: &mut Script,
+        begin: impl FnOnce(&mut LineWriter) -> Result<()>,
+    ) -> Result<()> {
+        let socket = &self.exchange.socket;
+        // The others receive only in turn, or only subscriptions.
+        let collects = socket.can_recv() && !matches!(socket.socket_type(), Req | Rep | XPub);
+        if collects {
+            socket.confirm_later();
+        }
+        let print_the_rest = async {
+            if collects {
+                socket.stop_receiving();
+                self.print_all()
+                    .await
+                    .or_else(|it| if it.is::<RecvError>() { Ok(()) } else { Err(it) })?;
+            }
+            Ok(())
+        };
+        let work = async {
+            begin(&mut self.output.borrow_mut())?;
+            self.converse(script).await
+        };
+        self.exchange.run(stop, work, print_the_rest).await
+    }
+
+    async fn converse(&self, script: &mut Script) -> Result<()> {
         let socket = &self.exchange.socket;
         match socket.typed::<kind::Req>() {
-            _ if self.echoes => self.echo(output).await,
+            _ if self.echoes => self.echo().await,
             _ if !socket.can_recv() => self.send_all(script, true).await,
-            _ if !socket.can_send() => self.print_all(output).await,
-            Some(req) => self.ask(&req, script, output).await,
-            _ if socket.socket_type() == SocketType::Rep => self.answer(script, output).await,
-            _ => self.send_and_print(script, output).await,
+            _ if !socket.can_send() => self.print_all().await,
+            Some(req) => self.ask(&req, script).await,
+            _ if socket.socket_type() == Rep => self.answer(script).await,
+            _ => self.send_and_print(script).await,
         }
     }
 
-    async fn send_and_print(&self, script: &mut Script, output: &mut LineWriter) -> Result<()> {
+    async fn send_and_print(&self, script: &mut Script) -> Result<()> {
         let mut sending = pin!(self.send_all(script, false));
         tokio::select! {
             biased;
             Err(error) = &mut sending => return Err(error),
-            outcome = self.print_all(output) => outcome?,
+            outcome = self.print_all() => outcome?,
         }
         // Reaching `--count` must not lose the message in hand.
         if self.exchange.is_owing.get() { sending.await } else { Ok(()) }
@@ -104,51 +139,46 @@ impl<S: Fn(&Message, &mut Vec<u8>)> Cat<S> {
         Ok(())
     }
 
-    async fn print_all(&self, output: &mut LineWriter) -> Result<()> {
+    async fn print_all(&self) -> Result<()> {
         while self.exchange.wants_more() {
-            self.add_line(&self.exchange.socket.recv().await?, output);
+            self.add_line(&self.exchange.socket.recv().await?);
             while self.exchange.wants_more()
-                && output.pending() < BURST_SIZE
+                && self.output.borrow().pending() < BURST_SIZE
                 && let Some(message) = self.exchange.socket.try_recv()
             {
-                self.add_line(&message, output);
+                self.add_line(&message);
             }
-            self.show(output)?;
+            self.show()?;
         }
         Ok(())
     }
 
-    async fn echo(&self, output: &mut LineWriter) -> Result<()> {
+    async fn echo(&self) -> Result<()> {
         while self.exchange.wants_more() {
             let message = self.exchange.socket.recv().await?;
-            self.add_line(&message, output);
-            self.show(output)?;
+            self.add_line(&message);
+            self.show()?;
             self.exchange.echo(message).await?;
         }
         Ok(())
     }
 
-    async fn ask(
-        &self,
-        req: &zestmq::Req,
-        script: &mut Script,
-        output: &mut LineWriter,
-    ) -> Result<()> {
+    async fn ask(&self, req: &zestmq::Req, script: &mut Script) -> Result<()> {
         while self.exchange.wants_more()
             && let Some(request) = script.next().await?
         {
             self.exchange.note_activity();
             let reply = self.exchange.owing(async { Ok(req.request(request).await?) }).await?;
-            self.add_line(&reply, output);
-            self.show(output)?;
+            self.add_line(&reply);
+            self.show()?;
         }
         Ok(())
     }
 
-    async fn answer(&self, script: &mut Script, output: &mut LineWriter) -> Result<()> {
+    async fn answer(&self, script: &mut Script) -> Result<()> {
         while self.exchange.wants_more() {
-            self.add_line(&self.exchange.socket.recv().await?, output);
-            self.show(output)?;
+            self.add_line(&self.exchange.socket.recv().await?);
+            self.show()?;
             self.exchange.is_owing.set(true);
             let Some(reply) = script.next().await? else {
                 bail!("standard input has no answer for this request; see --send and --echo");
@@ -158,13 +188,16 @@ impl<S: Fn(&Message, &mut Vec<u8>)> Cat<S> {
         Ok(())
     }
 
-    fn add_line(&self, message: &Message, output: &mut LineWriter) {
-        output.push(|line| (self.spell)(message, line));
+    fn add_line(&self, message: &Message) {
+        self.output.borrow_mut().push(|line| (self.spell)(message, line));
         self.exchange.count_one();
     }
 
-    fn show(&self, output: &mut LineWriter) -> Result<()> {
-        output.flush()?;
+    fn show(&self) -> Result<()> {
+        let mut output = self.output.borrow_mut();
+        let (before, outcome) = (output.lines_written(), output.flush());
+        self.exchange.socket.confirm((output.lines_written() - before) as usize);
+        outcome?;
         self.exchange.note_activity();
         Ok(())
     }

@@ -8,10 +8,10 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use tokio::sync::watch;
+use zestmq::{ConfirmError, Peer, Stats};
 
 #[cfg(feature = "kafka")]
 use super::kafka::{Deliveries, Offsets};
-use super::tally::Tally;
 use crate::socket::Socket;
 
 /// Who must answer before a record that the output has taken is safe.
@@ -31,20 +31,40 @@ pub enum Source<'a> {
     Brokers(Rc<Offsets>),
 }
 
+impl Source<'_> {
+    fn can_repeat(&self) -> bool {
+        match self {
+            Self::Nobody => false,
+            Self::Peers(receipts) => receipts.socket.peers().iter().any(Peer::has_session),
+            #[cfg(feature = "kafka")]
+            Self::Brokers(_) => true,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a peer left without confirming its records, so the input keeps them for the next copy")]
+struct Lost;
+
 pub struct Custody<'a> {
     pub source: Source<'a>,
     pub keeper: Keeper<'a>,
-    pub tally: &'a Tally,
 }
 
 impl Custody<'_> {
-    /// Confirms records as `passed` tells how many the output has taken, until that ends.
+    /// Confirms records as `passed` tells how many the output has taken, until that ends. Fails at a
+    /// loss if the source can give those records again, since nothing after them may be confirmed.
     pub async fn follow(&self, mut passed: watch::Receiver<u64>) -> Result<()> {
         let mut confirmed = 0;
         while passed.changed().await.is_ok() {
             let total = *passed.borrow_and_update();
-            let (safe, outcome) = self.secure(total).await;
-            let safe = safe.max(confirmed);
+            let (safe, outcome) = match self.secure(total).await {
+                // The report at the end counts them.
+                (_, Err(error)) if error.is::<Lost>() && !self.source.can_repeat() => {
+                    (total, Ok(()))
+                }
+                (safe, outcome) => (safe.max(confirmed), outcome),
+            };
             match &self.source {
                 Source::Nobody => {}
                 Source::Peers(receipts) => receipts.confirm(safe - confirmed),
@@ -61,16 +81,33 @@ impl Custody<'_> {
     pub async fn secure(&self, total: u64) -> (u64, Result<()>) {
         match &self.keeper {
             Keeper::Nobody => (total, Ok(())),
-            Keeper::Peers(socket) => match socket.flush().await {
+            Keeper::Peers(socket) => match confirmed_by_peers(socket).await {
                 Ok(()) => (total, Ok(())),
                 failed => (0, failed),
             },
             #[cfg(feature = "kafka")]
-            Keeper::Brokers(deliveries) => {
-                let outcome = deliveries.wait_for(total).await;
-                (self.tally.accepted.get(), outcome)
-            }
+            Keeper::Brokers(deliveries) => deliveries.wait_for(total).await,
         }
+    }
+}
+
+/// Subscribers come and go, and what one has lost is safe with another that has stayed.
+async fn confirmed_by_peers(socket: &Socket) -> Result<()> {
+    let subscribers = || {
+        let peers = if socket.is_publisher() { socket.peers() } else { Vec::new() };
+        // What a publisher receives is subscriptions.
+        let has_subscribed =
+            |peer: &Peer| peer.is_connected() && peer.stats().received().messages() > 0;
+        peers.into_iter().filter(has_subscribed).map(|peer| (peer.id(), peer.stats().clone()))
+    };
+    let losses = |stats: &Stats| stats.dropped().messages() + stats.unconfirmed();
+    let before: Vec<_> = subscribers().map(|(id, _)| id).collect();
+    match socket.confirmed().await {
+        Err(ConfirmError::Lost { .. }) => {
+            let has_all = |(id, stats)| before.contains(&id) && losses(&stats) == 0;
+            if subscribers().any(has_all) { Ok(()) } else { Err(Lost.into()) }
+        }
+        outcome => Ok(outcome?),
     }
 }
 
@@ -115,6 +152,6 @@ impl<'a> Receipts<'a> {
             }
             runs.pop_front();
         }
-        _ = (self.socket, messages);
+        self.socket.confirm(messages as usize);
     }
 }

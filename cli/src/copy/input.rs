@@ -1,7 +1,7 @@
 //! Where records come from.
 
-use std::collections::VecDeque;
 use std::rc::Rc;
+use std::{iter, mem};
 
 use anyhow::{Error, Result};
 use zestmq::{Message, SocketType};
@@ -77,54 +77,57 @@ pub struct SocketInput<'a> {
     framing: Framing,
     subscription: Option<&'a [u8]>,
     receipts: Rc<Receipts<'a>>,
-    tally: &'a Tally,
-    /// What had arrived when the stop came. `None` until then.
-    last_messages: Option<VecDeque<Message>>,
+    has_stopped: bool,
 }
 
 impl<'a> SocketInput<'a> {
-    pub async fn open(end: &'a SocketEnd, tally: &'a Tally, is_verbose: bool) -> Result<Self> {
-        let subscription = end.topic.as_deref();
+    pub async fn open(end: &'a SocketEnd, is_verbose: bool) -> Result<Self> {
+        let (socket, subscription) = (&end.socket, end.topic.as_deref());
+        let receipts = Receipts::new(socket).into();
+        let input =
+            Self { socket, framing: end.framing, subscription, receipts, has_stopped: false };
         if let Some(topic) = subscription {
-            end.socket.subscribe(topic)?;
+            socket.subscribe(topic)?;
+        }
+        if !input.awaits_answers() {
+            socket.confirm_later();
         }
         end.attach(is_verbose).await?;
-        Ok(Self {
-            socket: &end.socket,
-            framing: end.framing,
-            subscription,
-            receipts: Receipts::new(&end.socket).into(),
-            tally,
-            last_messages: None,
-        })
+        Ok(input)
     }
 
-    /// Waits for messages, and adds their records until there is no room or no more
-    /// have arrived. A REP takes one request. Returns false when there will be no more.
+    /// Waits for messages, and adds their records until there is no room or no more have arrived.
+    /// A REP takes one request. Returns false when there will be no more.
     pub async fn read(&mut self, batch: &mut Batch, room: Room, stop: &Stop) -> Result<bool> {
-        if !stop.is_requested()
-            && let Some(first) = stop.unless_requested(self.socket.recv()).await
-        {
-            self.framing.read(&first?, self.subscription, batch);
-            // Counted in messages too, since some hold no record.
-            for _ in 1..room.records {
-                let next = batch.is_below(room).then(|| self.socket.try_recv());
-                let Some(message) = next.flatten() else { break };
-                self.framing.read(&message, self.subscription, batch);
-            }
-            return Ok(true);
-        }
-        let last_messages = match &mut self.last_messages {
-            Some(messages) => messages,
-            empty => empty.insert(take_unread_and_close(self.socket).await),
-        };
+        let Some(first) = self.next(stop).await else { return Ok(false) };
+        // Counted in messages too, since some hold no record.
+        let mut messages =
+            iter::once(first).chain(iter::from_fn(|| self.socket.try_recv())).take(room.records);
         while batch.is_below(room)
-            && let Some(message) = last_messages.pop_front()
+            && let Some(message) = messages.next()
         {
+            let before = batch.len();
             self.framing.read(&message, self.subscription, batch);
+            if !self.awaits_answers() {
+                self.receipts.note_message(batch.len() - before);
+            }
         }
-        self.tally.set_aside.set(last_messages.len());
-        Ok(!batch.is_empty())
+        Ok(true)
+    }
+
+    /// After the stop, this gives what was on its way from senders that cannot take it back.
+    async fn next(&mut self, stop: &Stop) -> Option<Message> {
+        if !stop.is_requested()
+            && let Some(received) = stop.unless_requested(self.socket.recv()).await
+        {
+            return received.ok();
+        } else if self.awaits_answers() {
+            // An unread request has not been answered, so its sender still has it.
+            return None;
+        } else if !mem::replace(&mut self.has_stopped, true) {
+            self.socket.stop_receiving();
+        }
+        self.socket.recv().await.ok()
     }
 
     /// Whether each read must be followed by an [answer](Self::answer).
@@ -135,16 +138,6 @@ impl<'a> SocketInput<'a> {
     pub async fn answer(&self, replies: &Batch) -> Result<()> {
         self.socket.send(json::write_array(replies.records()).into()).await.map(drop)
     }
-}
-
-/// Closing at once sends a PUSH peer's further messages elsewhere, or keeps them in its queue.
-async fn take_unread_and_close(socket: &Socket) -> VecDeque<Message> {
-    // An unread request has not been acknowledged, so its sender still has it.
-    let is_rep = socket.socket_type() == SocketType::Rep;
-    let unread = if is_rep { 0 } else { socket.stats().unread().messages() };
-    let messages = socket.take_arrived(unread).collect();
-    socket.close().await;
-    messages
 }
 
 pub enum Input<'a> {

@@ -44,8 +44,8 @@ URLs:
       bind          false or true
       format        raw_framed, raw or json
       topic, request_timeout_ms, nodrop, wait_for_subscribers, send_hwm, recv_hwm, heartbeat_ms,
-      max_message_size, curve_secret_file, curve_server_file, curve_allow, tls_cert_file,
-      tls_key_file, tls_ca_file, tls_name, allow_origin
+      resend_unconfirmed, max_message_size, curve_secret_file, curve_server_file, curve_allow,
+      tls_cert_file, tls_key_file, tls_ca_file, tls_name, allow_origin
   file:///PATH?format=FORMAT                 normal, text, json or raw; output appends
   postgres://USER:PASSWORD@HOST/DATABASE?table=NAME&...   an output
       auto_create_table, columns=auto, sslmode, sslrootcert; PGPASSWORD is read too
@@ -114,7 +114,11 @@ pub fn run(args: Args) -> Result<()> {
         Arc::new(Copy { route, count, linger, is_verbose: args.verbose, tally: Tally::default() });
 
     let (job, mut progress) = (Arc::clone(&copy), Progress::new(&copy.route, &copy.tally));
-    let outcome = args.supervisor.run(async move |stop| job.run(&stop).await, || progress.update());
+    let outcome = args.supervisor.run(
+        copy.route.input.socket().as_slice(),
+        async move |stop| job.run(&stop).await,
+        || progress.update(),
+    );
     console::clear_status();
     if outcome.as_ref().is_err_and(lines::is_closed_pipe) {
         return outcome;
@@ -135,7 +139,7 @@ impl Copy {
             let Some(socket) = self.route.output.socket() else { return Ok(()) };
             // After an error, what came before it gets only the linger time.
             if outcome.is_ok() {
-                socket.flush().await?;
+                socket.settle().await?;
             }
             if outcome.is_err() || stop.is_requested() {
                 socket.close().await;
@@ -159,7 +163,7 @@ impl Copy {
             }
             End::Socket(end) => {
                 let output = output.await?;
-                (Input::Socket(SocketInput::open(end, tally, *is_verbose).await?), output)
+                (Input::Socket(SocketInput::open(end, *is_verbose).await?), output)
             }
             #[cfg(feature = "kafka")]
             End::Kafka(end) => {
@@ -174,21 +178,30 @@ impl Copy {
     async fn transfer(&self, stop: &Stop) -> Result<()> {
         let Some(ends) = stop.unless_requested(self.open()).await else { return Ok(()) };
         let (mut input, mut output) = ends?;
-        let custody =
-            Custody { source: input.source(), keeper: output.keeper(), tally: &self.tally };
-        let (passed, news) = watch::channel(0);
-        let mut confirming = pin!(custody.follow(news));
-        let outcome = tokio::select! {
-            biased;
-            failed = &mut confirming => failed,
-            copied = self.copy(&mut input, &mut output, &custody, passed, stop) => match copied {
-                Ok(()) => confirming.await,
-                // After an error, what came before it gets only the linger time.
-                failed => {
-                    _ = timeout(self.linger, confirming).await;
-                    failed
+        let custody = Custody { source: input.source(), keeper: output.keeper() };
+        let outcome = {
+            let (passed, news) = watch::channel(0);
+            let mut confirming = pin!(custody.follow(news));
+            let mut copying = pin!(self.copy(&mut input, &mut output, &custody, passed, stop));
+            // After an error, what came before it gets only the linger time.
+            tokio::select! {
+                biased;
+                Err(error) = &mut confirming => {
+                    if let Some(socket) = self.route.input.socket() {
+                        socket.stop_receiving();
+                        _ = timeout(self.linger, copying).await;
+                    }
+                    Err(error)
                 }
-            },
+                copied = &mut copying => match (copied, self.route.output.socket()) {
+                    (Ok(()), Some(socket)) => socket.mentioning_confirmations(confirming).await,
+                    (Ok(()), None) => confirming.await,
+                    (failed, _) => {
+                        _ = timeout(self.linger, confirming).await;
+                        failed
+                    }
+                },
+            }
         };
         let finished = input.finish();
         outcome.and(finished)

@@ -7,7 +7,7 @@ use zestmq::{DropReason, SocketType};
 
 use super::route::Route;
 use crate::console::{self, counted};
-use crate::socket::Socket;
+use crate::socket::{Socket, UNCONFIRMED};
 
 /// Written by the copying thread, and read by the main one even when the other is stuck.
 #[derive(Default)]
@@ -22,12 +22,8 @@ pub struct Tally {
     pub unwanted: Counter,
     /// Records beyond `--count` in the last message.
     pub surplus: Counter,
-    /// Messages taken from the input socket at the stop, and not yet read.
-    pub set_aside: Counter,
     /// Lines taken from a pipe, and not yet read.
     pub lines_ahead: Counter,
-    /// Messages that the output socket dropped, and that were sent again.
-    pub repeated: Counter,
     /// The most records in any message sent.
     pub largest_message: Counter,
     /// How many subscribers the output is waiting for now.
@@ -80,7 +76,10 @@ impl Tally {
             console::say(format_args!("copied {at_least}{copied}, dropped {at_most}{dropped}"));
         }
 
-        let unread = route.input.socket().map_or(0, Socket::unread) + self.set_aside.get();
+        let is_req = |socket: &&Socket| socket.socket_type() == SocketType::Req;
+        let unconfirmed =
+            route.output.socket().filter(|it| !is_req(it)).map_or(0, Socket::unconfirmed);
+        let unread = route.input.socket().map_or(0, Socket::unread);
         // Leaving the rest of a pipe is what --count asks for.
         let lines_ahead = if outcome.is_err() { self.lines_ahead.get() } else { 0 };
         for (count, noun, fate) in [
@@ -90,6 +89,7 @@ impl Tally {
                 "published to nobody; wait_for_subscribers=1 waits for a subscriber",
             ),
             (missed, "message", "missed by slow subscribers; nodrop=true waits for them"),
+            (unconfirmed, "message", UNCONFIRMED),
             (self.surplus.get(), "record", "beyond --count in the last message, and not copied"),
             (unread, "message", "received too late to be copied"),
             (lines_ahead, "line", "taken from the input and not copied"),
@@ -103,13 +103,13 @@ impl Tally {
         Ok(())
     }
 
-    /// The messages that were accepted and never sent, and those that full subscribers missed.
+    /// The messages that were accepted and are not known to have arrived, and those that full subscribers missed.
     fn losses(&self, output: &Socket) -> (u64, u64) {
         if output.socket_type() == SocketType::Req {
             // A request is accepted only with its reply.
             return (0, 0);
         }
         let missed = output.stats().dropped_for(DropReason::Hwm).messages();
-        (output.unsent().saturating_sub(missed + self.repeated.get()), missed)
+        (output.unsent().saturating_sub(missed) + output.unconfirmed(), missed)
     }
 }

@@ -87,6 +87,8 @@ async fn finish<F: Flavour, K: Kind>(socket: &F::Socket<K>) -> Result<()> {
     let report = F::close(socket).await;
     let dropped = report.stats().dropped().messages();
     ensure!(dropped == 0, "{dropped} messages were not sent: is the other end running?");
+    let unconfirmed = report.unconfirmed();
+    ensure!(unconfirmed == 0, "{unconfirmed} messages were sent and never confirmed");
     Ok(())
 }
 

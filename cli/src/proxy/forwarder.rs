@@ -1,30 +1,44 @@
 //! The proxies that pass messages on as they are.
 
+use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use anyhow::Result;
-use tokio::time::sleep;
-use zestmq::{Dealer, DropReason, Policy, Proxy, Pull, Push, Router, XPub, XSub, kind};
+use anyhow::{Result, ensure};
+use tokio::time::{sleep, timeout};
+use zestmq::SocketType::{Dealer, Pull, Push, Router, XPub, XSub};
+use zestmq::{DropReason, Message, Policy, kind};
 
 use super::watch::Watch;
 use super::{Args, Device, counters};
 use crate::console::{self, counted};
 use crate::lines;
-use crate::socket::Socket;
+use crate::socket::{LOOK_INTERVAL, Socket, UNCONFIRMED};
 use crate::supervisor::Stop;
 
-#[derive(Clone)]
+/// Unlike the library's `Proxy`, it can stop one direction and go on with the other.
 struct Forwarder {
     frontend: Socket,
     backend: Socket,
-    proxy: Proxy,
+    down: Moved,
+    up: Moved,
     watch: Watch,
 }
 
+/// The messages of one direction. The difference was refused, or is in hand.
+#[derive(Default)]
+struct Moved {
+    taken: AtomicU64,
+    forwarded: AtomicU64,
+}
+
 pub fn run(args: Args) -> Result<()> {
-    let forwarder = Forwarder::new(&args)?;
-    let job = forwarder.clone();
-    let outcome = args.supervisor.run(async move |stop| job.forward(&args, stop).await, || {});
+    let forwarder = Arc::new(Forwarder::new(&args)?);
+    let (job, supervisor) = (Arc::clone(&forwarder), args.supervisor);
+    let serve = async move |stop| job.serve(&args, stop).await;
+    let outcome = supervisor.run(&[&forwarder.frontend], serve, || {});
     if outcome.as_ref().is_err_and(lines::is_closed_pipe) {
         return outcome;
     }
@@ -34,29 +48,16 @@ pub fn run(args: Args) -> Result<()> {
 impl Forwarder {
     fn new(args: &Args) -> Result<Self> {
         let options = args.options()?;
-        let watch = Watch::new(&args.watch, &options);
-        macro_rules! between {
-            ($front:ident, $back:ident) => {{
-                let frontend = $front::with_options(options.clone());
-                let backend = $back::with_options(options);
-                let proxy = match &watch.capture {
-                    Some(capture) => Proxy::with_capture(&frontend, &backend, capture),
-                    None => Proxy::new(&frontend, &backend),
-                };
-                Self {
-                    frontend: Socket(frontend.into()),
-                    backend: Socket(backend.into()),
-                    proxy,
-                    watch,
-                }
-            }};
-        }
-        let forwarder = match args.device {
-            Device::XsubXpub => between!(XSub, XPub),
-            Device::PullPush => between!(Pull, Push),
-            Device::RouterDealer => between!(Router, Dealer),
+        let types = match args.device {
+            Device::XsubXpub => [XSub, XPub],
+            Device::PullPush => [Pull, Push],
+            Device::RouterDealer => [Router, Dealer],
             Device::Queue => unreachable!("it is no forwarder"),
         };
+        let [frontend, backend] = types.map(|it| Socket::new(it, options.clone()));
+        let (watch, down, up) =
+            (Watch::new(&args.watch, &options), Moved::default(), Moved::default());
+        let forwarder = Self { frontend, backend, down, up, watch };
         if let Some(publisher) = forwarder.backend.typed::<kind::XPub>() {
             if args.nodrop {
                 publisher.set_policy(Policy::Wait);
@@ -72,7 +73,7 @@ impl Forwarder {
         Ok(forwarder)
     }
 
-    async fn forward(&self, args: &Args, stop: Stop) -> Result<()> {
+    async fn serve(self: Arc<Self>, args: &Args, stop: Stop) -> Result<()> {
         let export = || {
             self.frontend.export_metrics("frontend")?;
             self.backend.export_metrics("backend")
@@ -81,41 +82,79 @@ impl Forwarder {
         self.frontend.attach(&args.frontend, &args.frontend_connect, args.verbose).await?;
         self.backend.attach(&args.backend, &args.backend_connect, args.verbose).await?;
         // Beside the sockets, where a slow reader of the counters cannot hold it up.
-        let proxy = self.proxy.clone();
-        tokio::spawn(async move { proxy.run().await });
+        let (forwarder, signal, linger) = (Arc::clone(&self), stop.clone(), args.supervisor.linger);
+        let forwarding = tokio::spawn(async move { forwarder.forward(&signal, linger).await });
 
         let printing =
             counters::print(args.stats, || [self.frontend.peers(), self.backend.peers()]);
         stop.unless_requested(printing).await.transpose()?;
-        self.forward_what_has_arrived().await;
+        forwarding.await??;
         tokio::join!(self.frontend.close(), self.backend.close(), self.watch.close());
         Ok(())
     }
 
-    async fn forward_what_has_arrived(&self) {
-        for side in [&self.frontend, &self.backend] {
-            let arrived = side.stats().received().messages();
-            loop {
-                let stats = side.stats();
-                let taken = stats.received().messages() - stats.unread().messages();
-                if taken > arrived || (taken == arrived && self.proxy.stats().held() == 0) {
-                    break;
-                }
-                sleep(Duration::from_millis(5)).await;
+    /// Ends after the stop, once all that its senders cannot take back is confirmed.
+    async fn forward(&self, stop: &Stop, linger: Duration) -> Result<()> {
+        let Self { frontend, backend, .. } = self;
+        let has_replies = frontend.socket_type() == Router;
+        let down = async {
+            while !stop.is_requested()
+                && let Some(Ok(message)) = stop.unless_requested(frontend.recv()).await
+            {
+                self.pass(message, backend, &self.down).await;
             }
+            // This comes first, since other clients than zestmq cannot be answered once they are stopped.
+            if has_replies {
+                _ = timeout(linger / 4, self.all_answered()).await;
+            }
+            frontend.stop_receiving();
+            self.pass_all(frontend, backend, &self.down).await;
+            backend.settle().await?;
+            if has_replies {
+                backend.stop_receiving();
+                pending().await
+            }
+            anyhow::Ok(())
+        };
+        tokio::select! {
+            outcome = down => outcome,
+            () = self.pass_all(backend, frontend, &self.up) => frontend.settle().await,
+        }
+    }
+
+    async fn pass_all(&self, from: &Socket, to: &Socket, moved: &Moved) {
+        while let Ok(message) = from.recv().await {
+            self.pass(message, to, moved).await;
+        }
+    }
+
+    async fn pass(&self, message: Message, to: &Socket, moved: &Moved) {
+        moved.taken.fetch_add(1, Relaxed);
+        self.watch.copy(&message);
+        if to.0.send(message).await.is_ok() {
+            moved.forwarded.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Nothing says how many replies a request has, so this expects one.
+    async fn all_answered(&self) {
+        while self.up.taken.load(Relaxed) < self.down.forwarded.load(Relaxed)
+            && self.frontend.has_peer()
+        {
+            sleep(LOOK_INTERVAL).await;
         }
     }
 
     fn report(&self, outcome: Result<()>) -> Result<()> {
-        let moved = self.proxy.stats();
         let sides = [&self.frontend, &self.backend];
         let stats = self.backend.stats();
         let replaced = stats.dropped_for(DropReason::Conflated).messages();
-        let dropped = sides.iter().map(|side| side.unsent() + side.unread()).sum::<u64>()
-            + moved.refused().messages()
-            + moved.held()
+        let [down, up] = [&self.down, &self.up].map(|it| it.forwarded.load(Relaxed));
+        let taken = self.down.taken.load(Relaxed) + self.up.taken.load(Relaxed);
+        let dropped = sides.iter().map(|side| side.unsent() + side.unread()).sum::<u64>() + taken
+            - down
+            - up
             - replaced;
-        let (down, up) = (moved.to_backend().messages(), moved.to_frontend().messages());
         if outcome.is_ok() || down + up + dropped > 0 {
             let down = counted(down, "message");
             let replaced =
@@ -134,6 +173,15 @@ impl Forwarder {
         }
         self.frontend.warn_of_missed();
         self.watch.report();
+        let unconfirmed = self.frontend.unconfirmed() + self.backend.unconfirmed();
+        let line = format!("{} {UNCONFIRMED}", counted(unconfirmed, "message"));
+        // A publisher that may drop has promised its subscribers nothing.
+        let may_drop =
+            self.backend.typed::<kind::XPub>().is_some_and(|it| it.policy() != Policy::Wait);
+        ensure!(unconfirmed == 0 || may_drop || outcome.is_err(), line);
+        if unconfirmed > 0 {
+            console::warn(line);
+        }
         outcome
     }
 }

@@ -63,6 +63,10 @@ type Failure = (Request, CallError);
 pub fn run(args: super::Args) -> Result<()> {
     let Args { jobs_per_worker, attempts, job_timeout, .. } = args.queue;
     ensure!(job_timeout != Some(Duration::ZERO), "--job-timeout needs a time above zero");
+    ensure!(
+        !args.tuning.resend_unconfirmed,
+        "--resend-unconfirmed is not for queue: see --attempts"
+    );
     let options = args.options()?;
     let queue = Queue {
         watch: Watch::new(&args.watch, &options),
@@ -77,7 +81,7 @@ pub fn run(args: super::Args) -> Result<()> {
     queue.frontend.set_max_in_hand(0);
 
     let job = queue.clone();
-    let outcome = args.supervisor.run(async move |stop| job.serve(&args, stop).await, || {});
+    let outcome = args.supervisor.run(&[], async move |stop| job.serve(&args, stop).await, || {});
     if !outcome.as_ref().is_err_and(lines::is_closed_pipe) {
         queue.report(outcome.is_ok());
     }

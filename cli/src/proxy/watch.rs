@@ -22,7 +22,7 @@ pub struct Args {
 
 #[derive(Clone)]
 pub struct Watch {
-    pub capture: Option<Pub>,
+    capture: Option<Pub>,
 }
 
 impl Watch {
@@ -56,7 +56,7 @@ impl Watch {
     }
 
     pub fn copy(&self, message: &Message) {
-        // As in `Proxy`, a capture that refuses must not stop the traffic that it watches.
+        // A capture that refuses must not stop the traffic that it watches.
         self.capture.iter().for_each(|capture| _ = capture.try_send(message.clone()));
     }
 

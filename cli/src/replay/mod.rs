@@ -14,14 +14,14 @@ use zestmq::{Endpoint, Message, SendError, kind};
 
 pub use self::args::Args;
 use self::pace::Pace;
-use crate::cat::exchange::Exchange;
+use crate::cat::exchange::{Exchange, supervise};
 use crate::console;
 use crate::lines::LineWriter;
 use crate::recording::{Entry, LONGEST_LINE, Reader};
 
 pub fn run(args: Args) -> Result<()> {
     let (socket, supervisor) = (args.socket()?, args.common.link.supervisor);
-    let job = async move |stop| {
+    let job = async move |stop, socket| {
         let reader = Reader::standard_input(args.max_line_size.unwrap_or(LONGEST_LINE)).await?;
         // Nobody's groups are heard of over UDP.
         let is_udp = args.common.link.connect.iter().any(Endpoint::is_udp);
@@ -37,9 +37,9 @@ pub fn run(args: Args) -> Result<()> {
             spell: args.format.unwrap_or_default().printer(),
             output: LineWriter::open(None)?.into(),
         };
-        replay.exchange.run(stop, replay.play(reader, args.speed), || {}).await
+        replay.exchange.run(stop, replay.play(reader, args.speed), async { Ok(()) }).await
     };
-    supervisor.run(job, || {})
+    supervise(supervisor, socket, job)
 }
 
 struct Replay<S> {
@@ -56,7 +56,7 @@ impl<S: Fn(&Message, &mut Vec<u8>)> Replay<S> {
         let sending = async {
             let outcome = self.send_all(reader, speed).await;
             // What came before a bad line still gets as long as its peer needs.
-            self.exchange.socket.flush().await.and(outcome)?;
+            self.exchange.socket.settle().await.and(outcome)?;
             if let Dealer | Router | Pair | Client | Channel | Dgram =
                 self.exchange.socket.socket_type()
             {

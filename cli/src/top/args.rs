@@ -32,6 +32,7 @@ Examples:
     mut_arg("subscribe", |it| it
         .help("Receive only topics with this prefix; may be repeated [default: everything]")),
     mut_arg("send_hwm", |it| it.hide(true)),
+    mut_arg("resend_unconfirmed", |it| it.hide(true)),
 )]
 pub struct Args {
     /// The publishers to connect to

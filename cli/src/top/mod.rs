@@ -39,7 +39,7 @@ pub fn run(mut args: Args) -> Result<()> {
             top.print_updates(stop).await
         }
     };
-    let outcome = supervisor.run(job, || {});
+    let outcome = supervisor.run(&[], job, || {});
     // Here rather than in the job, which a second signal leaves behind.
     terminal::give_back();
     outcome
@@ -120,7 +120,7 @@ impl Top {
 
     fn take(&mut self, most: u64) {
         let now = Instant::now();
-        for message in self.socket.take_arrived(most) {
+        for message in (0..most).map_while(|_| self.socket.try_recv()) {
             self.topics.add(&message, now);
         }
     }

@@ -10,7 +10,8 @@ use zestmq_tests::tls::{Authority, Identity};
 
 use crate::bridge::{mq_bridge, sample, sample_file};
 use crate::cluster::Cluster;
-use crate::process::{Folder, Process, connected, numbers, run, zestmq};
+use crate::numbers::numbers;
+use crate::process::{Folder, Process, connected, run, zestmq};
 
 /// All that a reader can see of a record, but for the order of the headers after the first.
 fn contents(record: &OwnedMessage) -> impl PartialEq + std::fmt::Debug {

@@ -1,22 +1,20 @@
 //! `copy` from and to librdkafka's mock cluster, while each party fails in turn.
 
+use std::collections::BTreeSet;
+
 use rdkafka::Message;
+use zestmq_tests::{Place, number, until};
 
 use crate::cluster::Cluster;
-use crate::process::{lines, numbers, run, zestmq};
-
-fn sorted(lines: impl IntoIterator<Item: AsRef<str>>) -> Vec<usize> {
-    let mut numbers: Vec<_> = lines.into_iter().map(|it| it.as_ref().parse().unwrap()).collect();
-    numbers.sort();
-    numbers
-}
+use crate::numbers::{COUNT, assert_each_once, lines, numbers, wide_lines};
+use crate::process::{Folder, run, zestmq};
+use crate::restarts::sender;
 
 #[test]
 fn an_orderly_stop_repeats_nothing_and_a_kill_loses_nothing() {
     run(async || {
         let cluster = Cluster::start(4);
-        // Long enough that the pipe holds few of them.
-        cluster.fill(&Vec::from_iter((0..20_000).map(|number| format!("{number:0100}"))));
+        cluster.fill(&Vec::from_iter(wide_lines().lines().map(Into::into)));
         let from = cluster.input();
         let mut copied = zestmq!("copy --from {from} --to - -n 1234").succeeds().await.stdout;
         assert_eq!(cluster.committed(), 1234);
@@ -37,9 +35,9 @@ fn an_orderly_stop_repeats_nothing_and_a_kill_loses_nothing() {
         copied += copy.ended().await.stdout.rsplit_once('\n').map_or("", |(whole, _)| whole);
         let left = 20_000 - cluster.committed();
         let rest = zestmq!("copy --from {from} --to - -n {left}").succeeds().await.stdout;
-        let mut all = sorted(copied.lines().chain(rest.lines()));
-        all.dedup();
-        assert_eq!(all, Vec::from_iter(0..20_000));
+        let all: BTreeSet<_> =
+            copied.lines().chain(rest.lines()).map(|it| it.parse().unwrap()).collect();
+        assert_each_once(all.into_iter().collect());
     });
 }
 
@@ -68,5 +66,73 @@ fn both_ends_outlast_a_broker_that_is_away() {
         assert!(
             stored.iter().map(|it| it.payload().unwrap()).eq(read.iter().map(String::as_bytes))
         );
+    });
+}
+
+#[test]
+fn an_offset_is_committed_only_once_a_zestmq_peer_has_confirmed_it() {
+    run(async || {
+        let (cluster, place) = (Cluster::start(1), Place::tcp());
+        cluster.fill(&numbers(0..100));
+        let pull = zestmq::Pull::with_options(zestmq::Options::default().confirm_later(true));
+        pull.bind(&place).await.unwrap();
+        let copy = zestmq!("copy --from {} --to zmq://{place}", cluster.input());
+        for _ in 0..100 {
+            pull.recv().await.unwrap();
+        }
+        pull.confirm(100);
+        cluster.until_committed(100).await;
+
+        cluster.fill(&numbers(100..200));
+        until(|| pull.stats().unread().messages() == 100).await;
+        // To the copy, this is a receiver that was killed.
+        assert!(pull.disconnect_peer(pull.peers()[0].id()));
+        copy.fails().await.said("the input keeps them").said("100 messages unconfirmed");
+        assert_eq!(cluster.committed(), 100);
+    });
+}
+
+#[test]
+fn a_topic_is_filled_once_over_a_restart_of_the_copy() {
+    run(async || {
+        let (cluster, place, folder) = (Cluster::start(2), Place::tcp(), Folder::new());
+        let push = sender(&folder, &format!("cat push -c {place}"));
+        let copy =
+            |more| zestmq!("copy --from zmq://{place}?bind=true --to {}{more}", cluster.url());
+        copy(" -n 777").succeeds().await;
+        let stopped = copy("");
+        until(|| cluster.records().len() > 777).await;
+        stopped.signal("TERM");
+        stopped.succeeds().await.said("dropped 0");
+        let _last = copy("");
+        push.succeeds().await;
+        assert_each_once(
+            cluster.records().iter().map(|it| number(it.payload().unwrap())).collect(),
+        );
+    });
+}
+
+/// The mock refuses commits during a rebalance of the classic protocol, which brokers allow.
+#[test]
+fn a_member_that_joins_repeats_nothing_that_was_on_its_way() {
+    run(async || {
+        let (cluster, place) = (Cluster::start(2), Place::tcp());
+        cluster.fill(&numbers(0..COUNT));
+        let pull = zestmq::Pull::new();
+        pull.bind(&place).await.unwrap();
+        let from = format!(
+            r#"{}&group_id=g&consumer_options=[["group.protocol","consumer"]]"#,
+            cluster.url()
+        );
+        let mut first = zestmq!("copy -v --from {from} --to zmq://{place}?format=raw");
+        until(|| pull.stats().unread().messages() > 0).await;
+        let _second = zestmq!("copy --from {from} --to zmq://{place}?format=raw");
+        first.says("revoked").await;
+        let mut taken = Vec::new();
+        while taken.len() < COUNT {
+            taken.push(number(&pull.recv().await.unwrap()[0]));
+        }
+        assert_each_once(taken);
+        cluster.until_committed(COUNT as i64).await;
     });
 }

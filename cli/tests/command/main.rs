@@ -14,6 +14,8 @@ mod kafka;
 #[cfg(all(unix, feature = "kafka"))]
 mod kafka_faults;
 mod notation;
+#[cfg(unix)]
+mod numbers;
 mod perf;
 #[cfg(unix)]
 mod postgres;
@@ -24,6 +26,8 @@ mod proxy;
 mod queue;
 mod record;
 mod replay;
+#[cfg(unix)]
+mod restarts;
 mod routes;
 #[cfg(unix)]
 mod shell;

@@ -6,7 +6,8 @@ use zestmq_tests::tls::Authority;
 
 use crate::bridge::mq_bridge;
 use crate::database::{Database, PASSWORD, url_of};
-use crate::process::{Process, bound, lines, numbers, run, zestmq};
+use crate::numbers::{lines, numbers};
+use crate::process::{Process, bound, run, zestmq};
 
 #[test]
 fn a_feed_is_stored_byte_for_byte_in_mq_bridges_table() {

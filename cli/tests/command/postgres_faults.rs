@@ -1,9 +1,12 @@
 //! `copy` into a real PostgreSQL, while each party fails in turn.
 
 use zestmq_tests::relay::{Direction, Fault, Relay};
+use zestmq_tests::{Place, until};
 
 use crate::database::{Database, Sql, url_of};
-use crate::process::{lines, numbers, run, zestmq};
+use crate::numbers::{COUNT, lines, numbers, wide_lines};
+use crate::process::{run, zestmq};
+use crate::restarts::sender;
 
 /// Every commit of a row waits for as long as the test holds the lock.
 const GATED_TABLE: &str = "
@@ -110,5 +113,58 @@ fn no_row_is_lost_or_doubled_when_the_server_restarts_or_crashes() {
         }
         copy.fed("").await.succeeds().await.said("copied 20000 records, dropped 0");
         assert_eq!(database.connect().await.payloads().await, numbers(0..20_000));
+    });
+}
+
+#[test]
+fn a_sender_is_told_of_a_row_only_after_its_commit_so_a_stop_or_a_kill_loses_none() {
+    run(async || {
+        let (database, place) = (Database::start().await, Place::tcp());
+        let sql = database.connect().await;
+        sql.run(&format!("{GATED_TABLE}; {CLOSE_GATE}")).await;
+        let push = sender(&database.folder, &format!("cat push -c {place} --resend-unconfirmed"));
+        let copy =
+            || zestmq!("copy --from zmq://{place}?bind=true --to {}?table=t", database.url());
+
+        let killed = copy();
+        commit_waits(&sql).await;
+        killed.signal("KILL");
+        killed.ended().await;
+        sql.run("SELECT pg_terminate_backend(pid, 60000) FROM pg_locks WHERE NOT granted").await;
+        let stopped = copy();
+        commit_waits(&sql).await;
+        stopped.signal("TERM");
+        sql.run(OPEN_GATE).await;
+        stopped.succeeds().await.said("dropped 0");
+        let _last = copy();
+        push.succeeds().await;
+        assert!(sql.payloads().await.into_iter().eq(wide_lines().lines()));
+    });
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+fn a_slow_database_holds_up_the_sender_in_little_memory() {
+    run(async || {
+        let (database, place) = (Database::start().await, Place::tcp());
+        let (sql, push) = (database.connect().await, zestmq::Push::new());
+        sql.run(&format!("{GATED_TABLE}; {CLOSE_GATE}")).await;
+        push.bind(&place).await.unwrap();
+        let copy = zestmq!("copy --from zmq://{place} --to {}?table=t", database.url());
+        let sending = async {
+            for _ in 0..COUNT {
+                push.send(vec![b'x'; 4096]).await.unwrap();
+            }
+            push.confirmed().await.unwrap();
+        };
+        let opening = async {
+            commit_waits(&sql).await;
+            until(|| push.stats().queued().messages() >= 1000).await;
+            assert_eq!(push.stats().pending(), push.stats().sent().messages());
+            sql.run(OPEN_GATE).await;
+        };
+        tokio::join!(sending, opening);
+        assert!(copy.statistic("status", "RssAnon:") < 40 << 10, "the payloads are 78 MiB");
+        assert_eq!(sql.run("SELECT count(*) FROM t").await, [COUNT.to_string()]);
     });
 }

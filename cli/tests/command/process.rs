@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::fs;
-use std::ops::Range;
 use std::process::Stdio;
 
 use serde_json::Value;
@@ -167,15 +166,6 @@ impl Ended {
     pub fn json_lines(&self) -> Vec<Value> {
         self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
-}
-
-pub fn numbers(range: Range<usize>) -> Vec<String> {
-    range.map(|number| number.to_string()).collect()
-}
-
-/// One line for each number.
-pub fn lines(range: Range<usize>) -> String {
-    numbers(range).join("\n") + "\n"
 }
 
 pub struct Folder(TempDir);

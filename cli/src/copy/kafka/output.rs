@@ -85,17 +85,20 @@ impl<'a> KafkaOutput<'a> {
 }
 
 impl Deliveries<'_> {
-    /// Waits until the brokers have the first `total` records, and counts each as it is known.
-    pub async fn wait_for(&self, total: u64) -> Result<()> {
-        while self.tally.accepted.get() < total {
-            let next = self.awaited.borrow_mut().pop_front();
-            let Some(delivery) = next else { break };
-            if let Err((error, _)) = delivery.await? {
-                return Err(self.blame(self.tally.accepted.get(), &error));
+    /// Waits until the brokers have the first `total` records. Returns how many they are known to have.
+    pub async fn wait_for(&self, total: u64) -> (u64, Result<()>) {
+        let delivered = &self.tally.accepted;
+        let outcome = async {
+            while delivered.get() < total {
+                let next = self.awaited.borrow_mut().pop_front();
+                let report = next.expect("each record that has passed is awaited").await?;
+                report.map_err(|(error, _)| self.blame(delivered.get(), &error))?;
+                delivered.add(1);
             }
-            self.tally.accepted.add(1);
-        }
-        Ok(())
+            Ok(())
+        };
+        let outcome = outcome.await;
+        (delivered.get(), outcome)
     }
 
     fn blame(&self, records_before: u64, error: &KafkaError) -> Error {

@@ -71,6 +71,7 @@ impl SocketEnd {
                 "pub",
             ),
             ("send_hwm", tuning.send_hwm.is_some() && side == Side::Input, "outputs"),
+            ("resend_unconfirmed", tuning.resend_unconfirmed && side == Side::Input, "outputs"),
             ("recv_hwm", tuning.recv_hwm.is_some() && side == Side::Output, "inputs"),
         ] {
             ensure!(!is_stray, "`{name}` is only for {owner}");
@@ -144,6 +145,7 @@ fn tuning(fields: &mut Fields) -> Result<Tuning> {
     Ok(Tuning {
         send_hwm: fields.number("send_hwm")?,
         recv_hwm: fields.number("recv_hwm")?,
+        resend_unconfirmed: fields.flag("resend_unconfirmed")?.unwrap_or(false),
         heartbeat_ms: fields.number("heartbeat_ms")?,
         max_message_size: fields.size("max_message_size")?,
         curve_secret_file: fields.security_file("curve_secret_file")?,
