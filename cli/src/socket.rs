@@ -8,10 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tokio::time::timeout;
-use zestmq::SocketType::{self, Dgram, Peer, Pub, Radio, Server, Stream, XPub};
+use zestmq::SocketType::{self, Dgram, Peer, Pub, Radio, Req, Server, Stream, XPub};
 use zestmq::{
-    AnySocket, ConfirmError, Delivery, DiscardReason, Endpoint, Message, Options, RecvError, Stats,
-    kind,
+    AnySocket, ConfirmError, Delivery, DiscardReason, Endpoint, Message, Options, Policy,
+    RecvError, Stats, kind,
 };
 
 use crate::attach::attach;
@@ -65,6 +65,11 @@ impl Socket {
 
     pub fn is_publisher(&self) -> bool {
         matches!(self.socket_type(), Pub | XPub | Radio)
+    }
+
+    /// Whether it is a publisher that waits for no subscriber, and so expects no confirmation either.
+    pub fn may_drop(&self) -> bool {
+        if_typed!(self, Pub | XPub | Radio, it => it.policy() != Policy::Wait, false)
     }
 
     pub async fn attach(
@@ -154,6 +159,9 @@ impl Socket {
     /// Waits until each message is confirmed or known to be lost, however long its peer takes to come.
     /// The losses are in the counters.
     pub async fn settle(&self) -> Result<()> {
+        if self.may_drop() {
+            return Ok(self.flush().await?);
+        }
         match self.mentioning_confirmations(self.confirmed()).await {
             Ok(()) | Err(ConfirmError::Lost { .. }) => Ok(()),
             Err(error) => Err(error.into()),
@@ -224,7 +232,12 @@ impl Socket {
     /// How many a zestmq peer was sent and has not confirmed, so that it may have taken them or not.
     pub fn unconfirmed(&self) -> u64 {
         let stats = self.stats();
-        stats.unconfirmed() + stats.pending()
+        // A REQ's reply is its confirmation.
+        if self.may_drop() || self.socket_type() == Req {
+            0
+        } else {
+            stats.unconfirmed() + stats.pending()
+        }
     }
 
     pub fn unread(&self) -> u64 {

@@ -167,8 +167,7 @@ impl Exchange {
             0 => "no peer connected (-v shows why)".to_owned(),
             peers => format!("{} connected", counted(peers, "peer")),
         };
-        let stats = self.socket.stats();
-        if self.is_owing.get() || stats.queued().messages() + stats.pending() > 0 {
+        if self.is_owing.get() || self.socket.stats().queued().messages() > 0 {
             bail!("timed out with a message unsent or unanswered, and {peers}");
         } else if let Some(count) = self.flags.count {
             bail!(

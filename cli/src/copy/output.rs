@@ -73,13 +73,13 @@ impl<'a> Output<'a> {
     pub fn keeper(&self) -> Keeper<'a> {
         match self {
             Self::File(..) | Self::Postgres(_) => Keeper::Nobody,
-            Self::Socket(SocketOutput { end, .. }) => match end.socket.socket_type() {
-                // A request has had its reply.
-                SocketType::Req => Keeper::Nobody,
-                // No subscriber may hold up the others.
-                SocketType::Pub if !end.nodrop() => Keeper::Nobody,
-                _ => Keeper::Peers(&end.socket),
-            },
+            // No subscriber may hold up the others, and a request has had its reply.
+            Self::Socket(SocketOutput { end: SocketEnd { socket, .. }, .. }) => {
+                match socket.may_drop() || socket.socket_type() == SocketType::Req {
+                    true => Keeper::Nobody,
+                    false => Keeper::Peers(socket),
+                }
+            }
             #[cfg(feature = "kafka")]
             Self::Kafka(topic) => Keeper::Brokers(topic.deliveries()),
         }

@@ -76,9 +76,7 @@ impl Tally {
             console::say(format_args!("copied {at_least}{copied}, dropped {at_most}{dropped}"));
         }
 
-        let is_req = |socket: &&Socket| socket.socket_type() == SocketType::Req;
-        let unconfirmed =
-            route.output.socket().filter(|it| !is_req(it)).map_or(0, Socket::unconfirmed);
+        let unconfirmed = route.output.socket().map_or(0, Socket::unconfirmed);
         let unread = route.input.socket().map_or(0, Socket::unread);
         // Leaving the rest of a pipe is what --count asks for.
         let lines_ahead = if outcome.is_err() { self.lines_ahead.get() } else { 0 };

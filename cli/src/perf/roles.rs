@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use futures::future::try_join_all;
 use zestmq::kind::{Dealer, Kind, Pub, Pull, Push, Receives, Rep, Req, Router, Sends, Sub};
 use zestmq::security::{AllowAny, SecretKey, Security};
-use zestmq::{Bytes, Message, Options};
+use zestmq::{Bytes, Message, Options, Peer, SocketType};
 
 use super::flavour::Flavour;
 use super::meter::{Measured, Span};
@@ -83,12 +83,14 @@ fn dial<F: Flavour, K: Kind>(args: &Args) -> Result<F::Socket<K>> {
     Ok(socket)
 }
 
-async fn finish<F: Flavour, K: Kind>(socket: &F::Socket<K>) -> Result<()> {
+async fn finish<F: Flavour, K: Sends>(socket: &F::Socket<K>) -> Result<()> {
+    let common = F::common(socket);
+    if K::TYPE != SocketType::Pub && common.peers().iter().any(Peer::has_session) {
+        common.confirmed().await?;
+    }
     let report = F::close(socket).await;
     let dropped = report.stats().dropped().messages();
     ensure!(dropped == 0, "{dropped} messages were not sent: is the other end running?");
-    let unconfirmed = report.unconfirmed();
-    ensure!(unconfirmed == 0, "{unconfirmed} messages were sent and never confirmed");
     Ok(())
 }
 

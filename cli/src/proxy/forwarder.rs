@@ -174,12 +174,9 @@ impl Forwarder {
         self.frontend.warn_of_missed();
         self.watch.report();
         let unconfirmed = self.frontend.unconfirmed() + self.backend.unconfirmed();
-        let line = format!("{} {UNCONFIRMED}", counted(unconfirmed, "message"));
-        // A publisher that may drop has promised its subscribers nothing.
-        let may_drop =
-            self.backend.typed::<kind::XPub>().is_some_and(|it| it.policy() != Policy::Wait);
-        ensure!(unconfirmed == 0 || may_drop || outcome.is_err(), line);
         if unconfirmed > 0 {
+            let line = format!("{} {UNCONFIRMED}", counted(unconfirmed, "message"));
+            ensure!(outcome.is_err(), line);
             console::warn(line);
         }
         outcome

@@ -59,7 +59,10 @@ fn both_ends_outlast_a_broker_that_is_away() {
         cluster.mock.broker_up(1).unwrap();
         writer.succeeds().await.said("copied 20000 records, dropped 0");
         while read.len() < 20_000 {
-            read.push(reader.line().await);
+            let line = reader.line().await;
+            // A reader that its group has dropped meanwhile goes back to its last commit.
+            read.truncate(line.parse().unwrap());
+            read.push(line);
         }
         assert_eq!(read, numbers(0..20_000));
         let stored = cluster.records();

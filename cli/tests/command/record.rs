@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use serde_json::json;
 use zestmq_tests::{Place, frames};
 
-use crate::process::{bound, connected, run, zestmq};
+use crate::process::{Process, bound, connected, run, zestmq};
 
 #[test]
 fn what_is_recorded_replays_byte_for_byte() {
@@ -45,7 +45,8 @@ fn a_signal_loses_nothing_that_had_arrived() {
             let mut record = zestmq!("record pull -b {place} -v");
             // Far more than the pipe holds, so most of it waits in the socket.
             let lines = format!("{}\n", "x".repeat(4000)).repeat(500);
-            zestmq!("cat push -c {place}").fed(lines).await.succeeds().await;
+            let plain = Process::shell(&format!("ZESTMQ_EXTENSIONS=off $0 cat push -c {place}"));
+            plain.fed(lines).await.succeeds().await;
             record.says("disconnected").await;
             record.signal(signal);
             assert_eq!(record.succeeds().await.json_lines().len(), 1 + 500);

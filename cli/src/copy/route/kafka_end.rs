@@ -11,13 +11,11 @@ use super::server::Access;
 
 const QUEUE_SIZE: &str = "queue.buffering.max.kbytes";
 
-const CONSUMER_DEFAULTS: [(&str, &str); 6] = [
+const CONSUMER_DEFAULTS: [(&str, &str); 5] = [
     // librdkafka commits the offsets that we store, and we store those that the output has.
     ("enable.auto.commit", "true"),
     ("enable.auto.offset.store", "false"),
     ("auto.commit.interval.ms", "200"),
-    // The successor of a copy that was killed waits this long for its partitions.
-    ("session.timeout.ms", "10000"),
     ("queued.max.messages.kbytes", "16384"),
     // By default it would pause for a second whenever that queue fills.
     ("fetch.queue.backoff.ms", "5"),
@@ -161,7 +159,12 @@ impl KafkaEnd {
         let group = group.unwrap_or_else(|| format!("event-sub-{}", Uuid::now_v7()));
         self.set(CONSUMER_DEFAULTS);
         self.set([("group.id", &*group), ("auto.offset.reset", start)]);
-        self.set_options(fields, "consumer_options")
+        self.set_options(fields, "consumer_options")?;
+        // The successor of a copy that was killed waits this long. In the newer protocol, brokers decide it.
+        if self.settings.get("group.protocol").is_none_or(|it| it.eq_ignore_ascii_case("classic")) {
+            self.settings.entry("session.timeout.ms".into()).or_insert("10000".into());
+        }
+        Ok(())
     }
 
     fn produce(&mut self, fields: &mut Fields) -> Result<()> {

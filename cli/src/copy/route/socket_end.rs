@@ -103,11 +103,6 @@ impl SocketEnd {
         self.is_patient = self.socket.is_publisher();
     }
 
-    /// Whether a PUB waits for a full subscriber.
-    pub fn nodrop(&self) -> bool {
-        self.nodrop.unwrap_or(self.is_patient)
-    }
-
     /// For how many subscribers a PUB waits, and whether they must want its first message.
     pub fn audience(&self) -> (usize, bool) {
         match self.wait_for_subscribers {
@@ -118,7 +113,7 @@ impl SocketEnd {
     }
 
     pub async fn attach(&self, is_verbose: bool) -> Result<()> {
-        if self.nodrop() {
+        if self.nodrop.unwrap_or(self.is_patient) {
             self.socket.set_nodrop()?;
         }
         let (binds, connects) = slice::from_ref(&self.endpoint).split_at(self.binds.into());
