@@ -44,17 +44,18 @@ macro_rules! attach_by_own_methods {
 attach_by_own_methods!(AnySocket, rpc::Client, rpc::Server);
 
 /// Binds and connects. From then on it prints every connection event if `is_verbose`, and
-/// otherwise only the faults that will not pass by themselves.
+/// otherwise only the faults that will not pass by themselves. Unconfirmed messages are one if it `expects_confirmations`.
 pub async fn attach(
     socket: &impl Attach,
     binds: &[Endpoint],
     connects: &[Endpoint],
     is_verbose: bool,
+    expects_confirmations: bool,
 ) -> Result<()> {
     let options = socket.options();
     let security = options.get_security();
     let is_curve_client = security.mechanism_name() == "CURVE" && !security.is_server();
-    tokio::spawn(print_events(socket.events(), is_verbose, is_curve_client));
+    tokio::spawn(print_events(socket.events(), is_verbose, is_curve_client, expects_confirmations));
     if let Some(local) = binds.iter().chain(connects).find(|it| it.inproc_name().is_some()) {
         bail!("{local} cannot reach another process: use tcp://, ipc:// or shm://");
     }
@@ -70,7 +71,12 @@ pub async fn attach(
     Ok(())
 }
 
-async fn print_events(mut events: Events, is_verbose: bool, is_curve_client: bool) {
+async fn print_events(
+    mut events: Events,
+    is_verbose: bool,
+    is_curve_client: bool,
+    expects_confirmations: bool,
+) {
     let mut faults_shown = HashSet::new();
     while let Some(event) = events.recv().await {
         let hint = match event.cause() {
@@ -82,7 +88,7 @@ async fn print_events(mut events: Events, is_verbose: bool, is_curve_client: boo
         let line = || event.to_string().replace('\n', "\\n") + &hint;
         if is_verbose {
             console::say(line());
-        } else if is_fault(&event)
+        } else if is_fault(&event, expects_confirmations)
             && faults_shown.len() < MOST_FAULTS
             && faults_shown.insert(event.kind().to_string())
         {
@@ -95,9 +101,10 @@ fn is_hang_up(event: &Event) -> bool {
     matches!(event.kind(), EventKind::HandshakeFailed(Cause::ClosedByPeer | Cause::Io(_)))
 }
 
-fn is_fault(event: &Event) -> bool {
+fn is_fault(event: &Event, expects_confirmations: bool) -> bool {
     match (event.kind(), event.cause()) {
-        (EventKind::Unconfirmed(_), _) | (_, Some(Cause::FalseCount)) => true,
+        (EventKind::Unconfirmed(_), _) => expects_confirmations,
+        (_, Some(Cause::FalseCount)) => true,
         // If that has cost anything, another event says so.
         (EventKind::SessionEnded(_), _) | (_, Some(Cause::Superseded)) => false,
         (_, None | Some(Cause::Closed | Cause::RequestAbandoned)) => false,

@@ -15,6 +15,7 @@ mod perf;
 mod proxy;
 mod record;
 mod recording;
+mod remainder;
 mod replay;
 mod socket;
 mod supervisor;

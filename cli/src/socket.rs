@@ -67,8 +67,12 @@ impl Socket {
         matches!(self.socket_type(), Pub | XPub | Radio)
     }
 
-    /// Whether it is a publisher that waits for no subscriber, and so expects no confirmation either.
-    pub fn may_drop(&self) -> bool {
+    /// A REQ has its replies instead, and a publisher that may drop waits for nobody.
+    pub fn expects_confirmations(&self) -> bool {
+        self.socket_type() != Req && !self.may_drop()
+    }
+
+    fn may_drop(&self) -> bool {
         if_typed!(self, Pub | XPub | Radio, it => it.policy() != Policy::Wait, false)
     }
 
@@ -79,7 +83,7 @@ impl Socket {
         is_verbose: bool,
     ) -> Result<()> {
         if_typed!(self, Pub | XPub | Radio, it => it.set_subscription_events(is_verbose), {});
-        attach(&self.0, binds, connects, is_verbose).await
+        attach(&self.0, binds, connects, is_verbose, self.expects_confirmations()).await
     }
 
     /// Waits for room, if the type does.
@@ -147,19 +151,10 @@ impl Socket {
         self.update_options(|it| it.confirm_later(true));
     }
 
-    /// Takes no more, so that [`recv`](Self::recv) gives what is on its way and then fails. Other senders than zestmq
-    /// get half the linger time to hang up, for the same reason as in [`close`](Self::close).
-    pub fn stop_receiving(&self) {
-        let linger = self.options().get_linger();
-        self.update_options(|it| it.linger(linger.map(|it| it / 2)));
-        self.0.stop_receiving();
-        self.update_options(|it| it.linger(linger));
-    }
-
     /// Waits until each message is confirmed or known to be lost, however long its peer takes to come.
     /// The losses are in the counters.
     pub async fn settle(&self) -> Result<()> {
-        if self.may_drop() {
+        if !self.expects_confirmations() {
             return Ok(self.flush().await?);
         }
         match self.mentioning_confirmations(self.confirmed()).await {
@@ -229,15 +224,8 @@ impl Socket {
         stats.dropped().messages() + stats.queued().messages()
     }
 
-    /// How many a zestmq peer was sent and has not confirmed, so that it may have taken them or not.
     pub fn unconfirmed(&self) -> u64 {
-        let stats = self.stats();
-        // A REQ's reply is its confirmation.
-        if self.may_drop() || self.socket_type() == Req {
-            0
-        } else {
-            stats.unconfirmed() + stats.pending()
-        }
+        if self.expects_confirmations() { unconfirmed(&self.stats()) } else { 0 }
     }
 
     pub fn unread(&self) -> u64 {
@@ -290,6 +278,21 @@ impl Socket {
             closed.await;
         }
     }
+}
+
+/// How many messages a zestmq peer was sent and has not confirmed, so that it may have taken them or not.
+pub fn unconfirmed(stats: &Stats) -> u64 {
+    stats.unconfirmed() + stats.pending()
+}
+
+/// Says so if there are any, as the error unless there is one already.
+pub fn fail_if_unconfirmed(count: u64, outcome: Result<()>) -> Result<()> {
+    if count == 0 {
+        return outcome;
+    }
+    let line = format!("{} {UNCONFIRMED}", counted(count, "message"));
+    outcome.inspect_err(|_| console::warn(&line))?;
+    bail!(line)
 }
 
 /// How many messages have arrived and were never taken, nor left to their sender.

@@ -31,6 +31,12 @@ pub struct Supervisor {
 pub struct Stop(watch::Receiver<bool>);
 
 impl Stop {
+    /// Sending true requests it.
+    pub fn channel() -> (watch::Sender<bool>, Self) {
+        let (stopper, stop) = watch::channel(false);
+        (stopper, Self(stop))
+    }
+
     pub fn is_requested(&self) -> bool {
         *self.0.borrow()
     }
@@ -62,10 +68,10 @@ impl Supervisor {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let outcome = runtime.block_on(async {
             let mut signals = Signals::new()?;
-            let (stopper, stop) = watch::channel(false);
+            let (stopper, stop) = Stop::channel();
             let (finish, mut finished) = oneshot::channel();
             let handle = Handle::current();
-            thread::Builder::new().spawn(move || finish.send(handle.block_on(job(Stop(stop)))))?;
+            thread::Builder::new().spawn(move || finish.send(handle.block_on(job(stop))))?;
 
             let patience = async {
                 signals.next().await;

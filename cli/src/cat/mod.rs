@@ -11,12 +11,13 @@ use std::pin::pin;
 
 use anyhow::{Result, bail};
 use zestmq::SocketType::{self, Rep, Req, XPub};
-use zestmq::{Message, RecvError, kind};
+use zestmq::{Message, kind};
 
 pub use self::args::Args;
 use self::exchange::{Exchange, supervise};
 use self::script::Script;
 use crate::lines::LineWriter;
+use crate::remainder::Remainder;
 use crate::socket::Socket;
 use crate::supervisor::Stop;
 
@@ -71,11 +72,12 @@ impl<S: Fn(&Message, &mut Vec<u8>)> Cat<S> {
             socket.confirm_later();
         }
         let print_the_rest = async {
-            if collects {
-                socket.stop_receiving();
-                self.print_all()
-                    .await
-                    .or_else(|it| if it.is::<RecvError>() { Ok(()) } else { Err(it) })?;
+            let mut remainder = collects.then(|| Remainder::of(socket));
+            while self.exchange.wants_more()
+                && let Some(remainder) = &mut remainder
+                && let Some(message) = remainder.next().await
+            {
+                self.print_burst(&message, || remainder.try_next())?;
             }
             Ok(())
         };
@@ -141,16 +143,25 @@ impl<S: Fn(&Message, &mut Vec<u8>)> Cat<S> {
 
     async fn print_all(&self) -> Result<()> {
         while self.exchange.wants_more() {
-            self.add_line(&self.exchange.socket.recv().await?);
-            while self.exchange.wants_more()
-                && self.output.borrow().pending() < BURST_SIZE
-                && let Some(message) = self.exchange.socket.try_recv()
-            {
-                self.add_line(&message);
-            }
-            self.show()?;
+            let socket = &self.exchange.socket;
+            self.print_burst(&socket.recv().await?, || socket.try_recv())?;
         }
         Ok(())
+    }
+
+    fn print_burst(
+        &self,
+        first: &Message,
+        mut next: impl FnMut() -> Option<Message>,
+    ) -> Result<()> {
+        self.add_line(first);
+        while self.exchange.wants_more()
+            && self.output.borrow().pending() < BURST_SIZE
+            && let Some(message) = next()
+        {
+            self.add_line(&message);
+        }
+        self.show()
     }
 
     async fn echo(&self) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Where records come from.
 
+use std::iter;
 use std::rc::Rc;
-use std::{iter, mem};
 
 use anyhow::{Error, Result};
 use zestmq::{Message, SocketType};
@@ -17,6 +17,7 @@ use super::route::{FileEnd, SocketEnd};
 use super::tally::Tally;
 use crate::console;
 use crate::lines::LineReader;
+use crate::remainder::Remainder;
 use crate::socket::Socket;
 use crate::supervisor::Stop;
 
@@ -77,15 +78,15 @@ pub struct SocketInput<'a> {
     framing: Framing,
     subscription: Option<&'a [u8]>,
     receipts: Rc<Receipts<'a>>,
-    has_stopped: bool,
+    /// `None` until the stop.
+    remainder: Option<Remainder<'a>>,
 }
 
 impl<'a> SocketInput<'a> {
     pub async fn open(end: &'a SocketEnd, is_verbose: bool) -> Result<Self> {
         let (socket, subscription) = (&end.socket, end.topic.as_deref());
         let receipts = Receipts::new(socket).into();
-        let input =
-            Self { socket, framing: end.framing, subscription, receipts, has_stopped: false };
+        let input = Self { socket, framing: end.framing, subscription, receipts, remainder: None };
         if let Some(topic) = subscription {
             socket.subscribe(topic)?;
         }
@@ -100,22 +101,25 @@ impl<'a> SocketInput<'a> {
     /// A REP takes one request. Returns false when there will be no more.
     pub async fn read(&mut self, batch: &mut Batch, room: Room, stop: &Stop) -> Result<bool> {
         let Some(first) = self.next(stop).await else { return Ok(false) };
+        let is_request = self.awaits_answers();
+        let others = iter::from_fn(|| match &mut self.remainder {
+            Some(remainder) => remainder.try_next(),
+            None => self.socket.try_recv(),
+        });
         // Counted in messages too, since some hold no record.
-        let mut messages =
-            iter::once(first).chain(iter::from_fn(|| self.socket.try_recv())).take(room.records);
+        let mut messages = iter::once(first).chain(others).take(room.records);
         while batch.is_below(room)
             && let Some(message) = messages.next()
         {
             let before = batch.len();
             self.framing.read(&message, self.subscription, batch);
-            if !self.awaits_answers() {
+            if !is_request {
                 self.receipts.note_message(batch.len() - before);
             }
         }
         Ok(true)
     }
 
-    /// After the stop, this gives what was on its way from senders that cannot take it back.
     async fn next(&mut self, stop: &Stop) -> Option<Message> {
         if !stop.is_requested()
             && let Some(received) = stop.unless_requested(self.socket.recv()).await
@@ -124,10 +128,8 @@ impl<'a> SocketInput<'a> {
         } else if self.awaits_answers() {
             // An unread request has not been answered, so its sender still has it.
             return None;
-        } else if !mem::replace(&mut self.has_stopped, true) {
-            self.socket.stop_receiving();
         }
-        self.socket.recv().await.ok()
+        self.remainder.get_or_insert_with(|| Remainder::of(self.socket)).next().await
     }
 
     /// Whether each read must be followed by an [answer](Self::answer).

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use tokio::time::{sleep, timeout};
-use zestmq::{Message, Req, RequestError, SocketType, kind};
+use zestmq::{Message, Req, RequestError, kind};
 
 use super::custody::Keeper;
 use super::file_format::FileFormat;
@@ -72,14 +72,10 @@ impl<'a> Output<'a> {
 
     pub fn keeper(&self) -> Keeper<'a> {
         match self {
-            Self::File(..) | Self::Postgres(_) => Keeper::Nobody,
-            // No subscriber may hold up the others, and a request has had its reply.
-            Self::Socket(SocketOutput { end: SocketEnd { socket, .. }, .. }) => {
-                match socket.may_drop() || socket.socket_type() == SocketType::Req {
-                    true => Keeper::Nobody,
-                    false => Keeper::Peers(socket),
-                }
+            Self::Socket(it) if it.end.socket.expects_confirmations() => {
+                Keeper::Peers(&it.end.socket)
             }
+            Self::File(..) | Self::Postgres(_) | Self::Socket(_) => Keeper::Nobody,
             #[cfg(feature = "kafka")]
             Self::Kafka(topic) => Keeper::Brokers(topic.deliveries()),
         }

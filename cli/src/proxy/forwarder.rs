@@ -1,12 +1,11 @@
 //! The proxies that pass messages on as they are.
 
-use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use tokio::time::{sleep, timeout};
 use zestmq::SocketType::{Dealer, Pull, Push, Router, XPub, XSub};
 use zestmq::{DropReason, Message, Policy, kind};
@@ -15,7 +14,8 @@ use super::watch::Watch;
 use super::{Args, Device, counters};
 use crate::console::{self, counted};
 use crate::lines;
-use crate::socket::{LOOK_INTERVAL, Socket, UNCONFIRMED};
+use crate::remainder::Remainder;
+use crate::socket::{LOOK_INTERVAL, Socket, fail_if_unconfirmed};
 use crate::supervisor::Stop;
 
 /// Unlike the library's `Proxy`, it can stop one direction and go on with the other.
@@ -98,32 +98,39 @@ impl Forwarder {
         let Self { frontend, backend, .. } = self;
         let has_replies = frontend.socket_type() == Router;
         let down = async {
-            while !stop.is_requested()
-                && let Some(Ok(message)) = stop.unless_requested(frontend.recv()).await
-            {
-                self.pass(message, backend, &self.down).await;
-            }
+            self.pass_until(stop, frontend, backend, &self.down).await;
             // This comes first, since other clients than zestmq cannot be answered once they are stopped.
             if has_replies {
                 _ = timeout(linger / 4, self.all_answered()).await;
             }
-            frontend.stop_receiving();
-            self.pass_all(frontend, backend, &self.down).await;
-            backend.settle().await?;
-            if has_replies {
-                backend.stop_receiving();
-                pending().await
-            }
-            anyhow::Ok(())
+            self.pass_remainder(frontend, backend, &self.down).await;
+            backend.settle().await
         };
-        tokio::select! {
-            outcome = down => outcome,
-            () = self.pass_all(backend, frontend, &self.up) => frontend.settle().await,
+        let (done, is_done) = Stop::channel();
+        let down = async {
+            let outcome = down.await;
+            done.send_replace(true);
+            outcome
+        };
+        tokio::join!(down, self.pass_until(&is_done, backend, frontend, &self.up)).0?;
+        if has_replies {
+            self.pass_remainder(backend, frontend, &self.up).await;
+            frontend.settle().await?;
+        }
+        Ok(())
+    }
+
+    async fn pass_until(&self, stop: &Stop, from: &Socket, to: &Socket, moved: &Moved) {
+        while !stop.is_requested()
+            && let Some(Ok(message)) = stop.unless_requested(from.recv()).await
+        {
+            self.pass(message, to, moved).await;
         }
     }
 
-    async fn pass_all(&self, from: &Socket, to: &Socket, moved: &Moved) {
-        while let Ok(message) = from.recv().await {
+    async fn pass_remainder(&self, from: &Socket, to: &Socket, moved: &Moved) {
+        let mut remainder = Remainder::of(from);
+        while let Some(message) = remainder.next().await {
             self.pass(message, to, moved).await;
         }
     }
@@ -173,12 +180,6 @@ impl Forwarder {
         }
         self.frontend.warn_of_missed();
         self.watch.report();
-        let unconfirmed = self.frontend.unconfirmed() + self.backend.unconfirmed();
-        if unconfirmed > 0 {
-            let line = format!("{} {UNCONFIRMED}", counted(unconfirmed, "message"));
-            ensure!(outcome.is_err(), line);
-            console::warn(line);
-        }
-        outcome
+        fail_if_unconfirmed(self.frontend.unconfirmed() + self.backend.unconfirmed(), outcome)
     }
 }

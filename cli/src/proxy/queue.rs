@@ -17,7 +17,7 @@ use crate::attach::attach;
 use crate::cat::notation::Notation;
 use crate::console::{self, counted};
 use crate::lines::{self, LineWriter};
-use crate::socket::unread;
+use crate::socket::{fail_if_unconfirmed, unconfirmed, unread};
 use crate::supervisor::{Stop, parse_seconds};
 
 const ATTEMPTS: u32 = 3;
@@ -85,7 +85,7 @@ pub fn run(args: super::Args) -> Result<()> {
     if !outcome.as_ref().is_err_and(lines::is_closed_pipe) {
         queue.report(outcome.is_ok());
     }
-    outcome
+    fail_if_unconfirmed(unconfirmed(&queue.frontend.stats()), outcome)
 }
 
 impl Queue {
@@ -97,8 +97,9 @@ impl Queue {
             self.backend.export_metrics("backend")
         };
         self.watch.start(&args.watch, args.verbose, export).await?;
-        attach(&self.frontend, &args.frontend, &args.frontend_connect, args.verbose).await?;
-        attach(&self.backend, &args.backend, &args.backend_connect, args.verbose).await?;
+        attach(&self.frontend, &args.frontend, &args.frontend_connect, args.verbose, true).await?;
+        // A job that a worker leaves unconfirmed is repeated, or reported as failed.
+        attach(&self.backend, &args.backend, &args.backend_connect, args.verbose, false).await?;
         // Beside the sockets, where a slow file or reader cannot hold it up.
         let (failures, failed) = mpsc::channel(1);
         tokio::spawn(self.clone().deal(failures));

@@ -267,3 +267,37 @@ fn what_an_output_has_not_taken_stays_with_the_sender() {
         push.confirmed().await.unwrap();
     });
 }
+
+#[test]
+fn a_stopped_subscriber_takes_what_has_arrived_since_its_publisher_keeps_nothing() {
+    run(async || {
+        let (place, behind) = (Place::tcp(), Place::tcp());
+        for command in [
+            format!("record sub -c {place}"),
+            format!("copy --from zmq://{place}?socket_type=sub&format=raw --to -"),
+            format!(
+                "proxy xsub-xpub --frontend-connect {place} --backend {behind} --nodrop --send-hwm 1"
+            ),
+        ] {
+            let (publisher, first, mut taken) =
+                (zestmq::Pub::new(), zestmq!("{command}"), Vec::new());
+            publisher.bind(&place).await.unwrap();
+            let last = command
+                .starts_with("proxy")
+                .then(|| zestmq!("cat sub -c {behind} -n 900 --recv-hwm 1"));
+            publisher.wait_for_subscribers("", 1).await.unwrap();
+            // Far more than a pipe holds, and fewer than a queue does.
+            for number in 0..900 {
+                publisher.send(format!("{number:04000}")).await.unwrap();
+            }
+            // Closing waits until the subscriber has them.
+            _ = publisher.close().await;
+            let behind = async {
+                let Some(last) = last else { return String::new() };
+                last.succeeds().await.stdout
+            };
+            let printed = tokio::join!(stop(first, &mut taken), behind).1;
+            assert!(taken.into_iter().chain(numbers_in(&printed)).eq(0..900), "{command}");
+        }
+    });
+}
