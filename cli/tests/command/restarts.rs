@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use zestmq_tests::relay::Relay;
-use zestmq_tests::{Place, libzmq, number, numbered, until};
+use zestmq_tests::{Place, libzmq, number, numbered};
 
 use crate::numbers::{COUNT, assert_each_once, wide_lines};
 use crate::process::{Folder, Process, run, socket, zestmq};
@@ -252,18 +252,19 @@ fn what_an_output_has_not_taken_stays_with_the_sender() {
     run(async || {
         let (place, nobody, push) = (Place::tcp(), Place::tcp(), zestmq::Push::new());
         push.bind(&place).await.unwrap();
-        let from = format!("zmq://{place}?format=raw");
+        let from = format!("zmq://{place}");
         let full = zestmq!("copy --from {from} --to file:///dev/full");
         for message in ["a", "b", "c"] {
-            push.send(message).await.unwrap();
+            // The warning about the first frame shows that a copy has read it.
+            push.send(["x", message]).await.unwrap();
         }
         full.fails().await;
-        let stuck = zestmq!("copy --from {from} --to zmq://{nobody} --linger 0");
-        until(|| push.stats().pending() == 3).await;
+        let mut stuck = zestmq!("copy --from {from} --to zmq://{nobody} --linger 0");
+        stuck.says("metadata frame").await;
         stuck.signal("TERM");
         stuck.fails().await;
         assert_eq!(zestmq!("copy --from {from} --to - -n 1").succeeds().await.stdout, "a\n");
-        assert_eq!(zestmq!("cat pull -c {place} -n 2").succeeds().await.stdout, "b\nc\n");
+        assert_eq!(zestmq!("cat pull -c {place} -n 2").succeeds().await.stdout, "x\tb\nx\tc\n");
         push.confirmed().await.unwrap();
     });
 }
