@@ -158,7 +158,9 @@ impl Forwarder {
         let replaced = stats.dropped_for(DropReason::Conflated).messages();
         let [down, up] = [&self.down, &self.up].map(|it| it.forwarded.load(Relaxed));
         let taken = self.down.taken.load(Relaxed) + self.up.taken.load(Relaxed);
-        let dropped = sides.iter().map(|side| side.unsent() + side.unread()).sum::<u64>() + taken
+        // A subscription that comes during the stop is no loss.
+        let unread = |side: &Socket| if side.is_publisher() { 0 } else { side.unread() };
+        let dropped = sides.iter().map(|side| side.unsent() + unread(side)).sum::<u64>() + taken
             - down
             - up
             - replaced;

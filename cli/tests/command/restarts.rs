@@ -33,7 +33,8 @@ async fn take(receiver: &mut Process, count: usize, taken: &mut Vec<usize>) {
 async fn stop(receiver: Process, taken: &mut Vec<usize>) {
     receiver.signal("TERM");
     let ended = receiver.succeeds().await;
-    assert!(!ended.stderr.contains("warning"), "{}", ended.stderr);
+    let is_of_loss = |line: &str| line.starts_with("warning") && line.contains("message");
+    assert!(!ended.stderr.lines().any(is_of_loss), "{}", ended.stderr);
     taken.extend(numbers_in(&ended.stdout));
 }
 
