@@ -2,23 +2,27 @@
 
 use std::ops::Deref;
 use std::pin::pin;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tokio::time::timeout;
-use zestmq::SocketType::{self, Dgram, Peer, Pub, Radio, Server, Stream, XPub};
+use zestmq::SocketType::{self, Dgram, Peer, Pub, Radio, Req, Server, Stream, XPub};
 use zestmq::{
-    AnySocket, Delivery, DiscardReason, Endpoint, Message, Options, RecvError, Stats, kind,
+    AnySocket, ConfirmError, Delivery, DiscardReason, Endpoint, Message, Options, Policy,
+    RecvError, Stats, kind,
 };
 
 use crate::attach::attach;
 use crate::console::{self, counted};
-use crate::session::Stop;
+use crate::supervisor::Stop;
 
 /// A wait that is shorter than this is not worth a line.
 pub const NOTABLE_WAIT: Duration = Duration::from_millis(500);
+/// Events may lag or be lost, so the peers themselves are looked at, this often.
+pub const LOOK_INTERVAL: Duration = Duration::from_millis(10);
+pub const UNCONFIRMED: &str = "unconfirmed: sent, and perhaps never taken";
 pub const UNREAD_BY_PEER: &str = "a peer has not read the last messages, and may lose them";
 
 /// Evaluates `$body` with the typed socket if it is of one of these kinds, and `$otherwise` if not.
@@ -63,6 +67,15 @@ impl Socket {
         matches!(self.socket_type(), Pub | XPub | Radio)
     }
 
+    /// A REQ has its replies instead, and a publisher that may drop waits for nobody.
+    pub fn expects_confirmations(&self) -> bool {
+        self.socket_type() != Req && !self.may_drop()
+    }
+
+    fn may_drop(&self) -> bool {
+        if_typed!(self, Pub | XPub | Radio, it => it.policy() != Policy::Wait, false)
+    }
+
     pub async fn attach(
         &self,
         binds: &[Endpoint],
@@ -70,7 +83,7 @@ impl Socket {
         is_verbose: bool,
     ) -> Result<()> {
         if_typed!(self, Pub | XPub | Radio, it => it.set_subscription_events(is_verbose), {});
-        attach(&self.0, binds, connects, is_verbose).await
+        attach(&self.0, binds, connects, is_verbose, self.expects_confirmations()).await
     }
 
     /// Waits for room, if the type does.
@@ -133,14 +146,35 @@ impl Socket {
         Ok(message.with_peer(peer))
     }
 
-    /// At most so many such messages, so that a peer that goes on sending cannot prolong it.
-    pub fn take_arrived(&self, most: u64) -> impl Iterator<Item = Message> {
-        (0..most).map_while(|_| self.try_recv())
+    /// From now on a message stays its zestmq sender's until it is [confirmed](AnySocket::confirm).
+    pub fn confirm_later(&self) {
+        self.update_options(|it| it.confirm_later(true));
     }
 
-    /// Waits until what is queued has reached the kernel, however long its peer takes to come.
-    pub async fn flush(&self) -> Result<()> {
-        Ok(self.0.flush().await?)
+    /// Waits until each message is confirmed or known to be lost, however long its peer takes to come.
+    /// The losses are in the counters.
+    pub async fn settle(&self) -> Result<()> {
+        if !self.expects_confirmations() {
+            return Ok(self.flush().await?);
+        }
+        match self.mentioning_confirmations(self.confirmed()).await {
+            Ok(()) | Err(ConfirmError::Lost { .. }) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Runs `wait`, and says so if a zestmq peer holds it up.
+    pub async fn mentioning_confirmations<T>(&self, wait: impl Future<Output = T>) -> T {
+        let mut wait = pin!(wait);
+        loop {
+            if let Ok(outcome) = timeout(NOTABLE_WAIT, &mut wait).await {
+                return outcome;
+            } else if self.stats().pending() > 0 {
+                static ONCE: Once = Once::new();
+                ONCE.call_once(|| console::say("waiting for a peer to confirm the last messages"));
+                return wait.await;
+            }
+        }
     }
 
     pub fn subscribe(&self, topic: &[u8]) -> Result<()> {
@@ -190,6 +224,10 @@ impl Socket {
         stats.dropped().messages() + stats.queued().messages()
     }
 
+    pub fn unconfirmed(&self) -> u64 {
+        if self.expects_confirmations() { unconfirmed(&self.stats()) } else { 0 }
+    }
+
     pub fn unread(&self) -> u64 {
         unread(&self.stats())
     }
@@ -225,6 +263,11 @@ impl Socket {
         }
     }
 
+    pub async fn close_within(&self, linger: Duration) {
+        self.update_options(|it| it.linger(linger));
+        _ = self.0.close().await;
+    }
+
     /// Peers get half the linger time to read what has been written, so that one that never hangs up
     /// does not use up the time in which a stopped command must end.
     pub async fn close(&self) {
@@ -237,7 +280,24 @@ impl Socket {
     }
 }
 
-/// How many messages have arrived and were never taken.
+/// How many messages a zestmq peer was sent and has not confirmed, so that it may have taken them or not.
+pub fn unconfirmed(stats: &Stats) -> u64 {
+    stats.unconfirmed() + stats.pending()
+}
+
+/// Says so if there are any, as the error unless there is one already.
+pub fn fail_if_unconfirmed(count: u64, outcome: Result<()>) -> Result<()> {
+    if count == 0 {
+        return outcome;
+    }
+    let line = format!("{} {UNCONFIRMED}", counted(count, "message"));
+    outcome.inspect_err(|_| console::warn(&line))?;
+    bail!(line)
+}
+
+/// How many messages have arrived and were never taken, nor left to their sender.
 pub fn unread(stats: &Stats) -> u64 {
-    (stats.unread() + stats.discarded_for(DiscardReason::Closed)).messages()
+    (stats.unread() + stats.discarded_for(DiscardReason::Closed))
+        .messages()
+        .saturating_sub(stats.returned())
 }

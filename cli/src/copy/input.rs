@@ -1,20 +1,25 @@
 //! Where records come from.
 
-use std::collections::VecDeque;
+use std::iter;
+use std::rc::Rc;
 
 use anyhow::{Error, Result};
 use zestmq::{Message, SocketType};
 
+use super::custody::{Receipts, Source};
 use super::file_format::FileFormat;
 use super::framing::Framing;
 use super::json;
-use super::record::Batch;
+#[cfg(feature = "kafka")]
+use super::kafka::KafkaInput;
+use super::record::{Batch, Room};
 use super::route::{FileEnd, SocketEnd};
 use super::tally::Tally;
 use crate::console;
 use crate::lines::LineReader;
-use crate::session::Stop;
+use crate::remainder::Remainder;
 use crate::socket::Socket;
+use crate::supervisor::Stop;
 
 pub struct FileInput<'a> {
     lines: LineReader,
@@ -30,12 +35,12 @@ impl<'a> FileInput<'a> {
         Ok(Self { lines, format: end.format, tally, fault: None })
     }
 
-    /// Waits for records and adds up to `wanted`. Returns false when there will be no more.
-    pub async fn read(&mut self, batch: &mut Batch, wanted: usize, stop: &Stop) -> Result<bool> {
+    /// Waits for records and adds those that there is room for. Returns false when there will be no more.
+    pub async fn read(&mut self, batch: &mut Batch, room: Room, stop: &Stop) -> Result<bool> {
         // What was read ahead from a pipe exists nowhere else, so only a file may be left at once.
         while !(self.lines.is_file() && stop.is_requested()) {
             if self.fault.is_none() {
-                self.fault = self.read_buffered(batch, wanted).err();
+                self.fault = self.read_buffered(batch, room).err();
             }
             if !self.lines.is_file() {
                 self.tally.lines_ahead.set(self.lines.lines_ahead());
@@ -58,8 +63,8 @@ impl<'a> FileInput<'a> {
         Ok(false)
     }
 
-    fn read_buffered(&mut self, batch: &mut Batch, wanted: usize) -> Result<()> {
-        while batch.has_room(wanted)
+    fn read_buffered(&mut self, batch: &mut Batch, room: Room) -> Result<()> {
+        while batch.is_below(room)
             && let Some(line) = self.lines.buffered_line()?
         {
             self.format.read(line, batch).map_err(|error| self.lines.blame(error))?;
@@ -72,53 +77,59 @@ pub struct SocketInput<'a> {
     socket: &'a Socket,
     framing: Framing,
     subscription: Option<&'a [u8]>,
-    tally: &'a Tally,
-    /// What had arrived when the stop came. `None` until then.
-    last_messages: Option<VecDeque<Message>>,
+    receipts: Rc<Receipts<'a>>,
+    /// `None` until the stop.
+    remainder: Option<Remainder<'a>>,
 }
 
 impl<'a> SocketInput<'a> {
-    pub async fn open(end: &'a SocketEnd, tally: &'a Tally, is_verbose: bool) -> Result<Self> {
-        let subscription = end.topic.as_deref();
+    pub async fn open(end: &'a SocketEnd, is_verbose: bool) -> Result<Self> {
+        let (socket, subscription) = (&end.socket, end.topic.as_deref());
+        let receipts = Receipts::new(socket).into();
+        let input = Self { socket, framing: end.framing, subscription, receipts, remainder: None };
         if let Some(topic) = subscription {
-            end.socket.subscribe(topic)?;
+            socket.subscribe(topic)?;
+        }
+        if !input.awaits_answers() {
+            socket.confirm_later();
         }
         end.attach(is_verbose).await?;
-        Ok(Self {
-            socket: &end.socket,
-            framing: end.framing,
-            subscription,
-            tally,
-            last_messages: None,
-        })
+        Ok(input)
     }
 
-    /// Waits for messages, and adds their records until there are at least `wanted` or no more
-    /// have arrived. A REP takes one request. Returns false when there will be no more.
-    pub async fn read(&mut self, batch: &mut Batch, wanted: usize, stop: &Stop) -> Result<bool> {
-        if !stop.is_requested()
-            && let Some(first) = stop.unless_requested(self.socket.recv()).await
+    /// Waits for messages, and adds their records until there is no room or no more have arrived.
+    /// A REP takes one request. Returns false when there will be no more.
+    pub async fn read(&mut self, batch: &mut Batch, room: Room, stop: &Stop) -> Result<bool> {
+        let Some(first) = self.next(stop).await else { return Ok(false) };
+        let is_request = self.awaits_answers();
+        let others = iter::from_fn(|| match &mut self.remainder {
+            Some(remainder) => remainder.try_next(),
+            None => self.socket.try_recv(),
+        });
+        // Counted in messages too, since some hold no record.
+        let mut messages = iter::once(first).chain(others).take(room.records);
+        while batch.is_below(room)
+            && let Some(message) = messages.next()
         {
-            self.framing.read(&first?, self.subscription, batch);
-            // Counted in messages too, since some hold no record.
-            for _ in 1..wanted {
-                let next = batch.has_room(wanted).then(|| self.socket.try_recv());
-                let Some(message) = next.flatten() else { break };
-                self.framing.read(&message, self.subscription, batch);
-            }
-            return Ok(true);
-        }
-        let last_messages = match &mut self.last_messages {
-            Some(messages) => messages,
-            empty => empty.insert(take_unread_and_close(self.socket).await),
-        };
-        while batch.has_room(wanted)
-            && let Some(message) = last_messages.pop_front()
-        {
+            let before = batch.len();
             self.framing.read(&message, self.subscription, batch);
+            if !is_request {
+                self.receipts.note_message(batch.len() - before);
+            }
         }
-        self.tally.set_aside.set(last_messages.len());
-        Ok(!batch.is_empty())
+        Ok(true)
+    }
+
+    async fn next(&mut self, stop: &Stop) -> Option<Message> {
+        if !stop.is_requested()
+            && let Some(received) = stop.unless_requested(self.socket.recv()).await
+        {
+            return received.ok();
+        } else if self.awaits_answers() {
+            // An unread request has not been answered, so its sender still has it.
+            return None;
+        }
+        self.remainder.get_or_insert_with(|| Remainder::of(self.socket)).next().await
     }
 
     /// Whether each read must be followed by an [answer](Self::answer).
@@ -131,26 +142,40 @@ impl<'a> SocketInput<'a> {
     }
 }
 
-/// Closing at once sends a PUSH peer's further messages elsewhere, or keeps them in its queue.
-async fn take_unread_and_close(socket: &Socket) -> VecDeque<Message> {
-    // An unread request has not been acknowledged, so its sender still has it.
-    let is_rep = socket.socket_type() == SocketType::Rep;
-    let unread = if is_rep { 0 } else { socket.stats().unread().messages() };
-    let messages = socket.take_arrived(unread).collect();
-    socket.close().await;
-    messages
-}
-
 pub enum Input<'a> {
     File(Box<FileInput<'a>>),
     Socket(SocketInput<'a>),
+    #[cfg(feature = "kafka")]
+    Kafka(KafkaInput<'a>),
 }
 
 impl<'a> Input<'a> {
-    pub async fn read(&mut self, batch: &mut Batch, wanted: usize, stop: &Stop) -> Result<bool> {
+    pub async fn read(&mut self, batch: &mut Batch, room: Room, stop: &Stop) -> Result<bool> {
         match self {
-            Self::File(file) => file.read(batch, wanted, stop).await,
-            Self::Socket(socket) => socket.read(batch, wanted, stop).await,
+            Self::File(file) => file.read(batch, room, stop).await,
+            Self::Socket(socket) => socket.read(batch, room, stop).await,
+            #[cfg(feature = "kafka")]
+            Self::Kafka(topics) => topics.read(batch, room, stop).await,
+        }
+    }
+
+    pub fn source(&self) -> Source<'a> {
+        match self {
+            Self::Socket(socket) if !socket.awaits_answers() => {
+                Source::Peers(socket.receipts.clone())
+            }
+            #[cfg(feature = "kafka")]
+            Self::Kafka(topics) => Source::Brokers(topics.offsets()),
+            _ => Source::Nobody,
+        }
+    }
+
+    /// Blocks until Kafka has the last confirmations.
+    pub fn finish(self) -> Result<()> {
+        match self {
+            #[cfg(feature = "kafka")]
+            Self::Kafka(topics) => topics.commit(),
+            _ => Ok(()),
         }
     }
 

@@ -1,32 +1,41 @@
 //! `zestmq copy`: one batch at a time goes from the input to the output, so a slow output holds
 //! up the input and nothing piles up between them.
 
+mod custody;
 mod file_format;
 mod framing;
 mod input;
 mod json;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod output;
+mod postgres;
 mod progress;
 mod record;
 mod route;
 mod tally;
 
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use tokio::sync::watch;
+use tokio::task::yield_now;
+use tokio::time::timeout;
 
+use self::custody::Custody;
 use self::input::{FileInput, Input, SocketInput};
 use self::output::Output;
 use self::progress::Progress;
-use self::record::Batch;
+use self::record::{Batch, Room};
 use self::route::{End, Route};
 use self::tally::Tally;
 use crate::console::{self, warn_once};
 use crate::lines;
-use crate::session::{Session, Stop};
 use crate::socket::UNREAD_BY_PEER;
+use crate::supervisor::{Stop, Supervisor};
 
 const EXAMPLES: &str = "\
 URLs:
@@ -35,9 +44,13 @@ URLs:
       bind          false or true
       format        raw_framed, raw or json
       topic, request_timeout_ms, nodrop, wait_for_subscribers, send_hwm, recv_hwm, heartbeat_ms,
-      max_message_size, curve_secret_file, curve_server_file, curve_allow, tls_cert_file,
-      tls_key_file, tls_ca_file, tls_name, allow_origin
+      resend_unconfirmed, max_message_size, curve_secret_file, curve_server_file, curve_allow,
+      tls_cert_file, tls_key_file, tls_ca_file, tls_name, allow_origin
   file:///PATH?format=FORMAT                 normal, text, json or raw; output appends
+  postgres://USER:PASSWORD@HOST/DATABASE?table=NAME&...   an output
+      auto_create_table, columns=auto, sslmode, sslrootcert; PGPASSWORD is read too
+  kafka://HOST:PORT?topic=NAME&...           needs a build with --features kafka
+      group_id, partition_key, username, password, tls, consumer_options, producer_options
   -                                          standard input or output, one payload per line
 
 Examples:
@@ -46,10 +59,13 @@ Examples:
   Publish lines, and lose none:
     seq 1000 | zestmq copy --from - \\
         --to 'zmq://127.0.0.1:5556?socket_type=pub&bind=true&wait_for_subscribers=1&nodrop=true'
+  Keep a feed in a table:
+    zestmq copy --from 'zmq://127.0.0.1:5556?socket_type=sub&topic=orders' \\
+        --to 'postgres://me@localhost/app?table=orders&auto_create_table=true'
   Run an mq-bridge route:
     zestmq copy --config route.yaml";
 
-/// Move records between ZeroMQ sockets, files and pipes, in mq-bridge's formats
+/// Move records between ZeroMQ sockets, files, pipes, Kafka and PostgreSQL, in mq-bridge's formats
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -74,7 +90,7 @@ pub struct Args {
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]
-    session: Session,
+    supervisor: Supervisor,
 }
 
 struct Copy {
@@ -86,7 +102,7 @@ struct Copy {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let linger = args.session.linger;
+    let linger = args.supervisor.linger;
     let route = match &args.config {
         Some(path) => Route::from_file(path, args.route.as_deref(), linger)?,
         None => {
@@ -98,7 +114,11 @@ pub fn run(args: Args) -> Result<()> {
         Arc::new(Copy { route, count, linger, is_verbose: args.verbose, tally: Tally::default() });
 
     let (job, mut progress) = (Arc::clone(&copy), Progress::new(&copy.route, &copy.tally));
-    let outcome = args.session.run(async move |stop| job.run(&stop).await, || progress.update());
+    let outcome = args.supervisor.run(
+        copy.route.input.socket().as_slice(),
+        async move |stop| job.run(&stop).await,
+        || progress.update(),
+    );
     console::clear_status();
     if outcome.as_ref().is_err_and(lines::is_closed_pipe) {
         return outcome;
@@ -119,7 +139,7 @@ impl Copy {
             let Some(socket) = self.route.output.socket() else { return Ok(()) };
             // After an error, what came before it gets only the linger time.
             if outcome.is_ok() {
-                socket.flush().await?;
+                socket.settle().await?;
             }
             if outcome.is_err() || stop.is_requested() {
                 socket.close().await;
@@ -136,25 +156,71 @@ impl Copy {
     /// unwritable output would lose.
     async fn open(&self) -> Result<(Input<'_>, Output<'_>)> {
         let Self { route, tally, is_verbose, .. } = self;
-        let output = Output::open(&route.output, route.batch_size, tally, *is_verbose);
+        let output = Output::open(&route.output, route.batch.records, tally, *is_verbose);
         Ok(match &route.input {
             End::File(end) => {
                 (Input::File(Box::new(FileInput::open(end, tally).await?)), output.await?)
             }
             End::Socket(end) => {
                 let output = output.await?;
-                (Input::Socket(SocketInput::open(end, tally, *is_verbose).await?), output)
+                (Input::Socket(SocketInput::open(end, *is_verbose).await?), output)
             }
+            #[cfg(feature = "kafka")]
+            End::Kafka(end) => {
+                let (input, output) = (kafka::KafkaInput::open(end, *is_verbose)?, output.await?);
+                input.subscribe()?;
+                (Input::Kafka(input), output)
+            }
+            End::Postgres(_) => unreachable!("it is refused as an input"),
         })
     }
 
     async fn transfer(&self, stop: &Stop) -> Result<()> {
         let Some(ends) = stop.unless_requested(self.open()).await else { return Ok(()) };
         let (mut input, mut output) = ends?;
+        let custody = Custody { source: input.source(), keeper: output.keeper() };
+        let outcome = {
+            let (passed, news) = watch::channel(0);
+            let mut confirming = pin!(custody.follow(news));
+            let mut copying = pin!(self.copy(&mut input, &mut output, &custody, passed, stop));
+            // After an error, what came before it gets only the linger time.
+            tokio::select! {
+                biased;
+                Err(error) = &mut confirming => {
+                    if let Some(socket) = self.route.input.socket() {
+                        socket.stop_receiving();
+                        _ = timeout(self.linger, copying).await;
+                    }
+                    Err(error)
+                }
+                copied = &mut copying => match (copied, self.route.output.socket()) {
+                    (Ok(()), Some(socket)) => socket.mentioning_confirmations(confirming).await,
+                    (Ok(()), None) => confirming.await,
+                    (failed, _) => {
+                        _ = timeout(self.linger, confirming).await;
+                        failed
+                    }
+                },
+            }
+        };
+        let finished = input.finish();
+        outcome.and(finished)
+    }
+
+    /// Tells `passed` how many records the output has taken so far.
+    async fn copy(
+        &self,
+        input: &mut Input<'_>,
+        output: &mut Output<'_>,
+        custody: &Custody<'_>,
+        passed: watch::Sender<u64>,
+        stop: &Stop,
+    ) -> Result<()> {
         let (mut batch, mut replies) = (Batch::default(), Batch::default());
         while let left @ 1.. = self.count.saturating_sub(self.tally.read.get()) {
             let left = usize::try_from(left).unwrap_or(usize::MAX);
-            if !input.read(&mut batch, left.min(self.route.batch_size), stop).await? {
+            let room = Room { records: left.min(self.route.batch.records), ..self.route.batch };
+            if !input.read(&mut batch, room, stop).await? {
                 break;
             }
             let requester = input.requester();
@@ -164,14 +230,22 @@ impl Copy {
                 batch.truncate(left);
             }
             self.tally.read.add(batch.len());
-            output.write(&batch, requester.is_some(), &mut replies).await?;
-            match requester {
-                Some(requester) => requester.answer(&replies).await?,
-                None if replies.is_empty() => {}
-                None => warn_once!("replies are discarded, since only a rep input can relay them"),
+            let written = output.write(&batch, &mut replies).await;
+            if let Some(requester) = requester {
+                written?;
+                custody.secure(self.tally.passed.get()).await.1?;
+                requester.answer(&replies).await?;
+            } else {
+                passed.send_replace(self.tally.passed.get());
+                written?;
+                if !replies.is_empty() {
+                    warn_once!("replies are discarded, since only a rep input can relay them");
+                }
             }
             batch.clear();
             replies.clear();
+            // Confirming shares this thread, which the next write may block.
+            yield_now().await;
         }
         Ok(())
     }

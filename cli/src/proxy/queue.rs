@@ -17,8 +17,8 @@ use crate::attach::attach;
 use crate::cat::notation::Notation;
 use crate::console::{self, counted};
 use crate::lines::{self, LineWriter};
-use crate::session::{Stop, parse_seconds};
-use crate::socket::unread;
+use crate::socket::{fail_if_unconfirmed, unconfirmed, unread};
+use crate::supervisor::{Stop, parse_seconds};
 
 const ATTEMPTS: u32 = 3;
 
@@ -63,6 +63,10 @@ type Failure = (Request, CallError);
 pub fn run(args: super::Args) -> Result<()> {
     let Args { jobs_per_worker, attempts, job_timeout, .. } = args.queue;
     ensure!(job_timeout != Some(Duration::ZERO), "--job-timeout needs a time above zero");
+    ensure!(
+        !args.tuning.resend_unconfirmed,
+        "--resend-unconfirmed is not for queue: see --attempts"
+    );
     let options = args.options()?;
     let queue = Queue {
         watch: Watch::new(&args.watch, &options),
@@ -77,11 +81,11 @@ pub fn run(args: super::Args) -> Result<()> {
     queue.frontend.set_max_in_hand(0);
 
     let job = queue.clone();
-    let outcome = args.session.run(async move |stop| job.serve(&args, stop).await, || {});
+    let outcome = args.supervisor.run(&[], async move |stop| job.serve(&args, stop).await, || {});
     if !outcome.as_ref().is_err_and(lines::is_closed_pipe) {
         queue.report(outcome.is_ok());
     }
-    outcome
+    fail_if_unconfirmed(unconfirmed(&queue.frontend.stats()), outcome)
 }
 
 impl Queue {
@@ -93,8 +97,9 @@ impl Queue {
             self.backend.export_metrics("backend")
         };
         self.watch.start(&args.watch, args.verbose, export).await?;
-        attach(&self.frontend, &args.frontend, &args.frontend_connect, args.verbose).await?;
-        attach(&self.backend, &args.backend, &args.backend_connect, args.verbose).await?;
+        attach(&self.frontend, &args.frontend, &args.frontend_connect, args.verbose, true).await?;
+        // A job that a worker leaves unconfirmed is repeated, or reported as failed.
+        attach(&self.backend, &args.backend, &args.backend_connect, args.verbose, false).await?;
         // Beside the sockets, where a slow file or reader cannot hold it up.
         let (failures, failed) = mpsc::channel(1);
         tokio::spawn(self.clone().deal(failures));
@@ -102,7 +107,7 @@ impl Queue {
         let until_stopped = async {
             let peers = || [self.frontend.peers(), self.backend.peers()];
             stop.unless_requested(counters::print(args.stats, peers)).await.transpose()?;
-            let is_finished = self.finish(args.session.linger).await;
+            let is_finished = self.finish(args.supervisor.linger).await;
             self.watch.close().await;
             Ok(is_finished)
         };

@@ -10,8 +10,8 @@ use zestmq::{Endpoint, SocketType};
 use super::topics::{Order, Topics};
 use crate::cat::notation::{Notation, unescape};
 use crate::flags::{Link, Prefixes};
-use crate::session::parse_seconds;
 use crate::socket::Socket;
+use crate::supervisor::parse_seconds;
 
 const EXAMPLES: &str = "\
 A topic is a message's first frame. If that is its only frame, the topic ends at the first space.
@@ -32,6 +32,7 @@ Examples:
     mut_arg("subscribe", |it| it
         .help("Receive only topics with this prefix; may be repeated [default: everything]")),
     mut_arg("send_hwm", |it| it.hide(true)),
+    mut_arg("resend_unconfirmed", |it| it.hide(true)),
 )]
 pub struct Args {
     /// The publishers to connect to

@@ -44,13 +44,16 @@ pub struct Ended {
 
 impl Process {
     pub fn start<'a>(program: &str, args: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut child =
-            (Command::new(program).args(args).env_remove("RUST_LOG").kill_on_drop(true))
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::piped())
-                .spawn()
-                .expect(program);
+        let mut child = (Command::new(program)
+            .args(args)
+            .env_remove("RUST_LOG")
+            .env_remove("PGPASSWORD")
+            .kill_on_drop(true))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .expect(program);
         let stdout = BufReader::new(child.stdout.take().unwrap());
         let stderr = BufReader::new(child.stderr.take().unwrap());
         Self { child, stdout, stderr, said: String::new() }

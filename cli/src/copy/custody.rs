@@ -1,0 +1,157 @@
+//! Confirming records to the input only once the output has them for good.
+//!
+//! This runs beside the copying, so that no batch waits for the confirmation of the one before.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use anyhow::Result;
+use tokio::sync::watch;
+use zestmq::{ConfirmError, Peer, Stats};
+
+#[cfg(feature = "kafka")]
+use super::kafka::{Deliveries, Offsets};
+use crate::socket::Socket;
+
+/// Who must answer before a record that the output has taken is safe.
+pub enum Keeper<'a> {
+    /// It is safe when it is written.
+    Nobody,
+    Peers(&'a Socket),
+    #[cfg(feature = "kafka")]
+    Brokers(Rc<Deliveries<'a>>),
+}
+
+/// Who keeps a record until it is confirmed.
+pub enum Source<'a> {
+    Nobody,
+    Peers(Rc<Receipts<'a>>),
+    #[cfg(feature = "kafka")]
+    Brokers(Rc<Offsets>),
+}
+
+impl Source<'_> {
+    fn can_repeat(&self) -> bool {
+        match self {
+            Self::Nobody => false,
+            Self::Peers(receipts) => receipts.socket.peers().iter().any(Peer::has_session),
+            #[cfg(feature = "kafka")]
+            Self::Brokers(_) => true,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a peer left without confirming its records, so the input keeps them for the next copy")]
+struct Lost;
+
+pub struct Custody<'a> {
+    pub source: Source<'a>,
+    pub keeper: Keeper<'a>,
+}
+
+impl Custody<'_> {
+    /// Confirms records as `passed` tells how many the output has taken, until that ends. Fails at a
+    /// loss if the source can give those records again, since nothing after them may be confirmed.
+    pub async fn follow(&self, mut passed: watch::Receiver<u64>) -> Result<()> {
+        let mut confirmed = 0;
+        while passed.changed().await.is_ok() {
+            let total = *passed.borrow_and_update();
+            let (safe, outcome) = match self.secure(total).await {
+                // The report at the end counts them.
+                (_, Err(error)) if error.is::<Lost>() && !self.source.can_repeat() => {
+                    (total, Ok(()))
+                }
+                (safe, outcome) => (safe.max(confirmed), outcome),
+            };
+            match &self.source {
+                Source::Nobody => {}
+                Source::Peers(receipts) => receipts.confirm(safe - confirmed),
+                #[cfg(feature = "kafka")]
+                Source::Brokers(offsets) => offsets.confirm(safe - confirmed),
+            }
+            confirmed = safe;
+            outcome?;
+        }
+        Ok(())
+    }
+
+    /// Waits until the first `total` records are safe. Returns how many are known to be.
+    pub async fn secure(&self, total: u64) -> (u64, Result<()>) {
+        match &self.keeper {
+            Keeper::Nobody => (total, Ok(())),
+            Keeper::Peers(socket) => match confirmed_by_peers(socket).await {
+                Ok(()) => (total, Ok(())),
+                failed => (0, failed),
+            },
+            #[cfg(feature = "kafka")]
+            Keeper::Brokers(deliveries) => deliveries.wait_for(total).await,
+        }
+    }
+}
+
+/// Subscribers come and go, and what one has lost is safe with another that has stayed.
+async fn confirmed_by_peers(socket: &Socket) -> Result<()> {
+    let subscribers = || {
+        let peers = if socket.is_publisher() { socket.peers() } else { Vec::new() };
+        // What a publisher receives is subscriptions.
+        let has_subscribed =
+            |peer: &Peer| peer.is_connected() && peer.stats().received().messages() > 0;
+        peers.into_iter().filter(has_subscribed).map(|peer| (peer.id(), peer.stats().clone()))
+    };
+    let losses = |stats: &Stats| stats.dropped().messages() + stats.unconfirmed();
+    let before: Vec<_> = subscribers().map(|(id, _)| id).collect();
+    match socket.confirmed().await {
+        Err(ConfirmError::Lost { .. }) => {
+            let has_all = |(id, stats)| before.contains(&id) && losses(&stats) == 0;
+            if subscribers().any(has_all) { Ok(()) } else { Err(Lost.into()) }
+        }
+        outcome => Ok(outcome?),
+    }
+}
+
+/// The messages that a socket has given, until all their records are confirmed.
+pub struct Receipts<'a> {
+    socket: &'a Socket,
+    /// Oldest first.
+    runs: RefCell<VecDeque<Run>>,
+}
+
+/// Neighbouring messages with the same number of records, so that most inputs need only one.
+struct Run {
+    messages: u64,
+    records_each: u64,
+    /// How many records of the first message are confirmed.
+    confirmed: u64,
+}
+
+impl<'a> Receipts<'a> {
+    pub fn new(socket: &'a Socket) -> Self {
+        Self { socket, runs: RefCell::default() }
+    }
+
+    pub fn note_message(&self, records: usize) {
+        let (mut runs, records_each) = (self.runs.borrow_mut(), records as u64);
+        match runs.back_mut() {
+            Some(run) if run.records_each == records_each => run.messages += 1,
+            _ => runs.push_back(Run { messages: 1, records_each, confirmed: 0 }),
+        }
+    }
+
+    fn confirm(&self, mut records: u64) {
+        let (mut runs, mut messages) = (self.runs.borrow_mut(), 0);
+        while let Some(run) = runs.front_mut() {
+            records += run.confirmed;
+            let whole = records.checked_div(run.records_each).unwrap_or(u64::MAX).min(run.messages);
+            (messages, records) = (messages + whole, records - whole * run.records_each);
+            run.messages -= whole;
+            if run.messages > 0 {
+                run.confirmed = records;
+                break;
+            }
+            runs.pop_front();
+        }
+        self.socket.confirm(messages as usize);
+    }
+}
