@@ -17,6 +17,7 @@ both_flavours!(
     a_closing_router_gives_a_stranger_nothing,
     a_req_never_gets_the_reply_to_its_predecessor,
     what_a_killed_receiver_may_have_taken_is_counted_or_sent_again,
+    a_proxy_that_takes_no_more_requests_still_passes_on_replies,
     a_request_fails_when_nobody_listens_any_more,
     a_worker_that_is_down_strands_no_job,
     messages_that_come_back_still_expire,
@@ -117,7 +118,7 @@ async fn messages_for_a_successor_may_expire_first() {
     let place = Place::tcp();
     let router: Router = bound(&place, patient().send_expiry(Duration::from_millis(500))).await;
     let first: Dealer = named("worker", &place);
-    router.wait_for_peers(1).await.unwrap();
+    first.wait_for_peers(1).await.unwrap();
     router.send(("worker", "0", "")).await.unwrap();
     router.flush().await.unwrap();
     _ = first.close().await;
@@ -207,6 +208,23 @@ async fn what_a_killed_receiver_may_have_taken_is_counted_or_sent_again() {
         assert_eq!(push.confirmed().await, Ok(()), "a loss is reported once");
         assert_eq!(push.close().await.unconfirmed(), lost);
     }
+}
+
+async fn a_proxy_that_takes_no_more_requests_still_passes_on_replies() {
+    let (front, back) = (Place::tcp(), Place::tcp());
+    let (router, dealer): (Router, Dealer) =
+        (bound(&front, patient()).await, bound(&back, patient()).await);
+    let (client, worker): (Req, Rep) = (dialling(&front, patient()), dialling(&back, patient()));
+    let proxy = zestmq::Proxy::new(&router, &dealer);
+    let exchange = async {
+        send_all(&client, 7..8, 0).await;
+        let request = worker.recv().await.unwrap();
+        router.stop_receiving();
+        worker.send(request).await.unwrap();
+        expect(&client, 7..8).await;
+        dealer.stop_receiving();
+    };
+    tokio::join!(proxy.run(), exchange);
 }
 
 async fn a_request_fails_when_nobody_listens_any_more() {

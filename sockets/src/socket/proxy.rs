@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use futures_lite::FutureExt;
+use futures_lite::future::zip;
 use tokio::sync::Notify;
 
 use crate::engine::{Core, State, Waiter};
@@ -105,7 +106,8 @@ impl Proxy {
         }))
     }
 
-    /// Forwards until the frontend or the backend is closed.
+    /// Forwards until the frontend or the backend is closed, or all that can receive have
+    /// [stopped](Socket::stop_receiving) and been emptied.
     ///
     /// # Cancel safety
     ///
@@ -116,8 +118,9 @@ impl Proxy {
         let closed = async |core: &Core| {
             core.until(WakeReason::Closing, |state| state.check_open().err()).await;
         };
-        let forwarding =
-            self.0.forward(front, &back.from.0).or(self.0.forward(back, &front.from.0));
+        let forwarding = async {
+            zip(self.0.forward(front, &back.from.0), self.0.forward(back, &front.from.0)).await;
+        };
         closed(&front.from.0).or(closed(&back.from.0)).or(forwarding).await;
     }
 
@@ -152,7 +155,7 @@ impl Shared {
     async fn forward(&self, direction: &Direction, to: &Core) {
         let from = &direction.from.0;
         if !(from.kind.has(Ability::Receives) && to.kind.has(Ability::Sends)) {
-            return std::future::pending().await;
+            return;
         }
         let mut held = direction.transit.lock().await;
         loop {
