@@ -17,8 +17,15 @@ const MOST_KEPT: usize = 4096;
 #[derive(Arbitrary, Debug)]
 enum Step {
     /// A new connection, which resumes a session that has sent no answer yet or begins one.
-    Dial { attempt: u8, proposal: bool },
-    Ack { received: u8, taken: u8, flags: [bool; 4] },
+    Dial {
+        attempt: u8,
+        proposal: bool,
+    },
+    Ack {
+        received: u8,
+        taken: u8,
+        flags: [bool; 4],
+    },
     Command(Vec<u8>),
     Message,
     HangUp,
@@ -38,8 +45,12 @@ fn opening(attempt: u8, proposal: bool) -> Vec<u8> {
     let mut greeting = b"\xFF\0\0\0\0\0\0\0\0\x7F\x03\x01NULL".to_vec();
     greeting.resize(64, 0);
     let ready = b"\x05READY\x0bSocket-Type\0\0\0\x06DEALER\x08X-Zestmq\0\0\0\x011";
-    let resume =
-        Resume { attempt: attempt.into(), proposal: proposal.into(), previous: None, received: None };
+    let resume = Resume {
+        attempt: attempt.into(),
+        proposal: proposal.into(),
+        previous: None,
+        received: None,
+    };
     [greeting, frame(true, ready), frame(true, &resume.body())].concat()
 }
 
