@@ -1,6 +1,6 @@
 """Every cell."""
 
-from . import everyday, python
+from . import everyday, one_host, python
 from .cell import BEST, KIB, MIB, P99, Cell, Pattern, Target, Transport, Work, size_text
 
 
@@ -103,6 +103,7 @@ BUSY = (Target(4, "libzmq"), Target(1.5, "omq"))
 ALL = [
     *everyday.CELLS,
     *python.CELLS,
+    *one_host.CELLS,
     push(16, SMALL),
     push(64, SMALL),
     push(64, SMALL, "ipc"),

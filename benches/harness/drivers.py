@@ -85,6 +85,11 @@ MAKE_CERTIFICATE: Command = (
     *("-keyout", TLS_PEM, "-out", TLS_PEM),
 )
 EVERYDAY = outside("zestmq", "everyday")
+WORKING = Driver(
+    "zestmq",
+    ROOT / "target/release/examples/work",
+    (cargo(ROOT / "benches", ROOT / "target", "--example", "work"),),
+)
 
 DRIVERS = {
     "zestmq": Driver(
@@ -100,11 +105,11 @@ DRIVERS = {
     "ipc": outside("zestmq over ipc://", "everyday"),
     "sockets": outside("zestmq's plain sockets", "everyday"),
     "unstalled": outside("zestmq with none stalled", "everyday"),
-    "zestmq-work": Driver(
-        "zestmq",
-        ROOT / "target/release/examples/work",
-        (cargo(ROOT / "benches", ROOT / "target", "--example", "work"),),
-    ),
+    "zestmq-main": replace(EVERYDAY, label="zestmq in tokio::main"),
+    "zestmq-blocking": replace(EVERYDAY, label="zestmq, blocking"),
+    "zestmq-work": WORKING,
+    "zestmq-work-main": replace(WORKING, label="zestmq in tokio::main"),
+    "zestmq-work-blocking": replace(WORKING, label="zestmq, blocking"),
     "zestmq-c": Driver(
         "zestmq's libzmq.so.5",
         LIBZMQ_DRIVER,

@@ -99,6 +99,8 @@ class Traffic:
         while micros := self.cell.options.get("work"):
             burst = self.cell.options.get("burst") or 1
             yield self.run(burst * max(10, int(seconds * 1e6 / micros)))
+        while pause := self.cell.options.get("pause"):
+            yield self.run(max(10, int(seconds * 1e6 / pause)))
         while rate := self.cell.options.get("rate"):
             yield self.run(max(10, int(rate * seconds)))
         count = self.least_count()

@@ -152,7 +152,8 @@ static void ask_ahead(struct role *role) {
 static void ask(struct role *role, int type) {
     void *socket = dialled(open_socket(role, type), endpoint);
     double *laps = malloc(count * sizeof *laps);
-    for (long i = 0; i < count; i++) {
+    for (long i = 0, pause = number("pause="); i < count; i++) {
+        if (pause) usleep(pause);
         double start = now();
         put(role, socket, i), CHECK(take(role, socket, 0) == i);
         laps[i] = (now() - start) * 1e6;

@@ -1,7 +1,8 @@
 //! zestmq's driver for the cells in which a program computes between messages.
 //!
 //! MODE: `current-thread` or `multi-thread`; `work=MICROSECONDS`; and what to measure, which is
-//! `age`, `loss`, `tick-recv` or `tick-send`. Each role is a spawned task with default options.
+//! `age`, `loss`, `tick-recv` or `tick-send`. Each role is a spawned task with default options, or with `main`
+//! the body of `#[tokio::main]`.
 //! `age` also takes `burst=N`, for so many sends after each computation, and `blocking`, for no runtime.
 
 use std::sync::Arc;
@@ -62,11 +63,16 @@ fn main() {
             _ => panic!("there is no blocking role {roles}"),
         };
     }
-    let mut builder = match mode.contains("multi-thread") {
+    let mut builder = match mode.contains("multi-thread") || mode.contains("main") {
         true => Builder::new_multi_thread(),
         false => Builder::new_current_thread(),
     };
     builder.enable_all().build().unwrap().block_on(async {
+        match &roles[..] {
+            "pull" if mode.contains("main") => return pull(cell, endpoint.clone()).await,
+            "push" if mode.contains("main") => return push(cell, endpoint.clone()).await,
+            _ => {}
+        }
         let tasks = Vec::from_iter(roles.split('+').map(|role| match role {
             "pull" => spawn(pull(cell, endpoint.clone())),
             "push" => spawn(push(cell, endpoint.clone())),

@@ -1,4 +1,4 @@
-//! `zestmq bench`: pairs of `zestmq perf` processes over loopback TCP.
+//! `zestmq bench`: pairs of `zestmq perf` processes on this host.
 
 use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
 use std::process::{Child, Command, Stdio};
@@ -15,15 +15,19 @@ struct Row {
     /// The end that binds, and the end that connects.
     roles: [&'static str; 2],
     size: (u32, &'static str),
+    endpoint: &'static str,
     subscribers: u32,
     trial_count: u64,
 }
 
-const ROWS: [Row; 7] = {
+const ROWS: [Row; 9] = {
     const fn push(size: (u32, &'static str), trial_count: u64) -> Row {
-        Row { pattern: "PUSH/PULL", roles: ["pull", "push"], size, subscribers: 1, trial_count }
+        let (pattern, roles, endpoint) = ("PUSH/PULL", ["pull", "push"], "tcp://127.0.0.1:0");
+        Row { pattern, roles, size, endpoint, subscribers: 1, trial_count }
     }
     const SMALL: Row = push((64, "64 B"), 500_000);
+    const ROUND_TRIP: Row =
+        Row { pattern: "REQ/REP", roles: ["rep", "req"], trial_count: 2_000, ..SMALL };
     [
         SMALL,
         push((1 << 10, "1 KiB"), 100_000),
@@ -37,7 +41,9 @@ const ROWS: [Row; 7] = {
             trial_count: 100_000,
             ..SMALL
         },
-        Row { pattern: "REQ/REP", roles: ["rep", "req"], trial_count: 2_000, ..SMALL },
+        ROUND_TRIP,
+        Row { pattern: "PUSH/PULL ipc", endpoint: "ipc://*", ..SMALL },
+        Row { pattern: "REQ/REP ipc", endpoint: "ipc://*", ..ROUND_TRIP },
     ]
 };
 
@@ -46,7 +52,10 @@ pub fn run() -> Result<()> {
         eprintln!("This is a debug build: add --release for figures that mean something.");
     }
     let mut out = io::stdout();
-    writeln!(out, "Two processes over loopback TCP, one send and one receive for each message\n")?;
+    writeln!(
+        out,
+        "Two processes over loopback TCP or ipc://, one send and one receive for each message\n"
+    )?;
     print_row(&mut out, ["pattern", "size", "rate", "bandwidth", "p50", "p99"])?;
     for (index, row) in ROWS.iter().enumerate() {
         let (pattern, size) = (row.pattern, row.size.1);
@@ -61,7 +70,7 @@ pub fn run() -> Result<()> {
 }
 
 fn print_row(out: &mut impl Write, [a, b, c, d, e, f]: [&str; 6]) -> io::Result<()> {
-    writeln!(out, "{}", format!("{a:<11} {b:>7} {c:>13} {d:>11} {e:>9} {f:>9}").trim_end())
+    writeln!(out, "{}", format!("{a:<13} {b:>7} {c:>13} {d:>11} {e:>9} {f:>9}").trim_end())
 }
 
 /// On a terminal, the line is rubbed out again. Elsewhere the rows themselves show progress.
@@ -98,7 +107,7 @@ impl Row {
 
     /// The two numbers that the measuring end prints.
     fn run_pair(&self, count: u64) -> Result<[f64; 2]> {
-        let mut binder = self.start(self.roles[0], "tcp://127.0.0.1:0", count)?;
+        let mut binder = self.start(self.roles[0], self.endpoint, count)?;
         let endpoint = binder.endpoint()?;
         let dialler = self.start(self.roles[1], &endpoint, count)?;
         let output = dialler.finish()? + &binder.finish()?;

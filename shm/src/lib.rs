@@ -1,6 +1,8 @@
-//! Sealed shared memory for zestmq's `shm://` transport, on Linux. This crate knows no ZMTP.
+//! Shared memory for zestmq's `ipc://` and `shm://` transports, on Linux. This crate knows no ZMTP.
 //!
-//! A sender fills [`Buffer`]s from its [`Pool`], and passes on the descriptors of their [`Segment`]s.
+//! A [`Ring`] carries a connection's bytes both ways, and needs no trust in the peer.
+//!
+//! For frames without copies, a sender fills [`Buffer`]s from its [`Pool`], and passes on the descriptors of their [`Segment`]s.
 //! A receiver opens each as a [`PeerSegment`], and reads frames in place. A segment is a memfd: it has
 //! no name, cannot be resized, and can be written only through its maker's mapping.
 //!
@@ -11,11 +13,14 @@
 
 mod copy_on_write;
 mod mapping;
+mod memfd;
 mod peer;
 mod pool;
+mod ring;
 
 pub use peer::{PeerSegment, View};
 pub use pool::{Buffer, Frame, Pool, Segment};
+pub use ring::{Consumer, MOST_RINGS, Producer, RING_CAPACITY, Ring};
 
 /// The most segments in a pool, with those that it has evicted and receivers still have.
 pub const MOST_SEGMENTS: usize = 128;

@@ -51,7 +51,26 @@ impl Mapping {
         Ok(unsafe { madvise(self.start_of(pages).cast(), pages.len(), Advice::LinuxDontNeed) }?)
     }
 
-    fn start_of(&self, range: &Range<usize>) -> *mut u8 {
+    /// Gives `pages` their memory. A want of that is an error here, where at a write it would be a signal.
+    pub fn populate(&self, pages: &Range<usize>) -> io::Result<()> {
+        // SAFETY: the pages are within the mapping, and keep their contents.
+        Ok(unsafe {
+            madvise(self.start_of(pages).cast(), pages.len(), Advice::LinuxPopulateWrite)
+        }?)
+    }
+
+    /// Frees `pages` of the file, which then read as zeros in every process.
+    ///
+    /// # Safety
+    ///
+    /// Nothing refers to those pages.
+    pub unsafe fn remove(&self, pages: &Range<usize>) -> io::Result<()> {
+        // SAFETY: the pages are within the mapping, and nobody sees them change.
+        Ok(unsafe { madvise(self.start_of(pages).cast(), pages.len(), Advice::LinuxRemove) }?)
+    }
+
+    #[inline]
+    pub fn start_of(&self, range: &Range<usize>) -> *mut u8 {
         assert!(range.start <= range.end && range.end <= self.0.len());
         self.0.cast::<u8>().wrapping_add(range.start)
     }

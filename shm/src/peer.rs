@@ -1,19 +1,16 @@
 //! The receiver's side: checking a segment, and reading in place.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use rustix::fs::{SealFlags, fcntl_get_seals, fstat, fstatfs};
 use rustix::mm::{MapFlags, ProtFlags};
 
 use crate::LARGEST_SEGMENT;
 use crate::copy_on_write::{Claim, CopyOnWrite};
 use crate::mapping::Mapping;
-
-/// What `statfs` calls the file system of memfds. One of huge pages could raise SIGBUS.
-const TMPFS: u32 = 0x0102_1994;
+use crate::memfd::{self, refusal};
 
 /// A segment that another process made. It keeps no descriptor.
 #[derive(Debug)]
@@ -32,14 +29,10 @@ enum Place {
     Copied(Vec<u8>),
 }
 
-fn refusal(why: &str) -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, format!("the peer's shared memory {why}"))
-}
-
 impl PeerSegment {
     /// Maps a segment. If `is_writable`, C code may write to a view, and changes only its own copy.
     ///
-    /// Fails with [`ErrorKind::InvalidData`] for any descriptor but a memfd that is sealed against
+    /// Fails with [`io::ErrorKind::InvalidData`] for any descriptor but a memfd that is sealed against
     /// shrinking and new writers. Any other error is a shortage in this process.
     ///
     /// # Safety
@@ -47,14 +40,10 @@ impl PeerSegment {
     /// The segment's maker can still write through its own mapping, which no check can rule out. It
     /// must leave the range of each [`View`] alone for as long as that lives.
     pub unsafe fn open(file: OwnedFd, is_writable: bool) -> io::Result<Self> {
-        let is_sealed = fcntl_get_seals(&file).is_ok_and(|seals| {
-            seals.contains(SealFlags::SHRINK)
-                && seals.intersects(SealFlags::WRITE | SealFlags::FUTURE_WRITE)
-        });
-        if !is_sealed || fstatfs(&file)?.f_type as u32 != TMPFS {
+        if !memfd::seals(&file).intersects(memfd::WRITE_SEALS) {
             return Err(refusal("is not a sealed memfd"));
         }
-        let len = usize::try_from(fstat(&file)?.st_size)
+        let len = usize::try_from(memfd::fixed_length(&file)?)
             .ok()
             .filter(|len| (1..=LARGEST_SEGMENT).contains(len));
         let len = len.ok_or_else(|| refusal("is empty, or larger than 1 GiB"))?;

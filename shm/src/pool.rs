@@ -8,12 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::{io, mem};
 
-use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags, fallocate, fcntl_add_seals, memfd_create};
+use rustix::fs::{FallocateFlags, SealFlags, fallocate, fcntl_add_seals};
 use rustix::mm::{MapFlags, ProtFlags};
-use rustix::process::{Resource, getrlimit};
 
 use crate::mapping::Mapping;
-use crate::{GRAIN, LARGEST_SEGMENT, MOST_SEGMENTS};
+use crate::{GRAIN, LARGEST_SEGMENT, MOST_SEGMENTS, memfd};
 
 /// The least and the most that small slots are made at a time.
 const SEGMENT_SIZES: (usize, usize) = (4 << 20, 64 << 20);
@@ -29,11 +28,7 @@ pub struct Segment {
 
 impl Segment {
     fn new(len: usize) -> io::Result<(Self, Arc<OwnedFd>)> {
-        // Going past that limit would raise SIGXFSZ.
-        if getrlimit(Resource::Fsize).current.is_some_and(|most| len as u64 > most) {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        let file = memfd_create("zestmq", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        let file = memfd::create("zestmq", len)?;
         // A want of memory is an error now, where later it would be a signal.
         fallocate(&file, FallocateFlags::empty(), 0, len as u64)?;
         let (access, flags) =

@@ -10,7 +10,9 @@ const MIB: usize = 1024 * KIB;
 
 // Sharing a thread
 
-/// A few times what a write costs. After a pause this long, a caller writes its own message.
+/// A little more than a write costs. After a pause this long, a caller writes its own message.
+pub const QUIET_AFTER: Duration = Duration::from_micros(10);
+/// Several times what a write costs.
 pub const WORTH_A_WRITE: Duration = Duration::from_micros(50);
 /// The topics that one hold of the lock adds, removes, replays or searches: about a millisecond.
 pub const TOPICS_IN_A_SLICE: usize = 4096;

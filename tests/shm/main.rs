@@ -31,7 +31,7 @@ fn mappings() -> Vec<(Range<usize>, usize, u64)> {
         let (start, end) = fields[0].split_once('-').unwrap();
         (hex(start)..hex(end), hex(fields[2]), fields[4].parse().unwrap())
     };
-    maps.lines().filter(|line| line.contains("memfd:zestmq")).map(parse).collect()
+    maps.lines().filter(|line| line.contains("memfd:zestmq ")).map(parse).collect()
 }
 
 /// The length of each segment that this process keeps alive, by inode.

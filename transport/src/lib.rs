@@ -10,8 +10,6 @@
 #![deny(unsafe_code)]
 
 mod address;
-#[cfg(all(feature = "shm", target_os = "linux"))]
-mod descriptors;
 mod dial;
 mod endpoint;
 mod error;
@@ -20,10 +18,13 @@ mod host;
 #[cfg_attr(windows, path = "ipc/windows/mod.rs")]
 mod ipc;
 mod listener;
+#[cfg(target_os = "linux")]
+mod local;
 mod offload;
 mod private_file;
 mod resolve;
 mod settings;
+mod socket;
 #[cfg(feature = "socks")]
 mod socks;
 mod stream;
@@ -33,14 +34,16 @@ mod tcp;
 mod tls;
 #[cfg(feature = "udp")]
 mod udp;
+#[cfg_attr(not(target_os = "linux"), path = "no_watch.rs")]
+mod watch;
 
 pub use address::Address;
-#[cfg(all(feature = "shm", target_os = "linux"))]
-pub use descriptors::Descriptors;
 pub use dial::dial;
 pub use endpoint::Endpoint;
 pub use error::{EndpointError, EndpointErrorKind};
 pub use listener::Listener;
+#[cfg(target_os = "linux")]
+pub use local::Descriptors;
 pub use offload::offload;
 pub use private_file::create_private_file;
 pub use settings::Settings;
@@ -50,3 +53,4 @@ pub use stream::{ReadHalf, Stream, WriteHalf};
 pub use system::OwnedSocket;
 #[cfg(feature = "udp")]
 pub use udp::{Multicast, Udp};
+pub use watch::{Alarm, await_input};

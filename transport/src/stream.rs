@@ -1,25 +1,22 @@
 //! A connected byte stream, as two halves that are used independently.
 
-use std::io::{self, IoSlice, Read};
+use std::io::{self, IoSlice};
 use std::net::Shutdown;
-use std::pin::pin;
-use std::sync::OnceLock;
-#[cfg(all(feature = "shm", target_os = "linux"))]
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::BufMut;
-use socket2::SockRef;
-use tokio::io::{AsyncReadExt, Interest};
-use tokio::net::{TcpStream, tcp};
+use tokio::net::TcpStream;
 #[cfg(unix)]
-use tokio::net::{UnixStream, unix};
+use tokio::net::UnixStream;
 
 use crate::Address;
-#[cfg(all(feature = "shm", target_os = "linux"))]
-use crate::Descriptors;
-use crate::system::{self, SEND_FLAGS, descriptor};
+#[cfg(windows)]
+use crate::ipc::Pipe;
+#[cfg(target_os = "linux")]
+use crate::local::{Descriptors, Local, LocalReader};
+use crate::socket::{Registered, Socket};
+use crate::system::{self, descriptor};
 
 /// `IOV_MAX`: the system refuses a longer list outright.
 const MAX_SLICES: usize = 1024;
@@ -43,59 +40,39 @@ pub struct ReadHalf {
     reader: Reader,
     #[cfg(feature = "tls")]
     pub(crate) tls: Option<Box<crate::tls::Decrypter>>,
-    #[cfg(all(feature = "shm", target_os = "linux"))]
-    descriptors: Weak<Descriptors>,
 }
 
 /// The sending half of a [`Stream`]. Dropping it does not shut the stream down.
 #[derive(Debug)]
 pub struct WriteHalf {
-    writer: Option<Writer>,
-    /// The same socket in another runtime, which is used from then on.
-    moved: OnceLock<Writer>,
+    writer: Writer,
     #[cfg(feature = "tls")]
     pub(crate) tls: Option<crate::tls::Session>,
-    #[cfg(all(feature = "shm", target_os = "linux"))]
-    descriptors: Weak<Descriptors>,
 }
 
 #[derive(Debug)]
 enum Reader {
-    Tcp(tcp::OwnedReadHalf),
-    #[cfg(unix)]
-    Ipc(unix::OwnedReadHalf),
+    Socket(Arc<Socket>),
+    #[cfg(target_os = "linux")]
+    Local(LocalReader),
     #[cfg(windows)]
-    Pipe(std::sync::Arc<crate::ipc::Pipe>),
+    Pipe(Arc<Pipe>),
 }
 
 #[derive(Debug)]
 enum Writer {
-    Tcp(tcp::OwnedWriteHalf),
-    #[cfg(unix)]
-    Ipc(unix::OwnedWriteHalf),
+    Socket(Arc<Socket>),
+    #[cfg(target_os = "linux")]
+    Local(Arc<Local>),
     #[cfg(windows)]
-    Pipe(std::sync::Arc<crate::ipc::Pipe>),
-}
-
-/// Evaluates `$body` on the half of a socket, whose kinds share names but no trait, or else
-/// `$on_pipe` on a named pipe.
-macro_rules! on_either {
-    ($kind:ident, $value:expr, $half:ident => $body:expr, $pipe:pat => $on_pipe:expr) => {
-        match $value {
-            $kind::Tcp($half) => $body,
-            #[cfg(unix)]
-            $kind::Ipc($half) => $body,
-            #[cfg(windows)]
-            $kind::Pipe($pipe) => $on_pipe,
-        }
-    };
+    Pipe(Arc<Pipe>),
 }
 
 impl Stream {
     pub(crate) fn tcp(stream: TcpStream, address: Address) -> Self {
         let descriptor = descriptor(&stream);
-        let (reader, writer) = stream.into_split();
-        Self::new(Reader::Tcp(reader), Writer::Tcp(writer), address, descriptor)
+        let socket = Arc::new(Socket::new(Registered::Tcp(stream.into())));
+        Self::new(Reader::Socket(socket.clone()), Writer::Socket(socket), address, descriptor)
     }
 
     #[cfg(unix)]
@@ -108,13 +85,23 @@ impl Stream {
             gid: peer.map(|peer| peer.gid()),
         };
         let descriptor = descriptor(&stream);
-        let (reader, writer) = stream.into_split();
-        Self::new(Reader::Ipc(reader), Writer::Ipc(writer), address, descriptor)
+        let socket = Socket::new(Registered::Ipc(stream.into()));
+        #[cfg(target_os = "linux")]
+        let (reader, writer) = {
+            let local = Arc::new(Local::new(socket));
+            (Reader::Local(LocalReader::new(local.clone())), Writer::Local(local))
+        };
+        #[cfg(not(target_os = "linux"))]
+        let (reader, writer) = {
+            let socket = Arc::new(socket);
+            (Reader::Socket(socket.clone()), Writer::Socket(socket))
+        };
+        Self::new(reader, writer, address, descriptor)
     }
 
     #[cfg(windows)]
-    pub(crate) fn pipe(pipe: crate::ipc::Pipe, address: Address) -> Self {
-        let (descriptor, pipe) = (pipe.descriptor(), std::sync::Arc::new(pipe));
+    pub(crate) fn pipe(pipe: Pipe, address: Address) -> Self {
+        let (descriptor, pipe) = (pipe.descriptor(), Arc::new(pipe));
         Self::new(Reader::Pipe(pipe.clone()), Writer::Pipe(pipe), address, descriptor)
     }
 
@@ -123,30 +110,42 @@ impl Stream {
             reader,
             #[cfg(feature = "tls")]
             tls: None,
-            #[cfg(all(feature = "shm", target_os = "linux"))]
-            descriptors: Weak::new(),
         };
         let writer = WriteHalf {
-            writer: Some(writer),
-            moved: OnceLock::new(),
+            writer,
             #[cfg(feature = "tls")]
             tls: None,
-            #[cfg(all(feature = "shm", target_os = "linux"))]
-            descriptors: Weak::new(),
         };
         Self { reader, writer, address, descriptor }
     }
 
+    /// The socket, if its peer is a local process of the same user.
+    #[cfg(target_os = "linux")]
+    fn trusted(&self) -> Option<&Arc<Local>> {
+        let Writer::Local(local) = &self.writer.writer else { return None };
+        let user = Some(rustix::process::geteuid().as_raw());
+        matches!(self.address, Address::Ipc { uid, .. } if uid == user).then_some(local)
+    }
+
     /// Has reads and writes pass descriptors, for as long as the result is kept. `None` unless the peer
     /// is a local process of the same user.
-    #[cfg(all(feature = "shm", target_os = "linux"))]
-    pub fn pass_descriptors(&mut self) -> Option<Arc<Descriptors>> {
-        let user = Some(rustix::process::geteuid().as_raw());
-        let is_trusted = matches!(self.address, Address::Ipc { uid, .. } if uid == user);
-        let descriptors = is_trusted.then(Arc::default)?;
-        self.reader.descriptors = Arc::downgrade(&descriptors);
-        self.writer.descriptors = Arc::downgrade(&descriptors);
-        Some(descriptors)
+    #[cfg(target_os = "linux")]
+    pub fn pass_descriptors(&mut self) -> Option<Descriptors> {
+        self.trusted().map(Local::pass_descriptors)
+    }
+
+    /// Lets the bytes go through a ring in shared memory once the stream is busy, if the peer calls this too. That takes
+    /// a local process of the same user, on Linux. Each way it holds at most `limit`, if given.
+    ///
+    /// One socket then wakes both halves, so one task must poll both, and ask [`WriteHalf::has_input`] and
+    /// [`WriteHalf::can_write`] before it sleeps.
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+    pub fn allow_ring(&mut self, is_dialler: bool, limit: Option<usize>) {
+        #[cfg(target_os = "linux")]
+        if let Some(local) = self.trusted() {
+            limit.inspect(|&bytes| local.limit_ring(bytes));
+            local.allow_ring(is_dialler);
+        }
     }
 }
 
@@ -161,6 +160,23 @@ impl ReadHalf {
         buffer: &mut Vec<u8>,
         limit: usize,
     ) -> Poll<io::Result<usize>> {
+        self.read(Some(cx), buffer, limit)
+    }
+
+    /// The same, whatever the runtime believes about readiness. After `Pending`, the stream's
+    /// descriptor becomes readable when there is more.
+    #[inline]
+    pub fn read_now(&mut self, buffer: &mut Vec<u8>, limit: usize) -> Poll<io::Result<usize>> {
+        self.read(None, buffer, limit)
+    }
+
+    #[inline]
+    fn read(
+        &mut self,
+        #[allow(unused_mut, reason = "only TLS needs it")] mut cx: Option<&mut Context<'_>>,
+        buffer: &mut Vec<u8>,
+        limit: usize,
+    ) -> Poll<io::Result<usize>> {
         let room = limit.min(buffer.capacity() - buffer.len());
         if room == 0 {
             return Poll::Ready(Err(io::Error::new(
@@ -168,74 +184,77 @@ impl ReadHalf {
                 "no room to read",
             )));
         }
-        #[cfg(all(feature = "shm", target_os = "linux"))]
-        if let (Reader::Ipc(half), Some(descriptors)) = (&self.reader, self.descriptors.upgrade()) {
-            return descriptors.poll_read(cx, half.as_ref(), buffer, room);
-        }
         #[cfg(feature = "tls")]
         if let Some(tls) = &mut self.tls {
-            return tls
-                .poll_read(buffer, room, |sealed, room| self.reader.poll_read(cx, sealed, room));
+            let read = |sealed: &mut _, room| self.reader.read(cx.as_deref_mut(), sealed, room);
+            return tls.poll_read(buffer, room, read);
         }
-        self.reader.poll_read(cx, buffer, room)
+        self.reader.read(cx, buffer, room)
     }
 
-    /// Makes one non-blocking read, whatever the runtime believes about readiness.
-    pub fn read_now(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        #[cfg(all(feature = "shm", target_os = "linux"))]
-        if let (Reader::Ipc(half), Some(descriptors)) = (&self.reader, self.descriptors.upgrade()) {
-            return descriptors.read(half.as_ref(), buffer);
-        }
+    /// Whether a short read may leave bytes behind that the stream's descriptor does not show.
+    #[inline]
+    pub fn reads_ahead(&self) -> bool {
         #[cfg(feature = "tls")]
-        if let Some(tls) = &mut self.tls {
-            return tls.read_now(buffer, |sealed| self.reader.read_now(sealed));
+        if self.tls.is_some() {
+            return true;
         }
-        self.reader.read_now(buffer)
-    }
-
-    /// Has the current runtime serve this stream, whose own has ended. It fails for a named pipe.
-    pub fn move_to_this_runtime(&mut self, writer: &WriteHalf) -> io::Result<()> {
-        let (reader, moved) = match &self.reader {
-            Reader::Tcp(half) => {
-                let copy = SockRef::from(half.as_ref()).try_clone()?;
-                copy.set_nonblocking(true)?;
-                let (reader, writer) = TcpStream::from_std(copy.into())?.into_split();
-                (Reader::Tcp(reader), Writer::Tcp(writer))
-            }
-            #[cfg(unix)]
-            Reader::Ipc(half) => {
-                let copy = SockRef::from(half.as_ref()).try_clone()?;
-                let (reader, writer) = UnixStream::from_std(copy.into())?.into_split();
-                (Reader::Ipc(reader), Writer::Ipc(writer))
-            }
-            #[cfg(windows)]
-            Reader::Pipe(_) => return Err(io::ErrorKind::Unsupported.into()),
-        };
-        self.reader = reader;
-        writer.moved.set(moved).map_err(|_| io::Error::other("the stream has been moved before"))
+        false
     }
 }
 
 impl Reader {
     #[inline]
-    fn poll_read(
+    fn read(
         &mut self,
-        cx: &mut Context<'_>,
+        cx: Option<&mut Context<'_>>,
         buffer: &mut Vec<u8>,
         room: usize,
     ) -> Poll<io::Result<usize>> {
-        on_either!(Reader, self,
-            half => pin!(half.read_buf(&mut buffer.limit(room))).poll(cx),
-            pipe => pipe.poll_read(cx, room, |bytes| buffer.extend_from_slice(bytes))
-        )
+        let outcome = match (self, cx) {
+            #[cfg(target_os = "linux")]
+            (Self::Local(reader), cx) => return reader.read(cx, buffer, room),
+            (Self::Socket(socket), Some(cx)) => return socket.poll_read(cx, buffer, room),
+            (Self::Socket(socket), None) => socket.read_now(buffer, room),
+            #[cfg(windows)]
+            (Self::Pipe(pipe), Some(cx)) => {
+                return pipe.poll_read(cx, room, |bytes| buffer.extend_from_slice(bytes));
+            }
+            #[cfg(windows)]
+            (Self::Pipe(pipe), None) => crate::socket::append(buffer, room, |it| pipe.read_now(it)),
+        };
+        match outcome {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Poll::Pending,
+            outcome => Poll::Ready(outcome),
+        }
     }
+}
 
-    fn read_now(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        on_either!(Reader, self,
-            half => (&*SockRef::from(half.as_ref())).read(buffer),
-            pipe => pipe.read_now(buffer)
-        )
-    }
+/// Evaluates `$body` on a writer's socket, or else `$on_pipe` on its named pipe.
+macro_rules! on_socket {
+    ($writer:expr, $socket:ident => $body:expr, $pipe:pat => $on_pipe:expr) => {
+        match $writer {
+            Writer::Socket($socket) => $body,
+            #[cfg(target_os = "linux")]
+            Writer::Local(local) => {
+                let $socket = &local.socket;
+                $body
+            }
+            #[cfg(windows)]
+            Writer::Pipe($pipe) => $on_pipe,
+        }
+    };
+}
+
+/// Evaluates `$body` on a Unix socket that may have a ring, or else `$other`.
+macro_rules! on_local {
+    ($writer:expr, $local:ident => $body:expr, $other:expr) => {
+        match $writer {
+            #[cfg(target_os = "linux")]
+            Writer::Local($local) => $body,
+            _ => $other,
+        }
+    };
 }
 
 impl WriteHalf {
@@ -243,11 +262,6 @@ impl WriteHalf {
     /// After [`io::ErrorKind::WouldBlock`], wait with [`poll_writable`](Self::poll_writable).
     pub fn try_write(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         let slices = &slices[..slices.len().min(MAX_SLICES)];
-        #[cfg(all(feature = "shm", target_os = "linux"))]
-        if let (Writer::Ipc(half), Some(descriptors)) = (self.writer(), self.descriptors.upgrade())
-        {
-            return descriptors.write(half.as_ref(), slices);
-        }
         #[cfg(feature = "tls")]
         if let Some(tls) = &self.tls {
             return tls.write(slices, self);
@@ -264,7 +278,7 @@ impl WriteHalf {
             return tls.flush(self);
         }
         #[cfg(windows)]
-        if let Writer::Pipe(pipe) = self.writer() {
+        if let Writer::Pipe(pipe) = &self.writer {
             return pipe.flush();
         }
         Ok(())
@@ -274,40 +288,64 @@ impl WriteHalf {
     /// Returns whether all of it had reached the system after all.
     pub fn stop_flushing(&self) -> bool {
         #[cfg(windows)]
-        if let Writer::Pipe(pipe) = self.writer() {
+        if let Writer::Pipe(pipe) = &self.writer {
             pipe.cancel_write();
         }
         self.try_flush().is_ok()
     }
 
+    #[inline]
     pub(crate) fn write_socket(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        let send = |socket: SockRef<'_>| match slices {
-            [only] => socket.send_with_flags(only, SEND_FLAGS),
-            _ => socket.send_vectored_with_flags(slices, SEND_FLAGS),
-        };
-        on_either!(Writer, self.writer(), half => {
-            let stream = half.as_ref();
-            attempt(|send| stream.try_io(Interest::WRITABLE, send), || send(SockRef::from(stream)))
-        }, pipe => pipe.write(slices))
+        on_local!(&self.writer, local => local.write(slices),
+            on_socket!(&self.writer, socket => socket.write(slices), pipe => pipe.write(slices)))
     }
 
     /// Waits until a write may succeed. Only the latest caller is woken.
     pub fn poll_writable(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        on_either!(Writer, self.writer(),
-            half => half.as_ref().poll_write_ready(cx),
-            pipe => pipe.poll_writable(cx)
-        )
+        on_local!(&self.writer, local => local.poll_writable(cx),
+            on_socket!(&self.writer, it => it.poll_writable(cx), it => it.poll_writable(cx)))
+    }
+
+    /// Whether a read would bring bytes, if a ring shows that without a system call.
+    #[inline]
+    pub fn has_input(&self) -> Option<bool> {
+        on_local!(&self.writer, local => local.has_input(), None)
+    }
+
+    /// Whether a write would go through, if it goes to a ring. The descriptor then becomes *readable* when there is room again.
+    #[inline]
+    pub fn can_write(&self) -> Option<bool> {
+        on_local!(&self.writer, local => local.can_write(), None)
+    }
+
+    /// Whether it has memory in a ring.
+    #[inline]
+    pub fn holds_memory(&self) -> bool {
+        on_local!(&self.writer, local => local.holds_memory(), false)
+    }
+
+    /// Gives that memory back to the system, if all is read and little was written since the last call.
+    pub fn rest(&self) {
+        on_local!(&self.writer, local => local.rest(), ())
+    }
+
+    /// Takes the stream from its runtime, which is no longer woken for it. The next poll of either half gives it to the runtime that is then
+    /// current. Returns false for a named pipe, which cannot move.
+    pub fn withdraw(&self) -> bool {
+        on_socket!(&self.writer, socket => socket.withdraw(), _ => return false);
+        true
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(crate) fn socket(&self) -> &Socket {
+        on_socket!(&self.writer, socket => socket, _ => ())
     }
 
     /// Waits until the peer has stopped sending for good, even if what it sent is still unread.
     /// Off Linux that shows up to 50 ms late, and on a named pipe only once the peer has closed it.
-    /// Cancel safe.
+    /// Cancel safe. The stream cannot be [withdrawn](Self::withdraw) meanwhile.
     pub async fn hung_up(&self) {
-        let waited = on_either!(Writer, self.writer(),
-            half => system::hung_up(|interest| half.ready(interest)).await,
-            pipe => pipe.hung_up().await
-        );
-        if waited.is_err() {
+        if on_socket!(&self.writer, it => it.hung_up().await, it => it.hung_up().await).is_err() {
             std::future::pending().await
         }
     }
@@ -319,68 +357,44 @@ impl WriteHalf {
             tls.say_goodbye(self);
         }
         // This fails only on a broken connection, which the reader reports.
-        let _ = on_either!(Writer, self.writer(), half => {
-            SockRef::from(half.as_ref()).shutdown(Shutdown::Write)
-        }, pipe => pipe.shutdown());
+        let _ = on_socket!(&self.writer,
+            socket => socket.with(|it| it.shutdown(Shutdown::Write)),
+            pipe => pipe.shutdown()
+        );
     }
 
     /// Makes closing discard whatever the system has yet to deliver over the network.
     pub fn reset_on_close(&self) {
         // This fails only on a broken connection, which delivers nothing either.
-        let _ = on_either!(Writer, self.writer(), half => {
-            SockRef::from(half.as_ref()).set_linger(Some(Duration::ZERO))
-        }, _ => Ok(()));
+        let _ = on_socket!(&self.writer,
+            socket => socket.with(|it| it.set_linger(Some(Duration::ZERO))),
+            _ => Ok(())
+        );
     }
 
     /// Discards all input from now on, so that the system goes on delivering what was written after the stream is
     /// closed. It would otherwise answer the peer's next byte with a reset, and drop the rest. Returns whether that
     /// took effect, as it does only for TCP on Linux.
     pub fn ignore_input(&self) -> bool {
-        let Writer::Tcp(half) = self.writer() else { return false };
-        let socket = SockRef::from(half.as_ref());
-        let is_ignored = system::ignore_input(&socket).is_ok();
-        if is_ignored {
+        let ignore = |mut socket: &socket2::Socket| {
+            system::ignore_input(socket)?;
             // Closing with unread input resets the connection too. This ends when there is none.
-            let _ = io::copy(&mut &*socket, &mut io::sink());
-        }
-        is_ignored
+            let _ = io::copy(&mut socket, &mut io::sink());
+            Ok(())
+        };
+        on_local!(&self.writer, _local => false,
+            on_socket!(&self.writer, socket => socket.with(ignore).is_ok(), _ => false))
     }
 
-    /// Lowers what the system holds for the peer to about `bytes`, unless it is lower.
-    #[cfg(all(feature = "shm", target_os = "linux"))]
+    /// Lowers what a Unix socket or its ring holds for the peer to about `bytes`, unless it is lower.
+    #[cfg(target_os = "linux")]
     pub fn limit_buffer(&self, bytes: usize) {
-        on_either!(Writer, self.writer(), half => {
-            let socket = SockRef::from(half.as_ref());
-            if socket.send_buffer_size().is_ok_and(|size| size > bytes) {
-                // Linux doubles it. This fails only on a broken connection.
-                let _ = socket.set_send_buffer_size(bytes / 2);
-            }
-        }, _ => ())
-    }
-
-    fn writer(&self) -> &Writer {
-        self.moved.get().or(self.writer.as_ref()).expect("only drop takes the writer")
-    }
-}
-
-/// Makes a `call` through the runtime's `try_io`, which learns from it that the stream is full, or
-/// else directly: a runtime that is kept busy does not know that there is room again.
-pub(crate) fn attempt(
-    try_io: impl FnOnce(&mut dyn FnMut() -> io::Result<usize>) -> io::Result<usize>,
-    mut call: impl FnMut() -> io::Result<usize>,
-) -> io::Result<usize> {
-    let mut is_made = false;
-    let outcome = try_io(&mut || {
-        is_made = true;
-        call()
-    });
-    if is_made { outcome } else { call() }
-}
-
-impl Drop for WriteHalf {
-    fn drop(&mut self) {
-        for writer in [self.writer.take(), self.moved.take()].into_iter().flatten() {
-            on_either!(Writer, writer, half => half.forget(), _ => ());
-        }
+        let Writer::Local(local) = &self.writer else { return };
+        local.limit_ring(bytes);
+        // Linux doubles it. This fails only on a broken connection.
+        let _ = local.socket.with(|socket| match socket.send_buffer_size()? > bytes {
+            true => socket.set_send_buffer_size(bytes / 2),
+            false => Ok(()),
+        });
     }
 }

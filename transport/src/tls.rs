@@ -86,8 +86,8 @@ pub(crate) struct Decrypter {
 }
 
 impl Decrypter {
-    /// Hands `keep` up to `room` bytes of what has been read. `None` means that more must be read.
-    fn take(&mut self, room: usize, mut keep: impl FnMut(&[u8])) -> io::Result<Option<usize>> {
+    /// Appends up to `room` bytes of what has been read. `None` means that more must be read.
+    fn take(&mut self, room: usize, buffer: &mut Vec<u8>) -> io::Result<Option<usize>> {
         let (mut connection, mut taken) = (self.session.lock(), 0);
         while taken < room {
             let mut reader = connection.reader();
@@ -95,7 +95,7 @@ impl Decrypter {
                 Ok([]) => return Ok(Some(taken)),
                 Ok(plain) => {
                     let length = plain.len().min(room - taken);
-                    keep(&plain[..length]);
+                    buffer.extend_from_slice(&plain[..length]);
                     reader.consume(length);
                     taken += length;
                 }
@@ -115,14 +115,14 @@ impl Decrypter {
     }
 
     /// An end with no goodbye is a plain one: the protocol above knows if a message was cut short.
-    fn poll(
+    pub fn poll_read(
         &mut self,
+        buffer: &mut Vec<u8>,
         room: usize,
-        mut keep: impl FnMut(&[u8]),
         mut read: impl FnMut(&mut Vec<u8>, usize) -> Poll<io::Result<usize>>,
     ) -> Poll<io::Result<usize>> {
         loop {
-            if let Some(taken) = self.take(room, &mut keep)? {
+            if let Some(taken) = self.take(room, buffer)? {
                 return Poll::Ready(Ok(taken));
             }
             let size = room.clamp(READ_SIZES.0, READ_SIZES.1);
@@ -137,30 +137,6 @@ impl Decrypter {
                     return outcome;
                 }
             }
-        }
-    }
-
-    pub fn poll_read(
-        &mut self,
-        buffer: &mut Vec<u8>,
-        room: usize,
-        read: impl FnMut(&mut Vec<u8>, usize) -> Poll<io::Result<usize>>,
-    ) -> Poll<io::Result<usize>> {
-        self.poll(room, |plain| buffer.extend_from_slice(plain), read)
-    }
-
-    pub fn read_now(
-        &mut self,
-        mut buffer: &mut [u8],
-        mut read: impl FnMut(&mut [u8]) -> io::Result<usize>,
-    ) -> io::Result<usize> {
-        let read = |sealed: &mut Vec<u8>, size| {
-            sealed.resize(size, 0);
-            Poll::Ready(read(sealed).inspect(|&length| sealed.truncate(length)))
-        };
-        match self.poll(buffer.len(), |plain| drop(buffer.write(plain)), read) {
-            Poll::Ready(outcome) => outcome,
-            Poll::Pending => Err(ErrorKind::WouldBlock.into()),
         }
     }
 }

@@ -51,6 +51,9 @@ pub async fn time_round_trips(work: &Workload) {
     if is_rpc { client.connect(&work.endpoint) } else { req.connect(&work.endpoint) }.unwrap();
     let (mut buffer, mut laps) = (vec![0; work.size], Vec::new());
     for number in 0..work.count {
+        if let Some(pause) = work.pause {
+            tokio::time::sleep(pause).await;
+        }
         let (start, body) = (Instant::now(), work.write(number, &mut buffer));
         let reply = if is_rpc {
             client.call(body).await.unwrap()

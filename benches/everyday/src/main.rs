@@ -1,8 +1,9 @@
 //! zestmq's driver for everyday workloads: the public API, default options, and a number in every
 //! message that its receiver checks.
 //!
-//! MODE, for the program: `multi-thread` or `blocking`; `batch=N`; `shm`; `loan`; `rpc`; `spawn`; `tls`. For the
-//! workload: `ws`, `draft`, `group`, `mixed`, `frames`, `whole`, `curve`, `deal`, `topics=N`, `clients=N`, `lossy` and `stalled`.
+//! MODE, for the program: `multi-thread`, `main` for the body of `#[tokio::main]`, or `blocking`; `batch=N`; `shm`; `loan`; `rpc`; `spawn`; `tls`. For the
+//! workload: `ws`, `draft`, `group`, `mixed`, `frames`, `whole`, `curve`, `deal`, `topics=N`, `clients=N`, `lossy`, `stalled`,
+//! and `pause=MICROSECONDS` between round trips.
 
 mod calls;
 mod draft;
@@ -31,10 +32,14 @@ fn main() {
             roles.split('+').for_each(|role| drop(scope.spawn(|| threads::play(role, workload))));
         });
     }
-    let mut builder = match flag("multi-thread") {
+    let mut builder = match flag("multi-thread") || flag("main") {
         true => Builder::new_multi_thread(),
         false => Builder::new_current_thread(),
     };
     let runtime = builder.enable_all().build().unwrap();
-    runtime.block_on(runtime.spawn(tasks::play(roles.clone(), workload))).unwrap();
+    let program = tasks::play(roles.clone(), workload);
+    match flag("main") {
+        true => runtime.block_on(program),
+        false => runtime.block_on(runtime.spawn(program)).unwrap(),
+    }
 }

@@ -44,6 +44,9 @@ async fn push(work: &'static Workload) {
     }
     socket.connect(&work.endpoint).unwrap();
     socket.wait_for_peers(1).await.unwrap();
+    if flag("main") {
+        return send_each(socket, work, 0..work.count).await;
+    }
     for task in 0..work.width {
         let numbers = (0..work.count).map(move |index| index * work.width + task);
         match number("batch") {

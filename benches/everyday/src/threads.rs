@@ -33,6 +33,7 @@ pub fn play(role: &str, work: &Workload) {
             let socket = Req::new();
             socket.connect(&work.endpoint).unwrap();
             let lap = |number| {
+                work.pause.inspect(|&pause| thread::sleep(pause));
                 let start = Instant::now();
                 socket.send(work.write(number, &mut buffer)).unwrap();
                 assert_eq!(work.read(&socket.recv().unwrap()), number);

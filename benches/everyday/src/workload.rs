@@ -1,6 +1,7 @@
 //! What the messages are. `peers/everyday.c` makes the same ones.
 
 use std::env;
+use std::time::Duration;
 
 use zestmq::security::{AllowAny, SecretKey, Security};
 use zestmq::{Message, Options};
@@ -16,6 +17,7 @@ pub struct Workload {
     pub width: u64,
     pub has_envelope: bool,
     pub topics: Vec<String>,
+    pub pause: Option<Duration>,
     has_topic: bool,
     is_mixed: bool,
     /// Every byte is written and read.
@@ -37,6 +39,7 @@ impl Workload {
             width,
             has_envelope: flag("frames"),
             topics: (0..number("topics").unwrap_or(0)).map(topic).collect(),
+            pause: number("pause").map(Duration::from_micros),
             has_topic: number("topics").is_some() || flag("group"),
             is_mixed: flag("mixed"),
             is_whole: flag("whole"),

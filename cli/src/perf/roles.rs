@@ -57,8 +57,10 @@ where
 }
 
 fn options(args: &Args, curve: impl FnOnce(SecretKey) -> Security) -> Options {
-    let options =
-        Options::default().busy_poll((args.runtime == Runtime::Spin).then_some(BUSY_POLL));
+    let options = match args.runtime {
+        Runtime::Spin => Options::default().busy_poll(BUSY_POLL),
+        _ => Options::default(),
+    };
     if args.curve {
         options.security(curve(SecretKey::from(&KNOWN_SERVER_SECRET)))
     } else {

@@ -2,7 +2,6 @@
 
 use std::ffi::{c_int, c_void};
 use std::mem;
-use std::slice;
 use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwap;
@@ -176,13 +175,14 @@ impl Context {
     pub fn terminate(&self, host: &mut impl Host) -> Result<()> {
         self.shut_down();
         let Some(emptied) = lock(&self.state).emptied.clone() else { return Ok(()) };
+        let mut watched = Watched::default();
+        watched.add_signal(Arc::clone(&emptied));
         loop {
             emptied.clear();
             if lock(&self.state).is_empty() {
                 break;
             }
-            let (descriptors, signals) = (&mut [emptied.pollfd()], slice::from_ref(&emptied));
-            host.sleep(&mut Deadline::Never, &mut Watched::new(descriptors, signals))?;
+            host.sleep(&mut Deadline::Never, &mut watched)?;
         }
         let threads = lock(&self.state).threads.take();
         drop(threads);

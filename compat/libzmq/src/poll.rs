@@ -65,18 +65,25 @@ pub fn poll<A: Access>(
     find: impl Fn(*mut c_void) -> Result<A> + Copy,
 ) -> Result<c_int> {
     // When a socket is ready, a list of sockets alone needs no system call and no allocation.
-    let ready = look_at_sockets(items, None, find)?;
+    let mut ready = look_at_sockets(items, None, find)?;
+    if ready == 0 && timeout == 0 {
+        let mut has_moved = false;
+        for item in items.iter().filter(|item| !item.socket.is_null()) {
+            has_moved |= find(item.socket)?.visit(Socket::glance)?;
+        }
+        ready = if has_moved { look_at_sockets(items, None, find)? } else { 0 };
+    }
     if (ready > 0 || timeout == 0) && items.iter().all(|item| !item.socket.is_null()) {
         return Ok(ready);
     }
-    let (mut descriptors, mut signals) = (Vec::with_capacity(items.len()), Vec::new());
+    let mut watched = Watched::default();
     for item in &*items {
         if item.socket.is_null() {
-            descriptors.push(pollfd(item));
+            watched.add_descriptor(pollfd(item));
+        } else if ready > 0 || timeout == 0 {
+            watched.add_signal(find(item.socket)?.visit(|socket| socket.signal())?);
         } else {
-            let signal = find(item.socket)?.with(|socket| socket.signal_for(wait))?;
-            descriptors.push(signal.pollfd());
-            signals.push(signal);
+            find(item.socket)?.with(|socket| socket.join(&mut watched, item.events, wait))?;
         }
     }
     let mut deadline = Deadline::after(timeout);
@@ -88,11 +95,11 @@ pub fn poll<A: Access>(
         if sockets_ready > 0 {
             deadline = Deadline::Passed;
         }
-        host.sleep(&mut deadline, &mut Watched::new(&mut descriptors, &signals))?;
+        host.sleep(&mut deadline, &mut watched)?;
         if sockets_ready == 0 {
             sockets_ready = look_at_sockets(items, None, find)?;
         }
-        let ready = sockets_ready + look_at_descriptors(items, &descriptors);
+        let ready = sockets_ready + look_at_descriptors(items, watched.descriptors());
         if ready > 0 || deadline == Deadline::Passed {
             return Ok(ready);
         }

@@ -93,11 +93,11 @@ impl Poller {
     unsafe fn expose(&mut self) -> Result<Descriptor> {
         ensure(self.has_had_thread_safe_socket, libc::EINVAL)?;
         if let Some(exposed) = &self.exposed {
-            return Ok(exposed.pollfd().fd);
+            return Ok(exposed.expose());
         }
         let signal = Signal::new()?;
         self.items.iter().try_for_each(|item| unsafe { follow(item.socket, &signal) })?;
-        Ok(self.exposed.insert(signal).pollfd().fd)
+        Ok(self.exposed.insert(signal).expose())
     }
 
     /// poll(2) reports a hang-up even to one who asks for nothing, unless the descriptor is negative.

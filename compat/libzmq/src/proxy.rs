@@ -79,11 +79,7 @@ impl<'a, A: Access, H: Host> Proxy<'a, A, H> {
     pub fn run(&mut self) -> Result<()> {
         let parts: Vec<_> = self.ends.into_iter().chain(self.control).collect();
         let mut wait = Wait::default();
-        let signals = parts.iter().map(|part| part.with(|socket| socket.signal_for(&mut wait)));
-        let signals = signals.collect::<Result<Vec<_>>>()?;
-        let mut descriptors: Vec<_> = signals.iter().map(|signal| signal.pollfd()).collect();
-        let mut watched = Watched::new(&mut descriptors, &signals);
-        let mut is_armed = false;
+        let (mut is_armed, mut watched) = (false, None);
         loop {
             parts.iter().try_for_each(|part| part.with(Socket::check_alive))?;
             self.host.check_interrupt()?;
@@ -95,11 +91,19 @@ impl<'a, A: Access, H: Host> Proxy<'a, A, H> {
                 moved |= self.forward(0)? | self.forward(1)?;
             }
             // It sleeps only after a round that began armed and moved nothing.
-            if !moved && is_armed {
-                self.host.sleep(&mut Deadline::Never, &mut watched)?;
+            if moved {
+                watched = None;
+            } else if let Some(watched) = watched.as_mut().filter(|_| is_armed) {
+                self.host.sleep(&mut Deadline::Never, watched)?;
             }
             is_armed = !moved && !is_armed;
             if is_armed {
+                if watched.is_none() {
+                    let watched = watched.insert(Watched::default());
+                    parts
+                        .iter()
+                        .try_for_each(|it| it.with(|it| it.join(watched, IN, &mut wait)))?;
+                }
                 wait.clear();
                 parts
                     .iter()

@@ -33,7 +33,7 @@ impl Interpreter {
 fn sleep(
     deadline: &mut Deadline,
     check: Option<Instant>,
-    watched: &mut Watched<'_>,
+    watched: &mut Watched,
 ) -> hosted::Result<()> {
     let slept = match (*deadline, check) {
         (Deadline::Never, Some(check)) => watched.sleep(&mut Deadline::At(check)),
@@ -44,7 +44,7 @@ fn sleep(
 }
 
 impl Host for Interpreter {
-    fn sleep(&mut self, deadline: &mut Deadline, watched: &mut Watched<'_>) -> hosted::Result<()> {
+    fn sleep(&mut self, deadline: &mut Deadline, watched: &mut Watched) -> hosted::Result<()> {
         let check = (!SIGNALS_END_SLEEP).then(|| Instant::now() + CHECK_INTERVAL);
         // A daemon thread finds no interpreter while the program ends.
         Python::try_attach(|py| {
@@ -69,7 +69,7 @@ impl<'a> Proxying<'a> {
 }
 
 impl Host for Proxying<'_> {
-    fn sleep(&mut self, deadline: &mut Deadline, watched: &mut Watched<'_>) -> hosted::Result<()> {
+    fn sleep(&mut self, deadline: &mut Deadline, watched: &mut Watched) -> hosted::Result<()> {
         self.check_interrupt()?;
         sleep(deadline, self.next_check, watched)
     }

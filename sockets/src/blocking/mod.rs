@@ -20,7 +20,6 @@ mod poll;
 use std::fmt::{self, Display};
 use std::future::poll_fn;
 use std::io::ErrorKind;
-use std::mem;
 use std::ops::Deref;
 use std::time::Duration;
 
@@ -36,8 +35,7 @@ use crate::{
     IntoMessage, IoRuntime, Message, Options, PeerId, Proxy, Record, RecvError, RequestError,
     SendError, link,
 };
-use park::block;
-pub(crate) use park::{block_for, block_on};
+pub(crate) use park::{block_for, block_on, block_on_reading, block_reading};
 pub use poll::{Interest, poll};
 
 crate::kind::aliases::aliases!();
@@ -88,11 +86,6 @@ impl<K: Kind> Socket<K> {
 }
 
 impl<K> Socket<K> {
-    /// Whether it has written to an inproc peer since it last waited, and so may be answered at once.
-    fn awaits_a_thread(&self) -> bool {
-        self.0.core.with(|state| mem::take(&mut state.pipes.has_written_in_process))
-    }
-
     /// [Binds](crate::Socket::bind), blocking only while a host name resolves.
     pub fn bind(&self, endpoint: impl Display) -> Result<Endpoint, AttachError> {
         self.bind_with(endpoint, |options| options)
@@ -208,14 +201,14 @@ impl<K: Receives> Socket<K> {
 
     /// Blocks until there is a message, and [receives many](crate::Socket::recv_many).
     pub fn recv_many(&self, messages: &mut Vec<Message>, limit: usize) -> Result<usize, RecvError> {
-        block_on(self.0.recv_many(messages, limit))
+        block_on_reading([&self.0.core], self.0.recv_many(messages, limit))
     }
 
     /// Like [`recv`](Self::recv), for at most `limit`.
     #[inline]
     pub fn recv_timeout(&self, limit: Duration) -> Result<Message, RecvError> {
-        match self.0.try_recv() {
-            Err(RecvError::Empty) => block(limit, self.awaits_a_thread(), self.0.recv())
+        match self.0.core.take_unread() {
+            Err(RecvError::Empty) => block_reading([&self.0.core], limit, self.0.recv())
                 .unwrap_or(Err(RecvError::TimedOut)),
             outcome => outcome,
         }
@@ -289,14 +282,14 @@ impl Socket<kind::Req> {
         message: impl IntoMessage,
         limit: Duration,
     ) -> Result<Message, RequestError> {
-        block(limit, self.awaits_a_thread(), self.0.request(message))
+        block_reading([&self.0.core], limit, self.0.request(message))
             .unwrap_or(Err(RequestError::TimedOut))
     }
 }
 
 /// [Runs](Proxy::run) a proxy between blocking sockets, until one of them is closed.
 pub fn run_proxy(proxy: &Proxy) {
-    block_on(proxy.run());
+    block_on_reading(proxy.sources(), proxy.run());
 }
 
 impl<K> Deref for Socket<K> {

@@ -1,67 +1,96 @@
 //! Running the asynchronous methods on a caller's own thread.
 
-use std::mem;
+use std::mem::{self, ManuallyDrop};
 use std::pin::pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-/// How long a blocking receive stays awake for an inproc peer's answer. It must outlast the
-/// waking of that peer, or the two would never be awake together.
-const LONGEST_SPIN: Duration = Duration::from_micros(100);
-/// While answers take longer, it tries that only this seldom.
-const MOST_WAITS_BETWEEN_SPINS: u32 = 128;
+use zestmq_transport::Alarm;
+
+use crate::engine::{Core, Lookout};
+use crate::runtime::process::PerProcess;
+
+const AWAKE: u8 = 0;
+const WOKEN: u8 = 1;
+const PARKED: u8 = 2;
+/// It sleeps on descriptors.
+const WATCHING: u8 = 3;
 
 struct Parker {
     thread: Thread,
-    /// Only ends a spin: the socket's lock orders memory.
-    is_woken: AtomicBool,
-    /// How many waits there have been since a spin paid off.
-    waits: AtomicU32,
+    state: AtomicU8,
+    /// A child made by `fork` may have closed its parent's, and given the number to a file.
+    alarm: ManuallyDrop<PerProcess<OnceLock<Alarm>>>,
 }
 
 impl Wake for Parker {
     fn wake(self: Arc<Self>) {
-        self.is_woken.store(true, Relaxed);
-        self.thread.unpark();
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        match self.state.swap(WOKEN, Ordering::AcqRel) {
+            PARKED => self.thread.unpark(),
+            WATCHING => self.alarm.get().get().into_iter().for_each(Alarm::raise),
+            _ => {}
+        }
+    }
+}
+
+impl Drop for Parker {
+    fn drop(&mut self) {
+        if !self.alarm.is_inherited() {
+            mem::take(&mut *self.alarm);
+        }
     }
 }
 
 impl Parker {
     fn new() -> Arc<Self> {
-        Arc::new(Self { thread: thread::current(), is_woken: false.into(), waits: 0.into() })
+        Arc::new(Self { thread: thread::current(), state: AWAKE.into(), alarm: Default::default() })
     }
 
-    /// Stays awake briefly for a wake-up, ever more seldom while none comes in time. Returns whether one did.
-    fn spin(&self, limit: Duration) -> bool {
-        let waits = self.waits.fetch_add(1, Relaxed);
-        if !waits.is_power_of_two() && !waits.is_multiple_of(MOST_WAITS_BETWEEN_SPINS) {
-            return false;
+    fn is_woken(&self) -> bool {
+        self.state.load(Ordering::Acquire) == WOKEN
+    }
+
+    /// Returns false if it has been woken meanwhile.
+    fn change(&self, from: u8, to: u8) -> bool {
+        self.state.compare_exchange(from, to, Ordering::AcqRel, Ordering::Acquire).is_ok()
+    }
+
+    fn alarm(&self) -> Option<&Alarm> {
+        let alarm = self.alarm.get();
+        alarm.get().or_else(|| Alarm::new().ok().map(|new| alarm.get_or_init(|| new)))
+    }
+
+    /// It may return early.
+    fn sleep(&self, lookout: &mut Lookout, waker: &Waker, limit: Duration) {
+        if let Some(alarm) = lookout.has_links().then(|| self.alarm()).flatten() {
+            drop(lookout.begin_sleep(waker));
+            let ready = if self.change(AWAKE, WATCHING) { lookout.sleep(alarm, limit) } else { 0 };
+            self.change(WATCHING, AWAKE);
+            return lookout.end_sleep(|index| ready >> index & 1 == 1);
         }
-        let start = Instant::now();
-        while start.elapsed() < limit.min(LONGEST_SPIN) {
-            if self.is_woken.load(Relaxed) {
-                self.waits.store(0, Relaxed);
-                return true;
-            }
-            // The other thread may need this very core.
-            thread::yield_now();
+        lookout.give_back();
+        if self.change(AWAKE, PARKED) {
+            thread::park_timeout(limit);
         }
-        false
     }
 }
 
 /// Returns `None` if the time ran out, in which case `future` has been cancelled.
 pub(crate) fn block_for<T>(limit: Duration, future: impl Future<Output = T>) -> Option<T> {
-    block(limit, false, future)
+    block_reading([], limit, future)
 }
 
-/// Like [`block_for`]. If it `may_spin`, another thread is likely to end the wait within microseconds.
-pub(super) fn block<T>(
+/// The same for a `future` that waits for input to these `sockets`, which the thread then reads itself.
+pub(crate) fn block_reading<'a, T>(
+    sockets: impl IntoIterator<Item = &'a Arc<Core>>,
     limit: Duration,
-    mut may_spin: bool,
     future: impl Future<Output = T>,
 ) -> Option<T> {
     thread_local!(static PARKER: Arc<Parker> = Parker::new());
@@ -70,22 +99,43 @@ pub(super) fn block<T>(
     let waker = Waker::from(Arc::clone(&parker));
     // If the caller is inside a runtime after all, its budget must not make this wait for it.
     let mut future = pin!(tokio::task::coop::unconstrained(future));
-    let mut start = None;
+    let (mut sockets, mut lookout, mut deadline) = (Some(sockets), Lookout::default(), None);
     loop {
-        parker.is_woken.store(false, Relaxed);
+        parker.state.swap(AWAKE, Ordering::AcqRel);
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return Some(output);
-        } else if mem::take(&mut may_spin) && parker.spin(limit) {
-            continue;
-        } else if limit == Duration::MAX {
-            thread::park();
+        } else if let Some(sockets) = sockets.take() {
+            if limit.is_zero() {
+                let glance = |core: &Arc<Core>| core.borrowing.get().glance();
+                sockets
+                    .into_iter()
+                    .map(glance)
+                    .reduce(|a, b| a | b)
+                    .filter(|&has_moved| has_moved)?;
+                deadline = Some(Instant::now());
+                continue;
+            }
+            deadline =
+                (limit != Duration::MAX).then(|| Instant::now().checked_add(limit)).flatten();
+            sockets.into_iter().for_each(|core| lookout.add(core, true));
+        }
+        if lookout.may_spin() {
+            lookout.spin(deadline, || parker.is_woken());
         } else {
-            let left = limit.checked_sub(start.get_or_insert_with(Instant::now).elapsed());
-            thread::park_timeout(left.filter(|left| !left.is_zero())?);
+            let left =
+                deadline.map_or(Duration::MAX, |it| it.saturating_duration_since(Instant::now()));
+            parker.sleep(&mut lookout, &waker, Some(left).filter(|left| !left.is_zero())?);
         }
     }
 }
 
 pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
-    block_for(Duration::MAX, future).expect("an unlimited wait does not time out")
+    block_on_reading([], future)
+}
+
+pub(crate) fn block_on_reading<'a, T>(
+    sockets: impl IntoIterator<Item = &'a Arc<Core>>,
+    future: impl Future<Output = T>,
+) -> T {
+    block_reading(sockets, Duration::MAX, future).expect("an unlimited wait does not time out")
 }

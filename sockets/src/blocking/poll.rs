@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::park::block_for;
+use super::park::block_reading;
 use super::{Socket, WaitError};
 use crate::engine::{Core, State, Waiting};
 use crate::kind::{Receives, Sends};
@@ -14,7 +15,7 @@ use crate::pipes::WakeReason;
 /// One direction of one socket, for [`poll`].
 #[derive(Clone, Copy)]
 pub struct Interest<'a> {
-    core: &'a Core,
+    core: &'a Arc<Core>,
     reason: WakeReason,
 }
 
@@ -80,7 +81,8 @@ pub fn poll(interests: &[Interest<'_>], limit: Duration) -> Result<Vec<usize>, W
         }
         if ready.is_empty() { Poll::Pending } else { Poll::Ready(ready) }
     });
-    block_for(limit, any_ready).ok_or(WaitError::TimedOut)
+    let inputs = interests.iter().filter(|interest| interest.reason == WakeReason::Readable);
+    block_reading(inputs.map(|interest| interest.core), limit, any_ready).ok_or(WaitError::TimedOut)
 }
 
 impl fmt::Debug for Interest<'_> {

@@ -61,6 +61,7 @@ impl Core {
             let reason = "REQ, XPUB and rpc confirm on arrival, and cannot confirm_later";
             return Err(AttachError::Incompatible { endpoint, reason });
         }
+        self.borrowing.get().set_spin_limit(options.busy_poll);
         let gate = Gate::new(&options, Guards::changed(&shared, &options));
         let runtime = self.start_own_task(&options.io_runtime)?;
         let (quirks, routing_id) = self.with(|it| (it.quirks.clone(), it.routing_id.clone()));

@@ -3,12 +3,14 @@
 //! Nothing that blocks, wakes a task or runs a caller's code happens under that lock. Such work is
 //! recorded as [`Effects`] and done after it is released.
 
+mod borrowing;
 mod closing;
 mod confirming;
 mod exit;
 mod guards;
 mod housekeeping;
 mod lifecycle;
+mod lookout;
 mod recv;
 mod send;
 mod sessions;
@@ -23,7 +25,9 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use arc_swap::ArcSwap;
 use bytes::Bytes;
 
+pub(crate) use borrowing::Lendable;
 pub(crate) use lifecycle::Binding;
+pub use lookout::Lookout;
 pub(crate) use send::pending_if_full;
 pub(crate) use wait::{Waiter, Waiting};
 
@@ -48,6 +52,7 @@ pub(crate) struct Core {
     pub kind: &'static Definition,
     /// Its callers are tasks, which share their threads. Others never yield.
     is_cooperative: bool,
+    pub borrowing: PerProcess<borrowing::Borrowing>,
     pub events: Hub,
     pub pool: SharedPool,
     /// The key of its peers' identities.
@@ -102,6 +107,7 @@ impl Core {
                 options_turn,
                 kind,
                 is_cooperative,
+                borrowing: PerProcess::default(),
                 events,
                 pool,
                 identities: RandomState::new(),

@@ -66,9 +66,18 @@ impl Core {
         outcome.map(Message::aligned)
     }
 
+    /// Takes a message that has been read already.
+    #[inline]
+    pub fn take_unread(&self) -> Result<Message, RecvError> {
+        self.take(&mut Waiter::default(), None).map_err(|error| *error)
+    }
+
     #[inline]
     pub fn try_recv(&self) -> Result<Message, RecvError> {
-        self.take(&mut Waiter::default(), None).map_err(|error| *error)
+        match self.take_unread() {
+            Err(RecvError::Empty) if self.borrowing.get().glance() => self.take_unread(),
+            outcome => outcome,
+        }
     }
 
     /// Appends up to `limit` messages that are there now.
@@ -95,10 +104,10 @@ impl Core {
         waiter: &mut Waiter,
         waker: &Waker,
     ) -> Poll<Result<Message, RecvError>> {
-        match self.take(waiter, waker).map_err(|error| *error) {
+        self.poll_input(waiter, waker, |waiter| match self.take(waiter, waker) {
             Err(RecvError::Empty) => Poll::Pending,
-            outcome => Poll::Ready(outcome),
-        }
+            outcome => Poll::Ready(outcome.map_err(|error| *error)),
+        })
     }
 
     #[inline]

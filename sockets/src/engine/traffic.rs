@@ -14,12 +14,11 @@ use crate::{DiscardReason, PeerId};
 #[derive(Clone, Copy)]
 pub(crate) struct Orders {
     pub write: bool,
-    /// Another thread writes its own batches, and may need this core.
-    pub yield_core: bool,
     /// How much to read at once, or `None` while the inbox is full.
     pub read: Option<usize>,
     /// Everything is written, and the connection should close.
     pub hang_up: bool,
+    pub is_closing: bool,
     /// It should tell the peer that it sends no more, and go on reading.
     pub stop_sending: bool,
     pub acks: AckOrders,
@@ -44,12 +43,12 @@ impl State {
     /// Returns `None` once the connection has lost the pipe. `waker` fires when the orders change.
     pub fn orders(&mut self, id: PeerId, waker: &Waker) -> Option<Orders> {
         let read_size = self.pipes.read_size();
-        let is_streaming = self.pipes.take_streaming_caller();
         self.pipes.get_mut(id)?.link.as_mut()?.attend(waker);
         let (acks, stop_sending) = (self.pipes.review_acks(id), self.pipes.should_stop_sending(id));
         let (pipe, hang_up) = (&self.pipes[id], self.pipes.should_hang_up(id));
         let (write, read) = (pipe.wants_write(), pipe.wants_input().then_some(read_size));
-        Some(Orders { write, yield_core: is_streaming && write, read, hang_up, stop_sending, acks })
+        let is_closing = pipe.is_closed() || self.pipes.has_stopped_receiving;
+        Some(Orders { write, read, hang_up, is_closing, stop_sending, acks })
     }
 
     /// Drops what has waited too long in an outbox.

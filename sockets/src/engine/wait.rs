@@ -6,6 +6,7 @@ use std::task::{Poll, Waker};
 
 use tokio::runtime::Handle;
 
+use super::borrowing::Part;
 use super::{Core, State};
 use crate::Closed;
 use crate::pattern::Pattern;
@@ -21,6 +22,7 @@ const MOST_SPARINGS: u8 = 16;
 pub(crate) struct Waiter {
     pub(super) ticket: Option<Ticket>,
     yields: Yields,
+    pub(super) part: Part,
     /// How many chances it has had to be dropped with its runtime.
     times_spared: u8,
     /// It receives for a stream, which may be left unpolled at any time. So it is woken by every
@@ -102,9 +104,12 @@ impl Core {
     pub fn cancel(&self, waiter: &mut Waiter) {
         #[inline(never)]
         fn cancel(core: &Core, waiter: &mut Waiter) {
-            core.with(|state| state.cancel(waiter));
+            if waiter.ticket.is_some() {
+                core.with(|state| state.cancel(waiter));
+            }
+            core.end_part(&mut waiter.part);
         }
-        if waiter.ticket.is_some() {
+        if waiter.ticket.is_some() || waiter.part != Part::None {
             cancel(self, waiter);
         }
     }
@@ -160,6 +165,25 @@ impl Core {
                 Poll::Pending
             }
         })
+    }
+
+    /// Polls something that a peer's message brings about. While that is pending the task may read for itself.
+    #[inline]
+    pub fn poll_input<T>(
+        &self,
+        waiter: &mut Waiter,
+        waker: &Waker,
+        mut poll: impl FnMut(&mut Waiter) -> Poll<T>,
+    ) -> Poll<T> {
+        loop {
+            let polled = poll(waiter);
+            if polled.is_ready() {
+                self.end_part(&mut waiter.part);
+                return polled;
+            } else if waiter.yields.is_yielding() || !self.spin_in_task(&mut waiter.part, waker) {
+                return polled;
+            }
+        }
     }
 
     pub async fn wait_for<T>(

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use futures_core::future::BoxFuture;
@@ -18,12 +18,11 @@ use super::writer::Lease;
 use crate::kind::Ability;
 use crate::pipes::{AckOrders, Effects, Flushed, Origin};
 use crate::settings::options::or_unlimited;
-use crate::tuning::{CHUNK, SMALLEST_READ};
+use crate::tuning::CHUNK;
 use crate::{Cause, Limit};
 
-/// Under busy polling: how many reads, of what size, come between two turns of the runtime.
-const SPINS: usize = 32;
-const SPIN_READ: usize = 1024;
+/// A ring gives its memory back after one or two of these without traffic.
+const REST_AFTER: Duration = Duration::from_secs(1);
 
 /// Why a connection stops.
 pub(super) enum End {
@@ -55,22 +54,30 @@ pub(super) struct Connection {
     pub has_had_room: bool,
     /// Ends when the authenticator withdraws the peer's admission.
     pub revoked: Option<BoxFuture<'static, ()>>,
-    busy_until: Option<Instant>,
+    rest_deadline: Option<Instant>,
 }
 
-/// Whose word a turn takes for whether the stream can be read or written.
+/// Who takes a turn.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Asking {
+pub(super) enum Party {
+    /// Only this one takes the runtime's word for whether the stream can be read or written. The others ask the kernel.
     #[default]
-    Runtime,
-    /// The runtime is busy, and so knows nothing.
-    Kernel,
+    Task,
+    /// The task, while callers have borrowed the link. It reads only when its timer has fired.
+    Lender {
+        reads: bool,
+    },
+    Backstop,
+    /// It stops at a short read, since it looks again before it sleeps.
+    Caller,
+    /// A caller that is about to sleep.
+    Sleeper,
 }
 
 /// What one turn has found.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Turn {
-    asking: Asking,
+    party: Party,
     /// It has read or written.
     pub has_moved: bool,
     /// It has stopped only to let others have a turn.
@@ -78,6 +85,15 @@ pub(super) struct Turn {
     /// The inbox takes more.
     pub has_room: bool,
     pub is_stalled: bool,
+    /// Only its task can do what comes next.
+    pub needs_task: bool,
+}
+
+impl Turn {
+    /// Whether the link was lent during it.
+    pub fn is_for_callers(self) -> bool {
+        matches!(self.party, Party::Lender { .. })
+    }
 }
 
 impl Connection {
@@ -89,7 +105,7 @@ impl Connection {
         pings: Pings,
     ) -> Self {
         let heartbeat = pinging(&origin.options).filter(|_| pings == Pings::Taken);
-        let (answers, has_command, revoked, busy_until) = Default::default();
+        let (answers, has_command, revoked, rest_deadline) = Default::default();
         Self {
             origin,
             reader,
@@ -103,14 +119,14 @@ impl Connection {
             has_stopped_sending: false,
             has_had_room: false,
             revoked,
-            busy_until,
+            rest_deadline,
         }
     }
 
     /// When it needs a turn even if nothing happens.
     pub fn deadline(&self) -> Option<Instant> {
         let heartbeat = self.heartbeat.as_ref().and_then(|it| it.deadline());
-        heartbeat.into_iter().chain(self.ack_deadline).min()
+        heartbeat.into_iter().chain(self.ack_deadline).chain(self.rest_deadline).min()
     }
 
     /// Whether another thread works on a large message for it.
@@ -118,32 +134,32 @@ impl Connection {
         self.reader.is_sorting() || self.writer.has_job()
     }
 
-    pub fn take_turn(&mut self, cx: &mut Context<'_>, asking: Asking) -> Result<Turn, End> {
-        if self.revoked.as_mut().is_some_and(|revoked| revoked.as_mut().poll(cx).is_ready()) {
+    pub fn take_turn(&mut self, cx: &mut Context<'_>, party: Party) -> Result<Turn, End> {
+        // That future is the application's, and may need the runtime.
+        let revoked =
+            self.revoked.as_mut().filter(|_| !matches!(party, Party::Caller | Party::Sleeper));
+        if revoked.is_some_and(|revoked| revoked.as_mut().poll(cx).is_ready()) {
             return Err(Cause::Revoked.into());
         }
         let orders = self.writer.core.with(|state| {
             let orders = state.orders(self.writer.id, cx.waker());
-            if asking == Asking::Kernel {
-                state.pipes.note_stand_in(self.writer.id);
-            }
+            let is_borrowed = !matches!(party, Party::Task | Party::Backstop);
+            state.pipes.note_party(self.writer.id, party == Party::Backstop, is_borrowed);
             orders
         });
         let orders = orders.filter(|orders| !orders.hang_up).ok_or(Cause::Closed)?;
-        let mut turn = Turn { asking, ..Turn::default() };
+        let mut turn = Turn { party, ..Turn::default() };
         self.follow(orders.acks);
         self.has_had_room |= orders.read.is_some();
         if orders.stop_sending && !self.has_stopped_sending {
             self.stop_sending();
-        }
-        if orders.yield_core && asking == Asking::Runtime {
-            std::thread::yield_now();
         }
         if orders.write {
             self.write(cx, &mut turn)?;
         }
         turn.has_room = match orders.read {
             _ if self.reader.is_sorting() && self.poll_absorb(cx)? != Poll::Ready(true) => false,
+            Some(_) if party == (Party::Lender { reads: false }) => true,
             Some(size) => self.read(cx, size, &mut turn)?,
             None => false,
         };
@@ -153,8 +169,24 @@ impl Connection {
         if self.reader.input.decoder.needs_write(cx.waker()) || self.has_command || owes_pong {
             self.write(cx, &mut turn)?;
         }
-        turn.has_more |= asking == Asking::Runtime && self.is_busy();
+        self.tend_ring(&mut turn);
+        turn.needs_task = turn.is_stalled || orders.is_closing || self.has_job();
         Ok(turn)
+    }
+
+    fn tend_ring(&mut self, turn: &mut Turn) {
+        let half = &self.writer.half;
+        // Either direction may have taken the wake-up that was meant for the other.
+        let reads = turn.has_room && turn.party != Party::Lender { reads: false };
+        turn.has_more |= reads && half.has_input() == Some(true);
+        turn.has_more |=
+            turn.is_stalled && self.writer.awaits_room() && half.can_write() == Some(true);
+        if turn.party != Party::Caller && self.rest_deadline.take_if(|it| *it <= now()).is_some() {
+            half.rest();
+        }
+        if self.rest_deadline.is_none() && half.holds_memory() {
+            self.rest_deadline = Some(now() + REST_AFTER);
+        }
     }
 
     fn follow(&mut self, acks: AckOrders) {
@@ -177,7 +209,7 @@ impl Connection {
     fn write(&mut self, cx: &mut Context<'_>, turn: &mut Turn) -> Result<(), End> {
         let failed = |error: io::Error| End::AfterSalvage(error.into());
         turn.is_stalled = true;
-        while turn.asking == Asking::Kernel
+        while turn.party != Party::Task
             || self.writer.half.poll_writable(cx).map_err(failed)?.is_ready()
         {
             self.has_command = false;
@@ -186,7 +218,7 @@ impl Connection {
             effects.run();
             match flushed.map_err(failed)? {
                 Flushed::Stalled => match self.writer.poll_encoded(cx)? {
-                    Poll::Ready(has_more) if has_more || turn.asking == Asking::Runtime => continue,
+                    Poll::Ready(has_more) if has_more || turn.party == Party::Task => continue,
                     polled => turn.is_stalled = polled.is_ready(),
                 },
                 flushed => {
@@ -196,17 +228,18 @@ impl Connection {
             }
             break;
         }
-        self.stay_busy();
         Ok(())
     }
 
     /// Returns whether the inbox has room for more.
     fn read(&mut self, cx: &mut Context<'_>, size: usize, turn: &mut Turn) -> Result<bool, Cause> {
         let mut total = 0;
-        while let Poll::Ready(length) = self.poll_read(cx, size, total == 0, turn.asking) {
+        while let Poll::Ready(length) = match turn.party {
+            Party::Task => self.reader.poll_read(cx, size),
+            _ => self.reader.read_now(size),
+        } {
             total += Some(length?).filter(|&length| length > 0).ok_or(Cause::ClosedByPeer)?;
             turn.has_moved = true;
-            self.stay_busy();
             if let Some(heartbeat) = &mut self.heartbeat
                 && self.reader.input.shows_life()
             {
@@ -219,41 +252,12 @@ impl Connection {
             if total >= size.max(CHUNK / 4) / 2 {
                 turn.has_more = true;
                 break;
+            } else if turn.party == Party::Caller && self.reader.was_short() {
+                turn.has_more |= self.reader.half.reads_ahead();
+                break;
             }
         }
         Ok(true)
-    }
-
-    fn poll_read(
-        &mut self,
-        cx: &mut Context<'_>,
-        size: usize,
-        is_first: bool,
-        asking: Asking,
-    ) -> Poll<io::Result<usize>> {
-        if asking == Asking::Kernel {
-            // Such a read clears its buffer, and mostly there is nothing to read.
-            return self.poll_read_now(if is_first { SMALLEST_READ } else { size });
-        }
-        let polled = self.reader.poll_read(cx, size);
-        if polled.is_ready() || !is_first || !self.is_busy() {
-            return polled;
-        }
-        // Under busy polling, it does not wait for the runtime to notice data.
-        (0..SPINS).map(|_| self.poll_read_now(SPIN_READ)).find(Poll::is_ready).unwrap_or_else(
-            || {
-                // The peer may be waiting for this very core.
-                std::thread::yield_now();
-                Poll::Pending
-            },
-        )
-    }
-
-    fn poll_read_now(&mut self, size: usize) -> Poll<io::Result<usize>> {
-        match self.reader.read_now(size) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Poll::Pending,
-            outcome => Poll::Ready(outcome),
-        }
     }
 
     /// Acts on what has been read. Returns whether the inbox has room for more.
@@ -305,14 +309,5 @@ impl Connection {
             self.has_command = true;
         }
         Ok(())
-    }
-
-    fn is_busy(&self) -> bool {
-        self.busy_until.is_some_and(|until| Instant::now() < until)
-    }
-
-    fn stay_busy(&mut self) {
-        let time = self.origin.options.busy_poll;
-        self.busy_until = time.and_then(|time| Instant::now().checked_add(time));
     }
 }

@@ -1,7 +1,7 @@
 //! The task of a pipe's connections, each from its handshake to its end.
 
 use std::future::poll_fn;
-use std::pin::pin;
+use std::io;
 use std::sync::Arc;
 use std::task::Poll;
 
@@ -18,13 +18,14 @@ use super::output::Output;
 use super::owner::Owner;
 use super::pulse::Timer;
 use super::reader::Reader;
-use super::stand_in::Seat;
+use super::seat::Seat;
 use super::websocket::close_frame;
 use super::writer::{Lease, Writer};
 use crate::event::Subject;
 use crate::pipes::Greeting;
 use crate::runtime::budget::yield_to_runtime;
 use crate::runtime::process::spawn;
+use crate::runtime::spin::Spin;
 use crate::{Cause, EventKind, Options};
 
 /// A stream whose handshake is complete.
@@ -128,7 +129,7 @@ async fn run(owner: &Owner, opened: Box<Opened>) -> Outcome {
 fn attach(owner: &Owner, opened: Opened) -> Result<(Box<Connection>, bool), Cause> {
     let (Owner { core, id, origin, .. }, Opened { stream, agreement, terms }) = (owner, opened);
     let output = Output::new(agreement.encoder, core.kind);
-    let writer = Writer::new(core, *id, stream.writer, output);
+    let writer = Writer::new(core, *id, stream.writer, output, Spin::new(origin.options.busy_poll));
     let attached = core.with(|state| {
         // The gate changes only under this lock, and then ends the connections that it finds.
         origin.gate.still_has(&terms).then_some(()).ok_or(Cause::Revoked)?;
@@ -160,8 +161,7 @@ fn attach(owner: &Owner, opened: Opened) -> Result<(Box<Connection>, bool), Caus
 async fn carry(owner: &Owner, connection: Box<Connection>) -> Cause {
     let (writer, mut timer) = (Arc::clone(&connection.writer.writer), Timer::default());
     let seat = owner.keep(Seat::new(connection), resume);
-    // Boxed when first polled, since only a reader that pauses needs its memory.
-    let mut hung_up = pin!(async move { Box::pin(writer.half.hung_up()).await });
+    let mut hung_up = None;
     let end = poll_fn(|cx| {
         let (turn, deadline) = match seat.take_turn(cx) {
             Ok(outcome) => outcome,
@@ -172,10 +172,17 @@ async fn carry(owner: &Owner, connection: Box<Connection>) -> Cause {
             yield_to_runtime(cx.waker());
         }
         // A paused reader would never see the end, and a departed peer would keep its place.
-        let polled = if turn.has_room { Poll::Pending } else { hung_up.as_mut().poll(cx) };
+        if turn.has_room || turn.is_for_callers() {
+            hung_up = None;
+            return Poll::Pending;
+        }
+        let polled =
+            hung_up.get_or_insert_with(|| Box::pin(writer.half.hung_up())).as_mut().poll(cx);
         polled.map(|()| End::AfterSalvage(Cause::ClosedByPeer))
     })
     .await;
+    drop(hung_up);
+    drop(writer);
     Box::pin(close(owner, seat.into_inner().withdraw().0, end)).await
 }
 
@@ -185,8 +192,8 @@ fn resume(seat: Seat, owner: Arc<Owner>) -> BoxFuture<'static, ()> {
         let (mut connection, end) = seat.withdraw();
         // It may hold a timer of that runtime, and nothing more is delivered from the peer anyway.
         connection.revoked = None;
-        let moved = connection.reader.half.move_to_this_runtime(&connection.writer.half);
-        match end.or(moved.err().map(End::from)) {
+        let is_stuck = !connection.writer.half.withdraw();
+        match end.or(is_stuck.then(|| io::Error::from(io::ErrorKind::Unsupported).into())) {
             Some(end) => close(&owner, connection, end).await,
             None => carry(&owner, connection).await,
         };

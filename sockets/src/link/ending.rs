@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
+use std::task::Poll;
 
 use tokio::runtime::Handle;
 
@@ -112,9 +113,10 @@ async fn salvage(connection: &mut Connection) -> Option<Cause> {
         } else if total >= CHUNK {
             tokio::task::yield_now().await;
         }
-        match connection.reader.read_now(CHUNK).ok()? {
-            0 => return Some(Cause::ClosedByPeer),
-            length => total += length,
+        match connection.reader.read_now(CHUNK) {
+            Poll::Ready(Ok(0)) => return Some(Cause::ClosedByPeer),
+            Poll::Ready(Ok(length)) => total += length,
+            _ => return None,
         }
     }
 }

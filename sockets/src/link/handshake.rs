@@ -211,7 +211,9 @@ impl<'a> Opening<'a> {
         let (name, value) = SESSION_PROPERTY;
         sorter.has_session = keeps_sessions && session.metadata.get(name) == Some(value);
         // A plain peer that got its READY would send messages, which would be lost.
-        if !sorter.has_session {
+        if sorter.has_session {
+            stream.allow_ring(origin.role == Role::Connect, origin.options.send_buffer);
+        } else {
             vacancy?;
         }
         self.write(&stream.writer).await;

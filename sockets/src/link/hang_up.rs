@@ -94,9 +94,9 @@ impl Parting {
     }
 
     /// Goes on after its runtime has ended.
-    fn resume((mut parting, lease): (Self, Lease), owner: Arc<Owner>) -> BoxFuture<'static, ()> {
+    fn resume((parting, lease): (Self, Lease), owner: Arc<Owner>) -> BoxFuture<'static, ()> {
         Box::pin(async move {
-            if parting.reader.half.move_to_this_runtime(&parting.writer.half).is_ok() {
+            if parting.writer.half.withdraw() {
                 let (lease, cause) = parting.hang_up(&owner, lease).await;
                 lease.detach(cause);
             }

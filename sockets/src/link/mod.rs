@@ -1,8 +1,8 @@
 //! What moves a pipe's messages.
 //!
 //! A carrier binds and dials one family of endpoints. Those that make byte streams share a `connection`,
-//! whose `framing` says how messages are put on the stream. Its task is the `driver`, a caller may borrow its
-//! `writer`, and the backstop may `stand_in` for the task.
+//! whose `framing` says how messages are put on the stream. Its task is the `driver`, and keeps it in a `seat`. A caller may use its
+//! `writer` or have it on `loan`, and the backstop may `stand_in` for the task.
 
 mod attach;
 mod carrier;
@@ -15,10 +15,12 @@ mod handshake;
 mod hang_up;
 mod inproc;
 mod listener;
+mod loan;
 mod output;
 mod owner;
 mod pulse;
 mod reader;
+mod seat;
 #[cfg_attr(not(all(feature = "shm", target_os = "linux")), path = "shm/absent.rs")]
 mod shm;
 mod sorter;

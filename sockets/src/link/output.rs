@@ -169,7 +169,7 @@ impl Output {
         self.last_write = Load::default();
         if self.is_mute && self.encoded.is_empty() {
             return Ok(Flushed::Everything);
-        } else if self.encoder.is_none() || self.needs_job() {
+        } else if !self.is_able() {
             return Ok(Flushed::Stalled);
         } else if self.encoded.is_empty() && self.torn.is_none() && !self.can_write_batch() {
             self.encode();
@@ -201,6 +201,11 @@ impl Output {
             self.encoded = Encoded::default();
         }
         Ok(Flushed::Everything)
+    }
+
+    /// It is not while another thread encodes for it, or should.
+    pub fn is_able(&self) -> bool {
+        self.encoder.is_some() && !self.needs_job()
     }
 
     fn has_commands(&self) -> bool {

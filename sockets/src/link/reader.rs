@@ -18,6 +18,8 @@ use crate::{Cause, ProtocolError};
 
 /// After a read shorter than this the next is no longer, and goes into a buffer that is kept.
 const QUIET_READ: usize = 256;
+/// How many times longer than the last a read may be, outside the runtime.
+const GROWTH: usize = 16;
 /// For this many bytes after a large frame reads are short, to find the next before its body comes.
 const AFTER_LARGE_FRAME: usize = 16 * 1024;
 /// The most that is set aside for a frame because the peer has sent one as large before.
@@ -44,6 +46,7 @@ pub(super) struct Reader {
     pub half: ReadHalf,
     pub input: Input,
     last_read: usize,
+    was_short: bool,
     /// Has the input while another thread opens a large box.
     opening: Option<BoxFuture<'static, io::Result<Sorted>>>,
 }
@@ -68,33 +71,47 @@ pub(super) struct Input {
 
 impl Reader {
     pub fn new(half: ReadHalf, input: Input) -> Self {
-        Self { half, input, last_read: 0, opening: None }
+        Self { half, input, last_read: 0, was_short: false, opening: None }
     }
 
     /// Reads once. Returns how much; zero at the end of the stream.
     pub fn poll_read(&mut self, cx: &mut Context<'_>, size: usize) -> Poll<io::Result<usize>> {
-        let Input { buffer, decoder, .. } = &mut self.input;
-        let is_quiet = self.last_read < QUIET_READ && buffer.is_empty();
-        let limit = if is_quiet && !decoder.splits_at_reads() {
-            buffer.grow_to(QUIET_READ);
-            QUIET_READ
-        } else {
-            self.input.make_room(size)?
-        };
-        let (buffer, limit) = self.input.destination(limit);
-        self.last_read = ready!(self.half.poll_read(cx, buffer, limit))?;
-        Poll::Ready(Ok(self.last_read))
+        self.read(size, usize::MAX, |half, buffer, limit| half.poll_read(cx, buffer, limit))
     }
 
     /// Reads what the kernel has now, even if the runtime has not noticed it yet.
-    pub fn read_now(&mut self, size: usize) -> io::Result<usize> {
-        let limit = self.input.make_room(size)?;
+    pub fn read_now(&mut self, size: usize) -> Poll<io::Result<usize>> {
+        // Such a read clears its buffer first, so it grows only with the traffic.
+        let most = (GROWTH * self.last_read).max(SMALLEST_READ).max(self.input.needed).min(CHUNK);
+        self.read(size, most, ReadHalf::read_now)
+    }
+
+    #[inline]
+    fn read(
+        &mut self,
+        size: usize,
+        most: usize,
+        read: impl FnOnce(&mut ReadHalf, &mut Vec<u8>, usize) -> Poll<io::Result<usize>>,
+    ) -> Poll<io::Result<usize>> {
+        let Input { buffer, decoder, .. } = &mut self.input;
+        let is_quiet = self.last_read < QUIET_READ && buffer.is_empty();
+        let limit = if decoder.splits_at_reads() {
+            self.input.make_room(size)?
+        } else if is_quiet {
+            buffer.grow_to(QUIET_READ);
+            QUIET_READ
+        } else {
+            self.input.make_room(size)?.min(most)
+        };
         let (buffer, limit) = self.input.destination(limit);
-        let start = buffer.len();
-        buffer.resize(start + limit.min(size), 0);
-        let result = self.half.read_now(&mut buffer[start..]);
-        buffer.truncate(start + *result.as_ref().unwrap_or(&0));
-        result
+        self.last_read = ready!(read(&mut self.half, buffer, limit))?;
+        self.was_short = self.last_read < limit;
+        Poll::Ready(Ok(self.last_read))
+    }
+
+    /// Whether the last read got less than it had room for.
+    pub fn was_short(&self) -> bool {
+        self.was_short
     }
 
     /// Whether [`poll_sort`](Self::poll_sort) has to finish before the next read.

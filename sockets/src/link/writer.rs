@@ -1,11 +1,12 @@
 //! A connection's one writer, which its task or a caller uses in turn.
 //!
-//! Its lock is taken before the socket's, and is held only for writes that cannot block.
+//! Its lock is taken before the socket's, and is held only for writes that cannot block, and for a brief spin.
 
 use std::ops::Deref;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering::AcqRel};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use futures_core::future::BoxFuture;
@@ -16,10 +17,14 @@ use super::sorter::MOST_PINGS;
 use crate::engine::Core;
 use crate::pipes::{Effects, Flush, Flushed};
 use crate::report::load::Load;
+use crate::runtime::spin::Spin;
+use crate::runtime::{Visit, Watch, next_beat};
 use crate::{Cause, PeerId, lock};
 
 /// After this many turns, a caller leaves the rest to the connection's task.
 const CALLER_TURNS: usize = 8;
+/// About how long the last messages of a stream wait for the backstop, once their caller has stopped.
+const TAIL_DELAY: Duration = Duration::from_micros(250);
 
 pub(super) struct Writer {
     pub core: Arc<Core>,
@@ -27,11 +32,45 @@ pub(super) struct Writer {
     pub half: WriteHalf,
     /// `None` once the pipe has been handed back.
     output: Mutex<Option<Output>>,
+    /// For room in a ring.
+    spin: Mutex<Spin>,
+    /// Its arrangement with the backstop, and whether a visit is due.
+    watch: OnceLock<Option<Watch>>,
+    is_flush_due: AtomicBool,
 }
 
 impl Writer {
-    pub fn new(core: &Arc<Core>, id: PeerId, half: WriteHalf, output: Output) -> Arc<Self> {
-        Arc::new(Self { core: Arc::clone(core), id, half, output: Mutex::new(Some(output)) })
+    pub fn new(
+        core: &Arc<Core>,
+        id: PeerId,
+        half: WriteHalf,
+        output: Output,
+        spin: Spin,
+    ) -> Arc<Self> {
+        let (output, spin) = (Mutex::new(Some(output)), Mutex::new(spin));
+        let (watch, is_flush_due) = Default::default();
+        Arc::new(Self { core: Arc::clone(core), id, half, output, spin, watch, is_flush_due })
+    }
+
+    /// Waits a moment for a reader that is emptying the ring, since what waits in the outbox instead goes cold.
+    #[cold]
+    fn spin_for_room(&self) {
+        let mut spin = lock(&self.spin);
+        let Some(mut spinning) = spin.begin() else { return };
+        while spinning.goes_on() {
+            if self.half.can_write() != Some(false) {
+                return spin.note_success();
+            }
+        }
+        spin.note_failure(spinning);
+    }
+
+    #[inline]
+    fn try_write(&self, slices: &[io::IoSlice<'_>]) -> io::Result<usize> {
+        if self.half.can_write() == Some(false) {
+            self.spin_for_room();
+        }
+        self.half.try_write(slices)
     }
 
     fn with_output<T>(&self, action: impl FnOnce(&mut Output) -> T) -> Option<T> {
@@ -47,6 +86,11 @@ impl Writer {
             output.pongs.extend(contexts);
             output.pongs.truncate(MOST_PINGS);
         });
+    }
+
+    /// Whether a write that stalled has met a full stream, rather than waits for something else.
+    pub fn awaits_room(&self) -> bool {
+        self.with_output(|output| !output.awaits_peer() && output.is_able()) == Some(true)
     }
 
     pub fn mute(&self, last_words: &[u8]) {
@@ -80,7 +124,7 @@ impl Writer {
         output.plan_batch(is_new_batch, may_wait);
         let mut written = Load::default();
         let result =
-            output.write(|slices: &[io::IoSlice<'_>]| self.half.try_write(slices), &mut written);
+            output.write(|slices: &[io::IoSlice<'_>]| self.try_write(slices), &mut written);
         if !output.spent.is_empty() {
             effects.dispose(mem::take(&mut output.spent));
         }
@@ -123,8 +167,25 @@ impl Flush for Writer {
         effects.run();
     }
 
+    fn flush_soon(self: Arc<Self>) {
+        match self.watch.get_or_init(|| Watch::new(Arc::downgrade(&self) as _)) {
+            Some(_) if self.is_flush_due.swap(true, AcqRel) => {}
+            Some(watch) => {
+                watch.visit_at(Some(next_beat(Instant::now() + TAIL_DELAY / 2, TAIL_DELAY)))
+            }
+            None => self.core.with(|state| state.pipes.wake_link(self.id)),
+        }
+    }
+
     fn ignore_input(&self) {
         self.half.ignore_input();
+    }
+}
+
+impl Visit for Writer {
+    fn visit(self: Arc<Self>) {
+        self.is_flush_due.swap(false, AcqRel);
+        self.flush();
     }
 }
 

@@ -12,6 +12,11 @@ pub(crate) trait Flush: Send + Sync {
     /// Writes what the connection can take without waiting, and leaves the rest to its task.
     fn flush(self: Arc<Self>);
 
+    /// The same a moment later, from another thread.
+    fn flush_soon(self: Arc<Self>) {
+        self.flush();
+    }
+
     /// The program is ending, and the peer's acknowledgements must not destroy what the system still holds for it.
     fn ignore_input(&self) {}
 }

@@ -23,7 +23,6 @@ mod rules;
 mod senders;
 mod session;
 mod stage;
-mod streaming;
 mod summons;
 mod waiters;
 mod warnings;
@@ -65,7 +64,6 @@ use orphans::Orphans;
 use pipe::{Link, Work};
 use senders::Senders;
 use session::Sessions;
-use streaming::StreamingCaller;
 use summons::Summons;
 use waiters::Waiters;
 use warnings::Warnings;
@@ -141,10 +139,8 @@ pub(crate) struct Pipes {
     backlog: usize,
     /// When the system last took a write, for any pipe.
     last_write: Option<tokio::time::Instant>,
-    streaming: Option<StreamingCaller>,
     /// The traffic of pipes that are gone, and of no pipe.
     totals: Stats,
-    pub has_written_in_process: bool,
 }
 
 impl Pipes {

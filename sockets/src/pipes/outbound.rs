@@ -1,6 +1,7 @@
 //! Who writes an outbox and when, and what follows from a change to one.
 
 use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -10,11 +11,14 @@ use super::{Batch, Deadline, Effects, Flushed, Gauge, Keeping, Pipes, ReadCache,
 use crate::queue::{Cursor, Queue};
 use crate::report::load::Load;
 use crate::runtime::budget;
-use crate::tuning::WORTH_A_WRITE;
+use crate::tuning::{QUIET_AFTER, WORTH_A_WRITE};
 use crate::{DropReason, Message, PeerId};
 
 /// How long a session keeps a large frame that a caller has lent, before it makes a copy.
 const LONGEST_LOAN: Duration = Duration::from_millis(5);
+
+/// A caller that wrote a whole batch longer ago than this is no longer streaming.
+const STREAMING_GAP: Duration = Duration::from_millis(1);
 
 impl Pipes {
     /// Decides who writes what was just queued, which is one of the copies for so many `peers`.
@@ -41,10 +45,11 @@ impl Pipes {
         if (is_urgent || is_awaited || is_full || (may_be_alone && self.is_quiet(peers)))
             && self.write_now(id)
         {
-            if is_full {
-                self.note_streaming_caller();
+            if (is_full || self.slots[id].outbox.has_long_batch()) && !self.slots[id].is_in_process
+            {
+                self.note_streaming(id);
             }
-        } else if was_idle {
+        } else if was_idle && !self.leave_to_streaming_caller(id) {
             if may_be_alone {
                 budget::note_woken_writer();
             }
@@ -52,10 +57,25 @@ impl Pipes {
         }
     }
 
+    fn note_streaming(&mut self, id: PeerId) {
+        if let Some(link) = self.slots[id].link.as_mut().filter(|_| budget::is_outside_tasks()) {
+            link.streams_until = Some(Instant::now() + STREAMING_GAP);
+        }
+    }
+
+    /// A caller that has just written a whole batch will probably write the next one too. Waking another
+    /// thread for each batch's first messages would halve its speed.
+    fn leave_to_streaming_caller(&mut self, id: PeerId) -> bool {
+        let Some(link) = &mut self.slots[id].link else { return false };
+        link.streams_until.take_if(|end| *end <= Instant::now());
+        let writer = link.streams_until.map(|_| Arc::clone(&link.writer));
+        writer.map(|writer| self.effects.later(move || writer.flush_soon())).is_some()
+    }
+
     /// Whether it has nothing left to answer, and has not written for so long that this many writes
     /// cost little beside the pause.
     fn is_quiet(&self, writes: usize) -> bool {
-        let pause = WORTH_A_WRITE.saturating_mul(writes as u32);
+        let pause = QUIET_AFTER + WORTH_A_WRITE.saturating_mul(writes.saturating_sub(1) as u32);
         self.unread.current().is_none() && self.last_write.is_none_or(|it| it.elapsed() >= pause)
     }
 
@@ -200,9 +220,7 @@ impl Pipes {
             link.flushed = flushed;
             link.patience.earn(written);
         }
-        if written.messages > 0 && pipe.is_in_process {
-            self.has_written_in_process = true;
-        } else if written.messages > 0 {
+        if written.messages > 0 && !pipe.is_in_process {
             self.last_write = Some(Instant::now());
             budget::end_run();
         }

@@ -37,6 +37,10 @@ pub(crate) struct Link {
     pub(super) writer: Arc<dyn Flush>,
     pub(super) cover: Option<Cover>,
     pub(super) patience: Patience,
+    /// Until then, a caller on a thread of its own is expected to write it.
+    pub(super) streams_until: Option<tokio::time::Instant>,
+    /// Callers read it, so it need not be woken to go on reading.
+    pub is_borrowed: bool,
 }
 
 impl Link {
@@ -47,6 +51,8 @@ impl Link {
             writer,
             cover: None,
             patience: Patience::default(),
+            streams_until: None,
+            is_borrowed: false,
         }
     }
 

@@ -75,17 +75,18 @@ impl Pipes {
         }
     }
 
-    /// Call after the backstop has taken a connection's orders.
-    pub fn note_stand_in(&mut self, id: PeerId) {
-        let link = self.slots.get_mut(id).and_then(|pipe| pipe.link.as_mut());
-        link.and_then(|link| link.cover.as_mut())
-            .into_iter()
-            .for_each(|it| it.is_standing_in = true);
+    /// Call after a connection's orders were taken, to say by whom.
+    #[inline]
+    pub fn note_party(&mut self, id: PeerId, is_backstop: bool, is_borrowed: bool) {
+        if let Some(link) = self.slots.get_mut(id).and_then(|pipe| pipe.link.as_mut()) {
+            link.is_borrowed = is_borrowed;
+            link.cover.iter_mut().for_each(|cover| cover.is_standing_in = is_backstop);
+        }
     }
 
     /// Has a connection go on reading. That is never urgent for a caller who does not yield.
     pub(super) fn wake_reader(&mut self, id: PeerId) {
-        let Some(link) = &mut self.slots[id].link else { return };
+        let Some(link) = self.slots[id].link.as_mut().filter(|it| !it.is_borrowed) else { return };
         self.effects.wake(&mut link.waker);
         if link.cover.as_ref().is_some_and(|cover| cover.is_standing_in) {
             self.summon(id);

@@ -11,6 +11,7 @@ use std::task::Waker;
 use bytes::Bytes;
 use tokio::runtime::Handle;
 
+pub use crate::engine::Lookout;
 pub use crate::pipes::Refusal;
 pub use crate::routing::Trie;
 pub use crate::runtime::process::{PerProcess, Process};
@@ -178,7 +179,24 @@ impl AnySocket {
     /// The caller must not receive on a type that cannot.
     #[inline]
     pub fn try_recv_unchecked(&self) -> Result<Message, RecvError> {
-        self.core.try_recv()
+        self.core.take_unread()
+    }
+
+    /// Reads the connections that an earlier wait has borrowed, for a call that does not wait. Returns whether
+    /// anything has moved.
+    #[inline]
+    pub fn glance(&self) -> bool {
+        self.core.borrowing.get().glance()
+    }
+
+    /// Has the connections read for a caller that waits in its own way.
+    pub fn give_back_links(&self) {
+        self.core.borrowing.get().give_back();
+    }
+
+    /// Makes this one of the sockets of a wait. If that `reads`, it is for input.
+    pub fn join(&self, lookout: &mut Lookout, reads: bool) {
+        lookout.add(&self.core, reads);
     }
 
     /// Hands the kernel what it will take of every queue, from this thread.

@@ -43,6 +43,13 @@ const PAUSED_RUN: Duration = Duration::from_micros(4);
 #[derive(Debug, Default)]
 pub(crate) struct Yields(Option<(u64, u8)>);
 
+impl Yields {
+    #[inline]
+    pub fn is_yielding(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
 /// Counts turns by being woken in them.
 struct Turns {
     count: AtomicU64,
@@ -253,6 +260,13 @@ pub(crate) fn keeps_a_worker() -> bool {
     COMPUTES.get()
         && tokio::task::try_id().is_some()
         && Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread)
+}
+
+/// Whether a task that this thread wakes would have to run on another.
+pub(crate) fn is_outside_tasks() -> bool {
+    Handle::try_current().ok().is_none_or(|runtime| {
+        runtime.runtime_flavor() == RuntimeFlavor::MultiThread && tokio::task::try_id().is_none()
+    })
 }
 
 /// Wakes a task from the backstop's thread. One that a worker wakes may have to wait for that worker.

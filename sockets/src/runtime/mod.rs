@@ -5,6 +5,7 @@ pub(crate) mod budget;
 pub(crate) mod process;
 #[cfg_attr(not(unix), path = "no_readiness.rs")]
 mod readiness;
+pub(crate) mod spin;
 
 use std::future::pending;
 use std::sync::Mutex;

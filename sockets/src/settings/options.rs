@@ -132,9 +132,10 @@ options! {
     /// Pings ask the peer to drop this connection after so long a silence, at most 65.5 s.
     /// Default: they do not.
     heartbeat_ttl: Time [impl Into<Time>] = None;
-    /// Keeps the runtime awake for this long after traffic, which spends a core to save the time
-    /// that waking takes. Default: off.
-    busy_poll: Time [impl Into<Time>] = None;
+    /// How long a receive stays awake for its message before it sleeps, which saves the time that waking takes. It does so
+    /// only while that has lately paid, and never with less than two processors. A task yields to the others meanwhile.
+    /// The socket's latest bind or connect decides. `ZESTMQ_BUSY_POLL` in the environment overrides it, in microseconds. Default: 50 µs.
+    busy_poll: Time [impl Into<Time>] = Some(Duration::from_micros(50));
     /// Where connections are made, read and written, and pings answered. Choose another thread if
     /// the tasks around the socket compute or block for long without an `await`. Default: the
     /// current runtime.
@@ -256,12 +257,18 @@ impl Options {
         Ok(())
     }
 
-    /// Applies `ZESTMQ_EXTENSIONS`.
+    /// Applies `ZESTMQ_EXTENSIONS` and `ZESTMQ_BUSY_POLL`.
     pub(crate) fn heed_environment(&mut self) -> Result<(), &'static str> {
         match std::env::var_os("ZESTMQ_EXTENSIONS").unwrap_or_default().to_str() {
             Some("" | "on") => {}
             Some("off") => self.extensions = false,
             _ => return Err("the variable ZESTMQ_EXTENSIONS must be on or off"),
+        }
+        if let Some(time) = std::env::var_os("ZESTMQ_BUSY_POLL").filter(|it| !it.is_empty()) {
+            let time = time.to_str().and_then(|time| time.parse().ok());
+            let time =
+                time.ok_or("the variable ZESTMQ_BUSY_POLL must be a number of microseconds")?;
+            self.busy_poll = Some(Duration::from_micros(time));
         }
         Ok(())
     }

@@ -166,8 +166,8 @@ impl Duet {
         self.settle(true).await;
         sleep(Duration::from_secs(20)).await;
         self.mend(true).await;
-        for side in 0..2 {
-            let (sender, taken) = (&self.parties[side], &self.parties[1 - side].taken);
+        for (side, sender) in self.parties.iter().enumerate() {
+            let taken = &self.parties[1 - side].taken;
             let (stats, distinct) = (sender.core.stats(), BTreeSet::from_iter(taken).len());
             assert_eq!((stats.queued().messages(), stats.pending(), stats.kept_bytes()), (0, 0, 0));
             assert_eq!((stats.absent_peers(), stats.absent_bytes()), (0, 0));

@@ -106,6 +106,12 @@ impl Proxy {
         }))
     }
 
+    /// The sockets that it receives from.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &Arc<Core>> {
+        let cores = self.0.directions.iter().map(|direction| &direction.from.0);
+        cores.filter(|core| core.kind.has(Ability::Receives))
+    }
+
     /// Forwards until the frontend or the backend is closed, or all that can receive have
     /// [stopped](Socket::stop_receiving) and been emptied.
     ///

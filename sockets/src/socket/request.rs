@@ -1,11 +1,13 @@
 //! What only REQ can do.
 
+use std::future::poll_fn;
+
 use tokio::task::coop::unconstrained;
 
 use super::Socket;
-use crate::engine::Core;
+use crate::engine::{Core, State};
 use crate::pattern::Req;
-use crate::pipes::{Body, WakeReason};
+use crate::pipes::{Awaited, Body, WakeReason};
 use crate::{DropReason, IntoMessage, Message, RecvError, RequestError, kind};
 
 impl Socket<kind::Req> {
@@ -44,7 +46,8 @@ impl Socket<kind::Req> {
 
 impl Core {
     pub(crate) async fn reply(&self) -> Result<Message, RequestError> {
-        let reply = self.until(WakeReason::Readable, |state| match state.recv() {
+        let mut waiting = self.waiting();
+        let outcome = |state: &mut State| match state.recv() {
             Ok(reply) => Some(Ok(reply)),
             Err(RecvError::Closed) => Some(Err(RequestError::Closed)),
             Err(RecvError::NoRuntime) => Some(Err(RequestError::NoRuntime)),
@@ -55,6 +58,12 @@ impl Core {
                     _ => RequestError::Disconnected,
                 }))
             }
+        };
+        let condition =
+            |state: &mut State| outcome(state).ok_or(Awaited::Event(WakeReason::Readable));
+        let reply = poll_fn(|cx| {
+            let poll = |waiter: &mut _| self.poll_for(waiter, cx.waker(), condition);
+            self.poll_input(&mut waiting.waiter, cx.waker(), poll)
         });
         reply.await.map(Message::aligned)
     }

@@ -29,11 +29,11 @@ async fn a_read_appends_within_the_limit_and_the_capacity() {
 #[tokio::test]
 async fn reading_now_needs_no_turn_of_the_runtime() {
     for (near, mut far) in links().await {
-        let mut buffer = [0; 8];
-        assert_eq!(far.reader.read_now(&mut buffer).unwrap_err().kind(), ErrorKind::WouldBlock);
+        let mut buffer = Vec::with_capacity(8);
+        assert!(far.reader.read_now(&mut buffer, 8).is_pending());
         write(&near, b"now").await.unwrap();
-        let arrived = (0..1_000_000).find_map(|_| far.reader.read_now(&mut buffer).ok());
-        assert_eq!(&buffer[..arrived.unwrap()], b"now");
+        assert!((0..1_000_000).any(|_| far.reader.read_now(&mut buffer, 8).is_ready()));
+        assert_eq!(buffer, b"now");
     }
 }
 
@@ -78,7 +78,7 @@ async fn shutdown_ends_one_direction() {
 async fn the_stream_ends_only_when_both_halves_are_gone() {
     for (near, mut far) in links().await {
         drop(near.writer);
-        assert_eq!(far.reader.read_now(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
+        assert!(far.reader.read_now(&mut Vec::with_capacity(1), 1).is_pending());
         drop(near.reader);
         assert_eq!(read(&mut far, 8).await, b"");
     }

@@ -115,7 +115,15 @@ impl Socket {
 
     /// Unlike `ZMQ_EVENTS`, it leaves the descriptor as it is.
     pub fn events(&self) -> Result<c_short> {
-        self.with(socket::Socket::events)
+        self.with(|socket| {
+            socket.glance();
+            socket.events()
+        })
+    }
+
+    /// Stays awake briefly for a message, and returns whether one has come. The caller must ask for `ZMQ_EVENTS` before it waits for the descriptor.
+    pub fn spin(&self) -> bool {
+        self.visit(socket::Socket::spin) == Ok(true)
     }
 
     pub fn stats(&self) -> Result<Stats> {

@@ -2,9 +2,10 @@
 
 mod sleep;
 mod wait;
+mod watched;
 
 use std::mem;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, Weak};
 use std::task::Wake;
 
@@ -13,8 +14,14 @@ use zestmq::raw::Process;
 use crate::errno::Result;
 use crate::lock;
 use crate::system::{Descriptor, Notifier, POLLIN, PollFd};
-pub use sleep::{CProgram, Deadline, Host, Masked, Watched};
+pub use sleep::{CProgram, Deadline, Host, Masked};
 pub use wait::{SignalPool, Wait};
+pub use watched::Watched;
+
+const UNATTENDED: u8 = 0;
+/// A call that waits for it is awake, and needs no system call to learn of a raise.
+const ATTENDED: u8 = 1;
+const NOTED: u8 = 2;
 
 /// A descriptor that is readable from when it is raised until it is cleared.
 ///
@@ -25,6 +32,9 @@ pub struct Signal {
     descriptor: Descriptor,
     /// Saves the system calls that would change nothing.
     raised: AtomicBool,
+    attention: AtomicU8,
+    /// The program has the descriptor, and so must see every raise there.
+    is_exposed: AtomicBool,
     /// A child made by `fork` must leave the descriptor alone. It shares it with its parent, or has
     /// closed it and given the number to a file.
     maker: Process,
@@ -43,6 +53,8 @@ impl Signal {
             descriptor: notifier.descriptor(),
             notifier: RwLock::new(Some(notifier)),
             raised: AtomicBool::new(false),
+            attention: AtomicU8::new(UNATTENDED),
+            is_exposed: AtomicBool::new(false),
             maker: Process::default(),
             followers: has_followers.then(Mutex::default),
         }))
@@ -55,9 +67,38 @@ impl Signal {
             let followers = mem::take(&mut *lock(followers));
             followers.iter().filter_map(Weak::upgrade).for_each(|follower| follower.raise());
         }
-        if !self.raised.swap(true, Ordering::AcqRel) {
+        let note = |attention| (attention != UNATTENDED).then_some(NOTED);
+        let is_noted =
+            self.attention.fetch_update(Ordering::AcqRel, Ordering::Acquire, note).is_ok();
+        if !is_noted && !self.raised.swap(true, Ordering::AcqRel) {
             self.with_notifier(Notifier::write);
         }
+    }
+
+    /// Has raises only noted, until [`leave`](Self::leave).
+    fn attend(&self) {
+        if !self.is_exposed() {
+            self.attention.store(ATTENDED, Ordering::Release);
+        }
+    }
+
+    fn has_news(&self) -> bool {
+        self.attention.load(Ordering::Acquire) == NOTED || self.raised.load(Ordering::Acquire)
+    }
+
+    /// Returns whether a raise was noted.
+    fn leave(&self) -> bool {
+        self.attention.swap(UNATTENDED, Ordering::AcqRel) == NOTED
+    }
+
+    /// Returns the descriptor for the program's own use.
+    pub fn expose(&self) -> Descriptor {
+        self.is_exposed.store(true, Ordering::Relaxed);
+        self.descriptor
+    }
+
+    pub fn is_exposed(&self) -> bool {
+        self.is_exposed.load(Ordering::Relaxed)
     }
 
     pub fn clear(&self) {

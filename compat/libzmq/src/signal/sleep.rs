@@ -1,9 +1,8 @@
-//! Who carries out a sleep, on what, and for how long.
+//! Who carries out a sleep, and for how long.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Signal;
+use super::Watched;
 use crate::errno::Result;
 use crate::system::{self, PollFd, SignalMask};
 
@@ -11,7 +10,7 @@ use crate::system::{self, PollFd, SignalMask};
 pub trait Host {
     /// Sleeps until a descriptor is ready or the time is up, though it may return early. An error
     /// ends the call.
-    fn sleep(&mut self, deadline: &mut Deadline, watched: &mut Watched<'_>) -> Result<()>;
+    fn sleep(&mut self, deadline: &mut Deadline, watched: &mut Watched) -> Result<()>;
 
     /// Lets the program end a call that is too busy to sleep.
     fn check_interrupt(&mut self) -> Result<()> {
@@ -23,7 +22,7 @@ pub trait Host {
 pub struct CProgram;
 
 impl Host for CProgram {
-    fn sleep(&mut self, deadline: &mut Deadline, watched: &mut Watched<'_>) -> Result<()> {
+    fn sleep(&mut self, deadline: &mut Deadline, watched: &mut Watched) -> Result<()> {
         Masked(None).sleep(deadline, watched)
     }
 }
@@ -32,36 +31,10 @@ impl Host for CProgram {
 pub struct Masked<'a>(pub Option<&'a SignalMask>);
 
 impl Host for Masked<'_> {
-    fn sleep(&mut self, deadline: &mut Deadline, watched: &mut Watched<'_>) -> Result<()> {
+    fn sleep(&mut self, deadline: &mut Deadline, watched: &mut Watched) -> Result<()> {
         // No other thread may close these sockets. A signal handler might, and then end the
         // context, which would wait for ever if this sleep held the descriptors open.
-        deadline.sleep(watched.descriptors, self.0)
-    }
-}
-
-/// The descriptors that a call sleeps on.
-#[allow(missing_debug_implementations, reason = "hosts only sleep on it")]
-pub struct Watched<'a> {
-    descriptors: &'a mut [PollFd],
-    signals: &'a [Arc<Signal>],
-}
-
-impl<'a> Watched<'a> {
-    /// The `signals` are the owners of those `descriptors` that are not the program's.
-    pub(crate) fn new(descriptors: &'a mut [PollFd], signals: &'a [Arc<Signal>]) -> Self {
-        Self { descriptors, signals }
-    }
-
-    /// The sleep of a host whose other threads may close the sockets. It returns at once if one has.
-    ///
-    /// The descriptors are held open for the system call alone, so that ending a context never
-    /// waits for the host's own code or locks.
-    pub fn sleep(&mut self, deadline: &mut Deadline) -> Result<()> {
-        let held: Option<Vec<_>> = self.signals.iter().map(|signal| signal.hold_open()).collect();
-        match held {
-            Some(_held) => deadline.sleep(self.descriptors, None),
-            None => Ok(()),
-        }
+        watched.wait(deadline, |deadline, descriptors| deadline.sleep(descriptors, self.0))
     }
 }
 
@@ -90,7 +63,11 @@ impl Deadline {
 
     /// Sleeps until a descriptor is ready or the time is up. Unlike a futex, `poll` gives `EINTR`
     /// even for handlers installed with `SA_RESTART`, which is what callers rely on.
-    fn sleep(&mut self, descriptors: &mut [PollFd], mask: Option<&SignalMask>) -> Result<()> {
+    pub(super) fn sleep(
+        &mut self,
+        descriptors: &mut [PollFd],
+        mask: Option<&SignalMask>,
+    ) -> Result<()> {
         let left = match *self {
             Self::Passed => Some(Duration::ZERO),
             Self::At(end) => Some(end.saturating_duration_since(Instant::now())),

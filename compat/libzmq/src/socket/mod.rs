@@ -156,6 +156,7 @@ impl Socket {
             ZMQ_RCVMORE => Reading::State(self.is_mid_message().into()),
             ZMQ_EVENTS => {
                 self.acknowledge();
+                self.glance();
                 Reading::State(self.events()?.into())
             }
             ZMQ_FD => Reading::Descriptor(self.expose()),

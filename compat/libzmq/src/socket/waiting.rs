@@ -4,8 +4,9 @@
 //! again, for both directions.
 
 use std::ffi::{c_int, c_short};
-use std::slice;
 use std::sync::Arc;
+
+use zestmq::raw::Lookout;
 
 use super::{Access, Lent, Socket};
 use crate::constants::*;
@@ -34,6 +35,7 @@ impl Socket {
     /// Asking for the events is how an event loop acknowledges the descriptor.
     pub fn acknowledge(&mut self) {
         if self.is_exposed {
+            self.engine.give_back_links();
             self.signal.clear();
             self.watch_for(IN | OUT);
         }
@@ -48,19 +50,37 @@ impl Socket {
         Ok(if readable { IN } else { 0 } | if writable { OUT } else { 0 })
     }
 
-    /// What a call sleeps on while it waits for this socket.
-    pub fn signal_for(&self, wait: &mut Wait) -> Result<Arc<Signal>> {
-        self.signal.for_wait(wait, &self.membership.context.wait_signals).cloned()
+    /// Has a call wait for this socket too.
+    pub fn join(&self, watched: &mut Watched, wanted: c_short, wait: &mut Wait) -> Result<()> {
+        let signal = self.signal.for_wait(wait, &self.membership.context.wait_signals)?;
+        watched.add_socket(&self.engine, Arc::clone(signal), wanted & IN != 0);
+        Ok(())
+    }
+
+    /// Stays awake briefly for a message, if that is likely to pay, before an event loop waits for the descriptor.
+    /// Returns whether one has come.
+    pub fn spin(&mut self) -> bool {
+        let mut lookout = Lookout::default();
+        self.engine.join(&mut lookout, true);
+        let has_message = || self.engine.readiness().readable;
+        lookout.spin(None, has_message);
+        lookout.may_spin()
+    }
+
+    /// Reads the connections that an earlier call has borrowed, for one that does not wait.
+    pub fn glance(&mut self) -> bool {
+        self.engine.glance()
     }
 
     pub(super) fn expose(&mut self) -> Descriptor {
         if !std::mem::replace(&mut self.is_exposed, true) {
+            self.engine.give_back_links();
             self.watch_for(IN | OUT);
             if self.events() != Ok(0) {
                 self.signal.raise();
             }
         }
-        self.signal.pollfd().fd
+        self.signal.expose()
     }
 
     pub fn signal(&self) -> Arc<Signal> {
@@ -88,20 +108,27 @@ pub fn wait_and_retry<T>(
     mut attempt: impl FnMut(&mut Socket) -> Result<T>,
 ) -> Result<T> {
     let mut wait = Wait::default();
-    let (mut deadline, signal) = socket.with(|socket| {
+    let mut watched = Watched::default();
+    let (mut deadline, is_exposed) = socket.with(|socket| {
         let timeout = socket.options[if direction == IN { ZMQ_RCVTIMEO } else { ZMQ_SNDTIMEO }];
         let deadline = Deadline::after(if flags & ZMQ_DONTWAIT == 0 { timeout } else { 0 });
-        ensure(deadline != Deadline::Passed || socket.is_exposed, libc::EAGAIN)?;
-        Ok((deadline, socket.signal_for(&mut wait)?))
+        if deadline == Deadline::Passed {
+            ensure(socket.is_exposed || (direction == IN && socket.glance()), libc::EAGAIN)?;
+        } else {
+            socket.join(&mut watched, direction, &mut wait)?;
+        }
+        Ok((deadline, socket.is_exposed))
     })?;
+    if deadline == Deadline::Passed && !is_exposed {
+        return socket.with(attempt);
+    }
     let mut is_armed = false;
     loop {
         // The attempt after a sleep comes before clearing, which keeps a system call out of
         // the time between a message's arrival and its return.
         if is_armed {
             ensure(deadline != Deadline::Passed, libc::EAGAIN)?;
-            let (descriptors, signals) = (&mut [signal.pollfd()], slice::from_ref(&signal));
-            host.sleep(&mut deadline, &mut Watched::new(descriptors, signals))?;
+            host.sleep(&mut deadline, &mut watched)?;
         }
         is_armed = !is_armed;
         let outcome = socket.with(|socket| {

@@ -1,10 +1,14 @@
 //! The calls of an async socket that need not wait. `_futures.py` has those that do.
 
+use std::cell::Cell;
+use std::ffi::c_int;
 use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit, intern};
+use zestmq_libzmq::unsigned::ZMQ_DONTWAIT;
 
 use super::Socket;
 use crate::calls::{call, call_method, set_attribute};
@@ -16,7 +20,17 @@ thread_local!(static THREAD: ThreadId = thread::current().id());
 #[derive(Clone, Copy)]
 pub enum Direction {
     Send,
-    Receive,
+    Receive { may_wait: bool },
+}
+
+/// Stays awake for a message, unless receives that did so have kept the loop from its other work for long.
+fn spin(socket: &Socket) -> bool {
+    const TIME_SLICE: Duration = Duration::from_micros(500);
+    thread_local!(static SLICE_START: Cell<Option<Instant>> = const { Cell::new(None) });
+    let start = SLICE_START.take().unwrap_or_else(Instant::now);
+    let has_message = start.elapsed() < TIME_SLICE && socket.shared().is_ok_and(|it| it.spin());
+    SLICE_START.set(has_message.then_some(start));
+    has_message
 }
 
 /// What every call needs of an async socket and its loop. Looking these up would take longer than
@@ -74,25 +88,41 @@ impl LoopBinding {
     }
 }
 
+impl Direction {
+    pub fn receive(flags: c_int) -> Self {
+        Self::Receive { may_wait: flags & ZMQ_DONTWAIT as c_int == 0 }
+    }
+}
+
 /// A finished future, or `None` if the call must take its place in line.
 #[inline]
 pub fn finish_now<'py>(
     socket: &Bound<'py, Socket>,
     direction: Direction,
-    attempt: impl FnOnce() -> Result<Bound<'py, PyAny>>,
+    attempt: impl Fn() -> Result<Bound<'py, PyAny>>,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
     let py = socket.py();
     // First, so that a missing event loop cannot cost a message.
     let binding = LoopBinding::of(socket)?;
     let LoopBinding { lines, wraps_subclass, future_class, future_arguments, .. } = binding.get();
-    let (own_line, other_line) = (&lines[direction as usize], &lines[1 - direction as usize]);
+    let [own_line, other_line] = match direction {
+        Direction::Send => [&lines[0], &lines[1]],
+        Direction::Receive { .. } => [&lines[1], &lines[0]],
+    };
     if *wraps_subclass || own_line.is_truthy(py)? {
         return Ok(None);
     }
-    let (setter, outcome) = match (attempt(), direction) {
+    let mut outcome = attempt();
+    if let (Err(Failure::Errno(libc::EAGAIN)), Direction::Receive { may_wait: true }) =
+        (&outcome, direction)
+        && spin(socket.get())
+    {
+        outcome = attempt();
+    }
+    let (setter, outcome) = match (outcome, direction) {
         (Ok(result), _) => (intern!(py, "set_result"), result),
         // A receive also waits when it is out of turn.
-        (Err(Failure::Errno(_)), Direction::Receive) => return Ok(None),
+        (Err(Failure::Errno(_)), Direction::Receive { .. }) => return Ok(None),
         (Err(Failure::Errno(libc::EAGAIN)), Direction::Send) => return Ok(None),
         (Err(failure), _) => {
             (intern!(py, "set_exception"), PyErr::from(failure).into_bound_py_any(py)?)

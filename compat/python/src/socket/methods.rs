@@ -293,7 +293,7 @@ impl Socket {
         #[pyo3(from_py_with = Bound::is_truthy)] track: bool,
     ) -> PyResult<Object<'py>> {
         let manner = Manner { flags, copy, track }.without_waiting();
-        match finish_now(slf, Direction::Receive, || Ok(transfer::recv(slf, manner)?.0))? {
+        match finish_now(slf, Direction::receive(flags), || Ok(transfer::recv(slf, manner)?.0))? {
             Some(received) => Ok(received),
             None => {
                 call_method(slf, intern!(slf.py(), "_plain_recv_async"), (flags, copy, track), None)
@@ -310,7 +310,8 @@ impl Socket {
         #[pyo3(from_py_with = Bound::is_truthy)] track: bool,
     ) -> PyResult<Object<'py>> {
         let manner = Manner { flags, copy, track }.without_waiting();
-        match finish_now(slf, Direction::Receive, || transfer::recv_multipart(slf, manner))? {
+        match finish_now(slf, Direction::receive(flags), || transfer::recv_multipart(slf, manner))?
+        {
             Some(received) => Ok(received),
             None => call_method(
                 slf,

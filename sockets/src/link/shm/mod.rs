@@ -31,7 +31,7 @@ const BUFFER_PER_MESSAGE: usize = 8 * 1024;
 /// This end's willingness to share memory.
 pub(super) struct Offer {
     core: Arc<Core>,
-    descriptors: Arc<Descriptors>,
+    descriptors: Descriptors,
     is_writable: bool,
     kernel_buffer: usize,
 }
@@ -84,7 +84,7 @@ impl Offer {
 struct Ledger {
     core: Arc<Core>,
     pool_key: usize,
-    descriptors: Arc<Descriptors>,
+    descriptors: Descriptors,
     lent: Mutex<Lent>,
     answers: Arc<Answers>,
 }

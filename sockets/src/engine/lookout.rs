@@ -1,0 +1,116 @@
+//! One wait of a caller that has a thread to itself. It spins, and then sleeps on the descriptors of the links
+//! that it has [borrowed](super::borrowing).
+
+use std::hint::spin_loop;
+use std::mem;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use smallvec::SmallVec;
+use zestmq_transport::{Alarm, await_input};
+
+use super::Core;
+use super::borrowing::{Links, MOST_LINKS, Part, look};
+use crate::runtime::spin::Spinning;
+
+/// How many looks come between two readings of the clock.
+const LOOKS: usize = 8;
+
+/// One wait for some sockets. Its owner stores a waker with each of them before it spins or sleeps.
+#[derive(Default)]
+#[allow(missing_debug_implementations, reason = "it is for the drop-in layers alone")]
+pub struct Lookout {
+    sockets: SmallVec<[(Arc<Core>, Part); 2]>,
+    links: Links,
+    spinning: Option<Spinning>,
+}
+
+impl Lookout {
+    /// Waits for this socket too. If it `reads`, the wait is for input.
+    pub(crate) fn add(&mut self, core: &Arc<Core>, reads: bool) {
+        if self.sockets.iter().any(|(other, part)| Arc::ptr_eq(other, core) && *part == Part::Reads)
+        {
+            return;
+        }
+        let has_room = |links| reads && self.links.len() + links <= 2 * MOST_LINKS;
+        let part = match core.borrowing.get().enter(has_room) {
+            Some((mut links, spinning)) => {
+                self.links.append(&mut links);
+                self.spinning = self.spinning.or(spinning);
+                Part::Reads
+            }
+            None => Part::Waits,
+        };
+        self.sockets.push((Arc::clone(core), part));
+    }
+
+    /// Whether other threads wait for any of its sockets.
+    pub fn has_company(&self) -> bool {
+        self.sockets.iter().any(|(core, _)| core.borrowing.get().has_company())
+    }
+
+    /// Whether a spin is likely to pay.
+    pub fn may_spin(&self) -> bool {
+        self.spinning.is_some()
+    }
+
+    /// Reads until it `is_woken`, or its time to spin or the `deadline` has passed.
+    pub fn spin(&mut self, deadline: Option<Instant>, is_woken: impl Fn() -> bool) {
+        while let Some(spinning) = &mut self.spinning {
+            self.links.retain(|link| link.borrow());
+            for _ in 0..LOOKS {
+                look(&self.links);
+                if is_woken() {
+                    return;
+                }
+                spin_loop();
+            }
+            if !spinning.goes_on() || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                self.sockets.iter().for_each(|(core, _)| core.borrowing.get().end_spin());
+                self.spinning = None;
+            }
+        }
+    }
+
+    /// Returns the descriptors to sleep on, which become readable. It may read, and so wake the `sleeper`, at once.
+    /// [`end_sleep`](Self::end_sleep) must follow.
+    pub fn begin_sleep(&mut self, sleeper: &Waker) -> impl Iterator<Item = i64> {
+        self.links.retain(|link| link.borrow());
+        if !self.links.iter().fold(true, |is_ready, link| link.begin_sleep(sleeper) && is_ready) {
+            sleeper.wake_by_ref();
+        }
+        self.links.iter().map(|link| link.descriptor())
+    }
+
+    /// Reads the links for whose descriptors, by position, `is_ready` holds.
+    pub fn end_sleep(&mut self, is_ready: impl Fn(usize) -> bool) {
+        for (index, link) in self.links.iter().enumerate() {
+            if is_ready(index) {
+                link.read();
+            }
+            link.end_sleep();
+        }
+    }
+
+    /// Whether it has any to sleep on.
+    pub fn has_links(&self) -> bool {
+        !self.links.is_empty()
+    }
+
+    /// Sleeps on those descriptors. Returns a bit for each that is ready.
+    pub(crate) fn sleep(&self, alarm: &Alarm, limit: Duration) -> u64 {
+        await_input(self.links.iter().map(|link| link.stream()), Some(alarm), limit)
+    }
+
+    /// Leaves the links to their tasks.
+    pub(crate) fn give_back(&mut self) {
+        mem::take(&mut self.links).iter().for_each(|link| link.give_back());
+    }
+}
+
+impl Drop for Lookout {
+    fn drop(&mut self) {
+        self.sockets.iter_mut().for_each(|(core, part)| core.end_part(part));
+    }
+}
