@@ -136,24 +136,29 @@ def connect(port: int, socket_type: bytes) -> socket.socket:
 
 
 def feed(
-    link: socket.socket, burst: bytes, stored: Callable[[], int], ahead: int, seconds: float
+    link: socket.socket,
+    burst: bytes,
+    taken: Callable[[], int],
+    stored: Callable[[], int],
+    ahead: int,
+    seconds: float,
 ) -> tuple[float, int]:
-    """Sends bursts, at most `ahead` records beyond those stored. Returns the rate and the count."""
+    """Sends bursts, at most `ahead` records beyond those taken. Returns the rate and the count."""
 
-    def wait_for(count: int) -> None:
+    def wait_for(count: int, counter: Callable[[], int]) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while stored() < count:
+        while counter() < count:
             wait_briefly(deadline)
 
     # One burst first, so that neither program's start is timed.
     link.sendall(burst)
-    wait_for(BURST)
+    wait_for(BURST, stored)
     start, sent = time.perf_counter(), BURST
     while time.perf_counter() - start < seconds:
         link.sendall(burst)
         sent += BURST
-        wait_for(sent - ahead)
-    wait_for(sent)
+        wait_for(sent - ahead, taken)
+    wait_for(sent, stored)
     return (sent - BURST) / (time.perf_counter() - start), sent
 
 
@@ -169,7 +174,8 @@ def measure(program: str, case: Case, seconds: float) -> float:
             return output.stat().st_size // len(line)
 
         with running(program, "input", pull, {"file": {"path": str(output)}}, b"PUSH") as link:
-            rate, count = feed(link, case.burst(), stored, BYTES_AHEAD // len(line), seconds)
+            ahead = BYTES_AHEAD // len(line)
+            rate, count = feed(link, case.burst(), stored, stored, ahead, seconds)
         check(output, line, count)
     return rate
 

@@ -92,6 +92,8 @@ def to_postgres(
         rate, count = feed(
             link,
             case.burst(frame(b"orders", MORE)),
+            # The other query walks over every uncommitted row, which takes most of a core.
+            lambda: int(ask("SELECT last_value FROM orders_id_seq")),
             lambda: int(ask("SELECT coalesce(max(id), 0) FROM orders")),
             # mq-bridge commits each message by itself, and would take minutes over a long backlog.
             BURST * (32 if case.framing == "json" else 4),
