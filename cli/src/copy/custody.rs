@@ -2,16 +2,17 @@
 //!
 //! This runs beside the copying, so that no batch waits for the confirmation of the one before.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use tokio::sync::watch;
-use zestmq::{ConfirmError, Peer, Stats};
+use zestmq::{ConfirmError, Peer, SocketType, Stats};
 
 #[cfg(feature = "kafka")]
 use super::kafka::{Deliveries, Offsets};
+use super::postgres::Commits;
 use crate::socket::Socket;
 
 /// Who must answer before a record that the output has taken is safe.
@@ -19,6 +20,7 @@ pub enum Keeper<'a> {
     /// It is safe when it is written.
     Nobody,
     Peers(&'a Socket),
+    Database(Commits<'a>),
     #[cfg(feature = "kafka")]
     Brokers(Rc<Deliveries<'a>>),
 }
@@ -31,38 +33,60 @@ pub enum Source<'a> {
     Brokers(Rc<Offsets>),
 }
 
-impl Source<'_> {
-    fn can_repeat(&self) -> bool {
-        match self {
-            Self::Nobody => false,
-            Self::Peers(receipts) => receipts.socket.peers().iter().any(Peer::has_session),
-            #[cfg(feature = "kafka")]
-            Self::Brokers(_) => true,
-        }
-    }
-}
-
 #[derive(Debug, thiserror::Error)]
 #[error("a peer left without confirming its records, so the input keeps them for the next copy")]
 struct Lost;
 
 pub struct Custody<'a> {
-    pub source: Source<'a>,
-    pub keeper: Keeper<'a>,
+    source: Source<'a>,
+    keeper: Keeper<'a>,
+    /// How many records the source has been told of.
+    confirmed: Cell<u64>,
 }
 
-impl Custody<'_> {
+impl<'a> Custody<'a> {
+    pub fn new(source: Source<'a>, keeper: Keeper<'a>) -> Self {
+        Self { source, keeper, confirmed: Cell::new(0) }
+    }
+
+    /// Whether the source would give records again that are never confirmed.
+    fn can_repeat(&self) -> bool {
+        match &self.source {
+            Source::Nobody => false,
+            // A publisher gives nobody what a subscriber leaves.
+            Source::Peers(receipts) => {
+                receipts.socket.socket_type() == SocketType::Pull
+                    && receipts.socket.peers().iter().any(Peer::has_session)
+            }
+            #[cfg(feature = "kafka")]
+            Source::Brokers(offsets) => {
+                offsets.are_kept || matches!(self.keeper, Keeper::Peers(it) if it.is_publisher())
+            }
+        }
+    }
+
+    /// If `error` is that a subscriber has left with Kafka's records unconfirmed, has those read
+    /// again, and returns how many records came before them.
+    pub fn rewind(&self, error: Error) -> Result<u64> {
+        match (&self.source, &self.keeper) {
+            #[cfg(feature = "kafka")]
+            (Source::Brokers(offsets), Keeper::Peers(socket))
+                if socket.is_publisher() && error.is::<Lost>() =>
+            {
+                offsets.rewind().map(|()| self.confirmed.get())
+            }
+            _ => Err(error),
+        }
+    }
+
     /// Confirms records as `passed` tells how many the output has taken, until that ends. Fails at a
     /// loss if the source can give those records again, since nothing after them may be confirmed.
     pub async fn follow(&self, mut passed: watch::Receiver<u64>) -> Result<()> {
-        let mut confirmed = 0;
         while passed.changed().await.is_ok() {
-            let total = *passed.borrow_and_update();
+            let (total, confirmed) = (*passed.borrow_and_update(), self.confirmed.get());
             let (safe, outcome) = match self.secure(total).await {
                 // The report at the end counts them.
-                (_, Err(error)) if error.is::<Lost>() && !self.source.can_repeat() => {
-                    (total, Ok(()))
-                }
+                (_, Err(error)) if error.is::<Lost>() && !self.can_repeat() => (total, Ok(())),
                 (safe, outcome) => (safe.max(confirmed), outcome),
             };
             match &self.source {
@@ -71,7 +95,7 @@ impl Custody<'_> {
                 #[cfg(feature = "kafka")]
                 Source::Brokers(offsets) => offsets.confirm(safe - confirmed),
             }
-            confirmed = safe;
+            self.confirmed.set(safe);
             outcome?;
         }
         Ok(())
@@ -85,6 +109,7 @@ impl Custody<'_> {
                 Ok(()) => (total, Ok(())),
                 failed => (0, failed),
             },
+            Keeper::Database(commits) => commits.wait_for(total).await,
             #[cfg(feature = "kafka")]
             Keeper::Brokers(deliveries) => deliveries.wait_for(total).await,
         }

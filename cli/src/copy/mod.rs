@@ -23,7 +23,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::watch;
 use tokio::task::yield_now;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use self::custody::Custody;
 use self::input::{FileInput, Input, SocketInput};
@@ -34,7 +34,7 @@ use self::route::{End, Route};
 use self::tally::Tally;
 use crate::console::{self, warn_once};
 use crate::lines;
-use crate::socket::UNREAD_BY_PEER;
+use crate::socket::{LOOK_INTERVAL, UNREAD_BY_PEER};
 use crate::supervisor::{Stop, Supervisor};
 
 const EXAMPLES: &str = "\
@@ -178,33 +178,59 @@ impl Copy {
     async fn transfer(&self, stop: &Stop) -> Result<()> {
         let Some(ends) = stop.unless_requested(self.open()).await else { return Ok(()) };
         let (mut input, mut output) = ends?;
-        let custody = Custody { source: input.source(), keeper: output.keeper() };
-        let outcome = {
-            let (passed, news) = watch::channel(0);
-            let mut confirming = pin!(custody.follow(news));
-            let mut copying = pin!(self.copy(&mut input, &mut output, &custody, passed, stop));
-            // After an error, what came before it gets only the linger time.
-            tokio::select! {
-                biased;
-                Err(error) = &mut confirming => {
-                    if let Some(socket) = self.route.input.socket() {
-                        socket.stop_receiving();
-                        _ = timeout(self.linger, copying).await;
-                    }
-                    Err(error)
-                }
-                copied = &mut copying => match (copied, self.route.output.socket()) {
-                    (Ok(()), Some(socket)) => socket.mentioning_confirmations(confirming).await,
-                    (Ok(()), None) => confirming.await,
-                    (failed, _) => {
-                        _ = timeout(self.linger, confirming).await;
-                        failed
-                    }
-                },
+        let custody = Custody::new(input.source(), output.keeper());
+        let outcome = loop {
+            let Err(error) = self.copy_and_confirm(&mut input, &mut output, &custody, stop).await
+            else {
+                break Ok(());
+            };
+            match custody.rewind(error) {
+                Ok(confirmed) => self.tally.rewind(confirmed, &self.route),
+                Err(error) => break Err(error),
             }
+            console::warn("a subscriber left without confirming its records, so they go out again");
         };
         let finished = input.finish();
         outcome.and(finished)
+    }
+
+    async fn copy_and_confirm(
+        &self,
+        input: &mut Input<'_>,
+        output: &mut Output<'_>,
+        custody: &Custody<'_>,
+        stop: &Stop,
+    ) -> Result<()> {
+        let (passed, news) = watch::channel(0);
+        let mut confirming = pin!(custody.follow(news));
+        let mut copying = pin!(self.copy(input, output, custody, passed, stop));
+        // After an error, what came before it gets only the linger time.
+        tokio::select! {
+            biased;
+            Err(error) = &mut confirming => {
+                if let Some(socket) = self.route.input.socket() {
+                    socket.stop_receiving();
+                    _ = timeout(self.linger, copying).await;
+                }
+                Err(error)
+            }
+            copied = &mut copying => match (copied, self.route.output.socket()) {
+                (Ok(()), Some(socket)) => socket.mentioning_confirmations(confirming).await,
+                (Ok(()), None) => confirming.await,
+                (failed, _) => {
+                    _ = timeout(self.linger, confirming).await;
+                    failed
+                }
+            },
+        }
+    }
+
+    /// Ends if the stop finds the output waiting for subscribers, whose records Kafka keeps.
+    async fn pointless_wait(&self, stop: &Stop) {
+        stop.requested().await;
+        while !self.route.input.is_kafka() || self.tally.awaited_subscribers.get() == 0 {
+            sleep(LOOK_INTERVAL).await;
+        }
     }
 
     /// Tells `passed` how many records the output has taken so far.
@@ -230,7 +256,14 @@ impl Copy {
                 batch.truncate(left);
             }
             self.tally.read.add(batch.len());
-            let written = output.write(&batch, &mut replies).await;
+            let written = tokio::select! {
+                biased;
+                written = output.write(&batch, &mut replies) => written,
+                () = self.pointless_wait(stop) => {
+                    self.tally.read.set(self.tally.passed.get() as usize);
+                    Ok(())
+                }
+            };
             if let Some(requester) = requester {
                 written?;
                 custody.secure(self.tally.passed.get()).await.1?;

@@ -23,7 +23,7 @@ const ATTEMPTS: u32 = 3;
 pub enum Output<'a> {
     File(LineWriter, FileFormat, &'a Tally),
     Socket(SocketOutput<'a>),
-    Postgres(Box<PostgresOutput<'a>>),
+    Postgres(PostgresOutput<'a>),
     #[cfg(feature = "kafka")]
     Kafka(KafkaOutput<'a>),
 }
@@ -47,7 +47,7 @@ impl<'a> Output<'a> {
                 };
                 Self::Socket(SocketOutput { end, framer, tally })
             }
-            End::Postgres(end) => Self::Postgres(PostgresOutput::open(end, tally).await?.into()),
+            End::Postgres(end) => Self::Postgres(PostgresOutput::open(end, tally).await?),
             #[cfg(feature = "kafka")]
             End::Kafka(end) => Self::Kafka(KafkaOutput::open(end, tally).await?),
         })
@@ -75,7 +75,8 @@ impl<'a> Output<'a> {
             Self::Socket(it) if it.end.socket.expects_confirmations() => {
                 Keeper::Peers(&it.end.socket)
             }
-            Self::File(..) | Self::Postgres(_) | Self::Socket(_) => Keeper::Nobody,
+            Self::File(..) | Self::Socket(_) => Keeper::Nobody,
+            Self::Postgres(table) => Keeper::Database(table.commits()),
             #[cfg(feature = "kafka")]
             Self::Kafka(topic) => Keeper::Brokers(topic.deliveries()),
         }
@@ -121,7 +122,9 @@ impl SocketOutput<'_> {
                     self.wait_for_subscribers(Some(&message[0])).await?;
                 }
                 (0, 0)
-                    if subscribers > 0 && !must_want_it && self.end.socket.topic_count() == 0 =>
+                    if subscribers > 0
+                        && self.end.is_patient
+                        && self.end.socket.topic_count() == 0 =>
                 {
                     self.wait_for_subscribers(None).await?;
                 }

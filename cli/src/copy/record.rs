@@ -23,7 +23,7 @@ pub struct Record<'a> {
 #[derive(Clone, Copy)]
 pub enum Payload<'a> {
     Bytes(&'a [u8]),
-    /// A valid JSON string, with its quotes. An output that writes JSON need not decode it.
+    /// A valid JSON string, with its quotes and without `\u`. An output that writes JSON need not decode it.
     Quoted(&'a [u8]),
 }
 
@@ -32,10 +32,31 @@ impl<'a> Payload<'a> {
         match self {
             Self::Bytes(bytes) => bytes.into(),
             Self::Quoted(json) => {
-                let text: String = serde_json::from_slice(json).expect("a valid JSON string");
-                text.into_bytes().into()
+                let mut bytes = Vec::with_capacity(json.len());
+                self.append_to(&mut bytes);
+                bytes.into()
             }
         }
+    }
+
+    pub fn append_to(self, out: &mut Vec<u8>) {
+        let mut rest = match self {
+            Self::Bytes(bytes) => return out.extend_from_slice(bytes),
+            Self::Quoted(json) => &json[1..json.len() - 1],
+        };
+        while let Some(escape) = memchr::memchr(b'\\', rest) {
+            out.extend_from_slice(&rest[..escape]);
+            out.push(match rest[escape + 1] {
+                b'b' => 0x08,
+                b'f' => 0x0c,
+                b'n' => b'\n',
+                b'r' => b'\r',
+                b't' => b'\t',
+                itself => itself,
+            });
+            rest = &rest[escape + 2..];
+        }
+        out.extend_from_slice(rest);
     }
 }
 
@@ -100,6 +121,10 @@ impl Batch {
 
     pub fn len(&self) -> usize {
         self.entries.len()
+    }
+
+    pub fn byte_len(&self) -> usize {
+        self.bytes.len()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -28,6 +28,9 @@ pub struct Tally {
     pub largest_message: Counter,
     /// How many subscribers the output is waiting for now.
     pub awaited_subscribers: Counter,
+    /// Messages that the output's socket counts as dropped, and as unconfirmed, whose records were read again.
+    dropped_and_repeated: Counter,
+    unconfirmed_and_repeated: Counter,
 }
 
 /// A number with one writer.
@@ -58,6 +61,24 @@ impl Tally {
         self.accepted.add(records);
     }
 
+    /// Forgets all but the first `confirmed` records, since the input gives the others again.
+    pub fn rewind(&self, confirmed: u64, route: &Route) {
+        let unwanted = self.unwanted.get().min(confirmed);
+        for (counter, value) in [
+            (&self.read, confirmed),
+            (&self.passed, confirmed),
+            (&self.accepted, confirmed - unwanted),
+            (&self.unwanted, unwanted),
+            (&self.awaited_subscribers, 0),
+        ] {
+            counter.set(value as usize);
+        }
+        if let Some(stats) = route.output.socket().map(|it| it.stats()) {
+            self.dropped_and_repeated.set(stats.dropped().messages() as usize);
+            self.unconfirmed_and_repeated.set(stats.unconfirmed() as usize);
+        }
+    }
+
     /// Prints the counts. Fails as the copy did, or else if anything was left unsent.
     pub fn report(&self, route: &Route, outcome: Result<()>) -> Result<()> {
         let (accepted, unwanted) = (self.accepted.get(), self.unwanted.get());
@@ -76,7 +97,7 @@ impl Tally {
             console::say(format_args!("copied {at_least}{copied}, dropped {at_most}{dropped}"));
         }
 
-        let unconfirmed = route.output.socket().map_or(0, Socket::unconfirmed);
+        let unconfirmed = route.output.socket().map_or(0, |it| self.unconfirmed(it));
         let unread = route.input.socket().map_or(0, Socket::unread);
         // Leaving the rest of a pipe is what --count asks for.
         let lines_ahead = if outcome.is_err() { self.lines_ahead.get() } else { 0 };
@@ -108,6 +129,11 @@ impl Tally {
             return (0, 0);
         }
         let missed = output.stats().dropped_for(DropReason::Hwm).messages();
-        (output.unsent().saturating_sub(missed) + output.unconfirmed(), missed)
+        let unsent = output.unsent().saturating_sub(missed + self.dropped_and_repeated.get());
+        (unsent + self.unconfirmed(output), missed)
+    }
+
+    fn unconfirmed(&self, output: &Socket) -> u64 {
+        output.unconfirmed().saturating_sub(self.unconfirmed_and_repeated.get())
     }
 }

@@ -116,17 +116,8 @@ fn without_a_group_it_starts_at_the_end() {
         cluster.fill(&["old".into()]);
         let mut copy = zestmq!("copy -v --from {} --to -", cluster.url());
         copy.says("1 partition assigned").await;
-        // Nothing shows when it has found the end.
-        let feeding = async {
-            loop {
-                cluster.fill(&["new".into()]);
-                tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-            }
-        };
-        tokio::select! {
-            line = copy.line() => assert_eq!(line, "new"),
-            () = feeding => {}
-        }
+        cluster.fill(&["new".into()]);
+        assert_eq!(copy.line().await, "new");
     });
 }
 

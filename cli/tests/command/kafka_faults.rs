@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use rdkafka::Message;
+use rdkafka::producer::BaseRecord;
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use zestmq_tests::{Place, number, until};
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, QUICK_GROUP};
 use crate::numbers::{COUNT, assert_each_once, lines, numbers, wide_lines};
 use crate::process::{Folder, run, zestmq};
 use crate::restarts::sender;
@@ -112,6 +114,83 @@ fn a_topic_is_filled_once_over_a_restart_of_the_copy() {
         assert_each_once(
             cluster.records().iter().map(|it| number(it.payload().unwrap())).collect(),
         );
+    });
+}
+
+#[test]
+fn a_copy_without_a_group_passes_over_nothing_when_it_joins_again() {
+    run(async || {
+        let cluster = Cluster::start(1);
+        cluster.fill(&["old".into()]);
+        let mut copy =
+            zestmq!("copy -v --from {}&consumer_options={QUICK_GROUP} --to -", cluster.url());
+        copy.says("assigned").await;
+        let mut answers = [RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR; 10];
+        answers[9] = RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_MEMBER_ID;
+        cluster.mock.request_errors(RDKafkaApiKey::Heartbeat, &answers);
+        copy.says("revoked").await;
+        cluster.fill(&["meanwhile".into()]);
+        assert_eq!(copy.line().await, "meanwhile");
+    });
+}
+
+fn subscriber(place: &Place) -> zestmq::Sub {
+    let subscriber = zestmq::Sub::new();
+    subscriber.subscribe("").unwrap();
+    subscriber.connect(place).unwrap();
+    subscriber
+}
+
+#[test]
+fn what_a_subscriber_leaves_goes_to_the_next() {
+    run(async || {
+        let copies = ["raw_framed", "raw&wait_for_subscribers=1"].map(|format| {
+            let (cluster, place) = (Cluster::start(2), Place::tcp());
+            let to = format!("zmq://{place}?socket_type=pub&bind=true&format={format}");
+            (zestmq!("copy -v --from {} --to {to} -n {COUNT}", cluster.url()), cluster, place)
+        });
+        for (mut copy, cluster, place) in copies {
+            copy.says("assigned").await;
+            cluster.fill(&numbers(0..COUNT));
+            let mut taken = BTreeSet::new();
+            for enough in [COUNT / 4, COUNT / 2] {
+                let subscriber = subscriber(&place);
+                while taken.len() < enough {
+                    taken.insert(last_number(subscriber.recv().await.unwrap()));
+                }
+                until(|| subscriber.stats().unread().messages() > 0).await;
+                _ = subscriber.close().await;
+                copy.says("they go out again").await;
+            }
+            let last = subscriber(&place);
+            while taken.len() < COUNT {
+                taken.insert(last_number(last.recv().await.unwrap()));
+            }
+            let rest = async { while last.recv().await.is_ok() {} };
+            tokio::select! {
+                ended = copy.succeeds() => { ended.said("copied 20000 records, dropped 0"); }
+                () = rest => unreachable!(),
+            }
+        }
+    });
+}
+
+fn last_number(message: zestmq::Message) -> usize {
+    number(&message[message.len() - 1])
+}
+
+#[test]
+fn a_stop_does_not_wait_for_a_subscriber() {
+    run(async || {
+        let (cluster, place) = (Cluster::start(1), Place::tcp());
+        // The warning about its key shows that the copy has read it.
+        cluster.produce([BaseRecord::to("t").key(&b"k"[..]).payload(&b"a"[..])]);
+        let to = format!("zmq://{place}?socket_type=pub&bind=true");
+        let mut copy = zestmq!("copy --from {} --to {to} --linger 1000", cluster.input());
+        copy.says("keys are not copied").await;
+        copy.signal("TERM");
+        copy.succeeds().await.said("copied 0 records, dropped 0");
+        assert_eq!(cluster.committed(), 0);
     });
 }
 

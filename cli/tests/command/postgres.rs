@@ -121,6 +121,36 @@ fn the_rows_before_a_refused_one_are_kept() {
 }
 
 #[test]
+fn many_rows_at_once_obey_rules_views_policies_and_triggers() {
+    run(async || {
+        let database = Database::start().await;
+        let (sql, url) = (database.connect().await, database.url());
+        sql.run(
+            "CREATE TABLE t (id serial, payload bytea); CREATE VIEW seen AS TABLE t;
+             CREATE TABLE ruled (payload bytea);
+             CREATE RULE r AS ON INSERT TO ruled DO INSTEAD INSERT INTO t (payload) VALUES (NEW.payload);
+             CREATE USER guest PASSWORD 'hunter2'; GRANT ALL ON t, t_id_seq TO guest;
+             CREATE POLICY p ON t WITH CHECK (true); CREATE TABLE shut (payload bytea);
+             CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no way'; END $$;
+             CREATE TRIGGER r BEFORE INSERT ON shut EXECUTE FUNCTION refuse()",
+        )
+        .await;
+        let payloads = Vec::from_iter((0..1000).map(|it| format!("{it}\"\\/\u{8}\u{c}\n\r\tü\\")));
+        let line = |payload| format!("{}\n", json!({"payload": payload})).replace('/', r"\/");
+        let input = database.folder.file("in", String::from_iter(payloads.iter().map(line)));
+        let copy = |table| zestmq!("copy --from file://{input} --to {url}?table={table}");
+        for table in ["t", "seen", "ruled", "t&username=guest"] {
+            copy(table).succeeds().await;
+            assert_eq!(sql.payloads().await, payloads, "{table}");
+            // A statement that the table refused would have been halved until another took over.
+            assert_eq!(sql.run("SELECT count(DISTINCT xmin::text) FROM t").await, ["1"], "{table}");
+            sql.run("TRUNCATE t; ALTER TABLE t ENABLE ROW LEVEL SECURITY").await;
+        }
+        copy("shut").fails().await.said("copied 0 records").said("record 1 (").said("no way");
+    });
+}
+
+#[test]
 fn a_failed_start_is_explained_and_shows_no_password() {
     run(async || {
         let (database, nobody) = (Database::start().await, Place::tcp());

@@ -3,7 +3,7 @@
 use zestmq_tests::relay::{Direction, Fault, Relay};
 use zestmq_tests::{Place, until};
 
-use crate::database::{Database, Sql, url_of};
+use crate::database::{Database, PASSWORD, Sql, url_of};
 use crate::numbers::{COUNT, lines, numbers, wide_lines};
 use crate::process::{run, zestmq};
 use crate::restarts::sender;
@@ -54,6 +54,24 @@ fn a_commit_that_went_unanswered_is_not_repeated() {
         sql.run(OPEN_GATE).await;
         copy.fed("").await.succeeds().await.said("copied 3 records, dropped 0");
         assert_eq!(sql.payloads().await, ["still in progress", "committed", "aborted"]);
+    });
+}
+
+#[test]
+fn a_user_who_may_have_one_connection_outlasts_a_timeout() {
+    run(async || {
+        let database = Database::start().await;
+        let (sql, url) = (database.connect().await, database.url());
+        sql.run(&format!(
+            "{GATED_TABLE}; CREATE USER guest PASSWORD '{PASSWORD}' CONNECTION LIMIT 1;
+             GRANT ALL ON t, t_id_seq TO guest; ALTER USER guest SET lock_timeout = 100; {CLOSE_GATE}"
+        ))
+        .await;
+        let mut copy = zestmq!("copy --from - --to {url}?table=t&username=guest").fed("a\n").await;
+        copy.says("lock timeout").await;
+        sql.run(OPEN_GATE).await;
+        copy.succeeds().await;
+        assert_eq!(sql.payloads().await, ["a"]);
     });
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use zestmq_tests::relay::Relay;
-use zestmq_tests::{Place, libzmq, number, numbered};
+use zestmq_tests::{Place, libzmq, number, numbered, until};
 
 use crate::numbers::{COUNT, assert_each_once, wide_lines};
 use crate::process::{Folder, Process, run, socket, zestmq};
@@ -267,6 +267,30 @@ fn what_an_output_has_not_taken_stays_with_the_sender() {
         assert_eq!(zestmq!("copy --from {from} --to - -n 1").succeeds().await.stdout, "a\n");
         assert_eq!(zestmq!("cat pull -c {place} -n 2").succeeds().await.stdout, "x\tb\nx\tc\n");
         push.confirmed().await.unwrap();
+    });
+}
+
+#[test]
+fn a_copy_from_a_publisher_outlives_a_killed_worker_since_nobody_keeps_its_feed() {
+    run(async || {
+        let (feed, work, publisher) = (Place::tcp(), Place::tcp(), zestmq::Pub::new());
+        publisher.bind(&feed).await.unwrap();
+        let (from, to) = (format!("zmq://{feed}?socket_type=sub"), format!("zmq://{work}"));
+        let mut copy = zestmq!("copy --from {from} --to {to}?format=raw");
+        publisher.wait_for_subscribers("", 1).await.unwrap();
+        publisher.send("lost").await.unwrap();
+        let killed = zestmq::Pull::new();
+        killed.bind(&work).await.unwrap();
+        until(|| killed.stats().unread().messages() == 1).await;
+        assert!(killed.disconnect_peer(killed.peers()[0].id()));
+        copy.says("confirm").await;
+        _ = killed.close().await;
+        let mut successor = zestmq!("cat pull -b {work}");
+        publisher.send("next").await.unwrap();
+        assert_eq!(successor.line().await, "next");
+        copy.signal("TERM");
+        let ended = copy.fails().await;
+        assert!(!ended.said("copied 1 record, dropped 1").stderr.contains("keeps them"));
     });
 }
 

@@ -4,19 +4,22 @@
 //! are on their way to our output. So we keep them until those are confirmed.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientContext, TopicPartitionList};
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::client::{Reporter, explain, lock};
+use super::client::{FIRST_ANSWER, Reporter, explain, lock};
 use crate::console::{self, counted};
 
 pub struct Member {
     pub reporter: Reporter,
     is_verbose: bool,
+    /// Until its first partitions come, if it starts at their ends.
+    must_skip: AtomicBool,
     claim: Mutex<Claim>,
 }
 
@@ -29,8 +32,9 @@ enum Claim {
 }
 
 impl Member {
-    pub fn new(is_verbose: bool) -> Self {
-        Self { reporter: Reporter::default(), is_verbose, claim: Claim::Keeping.into() }
+    pub fn new(starts_at_end: bool, is_verbose: bool) -> Self {
+        let (must_skip, claim) = (starts_at_end.into(), Claim::Keeping.into());
+        Self { reporter: Reporter::default(), is_verbose, must_skip, claim }
     }
 
     pub fn must_release(&self) -> bool {
@@ -58,6 +62,24 @@ impl Member {
     }
 }
 
+fn assign(consumer: &impl Consumer<Member>, partitions: &TopicPartitionList) -> KafkaResult<()> {
+    match consumer.rebalance_protocol() {
+        RebalanceProtocol::Cooperative => consumer.incremental_assign(partitions),
+        _ => consumer.assign(partitions),
+    }
+}
+
+/// The ends become the group's offsets, so a member that is dropped and joins again goes on from there.
+fn assign_at_ends(
+    consumer: &impl Consumer<Member>,
+    partitions: &mut TopicPartitionList,
+) -> KafkaResult<()> {
+    partitions.set_all_offsets(Offset::End)?;
+    let ends = consumer.offsets_for_times(partitions.clone(), FIRST_ANSWER);
+    assign(consumer, ends.as_ref().unwrap_or(partitions))?;
+    consumer.store_offsets(&ends?)
+}
+
 fn warn_if_failed(outcome: KafkaResult<()>) {
     if let Err(error) = outcome {
         console::warn(format_args!("Kafka: cannot change partitions: {}", explain(&error)));
@@ -82,11 +104,10 @@ impl ConsumerContext for Member {
         partitions: &mut TopicPartitionList,
     ) {
         let is_gain = change == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
-        if is_gain {
-            warn_if_failed(match consumer.rebalance_protocol() {
-                RebalanceProtocol::Cooperative => consumer.incremental_assign(partitions),
-                _ => consumer.assign(partitions),
-            });
+        if is_gain && partitions.count() > 0 && self.must_skip.swap(false, Ordering::Relaxed) {
+            warn_if_failed(assign_at_ends(consumer, partitions));
+        } else if is_gain {
+            warn_if_failed(assign(consumer, partitions));
         } else {
             let revoked = Claim::Revoked(partitions.clone());
             let before = std::mem::replace(&mut *lock(&self.claim), revoked);

@@ -29,7 +29,8 @@ pub struct KafkaInput<'a> {
 impl<'a> KafkaInput<'a> {
     /// Blocks until a broker has answered. It does not join its group yet.
     pub fn open(end: &'a KafkaEnd, is_verbose: bool) -> Result<Self> {
-        let consumer: StreamConsumer<Member> = client::create(end, Member::new(is_verbose))?;
+        let member = Member::new(end.starts_at_end, is_verbose);
+        let consumer: StreamConsumer<Member> = client::create(end, member)?;
         let reporter = &consumer.context().reporter;
         // Each poll hears one report, and a failed start leaves a few for each broker.
         let hear = || (0..1000).for_each(|_| drop(consumer.recv().now_or_never()));
@@ -42,7 +43,8 @@ impl<'a> KafkaInput<'a> {
         }
         reporter.note_start();
         let consumer = Rc::new(consumer);
-        Ok(Self { end, offsets: Offsets::new(consumer.clone()).into(), consumer, fault: None })
+        let offsets = Offsets::new(consumer.clone(), end.has_group).into();
+        Ok(Self { end, offsets, consumer, fault: None })
     }
 
     pub fn subscribe(&self) -> Result<()> {
@@ -97,6 +99,9 @@ impl<'a> KafkaInput<'a> {
 
     /// Blocks to commit what has been confirmed.
     pub fn commit(&self) -> Result<()> {
+        if !self.end.has_group {
+            return Ok(());
+        }
         match self.consumer.commit_consumer_state(CommitMode::Sync) {
             Err(error) if error.rdkafka_error_code() != Some(RDKafkaErrorCode::NoOffset) => bail!(
                 "cannot commit offsets to Kafka at {}, so the last records will come again: {}",

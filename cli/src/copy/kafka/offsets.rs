@@ -4,16 +4,19 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use anyhow::{Context, Result};
 use rdkafka::consumer::{Consumer, StreamConsumer};
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::Notify;
 
-use super::client::explain;
+use super::client::{FIRST_ANSWER, explain};
 use super::group::Member;
 use crate::console::warn_once;
 
 pub struct Offsets {
     consumer: Rc<StreamConsumer<Member>>,
+    /// The next copy starts where this one has committed.
+    pub are_kept: bool,
     /// Oldest first.
     unconfirmed: RefCell<VecDeque<Run>>,
     emptied: Notify,
@@ -27,8 +30,8 @@ struct Run {
 }
 
 impl Offsets {
-    pub(super) fn new(consumer: Rc<StreamConsumer<Member>>) -> Self {
-        Self { consumer, unconfirmed: RefCell::default(), emptied: Notify::new() }
+    pub(super) fn new(consumer: Rc<StreamConsumer<Member>>, are_kept: bool) -> Self {
+        Self { consumer, are_kept, unconfirmed: RefCell::default(), emptied: Notify::new() }
     }
 
     pub(super) fn note_read(&self, topic: &str, partition: i32, offset: i64) {
@@ -67,6 +70,19 @@ impl Offsets {
         if runs.is_empty() {
             self.emptied.notify_one();
         }
+    }
+
+    /// Has every record that is not confirmed read again.
+    pub fn rewind(&self) -> Result<()> {
+        let mut firsts = TopicPartitionList::new();
+        for Run { topic, partition, offsets } in self.unconfirmed.take() {
+            if firsts.find_partition(&topic, partition).is_none() {
+                firsts.add_partition_offset(&topic, partition, Offset::Offset(offsets.start))?;
+            }
+        }
+        let sought = self.consumer.seek_partitions(firsts, FIRST_ANSWER);
+        let sought = sought.and_then(|all| all.elements().iter().try_for_each(|it| it.error()));
+        sought.context("cannot go back to the records that a subscriber has left")
     }
 
     pub(super) async fn all_confirmed(&self) {

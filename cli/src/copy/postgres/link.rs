@@ -2,11 +2,13 @@
 
 use std::error::Error as _;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
-use tokio_postgres::error::SqlState;
+use tokio_postgres::error::{DbError, Severity, SqlState};
 use tokio_postgres::{Client, Error};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use zestmq::rustls;
@@ -17,9 +19,10 @@ use crate::copy::route::PostgresEnd;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-pub struct Link<'a> {
-    end: &'a PostgresEnd,
+pub struct Link {
+    end: Arc<PostgresEnd>,
     client: Client,
+    connection: AbortHandle,
     /// Whether we may ask for positions in the server's log, which some hosted ones withhold.
     shows_log: bool,
     /// How long to wait before the next attempt. `None` while all is well.
@@ -34,17 +37,17 @@ struct Unreached {
     is_final: bool,
 }
 
-impl<'a> Link<'a> {
+impl Link {
     /// Tries once, so that a wrong address is an error rather than a wait.
-    pub async fn open(end: &'a PostgresEnd) -> Result<Self> {
-        let client = connect(end).await.map_err(|it| it.into_error(end))?;
+    pub async fn open(end: Arc<PostgresEnd>) -> Result<Self> {
+        let (client, connection) = connect(&end).await.map_err(|it| it.into_error(&end))?;
         let probe =
             client.batch_execute("SELECT pg_current_wal_insert_lsn(), pg_last_wal_replay_lsn()");
         let shows_log = match probe.await {
             Err(error) if is_passing(&error) => bail!("{}: {}", end.server(), explain(&error)),
             outcome => outcome.is_ok(),
         };
-        Ok(Self { end, client, shows_log, pause: None, last_trouble: String::new() })
+        Ok(Self { end, client, connection, shows_log, pause: None, last_trouble: String::new() })
     }
 
     pub fn client(&self) -> &Client {
@@ -55,17 +58,25 @@ impl<'a> Link<'a> {
         self.shows_log
     }
 
-    /// Connects anew and waits for the server for as long as that takes.
-    pub async fn recover(&mut self, mut reason: String) -> Result<()> {
+    /// Says what has failed, pauses, and renews the link.
+    pub async fn recover(&mut self, reason: String) -> Result<()> {
+        self.wait(reason).await;
+        self.renew().await
+    }
+
+    /// Connects anew, and waits for the server for as long as that takes. No connection is used after
+    /// an error, since one in a `COPY` can leave the driver an answer ahead of its requests.
+    pub async fn renew(&mut self) -> Result<()> {
+        // The user may be allowed only one connection.
+        self.connection.abort();
         loop {
-            self.wait(reason).await;
-            match connect(self.end).await {
-                Ok(client) => {
-                    self.client = client;
+            match connect(&self.end).await {
+                Ok(connected) => {
+                    (self.client, self.connection) = connected;
                     return Ok(());
                 }
-                Err(unreached) if unreached.is_final => return Err(unreached.into_error(self.end)),
-                Err(unreached) => reason = unreached.reason,
+                Err(unreached) if unreached.is_final => return Err(unreached.into_error(&self.end)),
+                Err(unreached) => self.wait(unreached.reason).await,
             }
         }
     }
@@ -94,14 +105,11 @@ impl Unreached {
     }
 }
 
-async fn connect(end: &PostgresEnd) -> Result<Client, Unreached> {
+async fn connect(end: &PostgresEnd) -> Result<(Client, AbortHandle), Unreached> {
     let connecting = end.config.connect(MakeRustlsConnect::new((*end.tls).clone()));
     match timeout(end.connect_limit, connecting).await {
-        Ok(Ok((client, connection))) => {
-            // The client's next call learns of its end.
-            tokio::spawn(connection);
-            Ok(client)
-        }
+        // The client's next call learns of the connection's end.
+        Ok(Ok((client, connection))) => Ok((client, tokio::spawn(connection).abort_handle())),
         Ok(Err(error)) => {
             let is_final = error.code().is_some_and(|it| matches!(class(it), "28" | "3D"));
             Err(Unreached { reason: explain(&error), is_final })
@@ -123,14 +131,12 @@ pub fn is_passing(error: &Error) -> bool {
     let Some(state) = error.code() else {
         return error.is_closed() || error.source().is_some_and(|it| it.is::<io::Error>());
     };
-    // The connection, a conflict, the server's resources, its operator, and its system.
-    matches!(class(state), "08" | "40" | "53" | "57" | "58")
-        || [
-            SqlState::LOCK_NOT_AVAILABLE,
-            SqlState::READ_ONLY_SQL_TRANSACTION,
-            SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT,
-        ]
-        .contains(state)
+    // Whatever ends the connection says nothing of the rows, and may follow their commit.
+    let severity = error.as_db_error().and_then(DbError::parsed_severity);
+    matches!(severity, Some(Severity::Fatal | Severity::Panic))
+        // The connection, a conflict, the server's resources, its operator, and its system.
+        || matches!(class(state), "08" | "40" | "53" | "57" | "58")
+        || [SqlState::LOCK_NOT_AVAILABLE, SqlState::READ_ONLY_SQL_TRANSACTION].contains(state)
 }
 
 /// The server's own words, or else the cause beneath the driver's.

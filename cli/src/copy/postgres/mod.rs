@@ -1,80 +1,70 @@
-//! A PostgreSQL table as an output. Each batch is one transaction.
+//! A PostgreSQL table as an output. Each batch is one transaction, during which the next is read.
 
 mod columns;
 mod link;
+mod rows;
 mod table;
 mod transaction;
+mod writer;
 
-use anyhow::{Context, Result, anyhow};
+use std::sync::Arc;
 
-use self::link::Link;
-use self::table::Table;
-use super::record::{Batch, Record};
+use anyhow::{Result, anyhow};
+use tokio::sync::{mpsc, watch};
+
+use self::rows::Rows;
+use self::writer::{Progress, Writer};
+use super::record::Batch;
 use super::route::PostgresEnd;
 use super::tally::Tally;
 use crate::console::warn_once;
 
-/// How much of a refused payload is shown.
-const SHOWN_BYTES: usize = 60;
-
 pub struct PostgresOutput<'a> {
-    link: Link<'a>,
-    table: Table,
+    batches: mpsc::UnboundedSender<Rows>,
+    commits: Commits<'a>,
+}
+
+#[derive(Clone)]
+pub struct Commits<'a> {
+    progress: watch::Receiver<Progress>,
     tally: &'a Tally,
 }
 
-/// Why records were not stored.
-enum Failure {
-    /// The table will never take one of them, for this reason.
-    Refused(String),
-    Fatal(anyhow::Error),
-}
-
 impl<'a> PostgresOutput<'a> {
-    pub async fn open(end: &'a PostgresEnd, tally: &'a Tally) -> Result<Self> {
-        let link = Link::open(end).await?;
-        let table = Table::open(link.client(), end).await.with_context(|| end.server())?;
-        Ok(Self { link, table, tally })
+    pub async fn open(end: &Arc<PostgresEnd>, tally: &'a Tally) -> Result<Self> {
+        let (batches, queue) = mpsc::unbounded_channel();
+        let (reporter, progress) = watch::channel(Progress::default());
+        tokio::spawn(Writer::open(end, reporter).await?.run(queue));
+        Ok(Self { batches, commits: Commits { progress, tally } })
     }
 
-    /// Returns once the batch is committed, however long the server is away. Of a batch with a
-    /// record that is refused, all before that one are committed.
-    pub async fn write(&mut self, batch: &Batch) -> Result<()> {
-        let records: Vec<_> = batch.records().collect();
-        if records.iter().any(|record| !record.metadata.is_empty()) {
+    pub fn commits(&self) -> Commits<'a> {
+        self.commits.clone()
+    }
+
+    /// Starts to store the batch once the one before it is committed, however long the server is away.
+    pub async fn write(&self, batch: &Batch) -> Result<()> {
+        if batch.records().any(|record| !record.metadata.is_empty()) {
             warn_once!("metadata is not stored in PostgreSQL, only payloads");
         }
-        let (mut rest, mut size) = (&records[..], records.len());
-        while !rest.is_empty() {
-            let part = &rest[..size.min(rest.len())];
-            match (self.store(part).await, part) {
-                (Ok(()), _) => {
-                    self.tally.accept(part.len());
-                    rest = &rest[part.len()..];
-                }
-                (Err(Failure::Fatal(error)), _) => return Err(error),
-                (Err(Failure::Refused(reason)), [record]) => {
-                    return Err(self.blame(record, &reason));
-                }
-                // The server does not say which row it was, so halving finds it.
-                (Err(Failure::Refused(_)), _) => size = part.len() / 2,
-            }
-        }
+        let (rows, passed) = (Rows::of(batch), &self.commits.tally.passed);
+        self.commits.wait_for(passed.get()).await.1?;
+        self.batches.send(rows)?;
+        passed.add(batch.len());
         Ok(())
     }
+}
 
-    async fn store(&mut self, records: &[Record<'_>]) -> Result<(), Failure> {
-        let payloads: Vec<_> = records.iter().map(|record| record.payload.bytes()).collect();
-        let payloads: Vec<&[u8]> = payloads.iter().map(AsRef::as_ref).collect();
-        let inserts = self.table.inserts(&payloads).map_err(Failure::Refused)?;
-        transaction::commit_once(&mut self.link, &inserts).await
-    }
-
-    fn blame(&self, record: &Record<'_>, reason: &str) -> anyhow::Error {
-        let (number, payload) = (self.tally.accepted.get() + 1, record.payload.bytes());
-        let start = String::from_utf8_lossy(&payload[..payload.len().min(SHOWN_BYTES)]);
-        let (start, more) =
-            (start.replace('\n', " "), if payload.len() > SHOWN_BYTES { "…" } else { "" });
-        anyhow!("table {} refuses record {number} (`{start}{more}`): {reason}", self.table.name())
+impl Commits<'_> {
+    /// Waits until the first `total` records are committed. Returns how many are.
+    pub async fn wait_for(&self, total: u64) -> (u64, Result<()>) {
+        let mut progress = self.progress.clone();
+        _ = progress.wait_for(|it| it.committed >= total).await;
+        let Progress { committed, failure } = &*progress.borrow();
+        self.tally.accepted.raise_to(*committed as usize);
+        match *committed >= total {
+            true => (total, Ok(())),
+            false => (*committed, Err(anyhow!(failure.clone().unwrap_or("internal error".into())))),
+        }
     }
 }

@@ -3,13 +3,18 @@
 //! Every name and type in a statement is as the server has quoted it, and payloads are parameters.
 
 use std::borrow::Cow;
+use std::ops::Range;
+use std::pin::pin;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use bytes::Bytes;
+use futures::SinkExt;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Error};
 
 use super::columns::{Column, Columns};
 use super::link::explain;
+use super::rows::Rows;
 use crate::copy::route::PostgresEnd;
 
 /// The table's name and its index's. As in SQL, what is not in double quotes counts as lower case.
@@ -27,27 +32,49 @@ const COLUMNS: &str = "
     WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
     ORDER BY attnum";
 
+/// `COPY` passes over rules, and refuses views and tables with row security.
+const SUITS_COPY: &str = "
+    SELECT relkind IN ('r', 'p') AND NOT relhasrules AND NOT relrowsecurity
+    FROM pg_class WHERE oid = to_regclass($1)";
+
+/// `COPY` takes two more round trips than `INSERT`, which fewer rows do not repay.
+const FEWEST_TO_COPY: usize = 200;
+
 pub struct Table {
     name: String,
     layout: Layout,
 }
 
 enum Layout {
-    /// The statement that puts each element of an array in the column `payload`.
-    Payload(String),
+    /// The statements that fill the column `payload`: from an array, and faster if the table allows it.
+    Payload {
+        insert: String,
+        copy: Option<String>,
+    },
     Fields(Columns),
 }
 
-/// A statement, and its one parameter.
-pub struct Insert<'a> {
-    sql: Cow<'a, str>,
-    rows: Box<dyn ToSql + Sync + 'a>,
-    rows_type: Type,
+/// A statement, and its rows.
+pub enum Insert<'a> {
+    /// They are its one parameter.
+    Bound(Cow<'a, str>, Box<dyn ToSql + Send + Sync + 'a>, Type),
+    Copied(&'a str, Vec<Bytes>),
 }
 
 impl Insert<'_> {
     pub async fn run(&self, client: &Client) -> Result<u64, Error> {
-        client.execute_typed(&self.sql, &[(&*self.rows, self.rows_type.clone())]).await
+        match self {
+            Self::Bound(sql, rows, rows_type) => {
+                client.execute_typed(sql, &[(&**rows, rows_type.clone())]).await
+            }
+            Self::Copied(sql, pieces) => {
+                let mut sink = pin!(client.copy_in(*sql).await?);
+                for piece in pieces {
+                    sink.feed(piece.clone()).await?;
+                }
+                sink.finish().await
+            }
+        }
     }
 }
 
@@ -69,7 +96,12 @@ impl Table {
         ensure!(!columns.is_empty(), "there is no table {name}{cure}");
         let layout = match columns.iter().find(|column| column.name == "payload") {
             _ if end.has_auto_columns => Layout::Fields(Columns::new(columns)),
-            Some(column) => Layout::Payload(payload_statement(&name, column)),
+            Some(column) => {
+                let suits = client.query_typed_one(SUITS_COPY, &[(&name, Type::TEXT)]).await;
+                let copy = (column.holds_bytes && suits.map_err(plain)?.try_get(0)?)
+                    .then(|| format!("COPY {name} (payload) FROM STDIN (FORMAT binary)"));
+                Layout::Payload { insert: payload_statement(&name, column), copy }
+            }
             None => bail!("table {name} has no column `payload`; columns=auto fills it from JSON"),
         };
         Ok(Self { name, layout })
@@ -80,21 +112,24 @@ impl Table {
     }
 
     /// The statements that store these in order, or else why one of them cannot be a row.
-    pub fn inserts<'a>(&'a self, payloads: &'a [&[u8]]) -> Result<Vec<Insert<'a>>, String> {
+    pub fn inserts<'a>(
+        &'a self,
+        rows: &'a Rows,
+        part: Range<usize>,
+    ) -> Result<Vec<Insert<'a>>, String> {
+        let payloads = || Vec::from_iter(part.clone().map(|row| rows.payload(row)));
         Ok(match &self.layout {
-            Layout::Payload(sql) => {
-                vec![Insert {
-                    sql: sql.into(),
-                    rows: Box::new(payloads),
-                    rows_type: Type::BYTEA_ARRAY,
-                }]
+            Layout::Payload { copy: Some(copy), .. } if part.len() >= FEWEST_TO_COPY => {
+                vec![Insert::Copied(copy, rows.pieces(part))]
+            }
+            Layout::Payload { insert, .. } => {
+                vec![Insert::Bound(insert.into(), Box::new(payloads()), Type::BYTEA_ARRAY)]
             }
             Layout::Fields(columns) => {
-                let runs = columns.runs(payloads)?.into_iter();
-                runs.map(|run| Insert {
-                    sql: fields_statement(&self.name, &run.columns).into(),
-                    rows: Box::new(run.json),
-                    rows_type: Type::TEXT,
+                let runs = columns.runs(&payloads())?.into_iter();
+                runs.map(|run| {
+                    let sql = fields_statement(&self.name, &run.columns);
+                    Insert::Bound(sql.into(), Box::new(run.json), Type::TEXT)
                 })
                 .collect()
             }

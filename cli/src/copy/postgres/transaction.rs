@@ -7,7 +7,6 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{PgLsn, Type};
 use tokio_postgres::{Client, Error};
 
-use super::Failure;
 use super::link::{Link, explain, is_passing};
 use super::table::Insert;
 
@@ -19,6 +18,13 @@ const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s
 
 const UNKNOWN: &str = "the last batch may or may not be stored";
 
+/// Why rows were not stored.
+pub enum Failure {
+    /// The table will never take one of them, for this reason. The link must be renewed.
+    Refused(String),
+    Fatal(anyhow::Error),
+}
+
 /// What identifies a transaction that is about to commit.
 struct Trace {
     id: i64,
@@ -28,7 +34,7 @@ struct Trace {
     recovered: Option<PgLsn>,
 }
 
-pub async fn commit_once(link: &mut Link<'_>, inserts: &[Insert<'_>]) -> Result<(), Failure> {
+pub async fn commit_once(link: &mut Link, inserts: &[Insert<'_>]) -> Result<(), Failure> {
     loop {
         let (error, trace) = match insert(link, inserts).await {
             Ok(trace) => match link.client().batch_execute("COMMIT").await {
@@ -38,8 +44,6 @@ pub async fn commit_once(link: &mut Link<'_>, inserts: &[Insert<'_>]) -> Result<
             Err(error) => (error, None),
         };
         if !is_passing(&error) {
-            // If this fails, so does the next transaction, which then connects anew.
-            _ = link.client().batch_execute("ROLLBACK").await;
             return Err(Failure::Refused(explain(&error)));
         }
         link.recover(explain(&error)).await.map_err(|error| match trace {
@@ -57,7 +61,7 @@ pub async fn commit_once(link: &mut Link<'_>, inserts: &[Insert<'_>]) -> Result<
 }
 
 /// Does all but commit.
-async fn insert(link: &Link<'_>, inserts: &[Insert<'_>]) -> Result<Trace, Error> {
+async fn insert(link: &Link, inserts: &[Insert<'_>]) -> Result<Trace, Error> {
     let client = link.client();
     let identify = match link.shows_log() {
         true => "SELECT txid_current(), pg_current_wal_insert_lsn(), pg_last_wal_replay_lsn()",
@@ -67,7 +71,7 @@ async fn insert(link: &Link<'_>, inserts: &[Insert<'_>]) -> Result<Trace, Error>
     client.batch_execute(BEGIN).await?;
     // The driver sends each request as it is first polled, so these share a round trip, in order.
     let requests: FuturesOrdered<_> = inserts.iter().map(|insert| insert.run(client)).collect();
-    requests.try_for_each(async |_| Ok(())).await?;
+    requests.try_collect::<Vec<_>>().await?;
     let row = client.query_typed_one(identify, &[]).await?;
     Ok(Trace { id: row.try_get(0)?, written: row.try_get(1)?, recovered: row.try_get(2)? })
 }
@@ -82,7 +86,7 @@ enum Outcome {
 }
 
 impl Trace {
-    async fn was_committed(&self, link: &mut Link<'_>) -> anyhow::Result<bool> {
+    async fn was_committed(&self, link: &mut Link) -> anyhow::Result<bool> {
         loop {
             match self.outcome(link.client()).await {
                 Ok(Outcome::Committed) => return Ok(true),

@@ -62,6 +62,10 @@ pub struct KafkaEnd {
     pub topics: Vec<String>,
     /// These may hold secrets.
     pub settings: BTreeMap<String, String>,
+    /// The user has named a group, whose offsets outlast this copy.
+    pub has_group: bool,
+    /// An input passes over the records that are there when it starts.
+    pub starts_at_end: bool,
     /// With how many partitions to create a topic that is missing, if at all.
     pub new_partitions: Option<i32>,
     /// The metadata entry that is a record's key.
@@ -95,7 +99,7 @@ impl KafkaEnd {
             !end.brokers.contains(['/', '?']),
             "expected brokers as HOST:PORT,HOST:PORT, and the topic in the field `topic`"
         );
-        end.settings.entry("bootstrap.servers".into()).or_insert(end.brokers.clone());
+        end.set_default("bootstrap.servers", end.brokers.clone());
         ensure!(!end.topics.is_empty(), "`topic` is missing");
         for name in end.topic_names() {
             let is_legal = |it: char| it.is_ascii_alphanumeric() || "._-".contains(it);
@@ -126,6 +130,10 @@ impl KafkaEnd {
         self.settings.extend(settings.into_iter().map(|(name, value)| (name.into(), value.into())));
     }
 
+    fn set_default(&mut self, name: &str, value: impl ToString) {
+        self.settings.entry(name.into()).or_insert(value.to_string());
+    }
+
     /// As in mq-bridge, a login goes only over TLS unless the options say otherwise.
     fn admit(&mut self, Access { username, password, tls }: Access) -> Result<()> {
         match (username, password) {
@@ -154,15 +162,21 @@ impl KafkaEnd {
 
     fn consume(&mut self, fields: &mut Fields) -> Result<()> {
         fields.refuse_empty("group_id")?;
-        let group = fields.text("group_id")?;
-        let start = if group.is_some() { "earliest" } else { "latest" };
-        let group = group.unwrap_or_else(|| format!("event-sub-{}", Uuid::now_v7()));
         self.set(CONSUMER_DEFAULTS);
-        self.set([("group.id", &*group), ("auto.offset.reset", start)]);
+        self.set(fields.text("group_id")?.as_deref().map(|group| ("group.id", group)));
         self.set_options(fields, "consumer_options")?;
+        self.has_group = self.settings.contains_key("group.id");
+        self.starts_at_end = !self.has_group && !self.settings.contains_key("auto.offset.reset");
+        // `latest` would pass over records again whenever we rejoin, or a partition is added.
+        self.set_default("auto.offset.reset", "earliest");
+        if !self.has_group {
+            self.set([("group.id", &*format!("event-sub-{}", Uuid::now_v7()))]);
+            // No other member waits for us, so the output may take the longest that is allowed.
+            self.set_default("max.poll.interval.ms", "86400000");
+        }
         // The successor of a copy that was killed waits this long. In the newer protocol, brokers decide it.
         if self.settings.get("group.protocol").is_none_or(|it| it.eq_ignore_ascii_case("classic")) {
-            self.settings.entry("session.timeout.ms".into()).or_insert("10000".into());
+            self.set_default("session.timeout.ms", "10000");
         }
         Ok(())
     }
@@ -178,7 +192,7 @@ impl KafkaEnd {
         self.set_options(fields, "producer_options")?;
         // librdkafka has idempotence only with all replicas' acknowledgements.
         let is_idempotent = matches!(&*self.settings["acks"], "all" | "-1");
-        self.settings.entry("enable.idempotence".into()).or_insert(is_idempotent.to_string());
+        self.set_default("enable.idempotence", is_idempotent);
         Ok(())
     }
 

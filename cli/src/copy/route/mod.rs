@@ -11,6 +11,7 @@ mod socket_end;
 mod url;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -28,7 +29,7 @@ use crate::socket::Socket;
 
 const BATCH: Room = Room { records: 512, bytes: 256 << 10 };
 /// Each batch waits for a disk, so a backlog drains faster in larger ones.
-const TRANSACTION: Room = Room { records: 4096, bytes: 2 << 20 };
+const TRANSACTION: Room = Room { records: 8192, bytes: 4 << 20 };
 const KINDS: [&str; 4] = ["zeromq", "file", "kafka", "postgres"];
 
 /// mq-bridge's settings for its own scheduling. None changes what is copied.
@@ -49,7 +50,7 @@ pub struct Route {
 pub enum End {
     File(FileEnd),
     Socket(SocketEnd),
-    Postgres(Box<PostgresEnd>),
+    Postgres(Arc<PostgresEnd>),
     #[cfg(feature = "kafka")]
     Kafka(KafkaEnd),
 }
@@ -170,7 +171,7 @@ impl End {
         }
     }
 
-    fn is_kafka(&self) -> bool {
+    pub fn is_kafka(&self) -> bool {
         #[cfg(feature = "kafka")]
         if let Self::Kafka(_) = self {
             return true;

@@ -31,7 +31,7 @@ pub struct SocketEnd {
     nodrop: Option<bool>,
     wait_for_subscribers: Option<usize>,
     /// The input keeps its records, so a PUB had better wait than drop them.
-    is_patient: bool,
+    pub is_patient: bool,
     pub max_message_size: usize,
 }
 
