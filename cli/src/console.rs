@@ -127,9 +127,15 @@ pub fn start_logging() {
         let filter = directives.parse::<Targets>();
         filter.inspect_err(|error| warn(format_args!("RUST_LOG is ignored: {error}"))).ok()
     });
-    let log =
-        tracing_subscriber::fmt::layer().with_writer(|| Lines(write)).log_internal_errors(false);
-    let bare = tracing_subscriber::fmt::layer().without_time().with_level(false).with_target(false);
+    let log = tracing_subscriber::fmt::layer()
+        .with_ansi(false)
+        .with_writer(|| Lines(write))
+        .log_internal_errors(false);
+    let bare = tracing_subscriber::fmt::layer()
+        .with_ansi(false)
+        .without_time()
+        .with_level(false)
+        .with_target(false);
     tracing_subscriber::registry()
         .with(log.with_filter(asked.unwrap_or_default().with_target(KEYS, LevelFilter::OFF)))
         .with(

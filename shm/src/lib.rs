@@ -20,7 +20,7 @@ mod ring;
 
 pub use peer::{PeerSegment, View};
 pub use pool::{Buffer, Frame, Pool, Segment};
-pub use ring::{Consumer, MOST_RINGS, Producer, RING_CAPACITY, Ring};
+pub use ring::{Consumer, Producer, RING_CAPACITY, Ring};
 
 /// The most segments in a pool, with those that it has evicted and receivers still have.
 pub const MOST_SEGMENTS: usize = 128;

@@ -23,8 +23,10 @@ both_flavours!(
 /// The warnings that `action` logs.
 fn warnings(action: impl FnOnce()) -> String {
     let (log, mut text) = (Arc::new(tempfile::tempfile().unwrap()), String::new());
-    let subscriber =
-        tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_writer(log.clone());
+    let subscriber = tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_max_level(tracing::Level::WARN)
+        .with_writer(log.clone());
     tracing::subscriber::with_default(subscriber.finish(), action);
     (&*log).rewind().and_then(|()| (&*log).read_to_string(&mut text)).unwrap();
     text

@@ -179,7 +179,7 @@ fn drops_give_one_warning_a_second_and_the_warnings_add_up() {
         return;
     }
     let log = tempfile::NamedTempFile::new().unwrap();
-    let logger = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
+    let logger = tracing_subscriber::fmt().with_ansi(false).with_max_level(tracing::Level::WARN);
     logger.with_writer(log.reopen().unwrap()).init();
     let warnings =
         move || Vec::from_iter(fs::read_to_string(&log).unwrap().lines().map(String::from));

@@ -74,10 +74,10 @@ pub fn fill(socket: &Socket<impl Sends>, make: impl Fn(usize) -> Message) -> usi
 
 /// Polls `future` as far as it goes without waiting.
 pub async fn poll_now<F: Future>(mut future: Pin<&mut F>) -> Poll<F::Output> {
-    // The first poll may be spent on letting other tasks run.
-    poll_fn(|cx| match future.as_mut().poll(cx) {
-        Poll::Pending => Poll::Ready(future.as_mut().poll(cx)),
-        ready => Poll::Ready(ready),
+    // The first two polls may be spent on letting other tasks run.
+    poll_fn(|cx| {
+        let ready = (0..3).map(|_| future.as_mut().poll(cx)).find(Poll::is_ready);
+        Poll::Ready(ready.unwrap_or(Poll::Pending))
     })
     .await
 }

@@ -5,6 +5,7 @@
 use std::io::{self, IoSlice};
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::progress::Word;
 use super::{RING_CAPACITY, Ring};
@@ -136,13 +137,12 @@ impl Producer {
 #[derive(Debug)]
 pub struct Consumer {
     ring: Arc<Ring>,
-    read: u64,
 }
 
 impl Consumer {
     /// It starts at the first byte that the peer writes to the ring.
     pub fn new(ring: Arc<Ring>) -> Self {
-        Self { ring, read: 0 }
+        Self { ring }
     }
 
     /// Appends at most `limit` bytes, within the buffer's spare capacity, and says how many. It calls `wake` if the
@@ -156,19 +156,20 @@ impl Consumer {
         limit: usize,
         mut wake: impl FnMut(),
     ) -> io::Result<usize> {
-        let control = self.ring.incoming();
-        let unread = control.written.position().wrapping_sub(self.read);
+        let (control, mut read) = (self.ring.incoming(), self.ring.read.load(Relaxed));
+        let unread = control.written.position().wrapping_sub(read);
         if unread > RING_CAPACITY as u64 {
             return Err(impossible());
         }
         let length = (unread as usize).min(limit).min(buffer.capacity() - buffer.len());
-        let end = self.read + length as u64;
-        while self.read < end {
-            let from = self.read;
+        let end = read + length as u64;
+        while read < end {
+            let from = read;
             let piece = left_of_grain(from).min((end - from) as usize);
             self.ring.copy_out(from, piece, buffer);
-            self.read += piece as u64;
-            if control.read.advance(from, self.read) {
+            read += piece as u64;
+            self.ring.read.store(read, Relaxed);
+            if control.read.advance(from, read) {
                 wake();
             }
         }
@@ -177,6 +178,6 @@ impl Consumer {
 
     /// Asks to be woken by the next write. Returns true if there is something to read already.
     pub fn watch(&self) -> bool {
-        self.ring.incoming().written.watch(self.read)
+        self.ring.incoming().written.watch(self.ring.read.load(Relaxed))
     }
 }

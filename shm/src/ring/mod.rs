@@ -8,7 +8,7 @@ mod progress;
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::{io, ptr};
 
 use rustix::fs::{SealFlags, fcntl_add_seals, ftruncate};
@@ -24,7 +24,7 @@ use crate::memfd::{self, refusal};
 /// What each direction holds. It fits in L2 cache beside the reader's buffer.
 pub const RING_CAPACITY: usize = 8 * GRAIN;
 /// The most rings that a process has at a time.
-pub const MOST_RINGS: usize = 256;
+const MOST_RINGS: usize = 256;
 
 const LENGTH: usize = GRAIN + 2 * RING_CAPACITY;
 /// A segment has a seal against writing too, which tells the two apart.
@@ -47,6 +47,8 @@ pub struct Ring {
     mapping: Mapping,
     /// The direction that this process writes: 0 for the maker.
     side: usize,
+    /// How far this process has read.
+    read: AtomicU64,
     _place: Place,
 }
 
@@ -93,7 +95,7 @@ impl Ring {
         let access = ProtFlags::READ | ProtFlags::WRITE;
         let mapping = Mapping::new(file, LENGTH, access, MapFlags::SHARED)?;
         mapping.populate(&(0..size_of::<[Control; 2]>()))?;
-        Ok(Arc::new(Self { mapping, side, _place }))
+        Ok(Arc::new(Self { mapping, side, read: 0.into(), _place }))
     }
 
     #[inline]
@@ -147,9 +149,9 @@ impl Ring {
         self.incoming().start.0.get().checked_sub(1)
     }
 
-    /// Whether there seems to be something to read. It makes no system call, and takes no lock.
+    /// Whether a read would bring something, or fail. It makes no system call, and takes no lock.
     #[inline]
     pub fn has_input(&self) -> bool {
-        self.incoming().written.position() != self.incoming().read.position()
+        self.incoming().written.position() != self.read.load(Relaxed)
     }
 }

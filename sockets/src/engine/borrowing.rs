@@ -104,7 +104,7 @@ impl Borrowing {
             self.give_back();
             return None;
         }
-        self.has_loans.store(true, Relaxed);
+        self.has_loans.fetch_or(!links.is_empty(), Relaxed);
         state.spinning = state.spin.begin();
         Some((links, state.spinning))
     }
@@ -133,8 +133,17 @@ impl Borrowing {
 
     pub fn give_back(&self) {
         if self.has_loans.load(Relaxed) && self.has_loans.swap(false, Relaxed) {
-            let links = lock(&self.state).few_links();
+            let state = lock(&self.state);
+            let links: Links = state.links.values().filter(|it| it.is_lent()).cloned().collect();
+            drop(state);
             links.iter().for_each(|link| link.give_back());
+        }
+    }
+
+    /// The same for a wait that is not counted, unless another caller reads.
+    pub(super) fn give_back_unless_read(&self) {
+        if self.has_loans.load(Relaxed) && lock(&self.state).waiters == 0 {
+            self.give_back();
         }
     }
 

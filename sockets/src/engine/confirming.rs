@@ -67,6 +67,9 @@ impl Core {
         awaited: impl Fn(&Pipes, &Pipe) -> bool,
     ) -> Result<(), Closed> {
         let mut targets = Targets::default();
+        if needs_confirmation {
+            self.borrowing.get().give_back_unless_read();
+        }
         self.with(|state| targets.next(&mut state.pipes, needs_confirmation, &awaited));
         self.wait_for(|state| {
             if state.failure.is_none()

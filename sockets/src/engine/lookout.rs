@@ -16,6 +16,12 @@ use crate::runtime::spin::Spinning;
 
 /// How many looks come between two readings of the clock.
 const LOOKS: usize = 8;
+/// After so many of those, a spin returns for its owner to see to signals.
+const ROUNDS: usize = 1024;
+
+/// How long a spin for another thread lasts at least. A stream then comes in batches, where its two threads would
+/// contend for each message.
+const GATHERING: Duration = Duration::from_micros(3);
 
 /// One wait for some sockets. Its owner stores a waker with each of them before it spins or sleeps.
 #[derive(Default)]
@@ -55,13 +61,14 @@ impl Lookout {
         self.spinning.is_some()
     }
 
-    /// Reads until it `is_woken`, or its time to spin or the `deadline` has passed.
+    /// Reads until it `is_woken`, or its time to spin or the `deadline` has passed. It may return early.
     pub fn spin(&mut self, deadline: Option<Instant>, is_woken: impl Fn() -> bool) {
-        while let Some(spinning) = &mut self.spinning {
+        for _ in 0..ROUNDS {
+            let Some(spinning) = &mut self.spinning else { return };
             self.links.retain(|link| link.borrow());
             for _ in 0..LOOKS {
                 look(&self.links);
-                if is_woken() {
+                if is_woken() && (!self.links.is_empty() || spinning.has_lasted(GATHERING)) {
                     return;
                 }
                 spin_loop();

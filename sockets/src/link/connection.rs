@@ -170,7 +170,7 @@ impl Connection {
             self.write(cx, &mut turn)?;
         }
         self.tend_ring(&mut turn);
-        turn.needs_task = turn.is_stalled || orders.is_closing || self.has_job();
+        turn.needs_task |= turn.is_stalled || orders.is_closing || self.has_job();
         Ok(turn)
     }
 
@@ -219,7 +219,7 @@ impl Connection {
             match flushed.map_err(failed)? {
                 Flushed::Stalled => match self.writer.poll_encoded(cx)? {
                     Poll::Ready(has_more) if has_more || turn.party == Party::Task => continue,
-                    polled => turn.is_stalled = polled.is_ready(),
+                    polled => (turn.is_stalled, turn.needs_task) = (polled.is_ready(), true),
                 },
                 flushed => {
                     (turn.has_moved, turn.is_stalled) = (true, false);

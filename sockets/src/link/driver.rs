@@ -25,7 +25,6 @@ use crate::event::Subject;
 use crate::pipes::Greeting;
 use crate::runtime::budget::yield_to_runtime;
 use crate::runtime::process::spawn;
-use crate::runtime::spin::Spin;
 use crate::{Cause, EventKind, Options};
 
 /// A stream whose handshake is complete.
@@ -129,7 +128,7 @@ async fn run(owner: &Owner, opened: Box<Opened>) -> Outcome {
 fn attach(owner: &Owner, opened: Opened) -> Result<(Box<Connection>, bool), Cause> {
     let (Owner { core, id, origin, .. }, Opened { stream, agreement, terms }) = (owner, opened);
     let output = Output::new(agreement.encoder, core.kind);
-    let writer = Writer::new(core, *id, stream.writer, output, Spin::new(origin.options.busy_poll));
+    let writer = Writer::new(core, *id, stream.writer, output, origin.options.busy_poll);
     let attached = core.with(|state| {
         // The gate changes only under this lock, and then ends the connections that it finds.
         origin.gate.still_has(&terms).then_some(()).ok_or(Cause::Revoked)?;

@@ -11,8 +11,11 @@ use super::pulse::now;
 use crate::lock;
 use crate::runtime::next_beat;
 
-/// About how late input is read when callers stop waiting for it.
+/// About how late input is read when callers stop waiting for it. While they go on, that doubles a few times, since each check
+/// takes a processor from them.
 const CHECK_INTERVAL: Duration = Duration::from_millis(5);
+const MOST_DOUBLINGS: u32 = 2;
+const CHECKS_PER_DOUBLING: u32 = 4;
 
 const NEEDS_TASK: u8 = 0;
 const AVAILABLE: u8 = 1;
@@ -28,6 +31,7 @@ pub(super) struct Loan {
 #[derive(Default)]
 struct Terms {
     next_check: Option<Instant>,
+    renewals: u32,
     sleeper: Option<Waker>,
 }
 
@@ -56,9 +60,10 @@ impl Loan {
     /// Says whether one may begin, unless one is running. The caller holds the connection.
     #[inline]
     pub fn offer(&self, is_available: bool) {
-        let state = if is_available { AVAILABLE } else { NEEDS_TASK };
-        if self.state.load(SeqCst) == AVAILABLE - state {
-            self.state.store(state, SeqCst);
+        let (from, to) =
+            if is_available { (NEEDS_TASK, AVAILABLE) } else { (AVAILABLE, NEEDS_TASK) };
+        if self.state.load(SeqCst) == from {
+            self.state.store(to, SeqCst);
         }
     }
 
@@ -87,7 +92,7 @@ impl Loan {
         self.renew() && !has_timer
     }
 
-    /// The task's check, if one is due. Returns whether the loan goes on.
+    /// Ends a loan that nobody has renewed since the task's last check. Returns whether it goes on.
     #[inline]
     pub fn review(&self) -> bool {
         if !self.is_running() {
@@ -96,7 +101,9 @@ impl Loan {
         let (mut terms, now) = (lock(&self.terms), now());
         if terms.next_check.take_if(|time| *time <= now).is_some() {
             if self.state.compare_exchange(RENEWED, LENT, SeqCst, SeqCst).is_ok() {
-                terms.next_check = Some(next_beat(now, CHECK_INTERVAL));
+                terms.renewals = terms.renewals.saturating_add(1);
+                let doublings = MOST_DOUBLINGS.min(terms.renewals / CHECKS_PER_DOUBLING);
+                terms.next_check = Some(next_beat(now, CHECK_INTERVAL * (1 << doublings)));
             } else if terms.sleeper.is_none() {
                 drop(terms);
                 self.end();

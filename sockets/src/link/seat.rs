@@ -10,7 +10,7 @@ use zestmq_transport::WriteHalf;
 use super::connection::{Connection, End, Party, Turn};
 use super::loan::Loan;
 use super::pulse::now;
-use super::stand_in::{Cover, next_check};
+use super::stand_in::{Care, next_check};
 use super::writer::Writer;
 use crate::engine::Lendable;
 use crate::kind::Ability;
@@ -26,7 +26,7 @@ struct Shared {
     held: Mutex<Option<Held>>,
     watch: Option<Watch>,
     loan: Loan,
-    /// A caller's turn has left more to read.
+    /// There may be more to read than the descriptor shows.
     has_more: AtomicBool,
     /// The last turn has read all there was, so the descriptor shows whatever comes next.
     is_drained: AtomicBool,
@@ -41,7 +41,7 @@ struct Held {
     task_deadline: Option<Instant>,
     /// The task's last turn stopped early.
     may_have_more: bool,
-    cover: Cover,
+    care: Care,
 }
 
 /// The connection as callers have it. One that sleeps keeps the descriptor open.
@@ -57,9 +57,9 @@ impl Seat {
         let shared = Arc::new_cyclic(|weak: &Weak<Shared>| {
             let watch =
                 connection.origin.needs_backstop.then(|| Watch::new(weak.clone())).flatten();
-            let (end, task_deadline, cover, loan, has_more, is_drained) = Default::default();
+            let (end, task_deadline, care, loan, has_more, is_drained) = Default::default();
             let task = Waker::noop().clone();
-            let held = Held { connection, end, task, task_deadline, may_have_more: false, cover };
+            let held = Held { connection, end, task, task_deadline, may_have_more: false, care };
             Shared { held: Mutex::new(Some(held)), watch, loan, has_more, is_drained }
         });
         let (core, id) = (Arc::clone(&writer.core), writer.id);
@@ -78,16 +78,19 @@ impl Seat {
 
     /// The task's turn. It also returns when the next is due.
     pub fn take_turn(&self, cx: &mut Context<'_>) -> Result<(Turn, Option<Instant>), End> {
-        let Shared { held, watch, loan, is_drained, .. } = &*self.0;
+        let Shared { held, watch, loan, is_drained, has_more } = &*self.0;
         let mut held = lock(held);
         let held = held.as_mut().expect("its task has not taken the connection");
         held.end.take().map_or(Ok(()), Err)?;
         held.task.clone_from(cx.waker());
         let mut turn = None;
         if loan.review() {
-            let reads = held.may_have_more || held.task_deadline.is_some_and(|it| it <= now());
+            let reads = held.may_have_more
+                || held.connection.writer.half.has_input() == Some(true)
+                || held.task_deadline.is_some_and(|it| it <= now());
             turn = Some(held.connection.take_turn(cx, Party::Lender { reads })?);
             is_drained.fetch_and(!reads, Relaxed);
+            has_more.fetch_or(turn.is_some_and(|turn| !turn.has_room), Relaxed);
             if turn.is_some_and(|turn| turn.needs_task) {
                 loan.end();
             }
@@ -98,7 +101,7 @@ impl Seat {
         };
         held.may_have_more = turn.has_more;
         loan.offer(turn.has_room && !turn.needs_task);
-        watch.iter().for_each(|watch| held.cover.note_turn(watch, &held.connection, turn));
+        watch.iter().for_each(|watch| held.care.note_turn(watch, &held.connection, turn));
         held.task_deadline = held.connection.deadline().into_iter().chain(next_check).min();
         Ok((turn, held.task_deadline))
     }
@@ -114,7 +117,7 @@ impl Seat {
         self.0.loan.end();
         self.1.take().inspect(|it| it.writer.core.borrowing.get().remove(it.writer.id));
         if let Some(watch) = &self.0.watch {
-            held.cover.wait_for(watch, &held.connection, Interest::default());
+            held.care.wait_for(watch, &held.connection, Interest::default());
         }
         Some(held)
     }
@@ -137,26 +140,26 @@ impl Shared {
         }
     }
 
-    fn step_if(&self, is_due: impl FnOnce(&Cover) -> bool) {
+    fn step_if(&self, is_due: impl FnOnce(&Care) -> bool) {
         let Some(watch) = &self.watch else { return };
         let Some(mut held) = self.try_hold() else { return watch.visit_at(Some(next_check())) };
-        let Some(Held { connection, end: end @ None, task, cover, .. }) = &mut *held else {
+        let Some(Held { connection, end: end @ None, task, care, .. }) = &mut *held else {
             return;
         };
         let runtime = connection.origin.runtime.clone();
         let _entered = runtime.enter();
-        if is_clock_paused() || !is_due(cover) {
-            return cover.check_later(watch, connection);
+        if is_clock_paused() || !is_due(care) {
+            return care.check_later(watch, connection);
         }
-        self.is_drained.store(false, Relaxed);
-        *end = cover.step(watch, connection, task).err();
+        self.has_more.store(true, Relaxed);
+        *end = care.step(watch, connection, task).err();
         end.iter().for_each(|_| task.wake_by_ref());
     }
 }
 
 impl Visit for Shared {
     fn visit(self: Arc<Self>) {
-        self.step_if(Cover::is_overdue);
+        self.step_if(Care::is_overdue);
     }
 }
 
@@ -176,7 +179,7 @@ impl Lent {
         let turn = turn.map_err(|end| held.end = Some(end)).ok();
         has_more.store(turn.is_some_and(|turn| turn.has_more || !turn.has_room), Relaxed);
         is_drained.store(party == Party::Sleeper, Relaxed);
-        watch.iter().for_each(|watch| held.cover.note_run(watch));
+        watch.iter().for_each(|watch| held.care.note_run(watch));
         let deadline = held.connection.deadline();
         let is_sooner = deadline.is_some_and(|new| held.task_deadline.is_none_or(|old| new < old));
         if is_sooner {

@@ -16,8 +16,8 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(if cfg!(unix) { 25 } else
 
 /// What the backstop knows of a connection.
 #[derive(Default)]
-pub(super) struct Cover {
-    care: Care,
+pub(super) struct Care {
+    phase: Phase,
     /// The task knows that it has to wait for room.
     is_stalled: bool,
     /// What the backstop waits for, of the descriptor and of the heartbeat.
@@ -26,7 +26,7 @@ pub(super) struct Cover {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Care {
+enum Phase {
     /// A check is due.
     Checking { has_run: bool },
     /// Nothing has happened for a while. If something does, the task gets its chance first.
@@ -45,7 +45,7 @@ fn interest(connection: &Connection, turn: Turn) -> Interest {
     Interest { read: turn.has_room || awaits_ring, write: turn.is_stalled && !awaits_ring }
 }
 
-impl Cover {
+impl Care {
     /// Notes a turn that the task has taken.
     pub fn note_turn(&mut self, watch: &Watch, connection: &Connection, turn: Turn) {
         self.is_stalled = turn.is_stalled;
@@ -56,7 +56,7 @@ impl Cover {
                 && (connection.deadline())
                     .is_none_or(|new| self.deadline.is_some_and(|old| old <= new))
         };
-        if self.care != Care::Resting || !is_watched() {
+        if self.phase != Phase::Resting || !is_watched() {
             self.note_run(watch);
         }
     }
@@ -64,15 +64,15 @@ impl Cover {
     /// The task or a caller has the connection in hand.
     #[inline]
     pub fn note_run(&mut self, watch: &Watch) {
-        if !matches!(self.care, Care::Checking { .. }) {
+        if !matches!(self.phase, Phase::Checking { .. }) {
             watch.visit_at(Some(next_check()));
         }
-        self.care = Care::Checking { has_run: true };
+        self.phase = Phase::Checking { has_run: true };
     }
 
     /// Whether a visit should step the connection, rather than check again later.
     pub fn is_overdue(&self) -> bool {
-        matches!(self.care, Care::Checking { has_run: false } | Care::StandingIn)
+        matches!(self.phase, Phase::Checking { has_run: false } | Phase::StandingIn)
     }
 
     /// Returns false if the system will not tell.
@@ -85,7 +85,7 @@ impl Cover {
     }
 
     pub fn check_later(&mut self, watch: &Watch, connection: &Connection) {
-        self.care = Care::Checking { has_run: false };
+        self.phase = Phase::Checking { has_run: false };
         self.wait_for(watch, connection, Interest::default());
         watch.visit_at(Some(next_check()));
     }
@@ -104,10 +104,10 @@ impl Cover {
             // So that it sets its timer anew, and waits for room itself.
             task.wake_by_ref();
         }
-        self.care = if turn.has_moved || self.care == Care::StandingIn {
-            Care::StandingIn
+        self.phase = if turn.has_moved || self.phase == Phase::StandingIn {
+            Phase::StandingIn
         } else {
-            Care::Resting
+            Phase::Resting
         };
         self.deadline = connection.deadline();
         let now = Instant::now();

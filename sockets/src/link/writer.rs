@@ -23,6 +23,8 @@ use crate::{Cause, PeerId, lock};
 
 /// After this many turns, a caller leaves the rest to the connection's task.
 const CALLER_TURNS: usize = 8;
+/// A spin for room does not yield to other tasks, so it is never longer than a large write.
+const LONGEST_SPIN: Duration = Duration::from_micros(50);
 /// About how long the last messages of a stream wait for the backstop, once their caller has stopped.
 const TAIL_DELAY: Duration = Duration::from_micros(250);
 
@@ -45,8 +47,9 @@ impl Writer {
         id: PeerId,
         half: WriteHalf,
         output: Output,
-        spin: Spin,
+        busy_poll: Option<Duration>,
     ) -> Arc<Self> {
+        let spin = Spin::new(busy_poll.map(|limit| limit.min(LONGEST_SPIN)));
         let (output, spin) = (Mutex::new(Some(output)), Mutex::new(spin));
         let (watch, is_flush_due) = Default::default();
         Arc::new(Self { core: Arc::clone(core), id, half, output, spin, watch, is_flush_due })

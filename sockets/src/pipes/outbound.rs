@@ -11,6 +11,7 @@ use super::{Batch, Deadline, Effects, Flushed, Gauge, Keeping, Pipes, ReadCache,
 use crate::queue::{Cursor, Queue};
 use crate::report::load::Load;
 use crate::runtime::budget;
+use crate::runtime::spin::offer_processor;
 use crate::tuning::{QUIET_AFTER, WORTH_A_WRITE};
 use crate::{DropReason, Message, PeerId};
 
@@ -42,9 +43,11 @@ impl Pipes {
             || pipe.outbox.queued().messages >= pipe.origin.quirks.shortest_filled_batch;
         let is_full = is_batch && !pipe.outbox.has_room();
         let may_be_alone = was_idle && !pipe.is_in_process;
-        if (is_urgent || is_awaited || is_full || (may_be_alone && self.is_quiet(peers)))
-            && self.write_now(id)
-        {
+        let is_due = is_urgent || is_awaited || is_full;
+        if (is_due || (may_be_alone && self.is_quiet(peers))) && self.write_now(id) {
+            if !is_due && peers == 1 {
+                self.effects.later(offer_processor);
+            }
             if (is_full || self.slots[id].outbox.has_long_batch()) && !self.slots[id].is_in_process
             {
                 self.note_streaming(id);

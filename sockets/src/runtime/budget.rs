@@ -39,9 +39,10 @@ const MOST_YIELDS: u8 = 2;
 /// What a run counts for under tokio's paused clock, so that a slice holds about as many as a real one.
 const PAUSED_RUN: Duration = Duration::from_micros(4);
 
-/// What one operation remembers between polls: the turn in which it yielded, and how often.
+/// What one operation remembers between polls: the turn in which it yielded, and how often. It also takes along
+/// whether its caller computes, since it may resume on another thread.
 #[derive(Debug, Default)]
-pub(crate) struct Yields(Option<(u64, u8)>);
+pub(crate) struct Yields(Option<(u64, u8)>, bool);
 
 impl Yields {
     #[inline]
@@ -166,8 +167,9 @@ impl Thread {
             WORTH_A_WRITE.saturating_mul(WRITERS.get()).clamp(TIME_SLICE, LONGEST_TIME_SLICE);
         let was_quick = elapsed.is_some_and(|time| time < WORTH_A_WRITE);
         if yields.0.is_none() {
-            COMPUTES.set(!was_quick);
+            yields.1 = !was_quick;
         }
+        COMPUTES.set(yields.1);
         match yields.0.take() {
             Some((then, count))
                 if then == turn && count < MOST_YIELDS && self.missed_turn != Some(turn) =>

@@ -3,6 +3,7 @@
 //! Sleeping and being woken is most of a round trip. But a spin that finds nothing only takes the processor from
 //! others, so it goes on only while most of them succeed.
 
+use std::cell::Cell;
 use std::thread::{self, available_parallelism};
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,8 @@ const FAILURE: u8 = 4;
 const MOST_CREDIT: u8 = 3 * FAILURE;
 /// With no credit it tries again after ever more waits, up to this many.
 const LONGEST_PAUSE: u32 = 256;
+/// A socket that waits only a few times never spins.
+const FIRST_PAUSE: u32 = 16;
 const MOST_OVERRUN: f32 = 64.0;
 /// For this long a spin makes no system call. It outlasts a round trip through a ring.
 const SELFISH: Duration = Duration::from_micros(5);
@@ -33,6 +36,20 @@ fn has_spare_processor() -> bool {
     HAS.get_or_init(|| available_parallelism().is_ok_and(|count| count.get() > 1))
 }
 
+/// Lets a peer run that a write has just woken. The system may have put it behind this thread, which is about to compute.
+pub(crate) fn offer_processor() {
+    /// If other programs take the offer, it is not repeated for so many times what it cost.
+    const PAUSE_PER_LOSS: u32 = 200;
+    const LOSS: Duration = Duration::from_micros(500);
+    thread_local!(static NOT_BEFORE: Cell<Option<Instant>> = const { Cell::new(None) });
+    let start = Instant::now();
+    if NOT_BEFORE.get().is_none_or(|time| time <= start) {
+        thread::yield_now();
+        let lost = Some(start.elapsed()).filter(|&lost| lost > LOSS);
+        NOT_BEFORE.set(lost.map(|lost| start + PAUSE_PER_LOSS * lost.min(10 * LOSS)));
+    }
+}
+
 /// One spin.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Spinning {
@@ -43,6 +60,10 @@ pub(crate) struct Spinning {
 }
 
 impl Spinning {
+    pub fn has_lasted(&self, time: Duration) -> bool {
+        self.start.elapsed() >= time.min(self.limit)
+    }
+
     /// Call between looks. Returns false once the time is up.
     ///
     /// The system often wakes the awaited peer on this very processor, so a spin that lasts lets that run.
@@ -68,7 +89,7 @@ impl Spinning {
 impl Spin {
     pub fn new(limit: Option<Duration>) -> Self {
         let limit = limit.filter(|it| !it.is_zero() && has_spare_processor()).unwrap_or_default();
-        Self { limit, ..Self::default() }
+        Self { limit, pause: FIRST_PAUSE, ..Self::default() }
     }
 
     /// Whether this wait should spin. One of the two notes must then follow.

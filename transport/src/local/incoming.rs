@@ -17,16 +17,14 @@ use crate::socket::append;
 const LONGEST_READ: usize = 64 * 1024;
 /// More than a socket holds. A peer that follows the protocol adds nothing once this end writes to the ring.
 const MOST_EARLY: usize = 16 << 20;
-/// How many reads one listening for bells makes at most, since a peer could ring without end.
-const MOST_HEARINGS: usize = 1024;
+/// How many reads one listening for bells makes at most. A peer rings only once each time that it is asked to.
+const MOST_HEARINGS: usize = 16;
 
 #[derive(Debug, Default)]
 pub(super) struct Incoming {
     pub takes_ring: bool,
     pub takes_descriptors: bool,
     pub descriptor: Option<OwnedFd>,
-    /// How many bytes have come through the socket.
-    count: u64,
     /// Bytes of the stream that were in the way of a bell.
     early: Vec<u8>,
     /// The socket has ended or failed.
@@ -38,9 +36,10 @@ impl Incoming {
     fn strip_bells(&mut self, local: &Local, buffer: &mut Vec<u8>, length: usize) -> usize {
         // The peer says where it has begun before it rings, so this must be read after the socket.
         let start = local.ring.get().and_then(|ring| ring.peers_start()).unwrap_or(u64::MAX);
-        let kept = start.saturating_sub(self.count).min(length as u64) as usize;
+        let before = local.received.fetch_add(length as u64, Relaxed);
+        let kept = start.saturating_sub(before).min(length as u64) as usize;
         buffer.truncate(buffer.len() - (length - kept));
-        (self.count, self.has_ended) = (self.count + length as u64, self.has_ended || length == 0);
+        self.has_ended |= length == 0;
         local.count_call(length);
         kept
     }
@@ -95,6 +94,10 @@ impl Local {
                 break;
             }
         }
+        if matches!(outcome, Ok(false)) && !incoming.has_ended && self.reads_ring.load(Relaxed) {
+            outcome = Err(io::Error::other("the peer sends wake-ups without end"));
+        }
+        incoming.has_ended |= outcome.is_err();
         if !early.is_empty() {
             self.has_early_bytes.store(true, Relaxed);
             incoming.early = early;
@@ -174,7 +177,6 @@ impl LocalReader {
         room: usize,
     ) -> Poll<io::Result<Option<usize>>> {
         let (local, mut incoming) = (&*self.local, lock(&self.local.incoming));
-        let is_past = |ring: &&Arc<Ring>| ring.peers_start().is_some_and(|it| it <= incoming.count);
         if !incoming.early.is_empty() {
             let length = room.min(incoming.early.len());
             buffer.extend(incoming.early.drain(..length));
@@ -183,7 +185,7 @@ impl LocalReader {
                 local.has_early_bytes.store(false, Relaxed);
             }
             return Poll::Ready(Ok(Some(length)));
-        } else if let Some(ring) = local.ring.get().filter(is_past) {
+        } else if let Some(ring) = local.ring.get().filter(|ring| local.is_past_socket(ring)) {
             self.consumer = Some(Consumer::new(Arc::clone(ring)));
             local.reads_ring.store(true, Relaxed);
             return Poll::Ready(Ok(None));

@@ -9,7 +9,7 @@ mod incoming;
 mod outgoing;
 
 use std::os::fd::OwnedFd;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use zestmq_shm::Ring;
@@ -31,6 +31,8 @@ pub(crate) struct Local {
     ring: OnceLock<Arc<Ring>>,
     /// The reads and writes of the socket since the dialler last judged whether it is busy.
     calls: AtomicU32,
+    /// How many bytes have come through the socket.
+    received: AtomicU64,
     /// The reader has had all the bytes that came through the socket.
     reads_ring: AtomicBool,
     /// [`Incoming`] holds some of them.
@@ -45,9 +47,19 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Local {
     pub fn new(socket: Socket) -> Self {
-        let (outgoing, incoming, ring, calls, reads_ring, has_early_bytes, holds_memory) =
+        let (outgoing, incoming, ring, calls, received, reads_ring, has_early_bytes, holds_memory) =
             Default::default();
-        Self { outgoing, socket, incoming, ring, calls, reads_ring, has_early_bytes, holds_memory }
+        Self {
+            outgoing,
+            socket,
+            incoming,
+            ring,
+            calls,
+            received,
+            reads_ring,
+            has_early_bytes,
+            holds_memory,
+        }
     }
 
     pub fn allow_ring(&self, is_dialler: bool) {
@@ -67,8 +79,16 @@ impl Local {
     /// `None` if only the system knows.
     #[inline]
     pub fn has_input(&self) -> Option<bool> {
-        let has_input = self.ring.get()?.has_input() || self.has_early_bytes.load(Relaxed);
-        (has_input || self.reads_ring.load(Relaxed)).then_some(has_input)
+        let ring = self.ring.get()?;
+        if self.reads_ring.load(Relaxed) {
+            return Some(ring.has_input());
+        }
+        (self.has_early_bytes.load(Relaxed) || self.is_past_socket(ring)).then_some(true)
+    }
+
+    /// Whether all that the peer sent through the socket has come.
+    fn is_past_socket(&self, ring: &Ring) -> bool {
+        ring.peers_start().is_some_and(|start| start <= self.received.load(Relaxed))
     }
 
     #[inline]
@@ -96,7 +116,7 @@ impl Descriptors {
     pub fn take(&self) -> Option<OwnedFd> {
         let local = self.0.upgrade()?;
         if local.reads_ring.load(Relaxed) {
-            // It has come with a bell. The next read meets any error again.
+            // It has come with a bell. A failure ends the stream.
             let _ = local.hear_now();
         }
         lock(&local.incoming).descriptor.take()

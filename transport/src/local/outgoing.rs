@@ -34,7 +34,7 @@ pub(super) struct Outgoing {
 enum Stage {
     #[default]
     Socket,
-    /// A dialler has counted calls since then.
+    /// A dialler counts its calls, from this time on.
     Counting(Instant),
     /// The descriptor has yet to be written.
     Offering(OwnedFd),
@@ -51,7 +51,7 @@ impl Outgoing {
 
     /// Begins to write to the ring, if both ends have it.
     #[inline]
-    fn producer(&mut self, local: &Local) -> Option<&mut Producer> {
+    fn begin_ring(&mut self, local: &Local) {
         if let Stage::Offered | Stage::Accepting = self.stage
             && let Some(ring) = local.ring.get()
             && (matches!(self.stage, Stage::Accepting) || ring.peers_start().is_some())
@@ -60,6 +60,11 @@ impl Outgoing {
             self.stage =
                 Stage::Ring(Producer::begin(Arc::clone(ring), self.count, capacity).into());
         }
+    }
+
+    #[inline]
+    fn producer(&mut self, local: &Local) -> Option<&mut Producer> {
+        self.begin_ring(local);
         match &mut self.stage {
             Stage::Ring(producer) => Some(producer),
             _ => None,
@@ -124,30 +129,27 @@ impl Local {
     #[inline]
     pub fn write(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         let mut outgoing = lock(&self.outgoing);
-        if outgoing.descriptor.is_some()
-            && outgoing.producer(self).is_some()
-            && let Some(file) = outgoing.descriptor.take()
-        {
-            let _ = self.socket.with(|it| descriptors::send(it, &[IoSlice::new(BELL)], &file));
-        }
-        let Some(producer) = outgoing.producer(self) else {
+        outgoing.begin_ring(self);
+        let Outgoing { stage: Stage::Ring(producer), descriptor, .. } = &mut *outgoing else {
             outgoing.consider_ring(self);
             let length = outgoing.write_socket(self, slices)?;
             outgoing.count += length as u64;
             self.count_call(length);
             return Ok(length);
         };
-        loop {
-            let length = producer.write(slices, || self.ring_bell())?;
-            if length > 0 || slices.iter().all(|slice| slice.is_empty()) {
-                self.holds_memory.store(producer.holds_memory(), Relaxed);
-                return Ok(length);
-            } else if self.hear_now()? {
-                return Err(ErrorKind::BrokenPipe.into());
-            } else if !producer.watch() {
-                return Err(ErrorKind::WouldBlock.into());
-            }
+        if let Some(file) = descriptor.take() {
+            let _ = self.socket.with(|it| descriptors::send(it, &[IoSlice::new(BELL)], &file));
         }
+        let length = producer.write(slices, || self.ring_bell())?;
+        if length > 0 || slices.iter().all(|slice| slice.is_empty()) {
+            self.holds_memory.store(producer.holds_memory(), Relaxed);
+            return Ok(length);
+        } else if self.hear_now()? {
+            return Err(ErrorKind::BrokenPipe.into());
+        }
+        // Even if there is room by now. It may have heard the reader's bell, so the task must look at both.
+        producer.watch();
+        Err(ErrorKind::WouldBlock.into())
     }
 
     /// `None` unless it writes to a ring.

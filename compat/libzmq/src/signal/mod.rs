@@ -78,7 +78,7 @@ impl Signal {
     /// Has raises only noted, until [`leave`](Self::leave).
     fn attend(&self) {
         if !self.is_exposed() {
-            self.attention.store(ATTENDED, Ordering::Release);
+            self.attention.fetch_max(ATTENDED, Ordering::AcqRel);
         }
     }
 

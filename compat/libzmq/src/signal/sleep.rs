@@ -1,5 +1,6 @@
 //! Who carries out a sleep, and for how long.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use super::Watched;
@@ -34,8 +35,27 @@ impl Host for Masked<'_> {
     fn sleep(&mut self, deadline: &mut Deadline, watched: &mut Watched) -> Result<()> {
         // No other thread may close these sockets. A signal handler might, and then end the
         // context, which would wait for ever if this sleep held the descriptors open.
+        if watched.may_spin() && has_handlers() {
+            // A signal that came during the spin would end no system call.
+            return system::holding_signals(|own_mask| {
+                let mask = self.0.or(own_mask);
+                watched
+                    .wait(deadline, |deadline, descriptors| deadline.sleep(descriptors, mask))?;
+                Deadline::Passed.sleep(&mut [], mask)
+            });
+        }
         watched.wait(deadline, |deadline, descriptors| deadline.sleep(descriptors, self.0))
     }
+}
+
+/// Whether the program handled any signal a moment ago. Asking takes a system call for each.
+fn has_handlers() -> bool {
+    const MOMENT: Duration = Duration::from_millis(20);
+    thread_local!(static KNOWN: Cell<Option<(Instant, bool)>> = const { Cell::new(None) });
+    let known = KNOWN.get().filter(|&(time, has_any)| has_any || time.elapsed() < MOMENT);
+    let known = known.unwrap_or_else(|| (Instant::now(), system::handles_signals()));
+    KNOWN.set(Some(known));
+    known.1
 }
 
 /// How long a call may still wait. It reads the clock only for a finite, nonzero wait.

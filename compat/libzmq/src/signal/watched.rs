@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Instant;
 
 use smallvec::SmallVec;
 use zestmq::AnySocket;
@@ -54,6 +55,10 @@ impl Watched {
         })
     }
 
+    pub(super) fn may_spin(&self) -> bool {
+        self.lookout.may_spin()
+    }
+
     /// Spins or else sleeps, so that a host has a turn in between.
     pub(super) fn wait(
         &mut self,
@@ -82,6 +87,9 @@ impl Watched {
         let slept = sleep(if is_woken { &mut passed } else { deadline }, descriptors);
         attending(signals, lookout, |it| it.end_sleep(|link| descriptors[own + link].revents != 0));
         descriptors.truncate(own);
+        if is_woken && end.is_some_and(|end| end <= Instant::now()) {
+            *deadline = Deadline::Passed;
+        }
         slept
     }
 

@@ -5,6 +5,7 @@
 
 use std::ffi::{c_int, c_short};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use zestmq::raw::Lookout;
 
@@ -16,6 +17,9 @@ use crate::system::Descriptor;
 
 pub const IN: c_short = ZMQ_POLLIN as c_short;
 pub const OUT: c_short = ZMQ_POLLOUT as c_short;
+
+/// It keeps an event loop from its other work.
+const LONGEST_SPIN_IN_A_LOOP: Duration = Duration::from_micros(100);
 
 impl Socket {
     /// Clears the signal, and has it raised when one of the `wanted` directions may have gained.
@@ -63,8 +67,8 @@ impl Socket {
         let mut lookout = Lookout::default();
         self.engine.join(&mut lookout, true);
         let has_message = || self.engine.readiness().readable;
-        lookout.spin(None, has_message);
-        lookout.may_spin()
+        lookout.spin(Some(Instant::now() + LONGEST_SPIN_IN_A_LOOP), has_message);
+        lookout.may_spin() && has_message()
     }
 
     /// Reads the connections that an earlier call has borrowed, for one that does not wait.

@@ -64,6 +64,26 @@ pub fn is_member(user: u32, group: u32) -> bool {
 /// Threads inherit their creator's mask, so those started in `start` never take a signal that the
 /// program meant for its own.
 pub fn without_signals<T>(start: impl FnOnce() -> T) -> T {
+    holding_signals(|_| start())
+}
+
+/// Whether any signal that comes from outside has a handler.
+pub fn handles_signals() -> bool {
+    use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    let faults = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP];
+    (1..32).filter(|signal| !faults.contains(signal)).any(|signal| {
+        // SAFETY: the action is plain data that the call fills in, and it changes nothing.
+        let handler = unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            libc::sigaction(signal, ptr::null(), &mut action);
+            action.sa_sigaction
+        };
+        ![libc::SIG_DFL, libc::SIG_IGN].contains(&handler)
+    })
+}
+
+/// Keeps this thread's signals pending during `action`, which is shown the mask that it had.
+pub fn holding_signals<T>(action: impl FnOnce(Option<&SignalMask>) -> T) -> T {
     struct Restore(SignalMask);
 
     impl Drop for Restore {
@@ -74,11 +94,11 @@ pub fn without_signals<T>(start: impl FnOnce() -> T) -> T {
     }
 
     // SAFETY: both sets are plain data that the calls fill in.
-    let _restore = unsafe {
+    let restore = unsafe {
         let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
         Restore(before)
     };
-    start()
+    action(Some(&restore.0))
 }

@@ -188,3 +188,12 @@ pub fn shape_this_thread(_: &ThreadOptions) {}
 pub fn without_signals<T>(start: impl FnOnce() -> T) -> T {
     start()
 }
+
+/// No signal ends a wait here.
+pub fn handles_signals() -> bool {
+    false
+}
+
+pub fn holding_signals<T>(action: impl FnOnce(Option<&SignalMask>) -> T) -> T {
+    action(None)
+}

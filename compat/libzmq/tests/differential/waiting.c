@@ -101,6 +101,18 @@ static void *pester(void *victim) {
     return NULL;
 }
 
+/* zestmq begins to spin after a few waits, and is asked never to stop. */
+SCENARIO(signals_interrupt_a_wait_that_spins) {
+    setenv("ZESTMQ_BUSY_POLL", "3600000000", 1);
+    void *pull = open_socket(ZMQ_PULL), *push = open_socket(ZMQ_PUSH);
+    link_tcp(pull, push), set(pull, ZMQ_RCVTIMEO, -1);
+    pthread_t self = pthread_self(), thread;
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore, .sa_flags = SA_RESTART}, NULL);
+    pthread_create(&thread, NULL, pester, &self);
+    for (int i = 0; i < 30; i++) SEE(zmq_recv(pull, NULL, 0, 0));
+    pthread_cancel(thread), pthread_join(thread, NULL);
+}
+
 SCENARIO(signals_interrupt_every_wait) {
     void *dealer = open_socket(ZMQ_DEALER), *push = open_socket(ZMQ_PUSH), *pull = open_socket(ZMQ_PULL);
     set(dealer, ZMQ_RCVTIMEO, -1), set(dealer, ZMQ_SNDTIMEO, -1);
