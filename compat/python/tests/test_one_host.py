@@ -41,9 +41,9 @@ def test_a_sender_that_is_killed_in_mid_stream_costs_no_other(context, programs,
             assert body == bytes([int(number) % 256]) * 5000
             counts[sender] = int(number) + 1
 
-    programs(SENDER, endpoint, "lasting")
+    programs.start(SENDER, endpoint, "lasting")
     for name in "abc":
-        victim = programs(SENDER, endpoint, name)
+        victim = programs.start(SENDER, endpoint, name)
         take_from(name.encode(), 5000)
         assert "zestmq-ring" in pathlib.Path(f"/proc/{victim.pid}/maps").read_text()
         victim.kill()
@@ -54,7 +54,7 @@ def test_a_loop_keeps_its_timers_beside_quick_replies(programs, tmp_path):
     async def converse():
         with zmq.asyncio.Context() as context, context.socket(zmq.REQ) as req:
             req.bind(f"ipc://{tmp_path}/req")
-            programs(ECHO, f"ipc://{tmp_path}/req")
+            programs.start(ECHO, f"ipc://{tmp_path}/req")
             for _ in range(20):
                 timer = asyncio.create_task(asyncio.sleep(0.01))
                 while not timer.done():
