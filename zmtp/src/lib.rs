@@ -5,6 +5,7 @@
 //! up. Applications want the `zestmq` crate, which drives all this over real sockets.
 #![forbid(unsafe_code)]
 
+pub mod calls;
 mod command;
 #[cfg(feature = "curve")]
 mod curve;
