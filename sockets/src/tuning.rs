@@ -42,8 +42,8 @@ pub const ALIGNMENT: usize = 16;
 /// The sizes of the buffers in which small messages hold their frames. Past the last, an allocation
 /// costs little beside the copy. The first has room for a routing id and 64 bytes of body.
 pub const PACKED_SIZES: [usize; 4] = [96, 384, KIB, 2 * KIB];
-/// How many of each a thread keeps for reuse: at most 200 KiB in all.
-pub const PACKED_SPARES: [u8; 4] = [128, 128, 32, 32];
+/// How many of each a thread keeps for reuse: at most 250 KiB in all.
+pub const PACKED_SPARES: [u8; 4] = [128, 255, 32, 32];
 
 // Reading
 

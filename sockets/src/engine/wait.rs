@@ -116,7 +116,7 @@ impl Core {
 
     /// Counts an operation against its thread's budget. If this returns true it will be woken.
     #[inline(always)]
-    pub(super) fn must_yield(&self, waiter: &mut Waiter, waker: Option<&Waker>) -> bool {
+    pub fn must_yield(&self, waiter: &mut Waiter, waker: Option<&Waker>) -> bool {
         waker.is_some_and(|waker| {
             self.is_cooperative && budget::must_yield(&mut waiter.yields, waker)
         })

@@ -63,6 +63,8 @@ pub(crate) struct Content {
     pub is_pinned: bool,
     /// Its one frame is the body of a command.
     pub is_command: bool,
+    /// What an `rpc` server knows a request by.
+    pub label: u32,
     pub peer: Option<PeerId>,
     /// Left out when it would add nothing, since sharing it costs two atomic operations.
     pub profile: Option<Arc<Profile>>,
@@ -76,6 +78,7 @@ impl Content {
             shared: VecDeque::new(),
             is_pinned: false,
             is_command: false,
+            label: 0,
             peer: None,
             profile: None,
             next_spare: None,

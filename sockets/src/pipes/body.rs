@@ -130,7 +130,7 @@ pub(crate) enum Envelope<'a> {
     RoutingId,
     /// These frames, and an empty one, come first.
     Delimited(&'a Message),
-    /// The same for one frame.
+    /// The same for one short frame.
     Tagged(&'a [u8]),
 }
 
@@ -141,10 +141,10 @@ impl Envelope<'_> {
         match self {
             Self::Delimited(hops) if hops.is_empty() => {}
             Self::Delimited(hops) => load = queue.push_whole(hops, true),
-            Self::Tagged(tag) => load = queue.push_frame(tag, true),
+            Self::Tagged(tag) => load = queue.push_envelope(tag),
             Self::None | Self::RoutingId => {}
         }
-        if let Self::Delimited(_) | Self::Tagged(_) = self {
+        if let Self::Delimited(_) = self {
             load += queue.push_frame(&[], true);
         }
         load + match (self, body) {

@@ -137,12 +137,32 @@ impl Pipes {
         } else {
             self.wake_receivers(arrived);
         }
-        let pipe = &mut self.slots[id];
-        if !pipe.in_recv_rotation && !pipe.inbox.is_empty() {
-            pipe.in_recv_rotation = true;
+        if !self.slots[id].inbox.is_empty() {
+            self.give_turns(id);
+        }
+    }
+
+    /// Gives the pipe its turns, also for a pattern that keeps the pipe's messages itself.
+    #[inline]
+    pub fn give_turns(&mut self, id: PeerId) {
+        if !mem::replace(&mut self.slots[id].in_recv_rotation, true) {
             self.unread.join(id);
             self.unread.prune(self.slots.0.len(), |id| self.slots.get(id).is_some());
         }
+    }
+
+    /// For such a pattern: the pipe whose turn it is, whatever its inbox holds.
+    #[inline]
+    pub fn whose_turn(&mut self) -> Option<PeerId> {
+        while self.get(self.unread.current()?).is_none() {
+            self.unread.remove_current();
+        }
+        self.unread.current()
+    }
+
+    #[inline]
+    pub fn end_turn(&mut self) {
+        self.unread.advance();
     }
 
     /// The pipe whose turn it is, after discarding the messages that are not `wanted`.
@@ -253,6 +273,19 @@ impl Pipes {
         self.slots[id].inbox.pop_tag()
     }
 
+    /// Gives `take` the bodies of an inbox's next messages with this tag, as far as they are one short frame.
+    pub fn pop_tagged_run<const N: usize>(
+        &mut self,
+        id: PeerId,
+        tag: [u8; N],
+        take: impl FnMut(&[u8]) -> bool,
+    ) {
+        self.slots[id].inbox.pop_tagged_run(tag, take);
+        if self.slots[id].inbox.needs_tending() {
+            self.change_inbox(id, |_, _| {});
+        }
+    }
+
     #[inline(always)]
     fn remove(
         &mut self,
@@ -274,7 +307,7 @@ impl Pipes {
     }
 
     /// Discards the first `count` messages of an inbox.
-    fn discard(&mut self, id: PeerId, count: usize, reason: DiscardReason) {
+    pub fn discard(&mut self, id: PeerId, count: usize, reason: DiscardReason) {
         if self.get(id).is_some_and(|pipe| !pipe.inbox.is_empty()) {
             self.change_inbox(id, |inbox, effects| _ = inbox.discard(count, reason, effects));
         }

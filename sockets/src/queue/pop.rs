@@ -8,7 +8,7 @@ use super::{Queue, frame_load};
 use crate::Message;
 use crate::message::{Content, Packed};
 use crate::report::load::Load;
-use crate::tuning::PACKED_SIZES;
+use crate::tuning::{PACKED_SIZES, SLICE_FROM};
 
 impl Queue {
     /// Removes the first message. Shared frames move into it, so none is dropped here.
@@ -33,6 +33,32 @@ impl Queue {
         self.bytes.advance_within(N + 4);
         self.load -= Load { messages: 0, payload: N, wire: N + 4 };
         Some(hop)
+    }
+
+    /// Removes the next messages for as long as each is this tag, an empty frame and one short frame, in the middle of a
+    /// piece, and `take` accepts that frame.
+    #[inline]
+    pub fn pop_tagged_run<const N: usize>(
+        &mut self,
+        tag: [u8; N],
+        mut take: impl FnMut(&[u8]) -> bool,
+    ) {
+        let (mut rest, mut load) = (self.bytes.front(), Load::default());
+        while let Some((&found, [1, 0, last @ ..])) =
+            rest.strip_prefix(&[1, N as u8]).and_then(<[u8]>::split_first_chunk::<N>)
+            && let Some((Header { more: false, size, .. }, start)) = Header::parse(last)
+            && let Some((frame, after @ [_, ..])) = last[start..].split_at_checked(size as usize)
+            && found == tag
+            && frame.len() < SLICE_FROM
+            && take(frame)
+        {
+            load += Load { messages: 1, payload: N + frame.len(), wire: rest.len() - after.len() };
+            rest = after;
+        }
+        if load.messages > 0 {
+            self.bytes.advance_within(load.wire);
+            self.load -= load;
+        }
     }
 
     /// Only the commonest case: one small frame in the middle of a piece.

@@ -103,6 +103,16 @@ impl Queue {
         self.count_frame(header_len, body.len(), more)
     }
 
+    /// Appends a frame of at most 255 bytes and an empty one, which a body must follow.
+    #[inline(always)]
+    pub fn push_envelope(&mut self, tag: &[u8]) -> Load {
+        let tail = self.bytes.reserve(tag.len() + 4);
+        tail.extend_from_slice(&[1, tag.len() as u8]);
+        tail.extend_from_slice(tag);
+        tail.extend_from_slice(&[1, 0]);
+        self.count_frame(4, tag.len(), true)
+    }
+
     /// Appends one frame by reference.
     pub fn push_shared(&mut self, body: Bytes, more: bool) -> Load {
         let header_len = write_header(self.bytes.reserve(MAX_HEADER), body.len(), more);

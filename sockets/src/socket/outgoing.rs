@@ -67,6 +67,18 @@ impl<M: IntoMessage> Outgoing<M> {
         pending_if_full(self.offer(core, waiter, waker))
     }
 
+    #[inline(always)]
+    pub fn with_body<T>(&self, mut action: impl FnMut(Body<'_>) -> T) -> T {
+        match self {
+            Self::Message(message) => action(Body::Message(&message.0)),
+            Self::Frames(frames) => match frames.as_lone_frame() {
+                Some(frame) => action(Body::Frame(frame)),
+                None => (frames.with_frames(|it| action(Body::Frames(&Slices::new(it)))))
+                    .unwrap_or_else(|| action(Body::Message(&Message::new()))),
+            },
+        }
+    }
+
     pub fn take_message(&mut self) -> Message {
         match mem::replace(self, Self::Message(Held(ManuallyDrop::default()))) {
             Self::Frames(frames) => frames.into(),

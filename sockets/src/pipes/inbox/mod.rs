@@ -235,6 +235,14 @@ impl Inbox {
         self.queue.pop_envelope()
     }
 
+    pub(super) fn pop_tagged_run<const N: usize>(
+        &mut self,
+        tag: [u8; N],
+        take: impl FnMut(&[u8]) -> bool,
+    ) {
+        self.queue.pop_tagged_run(tag, take);
+    }
+
     fn change_latest(
         &mut self,
         change: impl FnOnce(&mut Latest) -> Option<Entry>,
