@@ -5,7 +5,7 @@
 pub(crate) mod aliases;
 
 use crate::pattern::{self, Pattern, Publisher, Subscriber};
-use crate::report::peer::FEED_PROPERTY;
+use crate::report::peer::{CALLS_PROPERTY, FEED_PROPERTY};
 use crate::settings::quirks::Quirks;
 use crate::{Delivery, Metadata, Options, SocketType};
 
@@ -106,6 +106,8 @@ impl Definition {
         let has_feed = self.has(Ability::Publishes) || self.has(Ability::Subscribes);
         if has_feed && options.extensions && !quirks.omit_feed_property {
             properties.insert(FEED_PROPERTY.0, FEED_PROPERTY.1);
+        } else if self.has(Ability::Calls) && options.extensions {
+            properties.insert(CALLS_PROPERTY.0, CALLS_PROPERTY.1);
         }
         properties
     }

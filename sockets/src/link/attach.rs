@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::carrier::{Bound, Carrier, NO_HANDSHAKE};
+use super::owner::Owner;
 #[cfg(feature = "tls")]
 use super::tls;
 #[cfg(feature = "udp")]
@@ -98,4 +99,9 @@ pub(crate) fn connect(
 ) -> Result<PeerId, AttachError> {
     let origin = Origin { peer_name, ..origin(core, Role::Connect, endpoint, change)? };
     dialler::start(core, carrier(&origin.endpoint), origin)
+}
+
+/// Dials for a further pipe that a pattern has added to one of its `connect`s.
+pub(crate) fn dial(core: &Arc<Core>, id: PeerId, origin: &Arc<Origin>) {
+    dialler::spawn(Owner::new(core, id, origin), carrier(&origin.endpoint));
 }

@@ -43,7 +43,7 @@ pub(super) struct Connection {
     pub writer: Lease,
     pub descriptor: i64,
     pub answers: Answers,
-    heartbeat: Option<Box<Heartbeat>>,
+    pub heartbeat: Option<Box<Heartbeat>>,
     pings: Pings,
     /// A ping, a pong or an acknowledgement is to be written.
     has_command: bool,

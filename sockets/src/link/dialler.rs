@@ -21,13 +21,16 @@ pub(super) fn start(
     let origin = Arc::new(origin);
     let (id, is_new) = core.add_dialled(&origin)?;
     if is_new {
-        let owner = Owner::new(core, id, &origin);
-        // Begun here, because callers expect an inproc connection to exist when `connect` returns.
-        let first_attempt = carrier.dial(Arc::clone(&owner));
-        let sequel: Sequel = Box::new(move |owner| Box::pin(redial(owner, carrier, None)));
-        owner.spawn(redial(Arc::clone(&owner), carrier, Some(first_attempt)), Some(sequel));
+        spawn(Owner::new(core, id, &origin), carrier);
     }
     Ok(id)
+}
+
+pub(super) fn spawn(owner: Arc<Owner>, carrier: &'static dyn Carrier) {
+    // Begun here, because callers expect an inproc connection to exist when `connect` returns.
+    let first_attempt = carrier.dial(Arc::clone(&owner));
+    let sequel: Sequel = Box::new(move |owner| Box::pin(redial(owner, carrier, None)));
+    owner.spawn(redial(Arc::clone(&owner), carrier, Some(first_attempt)), Some(sequel));
 }
 
 async fn redial(

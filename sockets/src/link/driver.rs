@@ -16,12 +16,13 @@ use super::handshake::{Agreement, Opening};
 use super::hang_up::{Answers, say_last_words};
 use super::output::Output;
 use super::owner::Owner;
-use super::pulse::Timer;
+use super::pulse::{Timer, pinging_by_default};
 use super::reader::Reader;
 use super::seat::Seat;
 use super::websocket::close_frame;
 use super::writer::{Lease, Writer};
 use crate::event::Subject;
+use crate::kind::Ability;
 use crate::pipes::Greeting;
 use crate::runtime::budget::yield_to_runtime;
 use crate::runtime::process::spawn;
@@ -127,6 +128,7 @@ async fn run(owner: &Owner, opened: Box<Opened>) -> Outcome {
 /// Also returns whether it has resumed a session.
 fn attach(owner: &Owner, opened: Opened) -> Result<(Box<Connection>, bool), Cause> {
     let (Owner { core, id, origin, .. }, Opened { stream, agreement, terms }) = (owner, opened);
+    let has_calls = core.kind.has(Ability::Calls) && origin.extends_calls(&agreement.profile);
     let output = Output::new(agreement.encoder, core.kind);
     let writer = Writer::new(core, *id, stream.writer, output, origin.options.busy_poll);
     let attached = core.with(|state| {
@@ -153,6 +155,9 @@ fn attach(owner: &Owner, opened: Opened) -> Result<(Box<Connection>, bool), Caus
         Connection::new(Arc::clone(origin), reader, writer, stream.descriptor, agreement.pings);
     (connection.answers, connection.revoked) =
         (Answers::after(earlier_messages), agreement.revocations.first());
+    if has_calls {
+        connection.heartbeat = pinging_by_default(&origin.options);
+    }
     Ok((Box::new(connection), has_resumed))
 }
 

@@ -35,7 +35,7 @@ mod udp;
 mod websocket;
 mod writer;
 
-pub(crate) use attach::{adopt, bind, bind_blocking, connect, origin};
+pub(crate) use attach::{adopt, bind, bind_blocking, connect, dial, origin};
 pub(crate) use inproc::is_bound;
 #[cfg(test)]
 pub(crate) use {output::Output, sorter::Sorter};

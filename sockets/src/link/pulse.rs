@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 use std::task::Context;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::time::{Sleep, sleep_until};
 use zestmq_zmtp::Heartbeat;
@@ -17,6 +17,17 @@ pub(super) fn now() -> Instant {
 pub(super) fn pinging(options: &Options) -> Option<Box<Heartbeat>> {
     let interval = Some(options.heartbeat_interval?).filter(|time| !time.is_zero());
     Some(Box::new(Heartbeat::new(interval, options.heartbeat_timeout, now())))
+}
+
+/// One for the ends of `rpc`, which ping each other unless the options say otherwise. Both always read, so only a
+/// peer that is frozen or cut off stays silent.
+pub(super) fn pinging_by_default(options: &Options) -> Option<Box<Heartbeat>> {
+    const INTERVAL: Duration = Duration::from_secs(5);
+    if options.heartbeat_interval.is_some() {
+        return pinging(options);
+    }
+    let timeout = options.heartbeat_timeout.unwrap_or(3 * INTERVAL);
+    Some(Box::new(Heartbeat::new(Some(INTERVAL), Some(timeout), now())))
 }
 
 #[derive(Default)]

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use tokio::runtime::Handle;
 
 use super::Gate;
+use crate::report::peer::{CALLS_PROPERTY, Profile};
 use crate::settings::quirks::Quirks;
 use crate::{Endpoint, Options};
 
@@ -36,6 +37,11 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
+    /// Whether an end of `rpc` speaks its extension with this peer.
+    pub fn extends_calls(&self, peer: &Profile) -> bool {
+        self.options.extensions && peer.announces(CALLS_PROPERTY)
+    }
+
     pub fn is_listening(&self) -> bool {
         self.is_bound.load(Ordering::Relaxed)
     }

@@ -20,6 +20,9 @@ pub(crate) const FEED_PROPERTY: (&str, &[u8]) = ("X-Zestmq-Feed", b"1");
 /// Announced by an end that keeps sessions. Those that do also know the feed commands.
 pub(crate) const SESSION_PROPERTY: (&str, &[u8]) = SessionCommand::PROPERTY;
 
+/// Announced by the ends of `rpc`, which then tell each other more than requests and replies.
+pub(crate) const CALLS_PROPERTY: (&str, &[u8]) = zestmq_zmtp::calls::PROPERTY;
+
 /// Announced under CURVE over a WebSocket, by an end that can keep its heartbeats inside the cipher.
 pub(crate) const SEALED_PING_PROPERTY: &str = "X-Zestmq-Ping";
 
@@ -106,6 +109,7 @@ impl Profile {
             SHM_PROPERTY,
             FEED_PROPERTY.0,
             SESSION_PROPERTY.0,
+            CALLS_PROPERTY.0,
             SEALED_PING_PROPERTY,
         ]
         .iter()

@@ -96,8 +96,8 @@ options! {
     /// keeps it through redials. Default: off.
     immediate: bool [bool] = false;
 
-    /// Offer peers what ZMTP does not define: sessions, notices, shared memory and sealed WebSocket
-    /// heartbeats. Only zestmq takes those up. `ZESTMQ_EXTENSIONS=off` in the environment turns them off
+    /// Offer peers what ZMTP does not define: sessions, notices, shared memory, sealed WebSocket
+    /// heartbeats, and all that `rpc` says beyond requests and replies. Only zestmq takes those up. `ZESTMQ_EXTENSIONS=off` in the environment turns them off
     /// whatever this says. Default: on.
     extensions: bool [bool] = true;
     /// How long a zestmq peer whose connection has broken may take to resume its session. Default: 15 s.
@@ -125,9 +125,9 @@ options! {
     /// How long a handshake may take, authentication included. Default: 30 s.
     handshake_timeout: Time [impl Into<Time>] = Some(Duration::from_secs(30));
     /// How often to ping peers. One that speaks ZMTP 3.0 is pinged only once it has pinged. Pings are
-    /// always answered. Default: never.
+    /// always answered. Zero is never. Default: never, but every 5 s between the ends of [`rpc`](crate::rpc).
     heartbeat_interval: Time [impl Into<Time>] = None;
-    /// How long after a ping a silent peer is dropped. Default: the interval.
+    /// How long after a ping a silent peer is dropped. Default: the interval, or 15 s with `rpc`'s default one.
     heartbeat_timeout: Time [impl Into<Time>] = None;
     /// Pings ask the peer to drop this connection after so long a silence, at most 65.5 s.
     /// Default: they do not.
