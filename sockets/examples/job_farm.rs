@@ -27,7 +27,7 @@ fn work(name: &str, farm: Endpoint, life: usize) -> Result<(), Box<dyn Error + S
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    // Heartbeats reveal a worker whose machine has gone.
+    // Plain REP workers need heartbeats to be set, or one whose machine has gone keeps its job.
     let farm = Client::with_options(Options::default().heartbeat_interval(Duration::from_secs(5)));
     farm.set_max_in_flight(1);
     farm.set_max_waiting(4);

@@ -82,6 +82,9 @@ impl From<&RequestStats> for Figure {
             ("taken", Total(stats.taken())),
             ("answered", Total(stats.answered())),
             ("unanswered", Total(stats.unanswered())),
+            ("failed", Total(stats.failed())),
+            ("skipped", Total(stats.skipped())),
+            ("returned", Total(stats.returned())),
             ("in_hand", Level(stats.in_hand())),
         ])
     }

@@ -18,6 +18,7 @@ use std::fmt::Display;
 use std::ops::Deref;
 use std::time::Duration;
 
+use super::Failure;
 use super::client::{self, CallError};
 use super::server::{self, DrainReport, ReplyError};
 use crate::blocking::{Events, Socket, WaitError, block_for, block_on};
@@ -36,7 +37,7 @@ pub struct Server(server::Server);
 impl Client {
     /// Makes a [call](super::Client::call), and blocks until it is answered or fails.
     pub fn call(&self, request: impl IntoMessage) -> Result<Message, CallError> {
-        self.call_timeout(request, Duration::MAX)
+        block_on(self.0.call(request))
     }
 
     /// Like [`call`](Self::call), with a [time limit](super::Call::timeout).
@@ -46,6 +47,39 @@ impl Client {
         limit: Duration,
     ) -> Result<Message, CallError> {
         block_on(self.0.call(request).timeout(limit))
+    }
+
+    /// Begins a call with [many replies](super::Call::stream). Never blocks.
+    pub fn stream(&self, request: impl IntoMessage) -> Replies {
+        Replies(self.0.call(request).stream())
+    }
+
+    /// Like [`stream`](Self::stream), with a [time limit](super::Call::timeout) for the whole of it.
+    pub fn stream_timeout(&self, request: impl IntoMessage, limit: Duration) -> Replies {
+        Replies(self.0.call(request).timeout(limit).stream())
+    }
+}
+
+/// The [replies](super::Replies) of a stream, each of which it blocks for. Dropping it cancels the call.
+#[derive(Debug)]
+#[must_use = "dropping a stream cancels it"]
+pub struct Replies(client::Replies);
+
+impl Replies {
+    /// Like `next`, for at most `limit`. The call goes on if that passes. `Closed` means that the stream has ended.
+    pub fn next_timeout(
+        &mut self,
+        limit: Duration,
+    ) -> Result<Result<Message, CallError>, WaitError> {
+        block_for(limit, self.0.next()).ok_or(WaitError::TimedOut)?.ok_or(WaitError::Closed)
+    }
+}
+
+impl Iterator for Replies {
+    type Item = Result<Message, CallError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        block_on(self.0.next())
     }
 }
 
@@ -141,13 +175,33 @@ blocking_end!(Server, server::Server);
 
 /// A [request](super::Request) from a blocking server.
 #[derive(Debug)]
-#[must_use = "a request that is dropped is never answered"]
+#[must_use = "a request that is dropped fails"]
 pub struct Request(server::Request);
 
 impl Request {
     /// Queues the [reply](super::Request::reply). Never blocks.
     pub fn reply(self, answer: impl IntoMessage) -> Result<(), ReplyError> {
         self.0.reply_now(answer)
+    }
+
+    /// [Fails](super::Request::fail) the call. Never blocks.
+    pub fn fail(self, failure: Failure) -> Result<(), ReplyError> {
+        self.0.fail_now(&failure)
+    }
+
+    /// Queues [one of a stream's replies](super::Request::send), blocking while its caller is behind.
+    pub fn send(&self, item: impl IntoMessage) -> Result<(), ReplyError> {
+        block_on(self.0.send(item))
+    }
+
+    /// [Ends](super::Request::end) a stream. Never blocks.
+    pub fn end(self) -> Result<(), ReplyError> {
+        self.0.end_now()
+    }
+
+    /// Blocks until it [is cancelled](super::Request::is_cancelled), for at most `limit`. Returns whether it is.
+    pub fn wait_for_cancellation(&self, limit: Duration) -> bool {
+        block_for(limit, self.0.cancelled()).is_some()
     }
 }
 

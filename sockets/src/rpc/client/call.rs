@@ -7,13 +7,15 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 use std::{fmt, mem};
 
-use super::dispatcher::{Dispatcher, Terms};
+use super::dispatcher::{Dispatcher, Ending, Terms};
 use super::error::{CallError, CallErrorKind};
-use super::servers::{CallId, Tag};
+use super::inflow::Batch;
+use super::server::CallId;
 use crate::engine::Waiter;
-use crate::pipes::{Body, Size};
+use crate::pipes::Body;
+use crate::rpc::wire::ENVELOPE;
 use crate::socket::Closer;
-use crate::{Message, SendError};
+use crate::{Message, PeerId, SendError};
 
 /// A [call](super::Client::call) that begins when it is first polled. It keeps its client open.
 #[derive(Debug)]
@@ -30,7 +32,7 @@ pub struct PendingCall {
 }
 
 enum Progress {
-    New { request: Message, timeout: Option<Duration>, attempts: Option<u32> },
+    New { request: Message, terms: Terms },
     Started(CallId),
     Rejected(CallError),
     Over,
@@ -38,17 +40,18 @@ enum Progress {
 
 impl Call {
     pub(super) fn new(client: &Arc<Closer>, request: Message) -> Self {
-        let progress = Progress::New { request, timeout: None, attempts: None };
+        let progress = Progress::New { request, terms: Terms::default() };
         Self(PendingCall { client: Arc::clone(client), progress, waiter: Waiter::default() })
     }
 
     /// Limits the whole call, with its waiting and all its attempts, from when it begins. The error
-    /// says where it had got to, which a timeout around the future cannot. Default: no limit.
+    /// says where it had got to, which a timeout around the future cannot, and the server learns the
+    /// [time left](crate::rpc::Request::time_left). Default: the [client's](super::Client::set_timeout).
     ///
     /// It has no effect on a call that has been polled.
     pub fn timeout(mut self, limit: Duration) -> Self {
-        if let Progress::New { timeout, .. } = &mut self.0.progress {
-            *timeout = Some(limit);
+        if let Progress::New { terms, .. } = &mut self.0.progress {
+            terms.timeout = Some(limit);
         }
         self
     }
@@ -57,8 +60,8 @@ impl Call {
     ///
     /// It has no effect on a call that has been polled.
     pub fn attempts(mut self, most: u32) -> Self {
-        if let Progress::New { attempts, .. } = &mut self.0.progress {
-            *attempts = Some(most);
+        if let Progress::New { terms, .. } = &mut self.0.progress {
+            terms.attempts = Some(most);
         }
         self
     }
@@ -80,14 +83,20 @@ impl Call {
     /// Cancelling cancels the call.
     pub async fn queued(self) -> PendingCall {
         let mut pending = self.start();
-        if let PendingCall { client, progress: Progress::Started(id), waiter } = &mut pending {
-            poll_fn(|cx| {
-                let is_queued = |it: &mut Dispatcher| it.poll_queued(*id, cx.waker());
-                client.0.poll_pattern(waiter, cx.waker(), is_queued)
-            })
-            .await;
-        }
+        pending.until_queued().await;
         pending
+    }
+
+    pub(super) fn start_stream(mut self) -> PendingCall {
+        if let Progress::New { terms, .. } = &mut self.0.progress {
+            terms.is_stream = true;
+        }
+        self.start()
+    }
+
+    #[cfg(feature = "serde")]
+    pub(in crate::rpc) fn request_mut(&mut self) -> Option<&mut Message> {
+        if let Progress::New { request, .. } = &mut self.0.progress { Some(request) } else { None }
     }
 
     pub(super) fn start(mut self) -> PendingCall {
@@ -97,26 +106,65 @@ impl Call {
 }
 
 impl PendingCall {
+    /// The server that has the call now. `None` while it waits for one, and once it is over.
+    pub fn server(&self) -> Option<PeerId> {
+        let Progress::Started(id) = self.progress else { return None };
+        self.client.0.setting(|it: &Dispatcher| Some(it.job_of(id)?.server))
+    }
+
+    pub(super) async fn until_queued(&mut self) {
+        let Self { client, progress: Progress::Started(id), waiter } = self else { return };
+        poll_fn(|cx| {
+            let is_queued = |it: &mut Dispatcher| it.poll_queued(*id, cx.waker());
+            client.0.poll_pattern(waiter, cx.waker(), is_queued)
+        })
+        .await;
+    }
+
+    /// Pending if its task must yield first.
+    #[inline]
+    pub(super) fn poll_turn(&mut self, waker: &Waker) -> Poll<()> {
+        if self.client.0.must_yield(&mut self.waiter, Some(waker)) {
+            Poll::Pending
+        } else {
+            Poll::Ready(())
+        }
+    }
+
+    /// Fills an empty `batch` with a stream's replies, or else gives the call's ending.
+    pub(super) fn poll_batch(&mut self, batch: &mut Batch, waker: &Waker) -> Poll<Option<Ending>> {
+        let Progress::Started(id) = self.progress else {
+            return Pin::new(self).poll(&mut Context::from_waker(waker)).map(Some);
+        };
+        let core = &self.client.0;
+        let poll = |it: &mut Dispatcher| match it.fetch(id, batch) {
+            Some(credit) => Poll::Ready((credit, None)),
+            None => it.poll_outcome(id, waker).map(|ending| (None, Some(ending))),
+        };
+        let (credit, ending) = ready!(core.poll_pattern(&mut self.waiter, waker, poll));
+        if let Some(weight) = credit {
+            core.with_pattern(|it: &mut Dispatcher, pipes| it.give_credit(pipes, id, weight));
+        } else if ending.is_some() {
+            self.progress = Progress::Over;
+        }
+        Poll::Ready(ending.map(|ending| ending.map(Message::aligned)))
+    }
+
     /// Returns whether this has begun it.
     #[inline]
     fn start(&mut self, waker: Option<&Waker>) -> bool {
-        let Progress::New { request, timeout, attempts } = &mut self.progress else { return false };
-        let (core, mut request) = (&self.client.0, mem::take(request));
-        let terms = Terms { timeout: *timeout, attempts: *attempts };
-        let size =
-            Body::Message(&request).size().behind(Size { frames: 2, bytes: size_of::<Tag>() });
+        let Progress::New { request, terms } = &mut self.progress else { return false };
+        let (core, mut request, terms) = (&self.client.0, mem::take(request), *terms);
+        let size = Body::Message(&request).size().behind(ENVELOPE);
         let started = core.send_by(size, |dispatcher: &mut Dispatcher, pipes, verdict| {
             verdict.inspect_err(|_| dispatcher.count_rejected())?;
             let id = dispatcher.begin(pipes, mem::take(&mut request), terms, waker);
-            Ok((id, pipes.len() == 0))
+            Ok((id, pipes.len() == 0 && terms.timeout.or(dispatcher.limits.timeout).is_some()))
         });
         self.progress = match started {
-            Ok((id, has_no_peer)) => {
+            Ok((id, needs_timer)) => {
                 // Its first bind or connect, which starts the task that keeps time, may be yet to come.
-                if has_no_peer
-                    && terms.timeout.is_some()
-                    && core.start_own_task(&core.options().io_runtime).is_err()
-                {
+                if needs_timer && core.start_own_task(&core.options().io_runtime).is_err() {
                     let error = CallError::unsendable(SendError::NoRuntime(request));
                     core.with_pattern(|it: &mut Dispatcher, pipes| it.fail(pipes, id, error));
                 }

@@ -4,10 +4,13 @@ use std::error::Error;
 use std::fmt;
 use std::io::ErrorKind;
 
+use zestmq_zmtp::calls::Verdict;
+
 use crate::error::into_io_errors;
+use crate::rpc::Failure;
 use crate::{Cause, Endpoint, SendError};
 
-/// Why a call got no reply, and whether it may have run.
+/// Why a call got no reply, and [whether it has run](Self::outcome).
 #[derive(Clone, Debug)]
 pub struct CallError(Box<Details>);
 
@@ -18,6 +21,18 @@ struct Details {
     endpoint: Option<Endpoint>,
     cause: Option<Cause>,
     invalid: Option<SendError>,
+    failure: Option<Failure>,
+}
+
+/// What is known of a call that got no reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Outcome {
+    /// It has not run and never will, so it is safe to make again.
+    NotRun,
+    /// A handler had it, and ended without success.
+    Failed,
+    /// It may have run, or may still be running.
+    Unknown,
 }
 
 /// How a call ended.
@@ -41,11 +56,31 @@ pub enum CallErrorKind {
     Invalid,
     /// The client has been closed, or its [runtime](crate::IoRuntime) has shut down.
     Closed,
+    /// The server [failed](Failure::new) it.
+    Failed,
+    /// The server [turned it down](Failure::declined) without running it.
+    Declined,
+    /// The handler of its last attempt panicked or dropped the request, or its answer could not be sent.
+    Dropped,
+    /// A proxy passed it on, and gave up without learning whether it ran.
+    GivenUp,
 }
 
 impl CallError {
     pub(super) fn new(kind: CallErrorKind) -> Self {
-        Self(Box::new(Details { kind, attempts: 0, endpoint: None, cause: None, invalid: None }))
+        let (attempts, endpoint, cause, invalid, failure) = Default::default();
+        Self(Box::new(Details { kind, attempts, endpoint, cause, invalid, failure }))
+    }
+
+    pub(super) fn told(failure: Failure) -> Self {
+        let mut error = Self::new(match failure.verdict() {
+            Verdict::Failed => CallErrorKind::Failed,
+            Verdict::Declined => CallErrorKind::Declined,
+            Verdict::Dropped => CallErrorKind::Dropped,
+            Verdict::GivenUp => CallErrorKind::GivenUp,
+        });
+        error.0.failure = Some(failure);
+        error
     }
 
     pub(super) fn unsendable(error: SendError) -> Self {
@@ -72,7 +107,38 @@ impl CallError {
         self.0.kind
     }
 
-    /// How often the request was sent. With 0 it has not run and never will; otherwise it may have.
+    /// Whether it has run, over all its attempts.
+    pub fn outcome(&self) -> Outcome {
+        match self.kind() {
+            _ if self.attempts() == 0 => Outcome::NotRun,
+            CallErrorKind::Failed | CallErrorKind::Dropped => Outcome::Failed,
+            _ => Outcome::Unknown,
+        }
+    }
+
+    /// What the server said, for `Failed`, `Declined`, `Dropped` and `GivenUp`.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.0.failure.as_ref()
+    }
+
+    /// The failure that gives a proxy's own caller this [outcome](Self::outcome), with any code and message.
+    ///
+    /// It is only for a handler that did nothing but pass the request on, since it may say that nothing has run.
+    pub fn passed_on(&self) -> Failure {
+        let verdict = match self.outcome() {
+            Outcome::NotRun => Verdict::Declined,
+            Outcome::Failed if self.kind() == CallErrorKind::Dropped => Verdict::Dropped,
+            Outcome::Failed => Verdict::Failed,
+            Outcome::Unknown => Verdict::GivenUp,
+        };
+        match self.failure() {
+            Some(failure) => Failure::with_verdict(verdict, failure.code(), failure.message()),
+            None => Failure::with_verdict(verdict, 0, self),
+        }
+    }
+
+    /// How often the request was sent, but for the times that a server handed it back or declined it. With 0 it
+    /// has not run and never will; otherwise it may have.
     pub fn attempts(&self) -> u32 {
         self.0.attempts
     }
@@ -100,6 +166,10 @@ impl fmt::Display for CallError {
             CallErrorKind::JobTimedOut => "no reply came within the job timeout",
             CallErrorKind::Invalid => "the request cannot be sent",
             CallErrorKind::Closed => "the client is closed, or its runtime has shut down",
+            CallErrorKind::Failed => "the call failed",
+            CallErrorKind::Declined => "the server declined the call",
+            CallErrorKind::Dropped => "the server dropped the call",
+            CallErrorKind::GivenUp => "a proxy gave the call up",
         })?;
         if self.attempts() > 1 {
             write!(f, ", after {} attempts", self.attempts())?;
@@ -111,7 +181,8 @@ impl fmt::Display for CallError {
 impl Error for CallError {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         let invalid = self.0.invalid.as_ref().map(|error| error as _);
-        invalid.or(self.0.cause.as_ref().map(|cause| cause as _))
+        let failure = self.failure().map(|failure| failure as _);
+        invalid.or(failure).or(self.cause().map(|cause| cause as _))
     }
 }
 
@@ -122,5 +193,6 @@ into_io_errors! {
         CallErrorKind::Lost => ErrorKind::ConnectionReset,
         CallErrorKind::TimedOut | CallErrorKind::JobTimedOut => ErrorKind::TimedOut,
         CallErrorKind::Invalid => ErrorKind::InvalidInput,
+        CallErrorKind::Failed | CallErrorKind::Declined | CallErrorKind::Dropped | CallErrorKind::GivenUp => ErrorKind::Other,
     };
 }

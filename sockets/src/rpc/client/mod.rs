@@ -3,7 +3,10 @@
 mod call;
 mod dispatcher;
 mod error;
+mod inflow;
 mod refusals;
+mod replies;
+mod server;
 mod servers;
 #[cfg(feature = "tower")]
 mod service;
@@ -14,7 +17,8 @@ use std::time::Duration;
 
 pub use call::{Call, PendingCall};
 use dispatcher::{Dispatcher, Limits};
-pub use error::{CallError, CallErrorKind};
+pub use error::{CallError, CallErrorKind, Outcome};
+pub use replies::Replies;
 pub use stats::CallStats;
 
 use crate::engine::Core;
@@ -55,8 +59,9 @@ impl Client {
         Self::with_runtime(options, IoRuntime::Current)
     }
 
-    pub(super) fn with_runtime(options: Options, runtime: IoRuntime) -> Self {
+    pub(crate) fn with_runtime(options: Options, runtime: IoRuntime) -> Self {
         let socket = Untyped::open(KIND, options, runtime);
+        socket.core.configure(|it: &mut Dispatcher| it.core = Arc::downgrade(&socket.core));
         Self {
             core: Arc::clone(&socket.core),
             closer: Arc::clone(&socket.closer),
@@ -74,8 +79,10 @@ impl Client {
     /// # Cancel safety
     ///
     /// A call that is dropped or times out before a connection has taken it is never sent. One that
-    /// was sent is *abandoned*: it occupies its server until that answers, leaves or passes the
-    /// [job timeout](Self::set_job_timeout), or ten minutes if there is none. Its reply is discarded.
+    /// was sent is *abandoned*, and any reply is discarded. A [`Server`](super::Server) is told: it skips the
+    /// request, or [cancels](super::Request::cancelled) its handler. The call occupies that server until the
+    /// handler ends, for at most the [job timeout](Self::set_job_timeout) or else ten minutes. It occupies a
+    /// plain server until that answers, or has got no nearer to it for 250 ms.
     pub fn call(&self, request: impl IntoMessage) -> Call {
         Call::new(&self.closer, self.core.pool.message_of(request))
     }
@@ -83,7 +90,7 @@ impl Client {
     /// How many calls one server may have at a time. With 1 the client is a work queue: a job goes
     /// only to a worker that is free. 0 means no limit. Default: 500.
     ///
-    /// A server stops reading, and answering pings, at its [receive HWM](crate::Options::recv_hwm).
+    /// A plain server stops reading, and answering pings, at its [receive HWM](crate::Options::recv_hwm).
     /// So with heartbeats keep this below that, or have the server send them too.
     pub fn set_max_in_flight(&self, calls: usize) {
         self.set_limits(|limits| limits.in_flight = or_unlimited(calls));
@@ -96,19 +103,26 @@ impl Client {
         self.set_limits(|limits| limits.waiting = or_unlimited(calls));
     }
 
+    /// The [timeout](Call::timeout) of each later call or stream that has none of its own. Default: no limit.
+    pub fn set_timeout(&self, limit: impl Into<Option<Duration>>) {
+        let limit = limit.into();
+        self.set_limits(|limits| limits.timeout = limit);
+    }
+
     /// How often each later call may be sent, counting the first time; 0 is taken as 1. A call is
-    /// sent again, ahead of newer ones, if its connection ends or it passes the
-    /// [job timeout](Self::set_job_timeout). It may therefore [run more than once](crate::rpc).
-    /// Default: 1.
+    /// sent again, ahead of newer ones, if its connection ends, it is [dropped](CallErrorKind::Dropped) or it
+    /// passes the [job timeout](Self::set_job_timeout). It may therefore [run more than once](crate::rpc).
+    /// A request that a server hands back untaken uses no attempt. Default: 1.
     ///
-    /// Only [heartbeats](crate::Options::heartbeat_interval) reveal a server that froze or was cut off.
+    /// A `Server` that froze or was cut off is noticed within 21 s. For a plain one, set
+    /// [heartbeats](crate::Options::heartbeat_interval).
     pub fn set_attempts(&self, attempts: u32) {
         self.set_limits(|limits| limits.attempts = attempts);
     }
 
     /// How long a server may take over each call that is sent from now on. After that the server
     /// counts as free of it, and the call goes to another or [fails](CallErrorKind::JobTimedOut).
-    /// Default: for ever, so set it if a server may hang, or leave a request unanswered.
+    /// Default: for ever, so set it if a server may hang, or a plain one may leave a request unanswered.
     ///
     /// A server that replied to nothing meanwhile is passed over for twice this time, unless all
     /// are. That doubles with each further timeout, up to 64 times, and ends with any reply.

@@ -20,7 +20,7 @@ impl CallStats {
         self.started
     }
 
-    /// How many got their reply.
+    /// How many got their reply, or their stream's end.
     pub fn answered(&self) -> u64 {
         self.answered
     }

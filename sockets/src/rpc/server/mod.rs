@@ -2,6 +2,10 @@
 
 mod intake;
 mod request;
+#[cfg(feature = "tower")]
+mod service;
+#[cfg(any(feature = "tower", feature = "serde"))]
+mod serving;
 mod stats;
 
 use std::sync::Arc;
@@ -9,6 +13,8 @@ use std::time::Duration;
 
 use intake::Intake;
 pub use request::{ReplyError, Request};
+#[cfg(any(feature = "tower", feature = "serde"))]
+pub use serving::Incoming;
 pub use stats::{DrainReport, RequestStats};
 use tokio::time::Instant;
 
@@ -45,7 +51,7 @@ impl Server {
         Self::with_runtime(options, IoRuntime::Current)
     }
 
-    pub(super) fn with_runtime(options: Options, runtime: IoRuntime) -> Self {
+    pub(crate) fn with_runtime(options: Options, runtime: IoRuntime) -> Self {
         let socket = Untyped::open(KIND, options, runtime);
         Self { core: Arc::clone(&socket.core), closer: Arc::clone(&socket.closer) }
     }
@@ -54,8 +60,9 @@ impl Server {
     /// or its runtime shuts down.
     ///
     /// It also waits while [too many requests are in hand](Self::set_max_in_hand), and passes over a
-    /// client that has a [full queue](crate::Options::send_hwm) of replies. Requests that lack an
-    /// envelope, or whose client has left, are discarded and [counted](Self::stats).
+    /// client that has a [full queue](crate::Options::send_hwm) of replies. A request that has expired or
+    /// been cancelled is [skipped](RequestStats::skipped). Those that lack an envelope, or whose client has
+    /// left, are discarded and [counted](Self::stats).
     ///
     /// # Cancel safety
     ///
@@ -81,10 +88,11 @@ impl Server {
     /// Takes no more requests, waits for at most `limit` until those in hand are answered and the
     /// replies are written, and closes the server.
     ///
-    /// Its addresses are freed at once, and each connection ends as soon as it is owed nothing. Only
-    /// that tells a client, whose calls that were not taken then fail as
-    /// [lost](super::CallErrorKind::Lost), or go to another server if they may be repeated.
-    /// Until then it sends new calls here too, which wait for its longest request to end.
+    /// Its addresses are freed at once, so a successor can bind them. Each [`Client`](super::Client) is told
+    /// at once: it sends what was not taken elsewhere, without using an attempt, and dials the successor.
+    ///
+    /// Each connection ends as soon as it is owed nothing, which is all that a plain client learns. A stream
+    /// is owed until it ends.
     ///
     /// # Cancel safety
     ///

@@ -8,6 +8,9 @@ pub struct RequestStats {
     pub(super) taken: u64,
     pub(super) answered: u64,
     pub(super) unanswered: u64,
+    pub(super) failed: u64,
+    pub(super) skipped: u64,
+    pub(super) returned: u64,
 }
 
 impl RequestStats {
@@ -16,14 +19,29 @@ impl RequestStats {
         self.taken
     }
 
-    /// How many had their reply queued.
+    /// How many had their reply, or their stream's end, queued.
     pub fn answered(&self) -> u64 {
         self.answered
     }
 
-    /// How many were dropped, or got a [reply that failed](super::ReplyError).
+    /// How many were failed or dropped, or got a [reply that could not be sent](super::ReplyError).
     pub fn unanswered(&self) -> u64 {
         self.unanswered
+    }
+
+    /// How many of the unanswered ones the application [failed](super::Request::fail).
+    pub fn failed(&self) -> u64 {
+        self.failed
+    }
+
+    /// How many were never taken, because they had expired or been cancelled by then.
+    pub fn skipped(&self) -> u64 {
+        self.skipped
+    }
+
+    /// How many were never taken, and were handed back to their clients as the server went away.
+    pub fn returned(&self) -> u64 {
+        self.returned
     }
 
     /// How many the application holds now.
@@ -52,7 +70,7 @@ impl DrainReport {
         self.unsent
     }
 
-    /// How many requests had arrived, and were discarded without being taken.
+    /// How many requests had arrived, and were not taken. An [`rpc::Client`](crate::rpc::Client) sends those elsewhere.
     pub fn untaken(&self) -> u64 {
         self.untaken
     }

@@ -1,73 +1,15 @@
 //! What the dispatcher does when replies come, servers come and go, and time passes.
 
-use std::mem;
-
 use tokio::time::Instant;
 
-use super::{CallError, CallErrorKind, Dispatcher, JobId, Timed};
-use crate::DiscardReason::Unwanted;
+use super::{CallError, CallErrorKind, Dispatcher, Timed};
 use crate::pattern::{FailedDial, Pattern};
 use crate::pipes::{Origin, Pipes, Role};
-use crate::rpc::client::servers::Tag;
-use crate::{AttachError, Cause, Count, DropReason, Message, PeerId};
+use crate::rpc::client::server::Server;
+use crate::rpc::wire::Continuity;
+use crate::{AttachError, Cause, DropReason, PeerId};
 
 impl Dispatcher {
-    /// Takes the next message from a server's inbox.
-    #[inline]
-    fn take_reply(&mut self, pipes: &mut Pipes, server: PeerId) -> Option<()> {
-        let (tag, reply) = match pipes.pop_tag(server) {
-            Some(tag) => (tag, None),
-            None => {
-                let mut reply = pipes.pop(server)?;
-                let is_delimited = reply.len() > 2 && reply[1].is_empty();
-                let Some(tag) = Tag::try_from(&reply[0]).ok().filter(|_| is_delimited) else {
-                    self.reject(pipes, server, reply);
-                    return Some(());
-                };
-                pipes.effects.strip(&mut reply, 2);
-                (tag, Some(reply))
-            }
-        };
-        let job_id = JobId::from_tag(server, tag);
-        let call = self.servers.note_reply(job_id).and_then(|job| self.release(job_id, job));
-        if let Some(id) = call {
-            pipes.effects.dispose_message(mem::take(&mut self.calls[id].request));
-        }
-        let reply = reply.or_else(|| pipes.pop(server))?;
-        if let Some(id) = call {
-            self.clear_deadline(self.calls[id].deadline, Timed::Call(id));
-            self.stats.answered += 1;
-            self.conclude(pipes, id, Ok(reply));
-        } else {
-            pipes.count_discarded(
-                Some(server),
-                Count { messages: 0, bytes: tag.len() as u64 },
-                Unwanted,
-            );
-            pipes.discard_popped(reply, Unwanted);
-        }
-        Some(())
-    }
-
-    /// Ends the connection, or the call that this was meant for would wait with nothing to say why.
-    fn reject(&mut self, pipes: &mut Pipes, server: PeerId, message: Message) {
-        let is_probe = message.len() == 1 && message[0].is_empty();
-        pipes.discard_popped(message, Unwanted);
-        if !is_probe {
-            self.disconnect(pipes, server, Cause::MissingEnvelope);
-        }
-    }
-
-    fn time_out_job(&mut self, pipes: &mut Pipes, id: JobId, now: Instant) {
-        let end = self.limits.job_time.and_then(|limit| self.servers.suspend(id, now, limit));
-        self.set_deadline(pipes, end, Timed::Suspension(id.server));
-        if let Some(call) = self.servers.take_job(id).and_then(|job| self.release(id, job)) {
-            let endpoint = &pipes[id.server].origin.endpoint;
-            let error = CallError::new(CallErrorKind::JobTimedOut).at(endpoint, None);
-            self.repeat_or_fail(pipes, call, &error);
-        }
-    }
-
     fn fail_all(&mut self, pipes: &mut Pipes, error: &CallError) {
         for id in Vec::from_iter(self.calls.iter().map(|(id, _)| id)) {
             self.fail(pipes, id, error.clone());
@@ -78,7 +20,7 @@ impl Dispatcher {
 
 impl Pattern for Dispatcher {
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId, arrived: usize) {
-        while self.take_reply(pipes, id).is_some() {}
+        self.hear_all(pipes, id);
         // After several replies, their callers' next requests should share a write.
         if arrived == 1 {
             pipes.expect_answer(id);
@@ -87,7 +29,7 @@ impl Pattern for Dispatcher {
     }
 
     fn writable(&mut self, pipes: &mut Pipes, id: PeerId) {
-        self.servers.set_blocked(id, false);
+        self.servers.change(id, |server| server.is_blocked = false);
         self.dispatch(pipes);
     }
 
@@ -117,9 +59,16 @@ impl Pattern for Dispatcher {
     }
 
     fn joined(&mut self, pipes: &mut Pipes, id: PeerId) {
-        self.servers.add(id);
+        self.servers.add(Server::new(id, Continuity::of(&pipes[id])));
         if pipes[id].origin.role == Role::Connect {
             self.refusals.note(id, None);
+        }
+    }
+
+    fn resumed(&mut self, pipes: &mut Pipes, id: PeerId) {
+        let continuity = self.servers.get(id).and_then(|server| server.continuity);
+        if continuity.is_some_and(|it| it.is_broken(&pipes[id])) {
+            self.disconnect(pipes, id, Cause::SessionUnknown);
         }
     }
 
@@ -127,7 +76,7 @@ impl Pattern for Dispatcher {
         // Nobody would read the replies.
         pipes.drop_outbound(id, DropReason::Disconnect);
         let error = CallError::new(CallErrorKind::Lost).at(&pipes[id].origin.endpoint, Some(cause));
-        for (job_id, job) in self.servers.remove(id) {
+        for (job_id, job) in self.servers.remove(id).map(|mut it| it.leave(0)).unwrap_or_default() {
             if let Some(call) = self.release(job_id, job) {
                 self.repeat_or_fail(pipes, call, &error);
             }
@@ -136,6 +85,9 @@ impl Pattern for Dispatcher {
     }
 
     fn detached(&mut self, pipes: &mut Pipes, id: PeerId) {
+        if self.succeeded.remove(&id) {
+            self.close(pipes, id);
+        }
         if pipes[id].is_closed() {
             self.refusals.forget(id);
         }
@@ -153,7 +105,11 @@ impl Pattern for Dispatcher {
                 Timed::Job(id) => self.time_out_job(pipes, id, now),
                 Timed::Suspension(id) => {
                     self.deadlines.pop_first();
-                    self.servers.end_suspension(id, now);
+                    self.servers.change(id, |server| server.end_suspension(now));
+                }
+                Timed::Departure(id) => {
+                    self.deadlines.pop_first();
+                    self.check_departure(pipes, id, now);
                 }
             }
         }

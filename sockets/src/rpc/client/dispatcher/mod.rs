@@ -1,54 +1,60 @@
 //! The client's pattern: keeps every call, gives each to a server, and matches the replies.
 
+mod answers;
 mod hooks;
 #[cfg(feature = "tower")]
 mod invitations;
+mod jobs;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
+use std::sync::Weak;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use slab::Slab;
 use tokio::time::Instant;
+use zestmq_zmtp::calls::FromClient;
 
 use super::error::{CallError, CallErrorKind};
+use super::inflow::{Batch, Inflow};
 use super::refusals::Refusals;
-use super::servers::{CallId, Job, JobId, Servers, give_back_memory};
+use super::server::{CallId, Job, JobId};
+use super::servers::Servers;
 use super::stats::CallStats;
-use crate::pipes::{Body, Destination, Envelope, Pipes, Route, WhenFull};
+use crate::engine::Core;
+use crate::pipes::Pipes;
+use crate::rpc::{give_back_memory, wire};
 use crate::{Message, PeerId};
 
-type Outcome = Result<Message, CallError>;
-
-/// How long an abandoned call with no job timeout occupies its server. Without a limit, the
-/// requests that a server drops would take all its places in the end.
-const ABANDONED_JOB_TIME: Duration = Duration::from_secs(600);
+pub(super) type Ending = Result<Message, CallError>;
 
 pub(super) struct Limits {
     pub in_flight: usize,
     pub waiting: usize,
     pub attempts: u32,
     pub job_time: Option<Duration>,
+    pub timeout: Option<Duration>,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        // Half the default receive HWM, at which a server would stop reading, and answering pings.
-        Self { in_flight: 500, waiting: 1000, attempts: 1, job_time: None }
+        // Half the default receive HWM, at which a plain server would stop reading, and answering pings.
+        Self { in_flight: 500, waiting: 1000, attempts: 1, job_time: None, timeout: None }
     }
 }
 
 /// What a caller asks for one call.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Terms {
     pub timeout: Option<Duration>,
     pub attempts: Option<u32>,
+    pub is_stream: bool,
 }
 
 struct Call {
     stage: Stage,
-    /// Kept until its last attempt. A small one stays longer, so that the reply can reuse its memory.
+    /// Kept for as long as it may be sent again. A small one stays longer, so that the reply can reuse its memory.
     request: Message,
     waker: Option<Waker>,
     /// Its place in line, which it keeps for a repeat.
@@ -56,13 +62,20 @@ struct Call {
     deadline: Option<Instant>,
     attempts: u32,
     most_attempts: u32,
+    stream: Option<Box<Inflow>>,
+}
+
+impl Call {
+    fn has_begun_streaming(&self) -> bool {
+        self.stream.as_deref().is_some_and(Inflow::has_begun)
+    }
 }
 
 enum Stage {
     Waiting,
     Sent(JobId),
     /// Its caller has yet to collect this.
-    Done(Outcome),
+    Done(Ending),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,11 +83,14 @@ enum Timed {
     Call(CallId),
     Job(JobId),
     Suspension(PeerId),
+    Departure(PeerId),
 }
 
 #[derive(Default)]
 pub(super) struct Dispatcher {
     pub limits: Limits,
+    /// Its own socket, for dialling successors.
+    pub core: Weak<Core>,
     calls: Slab<Call>,
     /// The waiting calls by number: those that were sent before, new ones within the limit, and
     /// those behind them.
@@ -82,6 +98,8 @@ pub(super) struct Dispatcher {
     queue: BTreeMap<u64, CallId>,
     held_back: BTreeMap<u64, CallId>,
     servers: Servers,
+    /// The pipes whose `connect` has a newer one.
+    succeeded: BTreeSet<PeerId>,
     refusals: Refusals,
     deadlines: BTreeSet<(Instant, Timed)>,
     stats: CallStats,
@@ -105,9 +123,10 @@ impl Dispatcher {
         &mut self,
         pipes: &mut Pipes,
         request: Message,
-        Terms { timeout, attempts }: Terms,
+        Terms { timeout, attempts, is_stream }: Terms,
         waker: Option<&Waker>,
     ) -> CallId {
+        let timeout = timeout.or(self.limits.timeout);
         let deadline = timeout.and_then(|limit| Instant::now().checked_add(limit));
         self.stats.started += 1;
         self.invited = self.invited.saturating_sub(1);
@@ -119,6 +138,7 @@ impl Dispatcher {
             deadline,
             attempts: 0,
             most_attempts: attempts.unwrap_or(self.limits.attempts),
+            stream: is_stream.then(Box::default),
         });
         self.set_deadline(pipes, deadline, Timed::Call(id));
         let is_next = self.queue.is_empty() && timeout != Some(Duration::ZERO);
@@ -143,7 +163,7 @@ impl Dispatcher {
 
     /// Once it is ready, the id is free for another call.
     #[inline]
-    pub fn poll_outcome(&mut self, id: CallId, waker: &Waker) -> Poll<Outcome> {
+    pub fn poll_outcome(&mut self, id: CallId, waker: &Waker) -> Poll<Ending> {
         if let Some(call) = self.calls.get_mut(id).filter(|it| !matches!(it.stage, Stage::Done(_)))
         {
             call.waker = Some(waker.clone());
@@ -156,6 +176,27 @@ impl Dispatcher {
             // A child made by `fork` has none of its parent's calls.
             _ => Err(CallError::new(CallErrorKind::Closed)),
         })
+    }
+
+    /// Fills an empty `batch` with a stream's replies. Returns `None` if there were none, and else any credit due.
+    pub fn fetch(&mut self, id: CallId, batch: &mut Batch) -> Option<Option<u32>> {
+        let credit = self.calls.get_mut(id)?.stream.as_mut()?.fetch(batch);
+        (!batch.is_empty()).then_some(credit)
+    }
+
+    pub fn give_credit(&mut self, pipes: &mut Pipes, id: CallId, weight: u32) {
+        if let Some(job) = self.job_of(id) {
+            wire::send_head(
+                pipes,
+                job.server,
+                FromClient::Credit { call: job.serial, weight }.head(),
+                true,
+            );
+        }
+    }
+
+    pub fn job_of(&self, id: CallId) -> Option<JobId> {
+        if let Stage::Sent(job) = self.calls.get(id)?.stage { Some(job) } else { None }
     }
 
     pub fn cancel(&mut self, pipes: &mut Pipes, id: CallId) {
@@ -217,45 +258,12 @@ impl Dispatcher {
     #[inline]
     fn choose_server(&mut self, pipes: &Pipes, is_repeat: bool) -> Option<PeerId> {
         loop {
-            let id = self.servers.best(self.limits.in_flight, is_repeat)?;
-            if pipes[id].is_flowing() && pipes[id].outbox.has_room() {
+            let server = self.servers.best(self.limits.in_flight, is_repeat)?;
+            let id = server.id;
+            if server.has_room() && pipes[id].is_flowing() && pipes[id].outbox.has_room() {
                 return Some(id);
             }
-            self.servers.set_blocked(id, true);
-        }
-    }
-
-    #[inline]
-    fn send(&mut self, pipes: &mut Pipes, id: CallId, server: PeerId) {
-        let deadline = self.limits.job_time.and_then(|limit| Instant::now().checked_add(limit));
-        let job = self.servers.begin_job(server, id, deadline);
-        self.set_deadline(pipes, deadline, Timed::Job(job));
-        let (call, tag) = (&mut self.calls[id], job.tag());
-        let route = Route::new(Destination::Peer(server), WhenFull::Exceed);
-        let route = Route { envelope: Envelope::Tagged(&tag), ..route };
-        let _is_never_refused = pipes.send(route, Body::Message(&call.request), false);
-        self.stats.repeated += u64::from(call.attempts > 0);
-        (call.stage, call.attempts) = (Stage::Sent(job), call.attempts + 1);
-        if call.attempts >= call.most_attempts && !call.request.shared().is_empty() {
-            pipes.effects.dispose_message(mem::take(&mut call.request));
-        }
-    }
-
-    /// Returns the call of a job that its server no longer has, unless that was abandoned.
-    #[inline(always)]
-    fn release(&mut self, id: JobId, job: Job) -> Option<CallId> {
-        self.clear_deadline(job.deadline, Timed::Job(id));
-        self.stats.abandoned -= u64::from(job.call.is_none());
-        job.call
-    }
-
-    fn repeat_or_fail(&mut self, pipes: &mut Pipes, id: CallId, error: &CallError) {
-        let call = &mut self.calls[id];
-        call.stage = Stage::Waiting;
-        if call.attempts < call.most_attempts {
-            self.repeats.insert(call.number, id);
-        } else {
-            self.fail(pipes, id, error.clone());
+            self.servers.change(id, |server| server.is_blocked = true);
         }
     }
 
@@ -264,7 +272,9 @@ impl Dispatcher {
             Stage::Sent(job) => {
                 CallError::new(CallErrorKind::TimedOut).at(&pipes[job.server].origin.endpoint, None)
             }
-            _ if pipes.connected() == 0 => self.refusals.explain(pipes),
+            _ if pipes.connected() == 0 || self.servers.are_all_leaving() => {
+                self.refusals.explain(pipes)
+            }
             _ => CallError::new(CallErrorKind::TimedOut),
         };
         self.fail(pipes, id, error);
@@ -287,16 +297,8 @@ impl Dispatcher {
         true
     }
 
-    fn abandon(&mut self, pipes: &mut Pipes, id: JobId) {
-        let job = self.servers.job_mut(id);
-        job.call = None;
-        let deadline = *job.deadline.get_or_insert_with(|| Instant::now() + ABANDONED_JOB_TIME);
-        self.set_deadline(pipes, Some(deadline), Timed::Job(id));
-        self.stats.abandoned += 1;
-    }
-
     #[inline(always)]
-    fn conclude(&mut self, pipes: &mut Pipes, id: CallId, outcome: Outcome) {
+    fn conclude(&mut self, pipes: &mut Pipes, id: CallId, outcome: Ending) {
         let call = &mut self.calls[id];
         call.stage = Stage::Done(outcome);
         pipes.effects.wake(&mut call.waker);
