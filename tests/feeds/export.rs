@@ -70,7 +70,8 @@ fn calls_and_requests_are_exported() {
             r#"zestmq_requests_in_hand{socket="worker"} 1"#,
         ])
         .await;
-        let requests = json!({"taken": 1, "answered": 0, "unanswered": 0, "in_hand": 1});
+        let requests = json!({"taken": 1, "answered": 0, "unanswered": 0, "in_hand": 1,
+            "failed": 0, "skipped": 0, "returned": 0});
         assert_eq!(json!(server.request_stats()), requests);
     });
 }

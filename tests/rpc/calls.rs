@@ -93,7 +93,9 @@ async fn a_call_that_ends_before_it_is_sent_is_never_sent() {
 }
 
 async fn calls_stay_out_of_a_connection_that_takes_nothing() {
-    let (client, server, place) = (Client::new(), Server::new(), Place::tcp());
+    // With the extension, the server's room would stop them first.
+    let server = Server::with_options(Options::default().extensions(false));
+    let (client, place) = (Client::new(), Place::tcp());
     server.bind(&place).await.unwrap();
     let relay = Relay::to(&place).await;
     client.connect(relay.endpoint()).unwrap();
@@ -118,8 +120,9 @@ async fn an_abandoned_call_occupies_its_worker_until_that_answers() {
     let place = Place::tcp();
     let client = work_queue(&place).await;
     let server = worker(&client, &place).await;
-    drop(start(&client, 0).await);
-    let (next, abandoned) = (start(&client, 1).await, take(&server, 0).await);
+    let (call, abandoned) = (start(&client, 0).await, take(&server, 0).await);
+    drop(call);
+    let next = start(&client, 1).await;
     let stats = client.call_stats();
     assert_eq!((stats.abandoned(), stats.waiting(), stats.in_flight()), (1, 1, 0));
     echo(abandoned).await;

@@ -8,7 +8,8 @@ use crate::*;
 const JOB_TIME: Duration = Duration::from_secs(10);
 
 fn received(server: &Server) -> u64 {
-    server.stats().received().messages()
+    let stats = server.request_stats();
+    stats.taken() + stats.skipped() + server.stats().unread().messages()
 }
 
 #[tokio::test(start_paused = true)]
@@ -20,11 +21,8 @@ async fn a_job_timeout_frees_the_only_worker() {
     drop(start(&client, 0).await);
     let error = client.call("1").attempts(2).await.unwrap_err();
     assert_eq!((error.kind(), error.attempts()), (CallErrorKind::JobTimedOut, 2));
-    assert_eq!(began.elapsed().as_secs(), 30);
-    for request in take_all(&hung, [0, 1, 1]).await {
-        echo(request).await;
-    }
-    assert_eq!(client.stats().discarded().messages(), 3);
+    assert_eq!(began.elapsed().as_secs(), 20);
+    assert_eq!((hung.request_stats().skipped(), hung.stats().unread().messages()), (3, 0));
 }
 
 #[tokio::test(start_paused = true)]
@@ -34,6 +32,8 @@ async fn a_hung_worker_is_tried_ever_more_rarely_and_never_with_a_repeat() {
     let (hung, healthy) = (worker(&client, &place).await, worker(&client, &place).await);
     client.set_job_timeout(JOB_TIME);
     client.set_attempts(2);
+    let hanging = hung.clone();
+    let first = tokio::spawn(async move { hanging.next().await.unwrap() });
     tokio::spawn(async move {
         while let Some(request) = healthy.next().await {
             sleep(JOB_TIME / 2).await;
@@ -46,22 +46,22 @@ async fn a_hung_worker_is_tried_ever_more_rarely_and_never_with_a_repeat() {
     // At 0, 3, 8, 17 and 34 of the 50 job timeouts that this took.
     assert_eq!((received(&hung), client.call_stats().repeated()), (5, 5));
 
-    echo(hung.next().await.unwrap()).await;
+    echo(first.await.unwrap()).await;
     let _calls = start_all(&client, 0..2).await;
     assert_eq!(received(&hung), 6);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_server_that_drops_one_request_among_many_is_not_passed_over() {
+async fn a_server_that_hangs_in_one_request_among_many_is_not_passed_over() {
     let (client, place) = (Client::new(), Place::inproc());
     client.bind(&place).await.unwrap();
     client.set_job_timeout(JOB_TIME);
     let careless = worker(&client, &place).await;
-    let (dropped, _answered) = (start(&client, 0).await, start(&client, 1).await);
-    drop(take(&careless, 0).await);
+    let (ignored, _answered) = (start(&client, 0).await, start(&client, 1).await);
+    let _held = take(&careless, 0).await;
     echo(take(&careless, 1).await).await;
     let _other = worker(&client, &place).await;
-    assert_eq!(dropped.await.unwrap_err().kind(), CallErrorKind::JobTimedOut);
+    assert_eq!(ignored.await.unwrap_err().kind(), CallErrorKind::JobTimedOut);
     let _calls = start_all(&client, 2..4).await;
     assert_eq!(received(&careless), 3);
 }
@@ -71,7 +71,8 @@ async fn an_abandoned_call_does_not_keep_its_place_for_ever() {
     let place = Place::inproc();
     let client = work_queue(&place).await;
     let (server, began) = (worker(&client, &place).await, Instant::now());
-    drop((start(&client, 0).await, take(&server, 0).await));
+    let (call, _held) = (start(&client, 0).await, take(&server, 0).await);
+    drop(call);
     let _next = start(&client, 1).await;
     let _taken = take(&server, 1).await;
     assert_eq!((began.elapsed().as_secs(), client.call_stats().abandoned()), (600, 0));

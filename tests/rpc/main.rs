@@ -1,17 +1,22 @@
 //! `zestmq::rpc`: calls, servers, and jobs that outlive their workers.
 
 mod calls;
+mod deadlines;
 mod draining;
 mod errors;
+mod failures;
+mod false_peers;
 mod hanging;
 mod interop;
 mod model;
 mod serving;
+mod streams;
+mod typed;
 
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use zestmq::rpc::{Client, PendingCall, Request, Server};
+use zestmq::rpc::{CallError, CallErrorKind, Client, Outcome, PendingCall, Request, Server};
 use zestmq_tests::{Place, number};
 
 const BRIEF: Duration = Duration::from_millis(20);
@@ -65,4 +70,8 @@ async fn echo(request: Request) {
 
 async fn answer_of(call: PendingCall) -> usize {
     number(&call.await.unwrap()[0])
+}
+
+fn told(error: &CallError) -> (CallErrorKind, Outcome, u32) {
+    (error.kind(), error.outcome(), error.attempts())
 }

@@ -7,6 +7,7 @@
 //! ```
 
 mod audit;
+mod calls;
 mod end;
 mod kernel;
 mod line;
