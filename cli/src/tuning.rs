@@ -9,7 +9,7 @@ use zestmq::{Endpoint, Options};
 
 use crate::tls::Tls;
 
-const MISSED_HEARTBEATS: u32 = 3;
+pub const MISSED_HEARTBEATS: u32 = 3;
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Socket options")]
@@ -67,7 +67,7 @@ impl Tuning {
             .recv_hwm(self.recv_hwm.unwrap_or(defaults.get_recv_hwm()))
             .max_message_size(self.max_message_size.unwrap_or(defaults.get_max_message_size()))
             .resend_unconfirmed(self.resend_unconfirmed)
-            .heartbeat_interval(heartbeat)
+            .heartbeat_interval(self.heartbeat_ms.map(|_| heartbeat.unwrap_or_default()))
             .heartbeat_timeout(heartbeat.map(|interval| interval * MISSED_HEARTBEATS))
             .linger(linger)
             .security(self.security()?))

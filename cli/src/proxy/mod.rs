@@ -2,6 +2,7 @@
 
 mod counters;
 mod forwarder;
+mod job;
 mod queue;
 mod watch;
 
@@ -22,7 +23,7 @@ Examples:
     zestmq proxy router-dealer --frontend tcp://127.0.0.1:5559 --backend ipc:///tmp/workers --stats 5
   Give each job to a free worker, and to another if that one dies:
     zestmq proxy queue --frontend tcp://127.0.0.1:5559 --backend tcp://127.0.0.1:5560 \\
-        --heartbeat-ms 1000 --job-timeout 60 --failed-jobs failed.jsonl";
+        --job-timeout 60 --failed-jobs failed.jsonl";
 
 /// Forward messages between two sockets
 #[derive(clap::Args)]

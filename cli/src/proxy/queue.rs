@@ -8,10 +8,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
-use zestmq::rpc::{CallError, CallErrorKind, Client, Request, Server};
-use zestmq::{DiscardReason, Message};
+use zestmq::DiscardReason;
+use zestmq::rpc::{CallErrorKind, Client, Server};
 
 use super::counters;
+use super::job::{Failed, Foreman};
 use super::watch::Watch;
 use crate::attach::attach;
 use crate::cat::notation::Notation;
@@ -19,8 +20,11 @@ use crate::console::{self, counted};
 use crate::lines::{self, LineWriter};
 use crate::socket::{fail_if_unconfirmed, unconfirmed, unread};
 use crate::supervisor::{Stop, parse_seconds};
+use crate::tuning::MISSED_HEARTBEATS;
 
 const ATTEMPTS: u32 = 3;
+/// Workers are pinged by default, whatever their library, so that one that freezes loses its job.
+const HEARTBEAT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -57,9 +61,6 @@ struct Queue {
     watch: Watch,
 }
 
-/// The request stays in hand until it has been reported, so that draining waits for that.
-type Failure = (Request, CallError);
-
 pub fn run(args: super::Args) -> Result<()> {
     let Args { jobs_per_worker, attempts, job_timeout, .. } = args.queue;
     ensure!(job_timeout != Some(Duration::ZERO), "--job-timeout needs a time above zero");
@@ -68,10 +69,17 @@ pub fn run(args: super::Args) -> Result<()> {
         "--resend-unconfirmed is not for queue: see --attempts"
     );
     let options = args.options()?;
+    let for_workers = match args.tuning.heartbeat_ms {
+        Some(_) => options.clone(),
+        None => options
+            .clone()
+            .heartbeat_interval(HEARTBEAT)
+            .heartbeat_timeout(MISSED_HEARTBEATS * HEARTBEAT),
+    };
     let queue = Queue {
         watch: Watch::new(&args.watch, &options),
-        frontend: Server::with_options(options.clone()),
-        backend: Client::with_options(options),
+        frontend: Server::with_options(options),
+        backend: Client::with_options(for_workers),
     };
     queue.backend.set_max_in_flight(jobs_per_worker.map_or(1, NonZeroUsize::get));
     queue.backend.set_attempts(attempts.map_or(ATTEMPTS, NonZeroU32::get));
@@ -130,36 +138,29 @@ impl Queue {
         self.backend.call_stats().failed() == failed
     }
 
-    async fn deal(self, failures: mpsc::Sender<Failure>) {
+    async fn deal(self, failures: mpsc::Sender<Failed>) {
+        let foreman = Foreman::new(self.backend, self.watch, failures);
         while let Some(request) = self.frontend.next().await {
-            self.watch.copy(&request);
-            let call = self.backend.call(Message::clone(&request)).queued().await;
-            let (failures, watch) = (failures.clone(), self.watch.clone());
-            tokio::spawn(async move {
-                match call.await.inspect(|reply| watch.copy(reply)) {
-                    // One that fails is counted.
-                    Ok(reply) => _ = request.reply(reply).await,
-                    Err(error) => _ = failures.send((request, error)).await,
-                }
-            });
+            foreman.begin(request).await;
         }
     }
 
     fn report(&self, is_ok: bool) {
         let (calls, requests) = (self.backend.call_stats(), self.frontend.request_stats());
         let traffic = self.frontend.stats();
-        let answered = traffic.sent().messages();
-        let dropped =
-            (requests.taken() + unread(&traffic)).saturating_sub(answered + calls.failed());
+        let (answered, failed) =
+            (requests.answered().min(traffic.sent().messages()), requests.failed());
+        let arrived = requests.taken() + requests.skipped() + unread(&traffic);
+        let dropped = arrived.saturating_sub(answered + failed + requests.returned());
         if is_ok || requests.taken() + dropped > 0 {
             console::say(format_args!(
-                "answered {}, repeated {}, failed {}, dropped {dropped}",
+                "answered {}, repeated {}, failed {failed}, dropped {dropped}",
                 counted(answered, "job"),
-                calls.repeated(),
-                calls.failed()
+                calls.repeated()
             ));
         }
-        if let unwanted @ 1.. = traffic.discarded_for(DiscardReason::Unwanted).messages() {
+        let unwanted = traffic.discarded_for(DiscardReason::Unwanted).messages();
+        if let unwanted @ 1.. = unwanted.saturating_sub(requests.skipped()) {
             let messages = counted(unwanted, "message");
             console::warn(format_args!("ignored {messages} with no empty frame before a job"));
         }
@@ -169,19 +170,18 @@ impl Queue {
 
 /// A file that cannot be written is no reason to stop the other jobs, so that fails only at the end.
 async fn report_failures(
-    mut failed: mpsc::Receiver<Failure>,
+    mut failed: mpsc::Receiver<Failed>,
     mut file: Option<LineWriter>,
 ) -> Result<()> {
     let mut outcome = Ok(());
-    while let Some((request, error)) = failed.recv().await {
+    while let Some((job, client, error)) = failed.recv().await {
         let reason = match error.kind() {
             CallErrorKind::Closed => "the queue has stopped".to_owned(),
             _ => error.to_string(),
         };
-        let (job, client) = (&*request, request.peer());
         console::warn(format_args!("job {job:?} of client {client} failed: {reason}"));
         if let Some(file) = file.as_mut().filter(|_| outcome.is_ok()) {
-            file.push(|line| Notation::Json.write(job, line));
+            file.push(|line| Notation::Json.write(&job, line));
             outcome = file.flush().inspect_err(|error| console::warn(format_args!("{error:#}")));
         }
     }

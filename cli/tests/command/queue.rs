@@ -1,9 +1,10 @@
 //! `zestmq proxy queue`, with pyzmq's peers and our own.
 
 use std::fs;
+use std::time::Duration;
 
 use futures::future::join_all;
-use zestmq::rpc::{Client, Server};
+use zestmq::rpc::{CallErrorKind, Client, Failure, Outcome, Server};
 use zestmq_tests::{Place, frames, number, until};
 
 use crate::process::{Folder, Process, connected, run, zestmq};
@@ -45,7 +46,7 @@ fn every_job_is_answered_once_while_workers_and_the_broker_are_killed() {
         }
         let answers = calls.await.unwrap().into_iter().map(|reply| number(&reply.unwrap()[0]));
         assert!(answers.eq(0..200) && client.call_stats().repeated() > 0);
-        assert_eq!(client.stats().received().messages(), 200);
+        assert_eq!(client.stats().discarded().messages(), 0);
         assert!(other_client.succeeds().await.stdout.lines().eq(&names));
     });
 }
@@ -138,6 +139,65 @@ fn a_full_disk_stops_no_other_job() {
         assert_eq!(number(&client.call("7").await.unwrap()[0]), 7);
         broker.signal("TERM");
         broker.fails().await.said("answered 1 job");
+    });
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs Unix")]
+fn failures_deadlines_streams_and_cancellations_pass_through() {
+    run(async || {
+        let (front, back) = (Place::tcp(), Place::tcp());
+        let broker = zestmq!("proxy queue --frontend {front} --backend {back} --attempts 1");
+        let (server, client) = (worker(&back).await, Client::new());
+        client.connect(&front).unwrap();
+
+        let call = client.call("bad").timeout(Duration::from_secs(3600)).queued().await;
+        let request = server.next().await.unwrap();
+        assert!((3000..=3600).contains(&request.time_left().unwrap().as_secs()));
+        request.fail(Failure::new(7, "no")).await.unwrap();
+        assert_eq!(call.await.unwrap_err().failure(), Some(&Failure::new(7, "no")));
+
+        for is_complete in [true, false] {
+            let (mut replies, request) =
+                (client.call("count").stream(), server.next().await.unwrap());
+            for index in 0..3 {
+                request.send(index.to_string()).await.unwrap();
+                assert_eq!(number(&replies.next().await.unwrap().unwrap()[0]), index);
+            }
+            if is_complete {
+                request.end().await.unwrap();
+                assert!(replies.next().await.is_none());
+            } else {
+                drop(replies);
+                request.cancelled().await;
+            }
+        }
+
+        let (call, _held) = (client.call("lost").queued().await, server.next().await);
+        _ = server.close().await;
+        let error = call.await.unwrap_err();
+        assert_eq!((error.kind(), error.outcome()), (CallErrorKind::GivenUp, Outcome::Unknown));
+        broker.signal("TERM");
+        let ended = broker.succeeds().await;
+        assert!(ended.stderr.contains("lost") && !ended.stderr.contains("bad"));
+        ended.said("answered 1 job, repeated 0, failed 2, dropped 1");
+    });
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs Unix")]
+fn a_frozen_worker_is_reported_and_loses_its_job_by_default() {
+    run(async || {
+        let (front, back) = (Place::tcp(), Place::tcp());
+        let mut broker = zestmq!("proxy queue --frontend {front} --backend {back}");
+        let (frozen, client) = (python("worker", &back, []), Client::new());
+        client.connect(&front).unwrap();
+        client.call("0").await.unwrap();
+        frozen.signal("STOP");
+        let call = client.call("1").queued().await;
+        assert!(broker.says("for 10 s").await.contains(r#"job [b"1"]"#));
+        let _healthy = python("worker", &back, []);
+        assert_eq!(number(&call.await.unwrap()[0]), 1);
     });
 }
 
