@@ -67,9 +67,9 @@ impl Exchange {
             biased;
             () = stop.requested() => (self.after_signal(on_stop).await, false),
             outcome = work => (outcome, self.socket.stats().queued().messages() == 0),
-            () = self.idleness() => match self.awaits_silence.get() {
+            peers = self.idleness() => match self.awaits_silence.get() {
                 true => (Ok(()), true),
-                false => (self.after_timeout(), false),
+                false => (self.after_timeout(peers), false),
             },
         };
         let closed = self.close(is_flushed, &stop).await;
@@ -143,11 +143,13 @@ impl Exchange {
         self.flags.count.is_none_or(|count| self.done.get() < count)
     }
 
-    async fn idleness(&self) {
+    /// Returns how many peers are connected then. Later a REQ has none, since giving up a request ends its connection.
+    async fn idleness(&self) -> u64 {
         let Some(limit) = self.flags.timeout else { return pending().await };
         while let Some(left) = limit.checked_sub(self.last_activity.get().elapsed()) {
             sleep(left).await;
         }
+        self.socket.connected_peers()
     }
 
     async fn after_signal(&self, on_stop: impl Future<Output = Result<()>>) -> Result<()> {
@@ -161,9 +163,9 @@ impl Exchange {
     }
 
     /// Silence is a failure only if something particular was expected.
-    fn after_timeout(&self) -> Result<()> {
+    fn after_timeout(&self, peers: u64) -> Result<()> {
         self.socket.abandon_queue();
-        let peers = match self.socket.connected_peers() {
+        let peers = match peers {
             0 => "no peer connected (-v shows why)".to_owned(),
             peers => format!("{} connected", counted(peers, "peer")),
         };

@@ -146,6 +146,16 @@ fn two_way_types_go_on_printing_after_their_input() {
 }
 
 #[test]
+fn a_silent_server_is_not_called_absent() {
+    run(async || {
+        let (server, place) = (zestmq::Rep::new(), Place::tcp());
+        server.bind(&place).await.unwrap();
+        let cat = zestmq!("cat req -c {place} -t 2 --send a");
+        cat.fails().await.said("unanswered, and 1 peer connected");
+    });
+}
+
+#[test]
 fn silence_fails_only_when_something_was_expected() {
     run(async || {
         let place = Place::tcp();
