@@ -54,6 +54,10 @@ class Checkout:
 class Plain(Checkout):
     """This checkout with its extensions off, which shows what sessions cost."""
 
+    def cells(self) -> set[str]:
+        """A stream of replies cannot do without them."""
+        return super().cells() - {"rpc:stream"}
+
     def driver(self, ours: Driver) -> Driver:
         return replace(ours, environment=ours.environment | {"ZESTMQ_EXTENSIONS": "off"})
 

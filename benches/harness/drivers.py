@@ -14,6 +14,7 @@ from .cell import Cell
 
 ROOT = Path(__file__).resolve().parents[2]
 PEERS = ROOT / "benches/peers"
+RPC_PEERS = ROOT / "benches/calls"
 WORK = ROOT / "target/benches"
 LIBZMQ_DRIVER = WORK / "libzmq"
 DRAFT_PREFIX = ROOT / "target/draft-libzmq"
@@ -61,6 +62,11 @@ def rust_peer(label: str, binary: str, crate: str | None) -> Driver:
 def outside(label: str, folder: str) -> Driver:
     build = cargo(ROOT / "benches" / folder, WORK / "outside")
     return Driver(label, WORK / "outside/release" / folder, (build,))
+
+
+def rpc_peer(crate: str) -> Driver:
+    build = cargo(RPC_PEERS, WORK / "outside", "--locked")
+    return Driver(crate, WORK / "outside/release" / crate, (build,), crate)
 
 
 def python(label: str, *builds: Command, **environment: str) -> Driver:
@@ -128,6 +134,8 @@ DRIVERS = {
     "monocoque": rust_peer("monocoque", "monocoque", "monocoque-rs"),
     "rzmq": rust_peer("rzmq", "rzmq", "rzmq"),
     "bare": rust_peer("bare socket", "bare", None),
+    "tonic": rpc_peer("tonic"),
+    "tarpc": rpc_peer("tarpc"),
     "iceoryx2": outside("iceoryx2", "iceoryx"),
     "zestmq-py": python("zestmq", (*PIP_INSTALL, ROOT / "compat/python"), PYZMQ_BACKEND="zestmq"),
     "pyzmq": python("pyzmq", PYZMQ_BACKEND="zmq.backend.cython"),
@@ -203,7 +211,8 @@ def version(name: str, driver: Driver) -> str | None:
     if driver.script:
         return python_library(driver)[1]
     if driver.crate:
-        packages = tomllib.loads((PEERS / "Cargo.lock").read_text())["package"]
+        locks = (tomllib.loads((it / "Cargo.lock").read_text()) for it in (PEERS, RPC_PEERS))
+        packages = (package for lock in locks for package in lock["package"])
         return next(str(p["version"]) for p in packages if p["name"] == driver.crate)
     if driver.is_perf or name == "libzmq":
         return call(driver.program, "--version", capture=True).split()[-1]

@@ -54,12 +54,18 @@ def draft(name: str, title: str, factor: float, pattern: Pattern, *words: str) -
     return replace(plain, settings=settings, targets=(Target(factor, "libzmq-draft"),))
 
 
-def calls(name: str, title: str, target: Target, pattern: Pattern, width: int, mode: str) -> Cell:
-    settings = {"zestmq-app": mode, "sockets": ""}
-    return Cell(f"rpc:{name}", title, "patterns", pattern, settings, (target,), 200, width=width)
+def calls(name: str, title: str, pattern: Pattern, width: int, *targets: Target) -> Cell:
+    peers = {target.peer: "" for target in targets if target.peer}
+    settings = {"zestmq-app": "rpc", **peers}
+    return Cell(f"rpc:{name}", title, "patterns", pattern, settings, targets, 200, width=width)
+
+
+def beyond(factor: float) -> tuple[Target, Target]:
+    return Target(factor, "tonic"), Target(factor, "tarpc")
 
 
 MOST_OF_THE_RATE = Target(0.7, "sockets", wording="70% of DEALER/ROUTER")
+MOST_OF_A_FEED = Target(0.7, "sockets", wording="70% of PUB/SUB")
 NEAR_THE_ROUND_TRIP = Target(1 / 1.15, "sockets", wording="within 15% of REQ/REP")
 
 CELLS = [
@@ -101,8 +107,9 @@ CELLS = [
     shared("one", "1 MiB to one receiver", 4, MIB, 1),
     shared("three", "6 MB to three subscribers", 4, 6_000_000, 3),
     shared("loan", "1 MiB to one receiver, on loan", 8, MIB, 1, "shm,loan"),
-    calls("tasks", "200 tasks share a client, 200 B", MOST_OF_THE_RATE, "dealer", 200, "rpc"),
-    calls("lap", "One call's round trip, 200 B", NEAR_THE_ROUND_TRIP, "req", 1, "rpc"),
+    calls("tasks", "200 tasks share a client, 200 B", "dealer", 200, MOST_OF_THE_RATE, *beyond(5)),
+    calls("lap", "One call's round trip, 200 B", "req", 1, NEAR_THE_ROUND_TRIP, *beyond(2)),
+    calls("stream", "A stream of replies, 200 B", "pub", 1, MOST_OF_A_FEED, Target(5, "tonic")),
     Cell(
         "stalled",
         "A lossy PUB's sends beside a stalled SUB, 200 B",

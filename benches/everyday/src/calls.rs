@@ -1,4 +1,4 @@
-//! The roles that ask and answer one request at a time, with `rpc` or with REQ and REP.
+//! The roles that ask and answer, with `rpc` or with REQ and REP.
 
 use std::time::Instant;
 
@@ -65,4 +65,26 @@ pub async fn time_round_trips(work: &Workload) {
         laps.push(start.elapsed());
     }
     report_laps(laps);
+}
+
+/// Answers one call with COUNT replies.
+pub async fn stream(work: &Workload) {
+    let (server, mut buffer) = (Server::new(), vec![0; work.size]);
+    server.bind(&work.endpoint).await.unwrap();
+    while let Some(request) = server.next().await {
+        for number in 0..work.count {
+            request.send(work.write(number, &mut buffer)).await.unwrap();
+        }
+        _ = request.end().await;
+    }
+}
+
+pub async fn follow(work: &Workload) {
+    let (client, meter) = (Client::new(), Meter::new(work.count));
+    client.connect(&work.endpoint).unwrap();
+    let mut replies = client.call("count").stream();
+    for number in 0.. {
+        assert_eq!(work.read(&replies.next().await.unwrap().unwrap()), number);
+        meter.record();
+    }
 }

@@ -16,6 +16,8 @@ pub async fn play(role: String, work: &'static Workload) {
         "push" => push(work).await,
         "pull" if flag("deal") => pull_shares(work),
         "pull" => pull(work).await,
+        "pub" if flag("rpc") => calls::stream(work).await,
+        "sub" if flag("rpc") => calls::follow(work).await,
         "pub" => publish(work).await,
         "sub" => subscribe(work),
         "router" | "rep" if flag("rpc") => calls::serve(work).await,
