@@ -37,7 +37,7 @@ pub struct Server(server::Server);
 impl Client {
     /// Makes a [call](super::Client::call), and blocks until it is answered or fails.
     pub fn call(&self, request: impl IntoMessage) -> Result<Message, CallError> {
-        block_on(self.0.call(request))
+        self.0.call(request).wait()
     }
 
     /// Like [`call`](Self::call), with a [time limit](super::Call::timeout).
@@ -46,7 +46,7 @@ impl Client {
         request: impl IntoMessage,
         limit: Duration,
     ) -> Result<Message, CallError> {
-        block_on(self.0.call(request).timeout(limit))
+        self.0.call(request).timeout(limit).wait()
     }
 
     /// Begins a call with [many replies](super::Call::stream). Never blocks.
@@ -71,7 +71,7 @@ impl Replies {
         &mut self,
         limit: Duration,
     ) -> Result<Result<Message, CallError>, WaitError> {
-        block_for(limit, self.0.next()).ok_or(WaitError::TimedOut)?.ok_or(WaitError::Closed)
+        self.0.wait(limit).ok_or(WaitError::TimedOut)?.ok_or(WaitError::Closed)
     }
 }
 
@@ -79,19 +79,19 @@ impl Iterator for Replies {
     type Item = Result<Message, CallError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        block_on(self.0.next())
+        self.0.wait(Duration::MAX)?
     }
 }
 
 impl Server {
     /// Blocks for the [next request](super::Server::next), unless the server drains or closes.
     pub fn next(&self) -> Option<Request> {
-        block_on(self.0.next()).map(Request)
+        self.0.wait(Duration::MAX)?.map(Request)
     }
 
     /// Like [`next`](Self::next), for at most `limit`. `Closed` means that there will be no more.
     pub fn next_timeout(&self, limit: Duration) -> Result<Request, WaitError> {
-        let next = block_for(limit, self.0.next()).ok_or(WaitError::TimedOut)?;
+        let next = self.0.wait(limit).ok_or(WaitError::TimedOut)?;
         next.map(Request).ok_or(WaitError::Closed)
     }
 

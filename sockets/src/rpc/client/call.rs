@@ -11,7 +11,8 @@ use super::dispatcher::{Dispatcher, Ending, Terms};
 use super::error::{CallError, CallErrorKind};
 use super::inflow::Batch;
 use super::server::CallId;
-use crate::engine::Waiter;
+use crate::blocking::block_on_reading;
+use crate::engine::{Core, Waiter};
 use crate::pipes::Body;
 use crate::rpc::wire::ENVELOPE;
 use crate::socket::Closer;
@@ -29,6 +30,8 @@ pub struct PendingCall {
     progress: Progress,
     /// It never has a place in line, since the dispatcher keeps the call's waker.
     waiter: Waiter,
+    /// It began among so many calls that the link's task reads their replies in batches.
+    is_in_crowd: bool,
 }
 
 enum Progress {
@@ -41,7 +44,12 @@ enum Progress {
 impl Call {
     pub(super) fn new(client: &Arc<Closer>, request: Message) -> Self {
         let progress = Progress::New { request, terms: Terms::default() };
-        Self(PendingCall { client: Arc::clone(client), progress, waiter: Waiter::default() })
+        Self(PendingCall {
+            client: Arc::clone(client),
+            progress,
+            waiter: Waiter::default(),
+            is_in_crowd: false,
+        })
     }
 
     /// Limits the whole call, with its waiting and all its attempts, from when it begins. The error
@@ -87,6 +95,11 @@ impl Call {
         pending
     }
 
+    /// Blocks for its outcome.
+    pub(in crate::rpc) fn wait(self) -> Ending {
+        block_on_reading([&Arc::clone(self.0.core())], self)
+    }
+
     pub(super) fn start_stream(mut self) -> PendingCall {
         if let Progress::New { terms, .. } = &mut self.0.progress {
             terms.is_stream = true;
@@ -112,8 +125,12 @@ impl PendingCall {
         self.client.0.setting(|it: &Dispatcher| Some(it.job_of(id)?.server))
     }
 
+    pub(super) fn core(&self) -> &Arc<Core> {
+        &self.client.0
+    }
+
     pub(super) async fn until_queued(&mut self) {
-        let Self { client, progress: Progress::Started(id), waiter } = self else { return };
+        let Self { client, progress: Progress::Started(id), waiter, .. } = self else { return };
         poll_fn(|cx| {
             let is_queued = |it: &mut Dispatcher| it.poll_queued(*id, cx.waker());
             client.0.poll_pattern(waiter, cx.waker(), is_queued)
@@ -137,11 +154,12 @@ impl PendingCall {
             return Pin::new(self).poll(&mut Context::from_waker(waker)).map(Some);
         };
         let core = &self.client.0;
-        let poll = |it: &mut Dispatcher| match it.fetch(id, batch) {
+        let mut poll = |it: &mut Dispatcher| match it.fetch(id, batch) {
             Some(credit) => Poll::Ready((credit, None)),
             None => it.poll_outcome(id, waker).map(|ending| (None, Some(ending))),
         };
-        let (credit, ending) = ready!(core.poll_pattern(&mut self.waiter, waker, poll));
+        let poll = |waiter: &mut Waiter| core.poll_pattern(waiter, waker, &mut poll);
+        let (credit, ending) = ready!(core.poll_input(&mut self.waiter, waker, poll));
         if let Some(weight) = credit {
             core.with_pattern(|it: &mut Dispatcher, pipes| it.give_credit(pipes, id, weight));
         } else if ending.is_some() {
@@ -159,6 +177,7 @@ impl PendingCall {
         let started = core.send_by(size, |dispatcher: &mut Dispatcher, pipes, verdict| {
             verdict.inspect_err(|_| dispatcher.count_rejected())?;
             let id = dispatcher.begin(pipes, mem::take(&mut request), terms, waker);
+            self.is_in_crowd = dispatcher.is_crowded();
             Ok((id, pipes.len() == 0 && terms.timeout.or(dispatcher.limits.timeout).is_some()))
         });
         self.progress = match started {
@@ -191,20 +210,22 @@ impl Future for PendingCall {
     type Output = Result<Message, CallError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        if self.start(Some(cx.waker())) {
-            return Poll::Pending;
-        }
-        let Self { client, progress, waiter } = &mut *self;
-        let outcome =
-            ready!(client.0.poll_pattern(
-                waiter,
-                cx.waker(),
-                |it: &mut Dispatcher| match progress {
-                    Progress::Started(id) => it.poll_outcome(*id, cx.waker()),
-                    Progress::Rejected(error) => Poll::Ready(Err(error.clone())),
-                    _ => Poll::Ready(Err(CallError::new(CallErrorKind::Closed))),
-                }
-            ));
+        let mut is_new = self.start(Some(cx.waker()));
+        let Self { client, progress, waiter, is_in_crowd } = &mut *self;
+        let poll = |it: &mut Dispatcher| match &*progress {
+            Progress::Started(id) => it.poll_outcome(*id, cx.waker()),
+            Progress::Rejected(error) => Poll::Ready(Err(error.clone())),
+            _ => Poll::Ready(Err(CallError::new(CallErrorKind::Closed))),
+        };
+        // Beginning the call has stored its waker.
+        let mut poll = |waiter: &mut Waiter| match mem::take(&mut is_new) {
+            true => Poll::Pending,
+            false => client.0.poll_pattern(waiter, cx.waker(), poll),
+        };
+        let outcome = ready!(match is_in_crowd {
+            true => poll(waiter),
+            false => client.0.poll_input(waiter, cx.waker(), poll),
+        });
         self.progress = Progress::Over;
         Poll::Ready(outcome.map(Message::aligned))
     }
@@ -213,6 +234,7 @@ impl Future for PendingCall {
 impl Drop for PendingCall {
     #[inline]
     fn drop(&mut self) {
+        self.client.0.cancel(&mut self.waiter);
         if let Progress::Started(id) = self.progress {
             self.client.0.with_pattern(|it: &mut Dispatcher, pipes| it.cancel(pipes, id));
         }

@@ -3,13 +3,17 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use futures_core::{FusedStream, Stream};
 
 use super::call::{Call, PendingCall};
+use super::dispatcher::Ending;
 use super::error::CallError;
 use super::inflow::Batch;
+use crate::blocking::block_reading;
 use crate::{Message, PeerId};
 
 /// The replies of a [stream](super::Call::stream), from one server and in order. Dropping it cancels the call.
@@ -53,6 +57,11 @@ impl Replies {
     #[inline]
     pub async fn next(&mut self) -> Option<Result<Message, CallError>> {
         poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await
+    }
+
+    /// Blocks for the next reply. Returns `None` if `limit` passes first.
+    pub(in crate::rpc) fn wait(&mut self, limit: Duration) -> Option<Option<Ending>> {
+        block_reading([&Arc::clone(self.call.core())], limit, self.next())
     }
 
     /// Waits while the call is [held back](super::Client::set_max_waiting), as [`Call::queued`](super::Call::queued) does.

@@ -18,6 +18,7 @@ pub use serving::Incoming;
 pub use stats::{DrainReport, RequestStats};
 use tokio::time::Instant;
 
+use crate::blocking::block_reading;
 use crate::engine::{Core, State, Waiter};
 use crate::kind::{Ability, Definition};
 use crate::pipes::WakeReason;
@@ -71,6 +72,11 @@ impl Server {
     pub async fn next(&self) -> Option<Request> {
         let message = self.core.recv(Waiter::default()).await.ok()?;
         Some(Request::new(&self.closer, message))
+    }
+
+    /// Blocks for the next request. Returns `None` if `limit` passes first.
+    pub(super) fn wait(&self, limit: Duration) -> Option<Option<Request>> {
+        block_reading([&self.core], limit, self.next())
     }
 
     /// How many requests may have been taken and not yet answered or dropped. Later ones stay

@@ -96,7 +96,10 @@ impl<R: DeserializeOwned, E: DeserializeOwned> Call<R, E> {
 
     /// Blocks until it is answered or fails. It is for a blocking client.
     pub fn wait(self) -> Result<R, Error<E>> {
-        block_on(self)
+        match self.call {
+            Ok(call) => decode(call.wait()),
+            Err(_) => block_on(self),
+        }
     }
 
     /// Begins it as a [stream](rpc::Call::stream), as a method with a [streaming handler](super::Handlers::stream) needs.
@@ -138,7 +141,25 @@ impl<R: DeserializeOwned, E: DeserializeOwned> Replies<R, E> {
 
     /// An iterator that blocks for each reply. It is for a blocking client.
     pub fn wait(mut self) -> impl Iterator<Item = Result<R, Error<E>>> {
-        std::iter::from_fn(move || block_on(self.next()))
+        std::iter::from_fn(move || match &mut self.replies {
+            Ok(replies) => {
+                let ending = replies.wait(Duration::MAX)?;
+                self.decode(ending)
+            }
+            Err(_) => block_on(self.next()),
+        })
+    }
+
+    /// Its first error ends it.
+    fn decode(
+        &mut self,
+        ending: Option<Result<Message, CallError>>,
+    ) -> Option<Result<R, Error<E>>> {
+        let item = decode(ending?);
+        if item.is_err() {
+            self.replies = Err(None);
+        }
+        Some(item)
     }
 }
 
@@ -146,13 +167,12 @@ impl<R: DeserializeOwned, E: DeserializeOwned> Stream for Replies<R, E> {
     type Item = Result<R, Error<E>>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let item = match &mut self.replies {
-            Ok(replies) => ready!(Pin::new(replies).poll_next(cx)).map(decode),
+        Poll::Ready(match &mut self.replies {
+            Ok(replies) => {
+                let ending = ready!(Pin::new(replies).poll_next(cx));
+                self.decode(ending)
+            }
             Err(error) => error.take().map(|error| Err(Error::Argument(error))),
-        };
-        if let Some(Err(_)) = item {
-            self.replies = Err(None);
-        }
-        Poll::Ready(item)
+        })
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_core::Stream;
 use futures_core::future::BoxFuture;
@@ -122,7 +123,7 @@ impl Handlers {
     /// Answers one request after another on this thread, which handlers may block, until the server drains or closes.
     /// Any number of threads may do so at once.
     pub fn serve_blocking(&self, server: &blocking::Server) {
-        while let Some(request) = block_on(Server::next(server)) {
+        while let Some(request) = server.wait(Duration::MAX).flatten() {
             // The panic has been printed, and has failed its call.
             _ = catch_unwind(AssertUnwindSafe(|| block_on(self.clone().answer(request))));
         }

@@ -249,6 +249,12 @@ impl Dispatcher {
         true
     }
 
+    /// Whether reading for itself would gain a caller less than taking turns at that costs.
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.calls.len() > 32
+    }
+
     /// Whether a new call would not be held back.
     pub fn has_place(&self) -> bool {
         self.held_back.is_empty() && self.queue.len() < self.limits.waiting
