@@ -4,7 +4,12 @@ from dataclasses import replace
 
 from .cell import CPU, KIB, MIB, P99, Cell, Pattern, Target, Transport, size_text
 
-FRONT_ENDS = {"zestmq-app": "", "zestmq-main": "main", "zestmq-blocking": "blocking", "zestmq-c": ""}
+FRONT_ENDS = {
+    "zestmq-app": "",
+    "zestmq-main": "main",
+    "zestmq-blocking": "blocking",
+    "zestmq-c": "",
+}
 WORKING = {
     "zestmq-work": "current-thread",
     "zestmq-work-main": "main",
@@ -71,13 +76,25 @@ def python(name: str, title: str, pattern: Pattern, factor: float, *words: str) 
 
 
 ROUTER = cell(
-    "router", "ROUTER to 16 DEALER over IPC, 8 in flight, 200 B", "dealer", "ipc", size=200, clients=16
+    "router",
+    "ROUTER to 16 DEALER over IPC, 8 in flight, 200 B",
+    "dealer",
+    "ipc",
+    size=200,
+    clients=16,
 )
 
 CELLS = [
     cell("req:ipc", "REQ/REP 64 B, IPC", "req", "ipc", *over(20, 5)),
     cell("req:tcp", "REQ/REP 64 B, TCP", "req", "tcp", *over(5, 2)),
-    cell("req:paused", "REQ/REP over IPC, once a millisecond", "req", "ipc", Target(2, "libzmq"), pause=1000),
+    cell(
+        "req:paused",
+        "REQ/REP over IPC, once a millisecond",
+        "req",
+        "ipc",
+        Target(2, "libzmq"),
+        pause=1000,
+    ),
     stream(64, 8),
     stream(KIB, 8),
     stream(16 * KIB, 6),

@@ -84,8 +84,10 @@ impl Lookout {
     /// [`end_sleep`](Self::end_sleep) must follow.
     pub fn begin_sleep(&mut self, sleeper: &Waker) -> impl Iterator<Item = i64> {
         self.links.retain(|link| link.borrow());
-        if !self.links.iter().fold(true, |is_ready, link| link.begin_sleep(sleeper) && is_ready) {
-            sleeper.wake_by_ref();
+        for link in &self.links {
+            if !link.begin_sleep(sleeper) {
+                sleeper.wake_by_ref();
+            }
         }
         self.links.iter().map(|link| link.descriptor())
     }

@@ -18,8 +18,6 @@ use crate::{Cause, ProtocolError};
 
 /// After a read shorter than this the next is no longer, and goes into a buffer that is kept.
 const QUIET_READ: usize = 256;
-/// How many times longer than the last a read may be, outside the runtime.
-const GROWTH: usize = 16;
 /// For this many bytes after a large frame reads are short, to find the next before its body comes.
 const AFTER_LARGE_FRAME: usize = 16 * 1024;
 /// The most that is set aside for a frame because the peer has sent one as large before.
@@ -82,7 +80,8 @@ impl Reader {
     /// Reads what the kernel has now, even if the runtime has not noticed it yet.
     pub fn read_now(&mut self, size: usize) -> Poll<io::Result<usize>> {
         // Such a read clears its buffer first, so it grows only with the traffic.
-        let most = (GROWTH * self.last_read).max(SMALLEST_READ).max(self.input.needed).min(CHUNK);
+        let growth = if self.was_short { 2 } else { 16 };
+        let most = (growth * self.last_read).max(SMALLEST_READ).max(self.input.needed).min(CHUNK);
         self.read(size, most, ReadHalf::read_now)
     }
 

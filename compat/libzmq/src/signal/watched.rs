@@ -112,7 +112,7 @@ fn attending(
 ) -> bool {
     signals.iter().for_each(|signal| signal.attend());
     read(lookout);
-    let is_noted = signals.iter().fold(false, |is_noted, signal| signal.leave() || is_noted);
+    let is_noted = signals.iter().filter(|signal| signal.leave()).count() > 0;
     // Another thread may sleep on the same signal.
     if is_noted && lookout.has_company() {
         signals.iter().for_each(|signal| signal.raise());
