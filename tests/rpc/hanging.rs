@@ -1,6 +1,7 @@
 //! Servers that keep their connection and never answer. The clock is paused, and inproc takes no time.
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
+use zestmq::Options;
 use zestmq::rpc::CallErrorKind;
 
 use crate::*;
@@ -76,4 +77,44 @@ async fn an_abandoned_call_does_not_keep_its_place_for_ever() {
     let _next = start(&client, 1).await;
     let _taken = take(&server, 1).await;
     assert_eq!((began.elapsed().as_secs(), client.call_stats().abandoned()), (600, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hung_server_is_passed_over_when_callers_give_up_on_it() {
+    for (extensions, is_dropped) in [(true, false), (true, true), (false, false), (false, true)] {
+        let (client, place) = (Client::new(), Place::inproc());
+        client.bind(&place).await.unwrap();
+        let healthy = worker(&client, &place).await;
+        let hung = Server::with_options(Options::default().extensions(extensions));
+        hung.connect(&place).unwrap();
+        client.wait_for_peers(2).await.unwrap();
+        tokio::spawn(async move {
+            while let Some(request) = healthy.next().await {
+                echo(request).await;
+            }
+        });
+        client.set_timeout((!is_dropped).then_some(JOB_TIME));
+        let mut failed = 0;
+        for _ in 0..100 {
+            let outcome = timeout(JOB_TIME + BRIEF, client.call("0")).await;
+            failed += usize::from(!matches!(outcome, Ok(Ok(_))));
+            sleep(JOB_TIME / 2).await;
+        }
+        assert!((2..=6).contains(&failed), "{failed} calls failed");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_streams_past_the_job_timeout_is_not_passed_over() {
+    let (client, place) = (Client::new(), Place::inproc());
+    client.bind(&place).await.unwrap();
+    client.set_job_timeout(JOB_TIME);
+    let talkative = worker(&client, &place).await;
+    let (mut replies, request) = (client.call("0").stream(), take(&talkative, 0).await);
+    request.send("part").await.unwrap();
+    let _other = worker(&client, &place).await;
+    replies.next().await.unwrap().unwrap();
+    assert_eq!(replies.next().await.unwrap().unwrap_err().kind(), CallErrorKind::JobTimedOut);
+    let _calls = start_all(&client, 1..3).await;
+    assert_eq!(received(&talkative), 2);
 }

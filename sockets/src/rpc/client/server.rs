@@ -24,6 +24,8 @@ pub(super) struct Job {
     pub deadline: Option<Instant>,
     /// For an abandoned one of a plain server: the latest job that was answered when its deadline was set.
     pub progress: Option<u64>,
+    /// For an abandoned one: how long its caller waited for this server, if that was measured.
+    pub waited: Option<Duration>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -143,7 +145,8 @@ impl Server {
         if self.is_extended() {
             self.room = [self.room[0] - 1, self.room[1] - weight];
         }
-        let job = Job { serial: self.latest, call: Some(call), deadline, progress: None };
+        let job =
+            Job { serial: self.latest, call: Some(call), deadline, progress: None, waited: None };
         JobId { server: self.id, index: self.jobs.insert(job) as u32, serial: self.latest }
     }
 
@@ -174,11 +177,17 @@ impl Server {
         ids.into_iter().filter_map(|id| Some((id, self.take_job(id)?))).collect()
     }
 
-    /// Its application has answered this job. Even if that is too late, it ends a suspension.
+    /// Its application has sent something. Even if that is too late, it ends a suspension.
     #[inline(always)]
-    pub fn note_reply(&mut self, id: JobId) -> Option<Job> {
+    pub fn note_life(&mut self) {
         (self.suspension, self.suspended_until) = (0, None);
         self.latest_at_reply = self.latest;
+    }
+
+    /// Its application has answered this job.
+    #[inline(always)]
+    pub fn note_reply(&mut self, id: JobId) -> Option<Job> {
+        self.note_life();
         self.latest_answered = self.latest_answered.max(id.serial);
         self.take_job(id)
     }
@@ -187,8 +196,8 @@ impl Server {
         self.latest_answered
     }
 
-    /// Suspends it for a job that timed out, unless it has replied to anything since it got that: a hung
-    /// server is always free, and would take job after job. Returns until when.
+    /// Suspends it for a job that timed out or was given up, unless it has replied to anything since it got that:
+    /// a hung server is always free, and would take job after job. Returns until when.
     pub fn suspend(&mut self, id: JobId, now: Instant, job_time: Duration) -> Option<Instant> {
         if self.suspended_until.is_some() || self.latest_at_reply >= id.serial {
             return None;

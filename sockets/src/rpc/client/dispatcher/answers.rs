@@ -76,7 +76,10 @@ impl Dispatcher {
                     Answer::Skipped => {
                         self.meet_deadlines_of(pipes, job);
                         let taken = self.servers.change(server, |it| it.take_job(job)).flatten();
-                        taken.into_iter().for_each(|taken| self.take_back(pipes, job, taken));
+                        if let Some(taken) = taken {
+                            self.suspend(pipes, job, Instant::now(), taken.waited);
+                            self.take_back(pipes, job, taken);
+                        }
                     }
                     Answer::Failure => {
                         let body = rest.take(pipes, server);
@@ -110,6 +113,7 @@ impl Dispatcher {
 
     #[inline]
     fn add_item(&mut self, pipes: &mut Pipes, id: JobId, rest: Rest) -> Result<(), ProtocolError> {
+        self.servers.change(id.server, Server::note_life);
         let Some(call) = self.call_of(id).map(|call| &mut self.calls[call]) else {
             discard(pipes, id.server, rest);
             return Ok(());

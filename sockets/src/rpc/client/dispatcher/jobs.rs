@@ -25,7 +25,9 @@ impl Dispatcher {
     #[inline]
     pub(super) fn send(&mut self, pipes: &mut Pipes, id: CallId, server: PeerId) {
         let call = &mut self.calls[id];
-        let now = (call.deadline.is_some() || self.limits.job_time.is_some()).then(Instant::now);
+        let is_timed = call.deadline.is_some() || self.limits.job_time.is_some();
+        let now = (is_timed || pipes.len() > 1).then(Instant::now);
+        call.sent_at = now;
         let deadline =
             now.zip(self.limits.job_time).and_then(|(now, limit)| now.checked_add(limit));
         let weight = weight(call.request.len(), call.request.byte_len());
@@ -87,11 +89,11 @@ impl Dispatcher {
     }
 
     /// Nobody waits for the job any more. It keeps its place until its server answers.
-    pub(super) fn abandon(&mut self, pipes: &mut Pipes, id: JobId) {
+    pub(super) fn abandon(&mut self, pipes: &mut Pipes, id: JobId, sent_at: Option<Instant>) {
         self.stats.abandoned += 1;
         self.send_cancel(pipes, id);
         let job = self.servers.job_mut(id).expect("a call's job is its server's");
-        job.call = None;
+        (job.call, job.waited) = (None, sent_at.map(|time| time.elapsed()));
         if job.deadline.is_none() {
             self.await_abandoned(pipes, id, Instant::now());
         }
@@ -116,7 +118,8 @@ impl Dispatcher {
     }
 
     pub(super) fn time_out_job(&mut self, pipes: &mut Pipes, id: JobId, now: Instant) {
-        let Some(&mut Job { call, deadline, progress, .. }) = self.servers.job_mut(id) else {
+        let Some(&mut Job { call, deadline, progress, waited, .. }) = self.servers.job_mut(id)
+        else {
             return;
         };
         let Some(server) = self.servers.get(id.server) else { return };
@@ -129,12 +132,10 @@ impl Dispatcher {
                 return self.await_abandoned(pipes, id, now);
             }
             Some(_) if self.limits.in_flight == 1 => Some(WORKER_SUSPENSION),
-            Some(_) => is_full.then_some(PLAIN_SUSPENSION),
+            Some(_) => is_full.then_some(PLAIN_SUSPENSION).or(waited),
             None => self.limits.job_time,
         };
-        let end = job_time
-            .and_then(|time| self.servers.change(id.server, |it| it.suspend(id, now, time))?);
-        self.set_deadline(pipes, end, Timed::Suspension(id.server));
+        self.suspend(pipes, id, now, job_time);
         if call.is_some() {
             self.send_cancel(pipes, id);
         }
@@ -144,6 +145,19 @@ impl Dispatcher {
             let error = CallError::new(CallErrorKind::JobTimedOut).at(endpoint, None);
             self.repeat_or_fail(pipes, call, &error);
         }
+    }
+
+    /// The job has stopped counting against its server, which has not answered it in this `time`.
+    pub(super) fn suspend(
+        &mut self,
+        pipes: &mut Pipes,
+        id: JobId,
+        now: Instant,
+        time: Option<Duration>,
+    ) {
+        let end =
+            time.and_then(|time| self.servers.change(id.server, |it| it.suspend(id, now, time))?);
+        self.set_deadline(pipes, end, Timed::Suspension(id.server));
     }
 
     /// A server gives a job up at its deadline, and may say so before the alarm here has rung. The call has timed

@@ -60,6 +60,8 @@ struct Call {
     /// Its place in line, which it keeps for a repeat.
     number: u64,
     deadline: Option<Instant>,
+    /// When its latest attempt began, unless it had no limit and no other server could have had it.
+    sent_at: Option<Instant>,
     attempts: u32,
     most_attempts: u32,
     stream: Option<Box<Inflow>>,
@@ -136,6 +138,7 @@ impl Dispatcher {
             waker: waker.cloned(),
             number: self.stats.started,
             deadline,
+            sent_at: None,
             attempts: 0,
             most_attempts: attempts.unwrap_or(self.limits.attempts),
             stream: is_stream.then(Box::default),
@@ -297,7 +300,7 @@ impl Dispatcher {
                     line.remove(&call.number);
                 }
             }
-            Stage::Sent(job) => self.abandon(pipes, job),
+            Stage::Sent(job) => self.abandon(pipes, job, call.sent_at),
         }
         self.clear_deadline(deadline, Timed::Call(id));
         true
