@@ -18,6 +18,7 @@ both_flavours!(
     replies_come_whole_and_in_order,
     an_end_differs_from_each_kind_of_failure,
     a_stream_that_is_not_read_stalls_only_itself,
+    unread_streams_count_against_their_own_client,
     a_stream_stays_with_its_server_and_is_never_repeated,
     a_stream_outlives_cuts,
     a_stream_fails_rather_than_have_a_gap,
@@ -115,6 +116,45 @@ async fn a_stream_that_is_not_read_stalls_only_itself() {
         drop(replies);
         assert_eq!(handler.await.unwrap(), ReplyError::Cancelled);
         until(|| client.call_stats().abandoned() == 0).await;
+    }
+}
+
+async fn unread_streams_count_against_their_own_client() {
+    let flood = |request: Request| {
+        tokio::spawn(async move { while request.send(payload(100_000)).await.is_ok() {} })
+    };
+    for place in Place::all() {
+        let ((client, server), other) = (pair(&place).await, Client::new());
+        server.set_max_in_hand(2);
+        other.connect(&place).unwrap();
+        let [first, _second, _third, _fourth] =
+            [0, 1, 2, 3].map(|job| client.call(job.to_string()).stream());
+        let held = take_all(&server, 0..2).await;
+        let call = start(&other, 9).await;
+        until(|| server.stats().unread().messages() == 3).await;
+        assert!(server.next().now_or_never().is_none());
+
+        for request in &held {
+            // One large reply uses all the credit. A send may yield once before it finds that out.
+            request.send(payload(600_000)).await.unwrap();
+            let mut more = std::pin::pin!(request.send("more"));
+            for _ in 0..3 {
+                assert!(futures::poll!(&mut more).is_pending());
+                tokio::task::yield_now().await;
+            }
+        }
+        held.into_iter().for_each(|request| drop(flood(request)));
+        echo(take(&server, 9).await).await;
+        assert_eq!(answer_of(call).await, 9);
+        assert!(server.next().now_or_never().is_none());
+
+        flood(tokio::join!(biased; take(&server, 2), async { drop(first) }).0);
+        flood(tokio::join!(biased; take(&server, 3), async { server.set_max_in_hand(3) }).0);
+        _ = client.close().await;
+        until(|| server.request_stats().in_hand() == 0).await;
+        let _calls = start_all(&other, 0..4).await;
+        let _held = take_all(&server, 0..3).await;
+        assert!(server.next().now_or_never().is_none());
     }
 }
 

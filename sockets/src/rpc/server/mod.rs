@@ -82,8 +82,12 @@ impl Server {
     /// How many requests may have been taken and not yet answered or dropped. Later ones stay
     /// unread, and from the [receive HWM](crate::Options::recv_hwm) on their clients have to wait.
     /// 0 means no limit. Default: 1,000.
+    ///
+    /// A stream does not count while it [waits for its caller](Request::send). A client with this many such
+    /// streams has its next stream, and its requests behind that, left unread until one goes on or ends.
     pub fn set_max_in_hand(&self, requests: usize) {
-        self.core.configure(|intake: &mut Intake| intake.max_in_hand = or_unlimited(requests));
+        let most = or_unlimited(requests);
+        self.core.with_pattern(|it: &mut Intake, pipes| it.set_max_in_hand(pipes, most));
     }
 
     /// What has become of its requests. [`stats`](Self::stats) counts their messages.

@@ -64,7 +64,7 @@ impl Intake {
             }
             FromClient::Cancel { call } => {
                 if let Some(key) = client.job(call) {
-                    self.jobs[key].cancel(pipes);
+                    self.cancel_job(pipes, key);
                 } else {
                     self.skip(pipes, id, call);
                 }
@@ -82,15 +82,17 @@ impl Intake {
     /// Gives the client and its streams what room is due. One that does not read gets none, which bounds its queue.
     #[inline]
     pub(super) fn give_room(&mut self, pipes: &mut Pipes, id: PeerId) {
-        let client = &mut self.clients[id.slot()];
         if !pipes[id].outbox.has_room() {
             return;
         }
-        while !client.credited.is_empty() {
+        while !self.clients[id.slot()].credited.is_empty() {
+            let client = &mut self.clients[id.slot()];
             if let Some(key) = client.credited.pop_first().and_then(|call| client.job(call)) {
                 self.jobs[key].release_credit(pipes);
+                self.set_stalled(pipes, key, false);
             }
         }
+        let client = &mut self.clients[id.slot()];
         if let Some(room) = client.backlog.as_mut().and_then(|it| it.give_room(pipes.options())) {
             send_head(pipes, id, room.head(), true);
         }

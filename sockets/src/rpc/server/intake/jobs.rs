@@ -45,6 +45,8 @@ pub(super) struct Job {
     /// Tells it from later jobs with its key.
     serial: u64,
     is_cancelled: bool,
+    /// Its handler has found no credit, and none has come since.
+    is_stalled: bool,
     /// What its stream may still send, and what it may as soon as the client's queue has room.
     credit: i64,
     withheld: u32,
@@ -55,19 +57,22 @@ pub(super) struct Job {
 impl Job {
     #[inline]
     pub fn new(client: PeerId, terms: Terms, serial: u64) -> Self {
-        let (is_cancelled, withheld, wakers) = Default::default();
+        let (is_cancelled, is_stalled, withheld, wakers) = Default::default();
         let credit = STREAM_WINDOW.into();
-        Self { client: Some(client), terms, serial, is_cancelled, credit, withheld, wakers }
+        Self {
+            client: Some(client),
+            terms,
+            serial,
+            is_cancelled,
+            is_stalled,
+            credit,
+            withheld,
+            wakers,
+        }
     }
 
-    pub fn cancel(&mut self, pipes: &mut Pipes) {
-        self.is_cancelled = true;
-        self.wake(pipes);
-    }
-
-    pub fn lose_client(&mut self, pipes: &mut Pipes) {
+    pub fn lose_client(&mut self) {
         self.client = None;
-        self.cancel(pipes);
     }
 
     pub fn note_credit(&mut self, weight: u32) {
@@ -116,6 +121,32 @@ impl Intake {
         self.jobs.get(key.index()).is_none_or(|job| job.is_cancelled) || is_late()
     }
 
+    pub(super) fn cancel_job(&mut self, pipes: &mut Pipes, index: usize) {
+        self.set_stalled(pipes, index, false);
+        self.jobs[index].is_cancelled = true;
+        self.jobs[index].wake(pipes);
+    }
+
+    /// Moves a stream from the server's count to its client's, or back. Either may let another request in.
+    #[inline]
+    pub(super) fn set_stalled(&mut self, pipes: &mut Pipes, index: usize, is_stalled: bool) {
+        let job = self.jobs.get_mut(index).filter(|job| job.is_stalled != is_stalled);
+        let Some((id, job)) = job.and_then(|job| Some((job.client?, job))) else { return };
+        job.is_stalled = is_stalled;
+        let client = &mut self.clients[id.slot()];
+        if is_stalled {
+            (self.stalled, client.stalled) = (self.stalled + 1, client.stalled + 1);
+            if pipes.has_waiting_receivers() && self.can_recv(pipes) {
+                pipes.wake_receivers(1);
+            }
+        } else {
+            (self.stalled, client.stalled) = (self.stalled - 1, client.stalled - 1);
+            if client.stalled + 1 == self.max_in_hand {
+                self.offer_backlog(pipes, id);
+            }
+        }
+    }
+
     /// Ready once the job with this serial is cancelled or over.
     pub fn poll_cancelled(
         &mut self,
@@ -157,6 +188,7 @@ impl Intake {
             return Poll::Ready(false);
         };
         if job.credit <= 0 {
+            self.set_stalled(pipes, key.index(), true);
             self.watch(pipes, key, waker);
             return Poll::Pending;
         }
@@ -167,7 +199,7 @@ impl Intake {
 
     /// Returns whether the client is still there. The job stays in hand if this fails.
     ///
-    /// A full client is given no more to wait for, so replies pass its HWM by `max_in_hand` at most.
+    /// A full client is given no more to wait for, so only the replies to its jobs in hand pass its HWM.
     #[inline]
     pub fn reply(
         &mut self,
@@ -227,6 +259,7 @@ impl Intake {
 
     #[inline]
     fn settle(&mut self, pipes: &mut Pipes, key: Key, parting: Parting) {
+        self.set_stalled(pipes, key.index(), false);
         let Some(mut job) = self.jobs.try_remove(key.index()) else { return };
         give_back_memory(&mut self.jobs);
         self.stats.answered += u64::from(parting == Parting::Answered);

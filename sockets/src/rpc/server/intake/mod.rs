@@ -21,11 +21,13 @@ use jobs::Job;
 pub(super) use jobs::Key;
 
 pub(super) struct Intake {
-    pub max_in_hand: usize,
+    max_in_hand: usize,
     pub stats: RequestStats,
     /// Each pipe's present peer, by the pipe's slot.
     clients: Vec<Client>,
     jobs: Slab<Job>,
+    /// How many of the jobs are streams that wait for credit. Each counts against its client's limit alone.
+    stalled: usize,
     /// Those of the jobs that someone waits on.
     deadlines: BTreeSet<(Instant, usize)>,
     phase: Phase,
@@ -40,6 +42,8 @@ struct Client {
     /// How many of those are streams, and the ones whose credit is withheld.
     streams: usize,
     credited: BTreeSet<u64>,
+    /// How many of its streams wait for credit.
+    stalled: usize,
     /// Its requests up to this number are taken even while its queue is full, which its streams may keep it.
     cleared: u64,
 }
@@ -74,12 +78,28 @@ enum Phase {
 
 impl Default for Intake {
     fn default() -> Self {
-        let (stats, clients, jobs, deadlines) = Default::default();
-        Self { max_in_hand: 1000, stats, clients, jobs, deadlines, phase: Phase::Serving }
+        let (stats, clients, jobs, stalled, deadlines) = Default::default();
+        Self { max_in_hand: 1000, stats, clients, jobs, stalled, deadlines, phase: Phase::Serving }
     }
 }
 
 impl Intake {
+    pub fn set_max_in_hand(&mut self, pipes: &mut Pipes, most: usize) {
+        self.max_in_hand = most;
+        for id in pipes.ids(|pipe| pipe.is_joined()) {
+            self.offer_backlog(pipes, id);
+        }
+        pipes.wake_receivers(usize::MAX);
+    }
+
+    /// Gives its turns back to a client that may have been passed over.
+    fn offer_backlog(&self, pipes: &mut Pipes, id: PeerId) {
+        if let Some(waiting @ 1..) = self.backlog_of(pipes, id).map(Backlog::len) {
+            pipes.wake_receivers(waiting);
+            pipes.give_turns(id);
+        }
+    }
+
     pub fn drain(&mut self, pipes: &mut Pipes, deadline: Option<Instant>) {
         self.phase = match self.phase {
             Phase::Serving => Phase::Draining(deadline),
@@ -113,7 +133,7 @@ impl Intake {
 
     #[inline]
     fn next_client(&mut self, pipes: &mut Pipes) -> Option<PeerId> {
-        if self.jobs.len() >= self.max_in_hand {
+        if self.jobs.len() - self.stalled >= self.max_in_hand {
             return None;
         }
         loop {
@@ -125,6 +145,9 @@ impl Intake {
                 {
                     self.skip(pipes, id, call);
                     self.give_room(pipes, id);
+                }
+                Some(first) if first.is_stream && client.stalled >= self.max_in_hand => {
+                    pipes.suspend_turns(id);
                 }
                 Some(first) if first.call <= client.cleared || pipe.outbox.has_room() => {
                     return Some(id);
@@ -185,16 +208,13 @@ impl Pattern for Intake {
 
     fn writable(&mut self, pipes: &mut Pipes, id: PeerId) {
         let Some(backlog) = self.backlog_of(pipes, id) else { return pipes.resume_turns(id) };
-        let (waiting, received) = (backlog.len(), backlog.received());
+        let received = backlog.received();
         let client = &mut self.clients[id.slot()];
         if client.streams > 0 && pipes[id].outbox.has_room() {
             client.cleared = received;
         }
         self.give_room(pipes, id);
-        if waiting > 0 {
-            pipes.wake_receivers(waiting);
-            pipes.give_turns(id);
-        }
+        self.offer_backlog(pipes, id);
     }
 
     /// A stream would have a gap, and a call might never end.
@@ -226,9 +246,11 @@ impl Pattern for Intake {
     /// Its client has given its requests up, and may have sent them to another server.
     fn left(&mut self, pipes: &mut Pipes, id: PeerId, _: &Cause) {
         self.discard_untaken(pipes, id, pipes[id].is_closed() && pipes[id].link.is_some());
-        for (_, index) in mem::take(&mut self.clients[id.slot()]).in_hand {
-            self.jobs[index].lose_client(pipes);
+        for (_, index) in mem::take(&mut self.clients[id.slot()].in_hand) {
+            self.cancel_job(pipes, index);
+            self.jobs[index].lose_client();
         }
+        self.clients[id.slot()] = Client::default();
     }
 
     fn detached(&mut self, pipes: &mut Pipes, id: PeerId) {
@@ -244,7 +266,7 @@ impl Pattern for Intake {
                 break;
             }
             self.deadlines.pop_first();
-            self.jobs[index].cancel(pipes);
+            self.cancel_job(pipes, index);
         }
         match self.phase {
             Phase::Draining(Some(deadline)) if deadline > now => pipes.set_alarm(deadline),
