@@ -12,6 +12,7 @@ both_flavours!(
     a_failure_reaches_the_caller_and_is_not_repeated,
     dropped_requests_fail_at_once_and_keep_no_place,
     a_dropped_call_uses_its_further_attempts,
+    a_lost_attempt_leaves_the_outcome_unknown,
     a_proxy_passes_each_outcome_on,
     a_long_failure_is_cut_and_printed_safely,
     without_the_extension_nothing_but_replies_is_sent,
@@ -77,6 +78,22 @@ async fn a_dropped_call_uses_its_further_attempts() {
     let error = call.await.unwrap_err();
     assert_eq!(told(&error), (CallErrorKind::Dropped, Outcome::Failed, 2));
     assert!(error.to_string().contains("its answer cannot be sent"), "{error}");
+}
+
+async fn a_lost_attempt_leaves_the_outcome_unknown() {
+    let (client, server) = pair(&Place::tcp()).await;
+    for kind in [CallErrorKind::Failed, CallErrorKind::Declined, CallErrorKind::Dropped] {
+        let (call, lost) = (client.call("0").attempts(2).queued().await, take(&server, 0).await);
+        server.disconnect_peer(lost.peer());
+        let request = take(&server, 0).await;
+        match kind {
+            CallErrorKind::Failed => request.fail(Failure::new(1, "no")).await.unwrap(),
+            CallErrorKind::Declined => request.fail(Failure::declined(1, "no")).await.unwrap(),
+            _ => drop(request),
+        }
+        let error = call.await.unwrap_err();
+        assert_eq!((error.kind(), error.outcome()), (kind, Outcome::Unknown));
+    }
 }
 
 async fn a_proxy_passes_each_outcome_on() {

@@ -10,7 +10,11 @@ use zestmq_tests::{both_flavours, until, within_deadline};
 
 use crate::*;
 
-both_flavours!(methods_answer_fail_and_stream, what_does_not_fit_a_method_is_explained);
+both_flavours!(
+    methods_answer_fail_and_stream,
+    what_does_not_fit_a_method_is_explained,
+    an_error_after_a_lost_attempt_is_unknown
+);
 
 const DIVIDE: Method<(u32, u32), u32, String> = Method::new("divide");
 const TRACE: Method<(), Option<String>, ()> = Method::new("trace");
@@ -72,6 +76,21 @@ async fn what_does_not_fit_a_method_is_explained() {
     let unwritable =
         Method::<_, (), ()>::new("divide").call(&client, &HashMap::from([((1, 2), 3)]));
     assert!(matches!(unwritable.await, Err(Error::Argument(_))));
+}
+
+async fn an_error_after_a_lost_attempt_is_unknown() {
+    let (client, server) = pair(&Place::tcp()).await;
+    client.set_attempts(2);
+    tokio::spawn(async move {
+        let lost = server.next().await.unwrap();
+        server.disconnect_peer(lost.peer());
+        handlers().serve(&server).await;
+    });
+    let error = DIVIDE.call(&client, &(6, 0)).await.unwrap_err();
+    assert!(
+        error.outcome() == Outcome::Unknown && error.to_string().contains("by zero"),
+        "{error}"
+    );
 }
 
 #[test]

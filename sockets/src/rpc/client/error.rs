@@ -18,6 +18,8 @@ pub struct CallError(Box<Details>);
 struct Details {
     kind: CallErrorKind,
     attempts: u32,
+    /// One of its attempts may have succeeded, whatever became of the last.
+    is_in_doubt: bool,
     endpoint: Option<Endpoint>,
     cause: Option<Cause>,
     invalid: Option<SendError>,
@@ -68,8 +70,8 @@ pub enum CallErrorKind {
 
 impl CallError {
     pub(super) fn new(kind: CallErrorKind) -> Self {
-        let (attempts, endpoint, cause, invalid, failure) = Default::default();
-        Self(Box::new(Details { kind, attempts, endpoint, cause, invalid, failure }))
+        let (attempts, is_in_doubt, endpoint, cause, invalid, failure) = Default::default();
+        Self(Box::new(Details { kind, attempts, is_in_doubt, endpoint, cause, invalid, failure }))
     }
 
     pub(super) fn told(failure: Failure) -> Self {
@@ -97,8 +99,8 @@ impl CallError {
         self
     }
 
-    pub(super) fn after(mut self, attempts: u32) -> Self {
-        self.0.attempts = attempts;
+    pub(super) fn after(mut self, attempts: u32, is_in_doubt: bool) -> Self {
+        (self.0.attempts, self.0.is_in_doubt) = (attempts, is_in_doubt);
         self
     }
 
@@ -107,10 +109,11 @@ impl CallError {
         self.0.kind
     }
 
-    /// Whether it has run, over all its attempts.
+    /// Whether it has run, over all its attempts. After one that was lost or passed the job timeout, that is unknown.
     pub fn outcome(&self) -> Outcome {
         match self.kind() {
             _ if self.attempts() == 0 => Outcome::NotRun,
+            _ if self.0.is_in_doubt => Outcome::Unknown,
             CallErrorKind::Failed | CallErrorKind::Dropped => Outcome::Failed,
             _ => Outcome::Unknown,
         }

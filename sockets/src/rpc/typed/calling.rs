@@ -19,7 +19,7 @@ use crate::{FrameError, Message, json_frame};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error<E> {
-    /// The handler returned this.
+    /// The handler returned this, and no earlier attempt can have succeeded.
     #[error("{0}")]
     Method(E),
     /// The call ended in any other way.
@@ -50,6 +50,7 @@ fn decode<R: DeserializeOwned, E: DeserializeOwned>(
 ) -> Result<R, Error<E>> {
     let reply = ending.map_err(|error| {
         let failure = error.failure().filter(|failure| failure.code() == METHOD_ERROR);
+        let failure = failure.filter(|_| error.outcome() != Outcome::Unknown);
         let own = failure.and_then(|failure| serde_json::from_str(failure.message()).ok());
         own.map_or(Error::Call(error), Error::Method)
     })?;

@@ -81,6 +81,7 @@ impl Dispatcher {
     pub(super) fn repeat_or_fail(&mut self, pipes: &mut Pipes, id: CallId, error: &CallError) {
         let call = &mut self.calls[id];
         call.stage = Stage::Waiting;
+        call.is_in_doubt |= error.kind() != CallErrorKind::Dropped;
         if call.attempts < call.most_attempts {
             self.repeats.insert(call.number, id);
         } else {

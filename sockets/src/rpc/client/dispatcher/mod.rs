@@ -64,6 +64,8 @@ struct Call {
     sent_at: Option<Instant>,
     attempts: u32,
     most_attempts: u32,
+    /// An attempt has ended with no word from its server, and so may have succeeded.
+    is_in_doubt: bool,
     stream: Option<Box<Inflow>>,
 }
 
@@ -141,6 +143,7 @@ impl Dispatcher {
             sent_at: None,
             attempts: 0,
             most_attempts: attempts.unwrap_or(self.limits.attempts),
+            is_in_doubt: false,
             stream: is_stream.then(Box::default),
         });
         self.set_deadline(pipes, deadline, Timed::Call(id));
@@ -215,7 +218,8 @@ impl Dispatcher {
         if self.withdraw(pipes, id) {
             self.stats.failed += 1;
             pipes.effects.dispose_message(mem::take(&mut self.calls[id].request));
-            self.conclude(pipes, id, Err(error.after(self.calls[id].attempts)));
+            let Call { attempts, is_in_doubt, .. } = self.calls[id];
+            self.conclude(pipes, id, Err(error.after(attempts, is_in_doubt)));
         }
     }
 
