@@ -128,8 +128,10 @@ impl Queue {
 
     /// Leaves a tenth of the time for reporting the jobs that are not done. Returns whether all were.
     async fn finish(&self, linger: Duration) -> bool {
+        let limit = linger - linger / 10;
+        self.frontend.linger_for_confirmations(limit);
         let mut drain = pin!(self.frontend.drain(Duration::MAX));
-        if timeout(linger - linger / 10, &mut drain).await.is_ok() {
+        if timeout(limit, &mut drain).await.is_ok() {
             _ = self.backend.close().await;
             return true;
         }

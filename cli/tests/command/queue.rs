@@ -125,6 +125,46 @@ fn jobs_that_outlast_the_linger_time_are_filed() {
 
 #[test]
 #[cfg_attr(windows, ignore = "needs Unix")]
+fn a_client_has_the_linger_time_to_receive_its_reply() {
+    run(async || {
+        for (linger, is_answered_first, receives) in
+            [(100, true, true), (100, false, true), (4, true, false)]
+        {
+            let (front, back) = (Place::tcp(), Place::tcp());
+            let broker =
+                zestmq!("proxy queue --frontend {front} --backend {back} --linger {linger}");
+            let (server, client, idle) =
+                (worker(&back).await, zestmq::Dealer::new(), Client::new());
+            idle.connect(&front).unwrap();
+            idle.wait_for_peers(1).await.unwrap();
+            client.connect(&front).unwrap();
+            client.send(["", "job"]).await.unwrap();
+            let mut held = server.next().await;
+            if let Some(request) = held.take_if(|_| is_answered_first) {
+                request.reply("done").await.unwrap();
+                until(|| client.stats().received().messages() == 1).await;
+            }
+            broker.signal("TERM");
+            until(|| !idle.peers()[0].is_connected()).await;
+            if let Some(request) = held {
+                request.reply("done").await.unwrap();
+            }
+            if receives {
+                // Being late is the case under test.
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                assert_eq!(&client.recv().await.unwrap()[1], b"done");
+                broker.succeeds().await.said("answered 1 job");
+            } else {
+                let ended = broker.fails().await;
+                assert!(!ended.stderr.contains("stopped before"), "{}", ended.stderr);
+                ended.said("1 message unconfirmed");
+            }
+        }
+    });
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 fn a_full_disk_stops_no_other_job() {
     run(async || {
         let (front, back) = (Place::tcp(), Place::tcp());

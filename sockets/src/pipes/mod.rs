@@ -133,6 +133,8 @@ pub(crate) struct Pipes {
     /// The whole socket has begun to close.
     pub is_closing: bool,
     pub has_stopped_receiving: bool,
+    /// From when, and for how long, closing pipes wait for confirmations even if none comes.
+    pub confirmation_time: Option<(tokio::time::Instant, std::time::Duration)>,
     /// How many pipes have not `Ended`.
     owned: usize,
     /// The memory that pipes hold for connections that have ended.

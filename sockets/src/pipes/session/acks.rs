@@ -162,7 +162,7 @@ impl Pipes {
             ..Timing::default()
         };
         if has_finished && !told.has_finished {
-            self.set_timeout(id, Deadline::Goodbye, CLOSING_PATIENCE);
+            self.set_timeout(id, Deadline::Goodbye, self.closing_patience());
         }
     }
 
@@ -185,10 +185,17 @@ impl Pipes {
         }
         if is_patient {
             self.clear_deadline(id, Deadline::Goodbye);
-            self.set_timeout(id, Deadline::Goodbye, CLOSING_PATIENCE);
+            self.set_timeout(id, Deadline::Goodbye, self.closing_patience());
         }
         self.change_outbox(id, |_, _| {});
         Ok(has_stopped)
+    }
+
+    /// How long a pipe that has finished waits for its next confirmation.
+    fn closing_patience(&self) -> Duration {
+        let left =
+            self.confirmation_time.map(|(start, limit)| limit.saturating_sub(start.elapsed()));
+        left.unwrap_or_default().max(CLOSING_PATIENCE)
     }
 
     /// The peer's reply shows that it has taken all that was written.

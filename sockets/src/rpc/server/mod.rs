@@ -95,6 +95,13 @@ impl Server {
         self.core.setting(|intake: &Intake| intake.stats.clone())
     }
 
+    /// For `limit` from now, a connection that begins to close stays until its zestmq client has
+    /// [confirmed](crate::Socket::confirmed) its replies. Otherwise it stays only while a confirmation comes
+    /// every 200 ms. Never waits: call it before [`drain`](Self::drain), whose own limit still holds.
+    pub fn linger_for_confirmations(&self, limit: Duration) {
+        self.core.with(|state| state.pipes.confirmation_time = Some((Instant::now(), limit)));
+    }
+
     /// Takes no more requests, waits for at most `limit` until those in hand are answered and the
     /// replies are written, and closes the server.
     ///
