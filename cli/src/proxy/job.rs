@@ -6,8 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
-use tokio::time::timeout;
-use zestmq::rpc::{CallError, CallErrorKind, Client, PendingCall, Replies, ReplyError, Request};
+use tokio::time::{sleep, timeout};
+use zestmq::rpc::{
+    CallError, CallErrorKind, CallTracker, Client, PendingCall, Replies, ReplyError, Request,
+};
 use zestmq::{Message, PeerId};
 
 use super::watch::Watch;
@@ -16,6 +18,7 @@ use crate::console;
 /// A job is reported once one worker has had it for this many seconds, and for so many times the usual.
 const LEAST_UNUSUAL: u64 = 10;
 const UNUSUAL_FACTOR: u64 = 4;
+const SECOND: Duration = Duration::from_secs(1);
 
 /// A job that is to be reported and filed: its frames, its client, and why it failed.
 pub type Failed = (Message, PeerId, CallError);
@@ -43,11 +46,67 @@ impl Work {
         }
     }
 
-    fn worker(&self) -> Option<PeerId> {
+    fn tracker(&self) -> CallTracker {
         match self {
-            Self::Single(call) => call.server(),
-            Self::Stream(replies) => replies.server(),
+            Self::Single(call) => call.tracker(),
+            Self::Stream(replies) => replies.tracker(),
         }
+    }
+}
+
+/// Times how long one worker has had a job without a word.
+struct Stopwatch {
+    backend: Client,
+    usual_time: Arc<AtomicU64>,
+    call: CallTracker,
+    holder: Option<PeerId>,
+    seconds: u64,
+    reported: u64,
+}
+
+impl Stopwatch {
+    fn new(foreman: &Foreman, call: CallTracker) -> Self {
+        let (backend, usual_time) = (foreman.backend.clone(), Arc::clone(&foreman.usual_time));
+        Self { backend, usual_time, call, holder: None, seconds: 0, reported: 0 }
+    }
+
+    fn note_reply(&mut self) {
+        let usual = self.usual_time.load(Relaxed);
+        self.usual_time.store((3 * usual + 1000 * self.seconds) / 4, Relaxed);
+        (self.seconds, self.reported) = (0, 0);
+    }
+
+    /// Counts a second. Says so if that makes the time unusually long, and again each time it has doubled.
+    fn tick(&mut self, job: &Message, client: PeerId) {
+        let worker = self.call.server();
+        if worker != self.holder {
+            (self.holder, self.seconds, self.reported) = (worker, 0, 0);
+        }
+        let Some(worker) = worker else { return };
+        self.seconds += 1;
+        let unusual = LEAST_UNUSUAL.max(UNUSUAL_FACTOR * self.usual_time.load(Relaxed) / 1000);
+        if self.seconds >= unusual.max(2 * self.reported) {
+            self.reported = self.seconds;
+            let peer = self.backend.peer(worker);
+            let address =
+                peer.as_ref().and_then(|peer| peer.address()).map(|it| format!(" at {it}"));
+            console::warn(format_args!(
+                "worker {worker}{} has had job {job:?} of client {client} for {} s; see --job-timeout",
+                address.unwrap_or_default(),
+                self.seconds
+            ));
+        }
+    }
+
+    /// Goes on in a task for a job whose client has given up, since a hung worker keeps that too.
+    fn outlast(mut self, request: &Request) {
+        let (job, client) = (Message::clone(request), request.peer());
+        tokio::spawn(async move {
+            while self.call.server().is_some() {
+                sleep(SECOND).await;
+                self.tick(&job, client);
+            }
+        });
     }
 }
 
@@ -75,16 +134,19 @@ impl Foreman {
     }
 
     async fn finish(self, request: Request, mut work: Work) {
+        let mut stopwatch = Stopwatch::new(&self, work.tracker());
         let ending = tokio::select! {
             biased;
-            ending = self.last_answer(&request, &mut work) => ending,
-            () = request.cancelled() => return,
+            ending = self.last_answer(&request, &mut work, &mut stopwatch) => ending,
+            () = request.cancelled() => return stopwatch.outlast(&request),
         };
         // An answer that cannot be sent is counted.
         match ending {
             Some(Ok(reply)) => _ = request.reply(reply).await,
             None => _ = request.end().await,
-            Some(Err(_)) if request.time_left() == Some(Duration::ZERO) => {}
+            Some(Err(_)) if request.time_left() == Some(Duration::ZERO) => {
+                stopwatch.outlast(&request)
+            }
             Some(Err(error)) => self.fail(request, error).await,
         }
     }
@@ -94,9 +156,18 @@ impl Foreman {
         &self,
         request: &Request,
         work: &mut Work,
+        stopwatch: &mut Stopwatch,
     ) -> Option<Result<Message, CallError>> {
         loop {
-            match self.next_answer(request, work).await?.inspect(|reply| self.watch.copy(reply)) {
+            let Ok(answer) = timeout(SECOND, work.next()).await else {
+                stopwatch.tick(request, request.peer());
+                continue;
+            };
+            if let Some(Ok(reply)) = &answer {
+                stopwatch.note_reply();
+                self.watch.copy(reply);
+            }
+            match answer? {
                 Ok(item) if request.is_stream() => match request.send(item).await {
                     Ok(()) => {}
                     // Replying with it fails in the same way, and tells the client why.
@@ -105,42 +176,6 @@ impl Foreman {
                     Err(_) => std::future::pending().await,
                 },
                 ending => return Some(ending),
-            }
-        }
-    }
-
-    /// Says so if one worker keeps the job unusually long, and again each time that has doubled.
-    async fn next_answer(
-        &self,
-        request: &Request,
-        work: &mut Work,
-    ) -> Option<Result<Message, CallError>> {
-        let (mut holder, mut seconds, mut reported) = (None, 0, 0);
-        loop {
-            if let Ok(answer) = timeout(Duration::from_secs(1), work.next()).await {
-                if let Some(Ok(_)) = answer {
-                    let usual = self.usual_time.load(Relaxed);
-                    self.usual_time.store((3 * usual + 1000 * seconds) / 4, Relaxed);
-                }
-                return answer;
-            }
-            let worker = work.worker();
-            if worker != holder {
-                (holder, seconds, reported) = (worker, 0, 0);
-            }
-            let Some(worker) = worker else { continue };
-            seconds += 1;
-            let unusual = LEAST_UNUSUAL.max(UNUSUAL_FACTOR * self.usual_time.load(Relaxed) / 1000);
-            if seconds >= unusual.max(2 * reported) {
-                reported = seconds;
-                let (job, client) = (&**request, request.peer());
-                let peer = self.backend.peer(worker);
-                let address =
-                    peer.as_ref().and_then(|peer| peer.address()).map(|it| format!(" at {it}"));
-                console::warn(format_args!(
-                    "worker {worker}{} has had job {job:?} of client {client} for {seconds} s; see --job-timeout",
-                    address.unwrap_or_default()
-                ));
             }
         }
     }

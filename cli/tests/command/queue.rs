@@ -242,6 +242,30 @@ fn a_frozen_worker_is_reported_and_loses_its_job_by_default() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs Unix")]
+fn a_hung_worker_is_reported_after_its_client_has_given_up() {
+    run(async || {
+        let (front, back) = (Place::tcp(), Place::tcp());
+        let sides = format!("--frontend {front} --backend {back}");
+        let mut broker = zestmq!("proxy queue {sides} --jobs-per-worker 3");
+        let (server, client) = (worker(&back).await, Client::new());
+        client.connect(&front).unwrap();
+        let (call, heeded) = (client.call("heeded").queued().await, server.next().await.unwrap());
+        drop(call);
+        heeded.cancelled().await;
+        let (call, _hung) = (client.call("dropped").queued().await, server.next().await);
+        drop((call, heeded));
+        let call = client.call("expired").timeout(Duration::from_secs(2)).queued().await;
+        let _hung_too = server.next().await;
+        call.await.unwrap_err();
+        let said = broker.says("for 10 s").await + &broker.says("for 10 s").await;
+        assert!(said.contains("dropped") && said.contains("expired"), "{said}");
+        broker.signal("TERM");
+        assert!(!broker.succeeds().await.stderr.contains("heeded"));
+    });
+}
+
+#[test]
 fn flags_of_other_proxies_are_refused() {
     run(async || {
         let sides = "--frontend tcp://127.0.0.1:0 --backend tcp://127.0.0.1:0";

@@ -62,7 +62,7 @@ pub mod typed;
 mod wire;
 
 pub use client::{
-    Call, CallError, CallErrorKind, CallStats, Client, Outcome, PendingCall, Replies,
+    Call, CallError, CallErrorKind, CallStats, CallTracker, Client, Outcome, PendingCall, Replies,
 };
 pub use failure::Failure;
 #[cfg(any(feature = "tower", feature = "serde"))]

@@ -34,6 +34,28 @@ pub struct PendingCall {
     is_in_crowd: bool,
 }
 
+/// Tells which server a call occupies, also once that is [abandoned](super::Client::call). It keeps neither the
+/// call nor its client open, and dropping it does nothing.
+pub struct CallTracker {
+    core: Arc<Core>,
+    /// The call's id and number, unless it never began.
+    call: Option<(CallId, u64)>,
+}
+
+impl CallTracker {
+    /// `None` while the call waits for a server, and once it occupies none any more. Never waits.
+    pub fn server(&self) -> Option<PeerId> {
+        let (id, number) = self.call?;
+        self.core.setting(|it: &Dispatcher| it.server_of(id, number))
+    }
+}
+
+impl fmt::Debug for CallTracker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CallTracker").finish_non_exhaustive()
+    }
+}
+
 enum Progress {
     New { request: Message, terms: Terms },
     Started(CallId),
@@ -123,6 +145,16 @@ impl PendingCall {
     pub fn server(&self) -> Option<PeerId> {
         let Progress::Started(id) = self.progress else { return None };
         self.client.0.setting(|it: &Dispatcher| Some(it.job_of(id)?.server))
+    }
+
+    /// Follows the call beyond its timeout or cancellation. Ask before its outcome is taken.
+    pub fn tracker(&self) -> CallTracker {
+        let core = Arc::clone(self.core());
+        let call = match self.progress {
+            Progress::Started(id) => core.setting(|it: &Dispatcher| Some((id, it.number_of(id)?))),
+            _ => None,
+        };
+        CallTracker { core, call }
     }
 
     pub(super) fn core(&self) -> &Arc<Core> {

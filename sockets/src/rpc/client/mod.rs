@@ -15,7 +15,7 @@ mod stats;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use call::{Call, PendingCall};
+pub use call::{Call, CallTracker, PendingCall};
 use dispatcher::{Dispatcher, Limits};
 pub use error::{CallError, CallErrorKind, Outcome};
 pub use replies::Replies;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_core::{FusedStream, Stream};
 
-use super::call::{Call, PendingCall};
+use super::call::{Call, CallTracker, PendingCall};
 use super::dispatcher::Ending;
 use super::error::CallError;
 use super::inflow::Batch;
@@ -77,6 +77,11 @@ impl Replies {
     /// The [server that has the call](PendingCall::server) now.
     pub fn server(&self) -> Option<PeerId> {
         self.call.server()
+    }
+
+    /// [Follows the call](PendingCall::tracker) beyond its timeout or cancellation.
+    pub fn tracker(&self) -> CallTracker {
+        self.call.tracker()
     }
 }
 

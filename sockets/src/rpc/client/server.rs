@@ -26,6 +26,8 @@ pub(super) struct Job {
     pub progress: Option<u64>,
     /// For an abandoned one: how long its caller waited for this server, if that was measured.
     pub waited: Option<Duration>,
+    /// For an abandoned one: its call's number.
+    pub number: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -145,8 +147,14 @@ impl Server {
         if self.is_extended() {
             self.room = [self.room[0] - 1, self.room[1] - weight];
         }
-        let job =
-            Job { serial: self.latest, call: Some(call), deadline, progress: None, waited: None };
+        let job = Job {
+            serial: self.latest,
+            call: Some(call),
+            deadline,
+            progress: None,
+            waited: None,
+            number: 0,
+        };
         JobId { server: self.id, index: self.jobs.insert(job) as u32, serial: self.latest }
     }
 

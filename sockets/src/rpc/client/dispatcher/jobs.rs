@@ -57,11 +57,24 @@ impl Dispatcher {
         self.servers.job_mut(id)?.call
     }
 
+    /// Unlike its id, a call's number is never another's.
+    pub fn number_of(&self, id: CallId) -> Option<u64> {
+        self.calls.get(id).map(|call| call.number)
+    }
+
+    /// The server that a call occupies, even if it is abandoned.
+    pub fn server_of(&self, id: CallId, number: u64) -> Option<PeerId> {
+        let job = self.job_of(id).filter(|_| self.number_of(id) == Some(number));
+        job.map(|job| job.server).or_else(|| self.abandoned.get(&number).copied())
+    }
+
     /// Returns the call of a job that its server no longer has, unless that was abandoned.
     #[inline(always)]
     pub(super) fn release(&mut self, id: JobId, job: Job) -> Option<CallId> {
         self.clear_deadline(job.deadline, Timed::Job(id));
-        self.stats.abandoned -= u64::from(job.call.is_none());
+        if job.call.is_none() {
+            self.abandoned.remove(&job.number);
+        }
         job.call
     }
 
@@ -90,11 +103,17 @@ impl Dispatcher {
     }
 
     /// Nobody waits for the job any more. It keeps its place until its server answers.
-    pub(super) fn abandon(&mut self, pipes: &mut Pipes, id: JobId, sent_at: Option<Instant>) {
-        self.stats.abandoned += 1;
+    pub(super) fn abandon(
+        &mut self,
+        pipes: &mut Pipes,
+        id: JobId,
+        number: u64,
+        sent_at: Option<Instant>,
+    ) {
+        self.abandoned.insert(number, id.server);
         self.send_cancel(pipes, id);
         let job = self.servers.job_mut(id).expect("a call's job is its server's");
-        (job.call, job.waited) = (None, sent_at.map(|time| time.elapsed()));
+        (job.call, job.number, job.waited) = (None, number, sent_at.map(|time| time.elapsed()));
         if job.deadline.is_none() {
             self.await_abandoned(pipes, id, Instant::now());
         }

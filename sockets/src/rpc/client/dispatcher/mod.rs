@@ -101,6 +101,8 @@ pub(super) struct Dispatcher {
     repeats: BTreeMap<u64, CallId>,
     queue: BTreeMap<u64, CallId>,
     held_back: BTreeMap<u64, CallId>,
+    /// The abandoned calls by number, with the servers that they still occupy.
+    abandoned: BTreeMap<u64, PeerId>,
     servers: Servers,
     /// The pipes whose `connect` has a newer one.
     succeeded: BTreeSet<PeerId>,
@@ -114,7 +116,7 @@ pub(super) struct Dispatcher {
 impl Dispatcher {
     pub fn stats(&self) -> CallStats {
         let waiting = self.repeats.len() + self.queue.len() + self.held_back.len();
-        CallStats { waiting: waiting as u64, ..self.stats }
+        CallStats { waiting: waiting as u64, abandoned: self.abandoned.len() as u64, ..self.stats }
     }
 
     pub fn count_rejected(&mut self) {
@@ -304,7 +306,7 @@ impl Dispatcher {
                     line.remove(&call.number);
                 }
             }
-            Stage::Sent(job) => self.abandon(pipes, job, call.sent_at),
+            Stage::Sent(job) => self.abandon(pipes, job, call.number, call.sent_at),
         }
         self.clear_deadline(deadline, Timed::Call(id));
         true
