@@ -6,17 +6,18 @@ import os
 import shlex
 import signal
 import sys
-from dataclasses import replace
+from dataclasses import fields, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
 from . import Failed, charts, results, table, wording
 from .against import PREFIX, Checkout, Plain, comparison
-from .cell import CPU, PEAK, Cell
+from .cell import CPU, P99, PEAK, RATE, Cell
 from .cells import CELLS
 from .drivers import DRIVERS, ROOT, WORK, Driver, build, check_engine, driver_of, is_ours
 from .measure import Effort, measure, origin
+from .process import busy
 from .results import Entry, Measured, Results
 from .verdicts import advantage, judge
 
@@ -35,7 +36,7 @@ def natural(text: str) -> int:
 
 
 def parse() -> argparse.Namespace:
-    cells = "\n".join(f"  {cell.name:18} {cell.title}" for cell in CELLS.values())
+    cells = "\n".join(f"  {cell.name:20} {cell.title}" for cell in CELLS.values())
     parser = argparse.ArgumentParser(
         prog="benches/run",
         description=__doc__,
@@ -50,6 +51,7 @@ def parse() -> argparse.Namespace:
     option("-n", "--runs", type=natural, help=f"runs for each driver and cell ({FULL.runs})")
     option("-s", "--seconds", type=positive, help=f"length of a run ({FULL.seconds})")
     option("--timeout", type=positive, help=f"seconds before a run fails ({FULL.timeout})")
+    option("--busy", type=natural, metavar="N", help="measure beside N processes that never sleep")
     option("--no-build", action="store_true", help="use the drivers as they were last built")
     option(
         "--zestmq", type=Path, default=os.environ.get("ZESTMQ"), help="use this binary ($ZESTMQ)"
@@ -72,7 +74,7 @@ def parse() -> argparse.Namespace:
     option("-o", "--out", type=Path, default=WORK / "results", help="(target/benches/results)")
     args = parser.parse_args()
     chosen = args.cells or args.drivers or args.quick or args.runs or args.seconds or args.timeout
-    if args.no_run and (chosen or args.against):
+    if args.no_run and (chosen or args.busy or args.against):
         parser.error("--no-run goes with --merge and --out alone")
     return args
 
@@ -113,6 +115,7 @@ def prepare(names: set[str], args: argparse.Namespace) -> dict[str, Driver]:
 def command(args: argparse.Namespace, effort: Effort) -> str:
     """The command that repeats this measurement, without this machine's paths."""
     words = ["benches/run", "--runs", str(effort.runs), "--seconds", f"{effort.seconds:g}"]
+    words += ["--busy", str(effort.busy)] if effort.busy else []
     for option, values in (("--cells", args.cells), ("--drivers", args.drivers)):
         words += [option, *values] if values else []
     rival = ["--against-plain"] if isinstance(args.against, Plain) else ["--against", "PATH"]
@@ -128,7 +131,7 @@ def show(cell: Cell, entries: dict[str, Entry]) -> None:
             ends = " to ".join(wording.figure(end, first) for end in (spread.low, spread.high))
             line += f"{wording.figure(spread.median, first):>10} "
             line += f"{wording.ratio(ratio) if ratio else '':>6}  {ends:22}"
-        for tag, metric in (("p99", cell.metrics[-1]), ("cpu", CPU), ("peak", PEAK)):
+        for tag, metric in (("p99", P99), ("rate", RATE), ("cpu", CPU), ("peak", PEAK)):
             if metric != first and (spread := entry.spread(metric)):
                 line += f"  {tag} {wording.figure(spread.median, metric):8}"
         print(line.rstrip(), *(f" FAILED: {reason}" for reason in entry.failures))
@@ -154,19 +157,20 @@ def run(args: argparse.Namespace) -> None:
         write(measured, args.out)
         return
 
-    given = {key: vars(args)[key] for key in ("runs", "seconds", "timeout") if vars(args)[key]}
+    given = {it.name: value for it in fields(Effort) if (value := vars(args)[it.name])}
     effort = replace(QUICK if args.quick else FULL, **given)
     planned = plan(args.cells, args.drivers)
     if args.against:
         args.against.extend(planned)
     drivers = prepare({driver_of(entry) for modes in planned.values() for entry in modes}, args)
-    invocation = origin(command(args, effort), drivers)
+    invocation = origin(command(args, effort), drivers, effort.busy)
     if args.against:
         invocation.versions["other checkout"] = args.against.version()
     failed = []
     for name, modes in planned.items():
         print(f"{name}: {CELLS[name].title}", flush=True)
-        entries = measure(CELLS[name], modes, drivers, effort)
+        with busy(effort.busy):
+            entries = measure(CELLS[name], modes, drivers, effort)
         show(CELLS[name], entries)
         failed += [f"{key} in {name}" for key, entry in entries.items() if entry.failures]
         measured[name] = Measured(invocation, entries)

@@ -5,7 +5,8 @@ from typing import Literal, get_args
 
 Work = Literal["age", "loss", "tick-recv", "tick-send"]
 Stream = Literal["push", "deal", "proxy", "pub", "lossy", "dealer"]
-Pattern = Literal["req", "paced", "idle-memory", "idle-cpu"] | Stream | Work
+Broadcast = Literal["broadcast", "silence"]
+Pattern = Literal["req", "paced", "relay", "idle-memory", "idle-cpu"] | Stream | Work | Broadcast
 Transport = Literal["tcp", "ipc", "inproc"]
 KIB, MIB = 1024, 1024 * 1024
 BEST = "best"
@@ -35,6 +36,9 @@ METRICS: dict[Pattern, tuple[Metric, ...]] = {
     "req": (P50, P99),
     "paced": (P50, P99),
     "age": (P50, P99),
+    "broadcast": (P50, P99),
+    "silence": (IDLE_CPU,),
+    "relay": (CPU, RATE),
     "loss": (LOST,),
     "tick-recv": (P99,),
     "tick-send": (P99,),

@@ -1,7 +1,7 @@
 """Every cell."""
 
 from . import everyday, one_host, python
-from .cell import BEST, KIB, MIB, P99, Cell, Pattern, Target, Transport, Work, size_text
+from .cell import BEST, KIB, MIB, P99, Cell, Target, Transport, Work, size_text
 
 
 def trio(zestmq: str = "current-thread", libzmq: str = "", omq: str = "try") -> dict[str, str]:
@@ -28,22 +28,10 @@ def pub(subscribers: int, libzmq: str, omq: str) -> Cell:
     return Cell(name, title, "patterns", "pub", settings, targets, width=subscribers)
 
 
-def req(transport: Transport, omq: str) -> Cell:
-    settings = trio(omq=omq) | {"zeromq": "", "monocoque": "", "rzmq": "", "bare": "tokio"}
-    targets = (
-        Target(2.5, "libzmq"),
-        Target(1 / 1.15, "bare", wording="within 15% of bare tokio"),
-        Target(2, "libzmq", P99),
-    )
-    name, title = f"req:{transport}:64", f"REQ/REP 64 B, {transport.upper()}"
-    return Cell(name, title, "latency", "req", settings, targets, transport=transport)
-
-
 def front_end(name: str, title: str, chart: str, settings: dict[str, str], factor: float) -> Cell:
-    """One way to call zestmq, against libzmq. `name` ends in the pattern."""
-    pattern: Pattern = "push" if name.endswith(":push") else "req"
-    title = f"{'PUSH/PULL' if pattern == 'push' else 'REQ/REP'} 64 B, {title}"
-    return Cell(name, title, chart, pattern, settings, (Target(factor, "libzmq"),))
+    """One way to call zestmq, against libzmq."""
+    title = f"PUSH/PULL 64 B, {title}"
+    return Cell(name, title, chart, "push", settings, (Target(factor, "libzmq"),))
 
 
 def curve(size: int, omq: str) -> Cell:
@@ -56,7 +44,7 @@ def curve(size: int, omq: str) -> Cell:
 
 def paced(rate: int) -> Cell:
     title = f"One way at {rate:,} messages/s, 64 B"
-    return Cell(f"paced:{rate}", title, "latency", "paced", trio(), options={"rate": rate})
+    return Cell(f"paced:{rate}", title, "percentiles", "paced", trio(), options={"rate": rate})
 
 
 def working(
@@ -112,10 +100,17 @@ ALL = [
     push(MIB, (Target(1, "libzmq"), Target(0.9, BEST, wording="within 10% of the best"))),
     pub(1, libzmq="", omq="try"),
     pub(8, libzmq="single", omq="mt,try"),
-    req("tcp", omq="exclusive"),
-    req("ipc", omq="try"),
-    front_end(
-        "spin:req", "busy polling", "latency", trio("spin", omq="exclusive") | {"bare": "spin"}, 5
+    Cell(
+        "req:tcp:64",
+        "REQ/REP 64 B, TCP",
+        "percentiles",
+        "req",
+        trio(omq="exclusive") | {"zeromq": "", "monocoque": "", "rzmq": "", "bare": "tokio"},
+        (
+            Target(2.5, "libzmq"),
+            Target(1 / 1.15, "bare", wording="within 15% of bare tokio"),
+            Target(2, "libzmq", P99),
+        ),
     ),
     front_end(
         "main:push",
@@ -124,15 +119,7 @@ ALL = [
         trio("multi-thread", omq="mt,nospawn,try"),
         3,
     ),
-    front_end(
-        "main:req",
-        "in #[tokio::main]",
-        "front-ends",
-        trio("multi-thread", omq="mt,nospawn,exclusive"),
-        1.7,
-    ),
     front_end("blocking:push", "blocking", "front-ends", BLOCKING, 3),
-    front_end("blocking:req", "blocking", "front-ends", BLOCKING, 1.7),
     Cell(
         "topics",
         "100,000 topics, 100 SUB, 64 B",
@@ -164,7 +151,6 @@ ALL = [
     curve(64, omq="try"),
     curve(16 * KIB, omq="io=2,try"),
     front_end("cabi:push", "one C program", "drop-ins", ON_BOTH_LIBRARIES, 2),
-    front_end("cabi:req", "one C program", "drop-ins", ON_BOTH_LIBRARIES, 1.5),
     Cell(
         "shim:push",
         "PUSH/PULL 64 B, one zeromq program",
@@ -175,8 +161,6 @@ ALL = [
     ),
     paced(1_000),
     paced(100_000),
-    working("age:1000", "Age of a message sent after 1 ms of work", "age", 1000),
-    working("age:100", "Age of a message sent after 100 µs of work", "age", 100),
     working("age:mt", "Age after 1 ms of work, multi-thread", "age", 1000),
     working("age:inproc:mt", "Age after 1 ms of work, multi-thread, inproc", "age", 1000, "inproc"),
     working("loss", "Heartbeats behind a receiver that works 2 ms a message", "loss", 2000),

@@ -1,6 +1,7 @@
 """The results as SVG: a panel of bars for each cell, on a light and on a dark background."""
 
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -14,7 +15,10 @@ from .verdicts import advantage
 
 MARGIN, PANEL_WIDTH, GUTTER = 20, 420, 20
 LABEL_WIDTH, BAR_LENGTH = 178, 170
+COLUMN_WIDTH, COLUMN_BAR_LENGTH = 230, 150
 HEADING_HEIGHT, ROW_HEIGHT, BAR_HEIGHT = 46, 23, 16
+# The charts that give each cell a row, with its median, 99th percentile and CPU.
+IN_COLUMNS = ("latency", "one-way")
 FONTS = "-apple-system, 'Segoe UI', Helvetica, Arial, sans-serif"
 
 
@@ -49,16 +53,26 @@ class Panel:
 
     def lead(self) -> str:
         """How zestmq stands against the library that it would replace."""
-        ours = next(filter(is_ours, self.entries), None)
-        peer = next((name for name in ("libzmq", "zeromq", "pyzmq") if name in self.entries), None)
-        if not (ours and peer):
+        rivals = ("vllm", "libzmq", "zeromq", "pyzmq")
+        if not (peer := next((name for name in rivals if name in self.entries), None)):
             return ""
-        if not (ratio := advantage(self.entries[ours], self.entries[peer], self.metric)):
+        ours = (entry for name, entry in self.entries.items() if is_ours(name))
+        ratios = [it for entry in ours if (it := advantage(entry, self.entries[peer], self.metric))]
+        if not ratios:
             return ""
-        if self.metric.higher_is_better:
-            return f"{wording.ratio(ratio)} {peer}"
-        direction = "lower" if ratio >= 1 else "higher"
-        return f"{wording.ratio(max(ratio, 1 / ratio))} {direction} than {peer}"
+        ends, link = [min(ratios), max(ratios)], ""
+        if not self.metric.higher_is_better:
+            link = "lower than "
+            if ends[1] < 1:
+                ends, link = [1 / end for end in reversed(ends)], "higher than "
+        span = " to ".join(dict.fromkeys(map(wording.ratio, ends)))
+        return f"{span} {link}{wording.label(peer, self.entries[peer])}"
+
+    def label(self, name: str) -> str:
+        """Beside its other front ends, zestmq's usual one needs a name too."""
+        label = wording.label(name, self.entries[name])
+        is_one_of_several = label == "zestmq" and sum(map(is_ours, self.entries)) > 1
+        return "zestmq, one thread" if is_one_of_several else label
 
 
 def add(parent: Element, tag: str, text: str | None = None, **attributes: str | float) -> Element:
@@ -71,51 +85,89 @@ def add(parent: Element, tag: str, text: str | None = None, **attributes: str | 
     return element
 
 
-def draw_bar(row: Element, name: str, spread: Spread, scale: float, theme: Theme) -> None:
-    bar = add(
-        row, "rect", x=LABEL_WIDTH, width=max(1, spread.median * scale), height=BAR_HEIGHT, rx=2
-    )
+def draw_bar(
+    row: Element, name: str, spread: Spread, scale: float, length: float, theme: Theme
+) -> float:
+    """Returns where its range ends."""
+    bar = add(row, "rect", width=max(1, spread.median * scale), height=BAR_HEIGHT, rx=2)
     if driver_of(name) == "bare":
         bar.attrib |= {"fill": "none", "stroke": theme.muted, "stroke-dasharray": "3 2"}
     else:
         bar.set("fill", theme.ours if is_ours(name) else theme.peer)
-    low, high = (LABEL_WIDTH + min(end * scale, BAR_LENGTH) for end in (spread.low, spread.high))
+    low, high = (min(end * scale, length) for end in (spread.low, spread.high))
     middle = BAR_HEIGHT / 2
     add(row, "line", x1=low, x2=high, y1=middle, y2=middle, stroke=theme.text, opacity=0.6)
+    return high
 
 
-def draw_panel(group: Element, panel: Panel, theme: Theme) -> None:
-    metric, bars = panel.metric, panel.bars()
-    add(group, "text", panel.cell.title, y=14, font_size=15, font_weight=600)
-    direction = "higher" if metric.higher_is_better else "lower"
-    caption = f"{metric.name}; {direction} is better"
-    add(group, "text", caption, y=33, font_size=12, fill=theme.muted)
-    lead = add(group, "text", panel.lead(), x=PANEL_WIDTH - GUTTER, y=33, text_anchor="end")
-    lead.attrib |= {"font-weight": "600", "fill": theme.ours}
+def draw_bars(group: Element, panel: Panel, names: list[str], length: float, theme: Theme) -> None:
+    spreads = dict(panel.bars())
     # One wild run must not shrink every bar, so a range may be cut off.
-    longest = max(min(spread.high, 1.3 * spread.median) for _, spread in bars)
-    scale = BAR_LENGTH / longest if longest > 0 else 0
-    for index, (name, spread) in enumerate(bars):
-        row = add(group, "g", transform=f"translate(0 {HEADING_HEIGHT + index * ROW_HEIGHT})")
-        row.set("font-weight", "600" if is_ours(name) else "400")
-        label = wording.label(name, panel.entries[name])
-        add(row, "text", label, x=LABEL_WIDTH - 8, y=12.5, text_anchor="end")
-        draw_bar(row, name, spread, scale, theme)
-        after = LABEL_WIDTH + min(spread.high * scale, BAR_LENGTH) + 6
-        add(row, "text", wording.figure(spread.median, metric), x=after, y=12.5)
+    longest = max(min(spread.high, 1.3 * spread.median) for spread in spreads.values())
+    scale = length / longest if longest > 0 else 0
+    for name, spread in spreads.items():
+        row = add_row(group, names, name)
+        end = draw_bar(row, name, spread, scale, length, theme)
+        add(row, "text", wording.figure(spread.median, panel.metric), x=end + 6, y=12.5)
+
+
+def add_row(group: Element, names: list[str], name: str) -> Element:
+    place = f"translate(0 {HEADING_HEIGHT + names.index(name) * ROW_HEIGHT})"
+    return add(group, "g", transform=place, font_weight=600 if is_ours(name) else 400)
+
+
+def draw_names(group: Element, panel: Panel) -> list[str]:
+    """Draws the title and each row's label, and returns the rows' order."""
+    add(group, "text", panel.cell.title, y=14, font_size=15, font_weight=600)
+    names = [name for name, _ in panel.bars()]
+    for name in names:
+        row = add_row(group, names, name)
+        add(row, "text", panel.label(name), x=LABEL_WIDTH - 8, y=12.5, text_anchor="end")
+    return names
+
+
+def draw_lead(group: Element, panel: Panel, theme: Theme, **place: str | float) -> None:
+    add(group, "text", panel.lead(), font_weight=600, fill=theme.ours, **place)
+
+
+def draw_pair(group: Element, panels: list[Panel], theme: Theme) -> int:
+    """Two panels side by side. Returns their height."""
+    for column, panel in enumerate(panels):
+        own = add(group, "g", transform=f"translate({column * (PANEL_WIDTH + GUTTER)} 0)")
+        names = draw_names(own, panel)
+        direction = "higher" if panel.metric.higher_is_better else "lower"
+        # A range of ratios needs the room, and says itself which way is better.
+        caption = panel.metric.name + f"; {direction} is better" * (" to " not in panel.lead())
+        add(own, "text", caption, y=33, font_size=12, fill=theme.muted)
+        draw_lead(own, panel, theme, x=PANEL_WIDTH - GUTTER, y=33, text_anchor="end")
+        bars = add(own, "g", transform=f"translate({LABEL_WIDTH} 0)")
+        draw_bars(bars, panel, names, BAR_LENGTH, theme)
+    return HEADING_HEIGHT + ROW_HEIGHT * max(len(panel.bars()) for panel in panels)
+
+
+def draw_columns(group: Element, panels: list[Panel], theme: Theme) -> int:
+    """One cell's metrics beside one list of names. Returns their height."""
+    names = draw_names(group, panels[0])
+    bottom = HEADING_HEIGHT + ROW_HEIGHT * len(names)
+    for column, panel in enumerate(panels):
+        own = add(group, "g", transform=f"translate({LABEL_WIDTH + column * COLUMN_WIDTH} 0)")
+        add(own, "text", panel.metric.name, y=36, font_size=12, fill=theme.muted)
+        draw_bars(own, panel, names, COLUMN_BAR_LENGTH, theme)
+        draw_lead(own, panel, theme, y=bottom + 12, font_size=11)
+    return bottom + ROW_HEIGHT
 
 
 def chart(panels: list[Panel], footnotes: list[str], theme: Theme) -> bytes:
     svg = Element("svg", xmlns="http://www.w3.org/2000/svg", role="img", fill=theme.text)
-    add(svg, "title", "; ".join(panel.cell.title for panel in panels))
+    add(svg, "title", "; ".join(dict.fromkeys(panel.cell.title for panel in panels)))
     add(svg, "rect", width="100%", height="100%", rx=8, fill=theme.background)
     top = MARGIN
-    for start in range(0, len(panels), 2):
-        pair = panels[start : start + 2]
-        for column, panel in enumerate(pair):
-            left = MARGIN + column * (PANEL_WIDTH + GUTTER)
-            draw_panel(add(svg, "g", transform=f"translate({left} {top})"), panel, theme)
-        top += HEADING_HEIGHT + ROW_HEIGHT * max(len(panel.bars()) for panel in pair) + GUTTER
+    if panels[0].cell.chart in IN_COLUMNS:
+        draw, rows = draw_columns, [list(row) for _, row in groupby(panels, lambda it: it.cell)]
+    else:
+        draw, rows = draw_pair, [panels[start : start + 2] for start in range(0, len(panels), 2)]
+    for row in rows:
+        top += draw(add(svg, "g", transform=f"translate({MARGIN} {top})"), row, theme) + GUTTER
     for note in footnotes:
         add(svg, "text", note, x=MARGIN, y=top + 4, font_size=11, fill=theme.muted)
         top += 16
@@ -132,8 +184,10 @@ def layout(results: Results) -> dict[str, list[Panel]]:
     for name, measured in in_order(results).items():
         cell = CELLS[name]
         places = [(cell.chart, cell.metrics[0])]
-        if cell.chart == "latency":
+        if cell.chart in (*IN_COLUMNS, "percentiles"):
             places.append((cell.chart, cell.metrics[1]))
+        if cell.chart in IN_COLUMNS:
+            places.append((cell.chart, CPU))
         if name in HEADLINE:
             places += [("headline", cell.metrics[0]), ("cpu", CPU)]
         for place, metric in places:

@@ -21,6 +21,8 @@ DRAFT_PREFIX = ROOT / "target/draft-libzmq"
 TLS_PEM = WORK / "tls.pem"
 OUR_PREFIX = WORK / "prefix"
 PYTHON = WORK / "venv/bin/python"
+VLLM_VERSION = "0.36.0"
+VLLM_WHEEL = WORK / f"vllm-{VLLM_VERSION}-cp311-abi3-manylinux_2_28_x86_64.whl"
 GNU_TIME = "/usr/bin/time"
 
 Command = tuple[str | Path, ...]
@@ -69,16 +71,21 @@ def rpc_peer(crate: str) -> Driver:
     return Driver(crate, WORK / "outside/release" / crate, (build,), crate)
 
 
-def python(label: str, *builds: Command, **environment: str) -> Driver:
+def python(label: str, *builds: Command, script: str = "driver.py", **environment: str) -> Driver:
     folder = ROOT / "benches/python"
     venv = (sys.executable, "-m", "venv", PYTHON.parents[1])
     peers = (*PIP_INSTALL, "--requirement", folder / "requirements.txt")
-    return Driver(
-        label, PYTHON, (venv, peers, *builds), None, environment, script=folder / "driver.py"
-    )
+    return Driver(label, PYTHON, (venv, peers, *builds), None, environment, script=folder / script)
 
 
 PIP_INSTALL: Command = (PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check")
+INSTALL_OURS: Command = (*PIP_INSTALL, ROOT / "compat/python")
+# Only a Python file is read from the wheel, so the same one serves every machine.
+DOWNLOAD_VLLM: Command = (
+    *(PYTHON, "-m", "pip", "download", "--quiet", "--disable-pip-version-check", "--no-deps"),
+    *("--platform=manylinux_2_28_x86_64", "--dest", WORK, f"vllm=={VLLM_VERSION}"),
+)
+WHEELS_BACKEND = "zmq.backend.cython"
 C_SOURCES = (PEERS / "libzmq.c", PEERS / "everyday.c")
 COMPILE_C: Command = ("cc", "-O2", "-pthread", *C_SOURCES, "-lzmq", "-o", LIBZMQ_DRIVER)
 COMPILE_DRAFT: Command = (
@@ -137,9 +144,18 @@ DRIVERS = {
     "tonic": rpc_peer("tonic"),
     "tarpc": rpc_peer("tarpc"),
     "iceoryx2": outside("iceoryx2", "iceoryx"),
-    "zestmq-py": python("zestmq", (*PIP_INSTALL, ROOT / "compat/python"), PYZMQ_BACKEND="zestmq"),
-    "pyzmq": python("pyzmq", PYZMQ_BACKEND="zmq.backend.cython"),
+    "zestmq-py": python("zestmq", INSTALL_OURS, PYZMQ_BACKEND="zestmq"),
+    "pyzmq": python("pyzmq", PYZMQ_BACKEND=WHEELS_BACKEND),
     "pyomq": python("pyomq", LIBRARY="pyomq"),
+    "zestmq-py-cast": python("zestmq", INSTALL_OURS, script="broadcast.py", PYZMQ_BACKEND="zestmq"),
+    "pyzmq-cast": python("pyzmq", script="broadcast.py", PYZMQ_BACKEND=WHEELS_BACKEND),
+    "vllm": python(
+        "vLLM",
+        DOWNLOAD_VLLM,
+        script="broadcast.py",
+        PYZMQ_BACKEND=WHEELS_BACKEND,
+        VLLM_WHEEL=str(VLLM_WHEEL),
+    ),
 }
 
 

@@ -23,6 +23,8 @@ class Effort:
     runs: int
     seconds: float
     timeout: float
+    # Processes that compete for the CPUs.
+    busy: int = 0
 
 
 def samples(cell: Cell, driver: Driver, mode: str, effort: Effort) -> Iterator[Sample]:
@@ -61,9 +63,10 @@ def hardware() -> str:
     return f"{processor}, {cores} cores, {memory:.0f} GiB, Linux {kernel}"
 
 
-def origin(command: str, drivers: dict[str, Driver]) -> Origin:
+def origin(command: str, drivers: dict[str, Driver], busy: int) -> Origin:
     versions = {name: text for name, driver in drivers.items() if (text := version(name, driver))}
     versions["rustc"] = call("rustc", "--version", capture=True).split()[1]
     if (ROOT / ".git").exists():
         versions["checkout"] = call("git", "describe", "--always", "--dirty", capture=True)
-    return Origin(command, f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC", hardware(), versions)
+    host = hardware() + (f", busy processes: {busy}" if busy else "")
+    return Origin(command, f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC", host, versions)

@@ -17,6 +17,8 @@ WORKING = {
     "zestmq-c": "",
 }
 NO_MORE_CPU = Target(1, "libzmq", CPU)
+TWICE_OMQ = Target(2, "omq")
+NEAR_ICEORYX = Target(1 / 3, "iceoryx2", wording="within 3× of iceoryx2")
 
 
 def cell(
@@ -26,14 +28,15 @@ def cell(
     transport: Transport,
     *targets: Target,
     size: int = 64,
+    peers: dict[str, str] | None = None,
     **options: int | None,
 ) -> Cell:
     return Cell(
         f"host:{name}",
         title,
-        "round-trips" if pattern == "req" else "one-host",
+        "latency" if pattern == "req" else "one-host",
         pattern,
-        FRONT_ENDS | {"libzmq": ""},
+        FRONT_ENDS | {"libzmq": ""} | (peers or {}),
         (*targets, NO_MORE_CPU),
         size,
         transport,
@@ -45,20 +48,22 @@ def over(factor: float, tail: float) -> tuple[Target, Target]:
     return Target(factor, "libzmq"), Target(tail, "libzmq", P99)
 
 
-def stream(size: int, factor: float) -> Cell:
+def stream(size: int, factor: float, omq: str, iceoryx2: str) -> Cell:
     title = f"PUSH/PULL {size_text(size)}, IPC"
-    return cell(f"push:{size}", title, "push", "ipc", Target(factor, "libzmq"), size=size)
+    targets = Target(factor, "libzmq"), TWICE_OMQ
+    peers = {"omq": f"shm,{omq}", "iceoryx2": iceoryx2}
+    return cell(f"push:{size}", title, "push", "ipc", *targets, size=size, peers=peers)
 
 
 def one_way(rate: int, factor: float) -> Cell:
     return Cell(
         f"host:age:{rate}",
         f"One way over TCP at {rate // 1000} kHz, from a sender that computes",
-        "round-trips",
+        "one-way",
         "age",
         WORKING | {"libzmq": ""},
-        over(factor, 1),
-        options={"age": None, "work": 1_000_000 // rate},
+        (*over(factor, 1), NO_MORE_CPU),
+        options={"age": None, "tally": None, "work": 1_000_000 // rate},
     )
 
 
@@ -75,6 +80,35 @@ def python(name: str, title: str, pattern: Pattern, factor: float, *words: str) 
     )
 
 
+def broadcast(name: str, title: str, pattern: Pattern, factor: float, **options: int) -> Cell:
+    return Cell(
+        f"host:py:{name}",
+        f"Python, 1 writer to 3 readers, {title}",
+        "python",
+        pattern,
+        {"zestmq-py-cast": "", "vllm": "", "pyzmq-cast": ""},
+        (Target(factor, "vllm"),),
+        KIB,
+        "ipc",
+        width=3,
+        options={"pause": 1000, **options},
+    )
+
+
+def relay(name: str, title: str, *words: str) -> Cell:
+    return Cell(
+        f"host:py:{name}",
+        f"zmq.proxy, 8 MiB, {title}",
+        "python",
+        "relay",
+        {"zestmq-py": "", "pyzmq": ""},
+        (Target(1.2, "pyzmq"),),
+        8 * MIB,
+        # With a HWM of 1,000, libzmq could queue 8 GiB in each socket.
+        options={"no-copy": None, "hwm": 4} | dict.fromkeys(words),
+    )
+
+
 ROUTER = cell(
     "router",
     "ROUTER to 16 DEALER over IPC, 8 in flight, 200 B",
@@ -85,7 +119,16 @@ ROUTER = cell(
 )
 
 CELLS = [
-    cell("req:ipc", "REQ/REP 64 B, IPC", "req", "ipc", *over(20, 5)),
+    cell(
+        "req:ipc",
+        "REQ/REP 64 B, IPC",
+        "req",
+        "ipc",
+        *over(20, 5),
+        TWICE_OMQ,
+        NEAR_ICEORYX,
+        peers={"omq": "shm,try", "iceoryx2": "spin"},
+    ),
     cell("req:tcp", "REQ/REP 64 B, TCP", "req", "tcp", *over(5, 2)),
     cell(
         "req:paused",
@@ -95,10 +138,10 @@ CELLS = [
         Target(2, "libzmq"),
         pause=1000,
     ),
-    stream(64, 8),
-    stream(KIB, 8),
-    stream(16 * KIB, 6),
-    stream(MIB, 2.5),
+    stream(64, 8, "try,hwm=10000", "queue=256"),
+    stream(KIB, 8, "try", "queue=256"),
+    stream(16 * KIB, 6, "try,hwm=64,loan=256", "spin"),
+    stream(MIB, 2.5, "try,hwm=2,loan=8", "spin,queue=2"),
     one_way(1_000, 1.7),
     one_way(10_000, 2),
     one_way(50_000, 1),
@@ -111,4 +154,8 @@ CELLS = [
     python("req", "REQ/REP 64 B", "req", 8),
     python("asyncio:req", "asyncio, REQ/REP 64 B", "req", 3, "asyncio"),
     python("frames", "three frames", "push", 10, "frames"),
+    broadcast("broadcast", "1 kHz", "broadcast", 1),
+    broadcast("silence", "silent", "silence", 10, silence=2),
+    relay("relay", "one library"),
+    relay("relay:mixed", "between pyzmq ends", "wheel-ends"),
 ]

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,3 +59,11 @@ def started(words: list[str], environment: dict[str, str]) -> Iterator[Process]:
         finally:
             if child.returncode is None:
                 os.killpg(child.pid, signal.SIGKILL)
+
+
+@contextmanager
+def busy(count: int) -> Iterator[list[Process]]:
+    """Processes that always want a CPU. They also end if this one is killed."""
+    loop = ["sh", "-c", "while kill -0 $PPID; do :; done"]
+    with ExitStack() as stack:
+        yield [stack.enter_context(started(loop, dict(os.environ))) for _ in range(count)]

@@ -18,7 +18,8 @@ Medians. The ratio after a peer's figure says how many times better zestmq did; 
 "The best" is the best other library. The bare socket has no library, and shows the limit."""
 DETAILS_NOTE = """\
 CPU time and peak memory cover both processes from start to exit, setting up included. Where the
-sender is paced it spins, so the CPU time is the receiver's alone."""
+sender is paced it spins, so the CPU time is the receiver's alone. Where it computes, that time is
+left out. In the cells for `zmq.proxy` the CPU time is the relay's alone, once it has started."""
 
 
 def escaped(text: object) -> str:
@@ -95,7 +96,8 @@ def ratio_rows(results: Results) -> Iterator[list[str]]:
             }
             libzmq = ratios.pop("libzmq", "")
             others = (f"{wording.label(peer, entries[peer])}: {ratios[peer]}" for peer in ratios)
-            title = escaped(CELLS[name].title)
+            label = wording.label(ours, entries[ours])
+            title = escaped(CELLS[name].title + f"; {label}" * (label != "zestmq"))
             yield [title, median_text(entries[ours], metric), libzmq, escaped("; ".join(others))]
 
 

@@ -7,13 +7,14 @@ import unittest
 from pathlib import Path
 from xml.etree import ElementTree
 
-from . import Failed, results, table, wording
+from . import Failed, charts, results, table, wording
 from .against import Checkout, comparison
 from .cell import RATE
 from .cells import CELLS
 from .drivers import DRIVERS, ROOT, Driver, check_engine
+from .process import busy
 from .results import Entry, Measured, Origin
-from .traffic import Traffic
+from .traffic import Traffic, counted_cpu
 from .verdicts import judge
 
 
@@ -94,6 +95,28 @@ class Files(InFolder):
             chart = ElementTree.parse(self.folder / f"headline-{theme}.svg").getroot()
             self.assertLessEqual({"7.00 M/s", "7.0× libzmq", "a <b> | c"}, set(chart.itertext()))
 
+    def test_the_published_results_load(self):
+        self.assertIn("day:64", results.load(ROOT / "docs/performance/results.json"))
+
+    def test_the_latency_chart_names_each_front_end_once_beside_three_figures(self):
+        laps = {"zestmq-app": 2, "zestmq-main": 4, "zestmq-c": 3, "libzmq": 60}
+        cell = {
+            name: Entry("", [{"p50_us": lap, "p99_us": lap + 10, "cpu_ns": 10_000 / lap}])
+            for name, lap in laps.items()
+        }
+        charts.write(results.load(self.saved("laps", {"host:req:ipc": cell})), self.folder)
+        texts = list(ElementTree.parse(self.folder / "latency-dark.svg").getroot().itertext())
+        for text in (
+            "zestmq, one thread",
+            "zestmq in tokio::main",
+            "2.00 µs",
+            "12.0 µs",
+            "5.00 µs",
+        ):
+            self.assertEqual(texts.count(text), 1, text)
+        self.assertIn("15.0× to 30.0× lower than libzmq", texts)
+        self.assertIn("15.0× to 30.0× higher than libzmq", texts)
+
     def test_a_wrong_file_is_refused_by_name(self):
         for text in ("", "[]", '{"cells": {"fan-in": {}}}', '{"cells": {"none": {}}}'):
             (self.folder / "wrong").write_text(text)
@@ -139,6 +162,21 @@ class Against(InFolder):
         self.assertIn("no ratio", loss)
         self.assertEqual(mean, "geometric mean of 2 2.000×")
         self.assertEqual(worst, "worst 0.500× req:tcp:64 zestmq")
+
+
+class Cpu(unittest.TestCase):
+    def test_what_is_not_the_librarys_is_left_out(self):
+        age, relay = CELLS["host:age:1000"], CELLS["host:py:relay"]
+        self.assertEqual(counted_cpu(age, {"push": 9, "pull": 2}, {"push": b"8.5\n"}), 2.5)
+        self.assertEqual(counted_cpu(relay, {"push": 9, "proxy": 3}, {"proxy": b"1\n"}), 2)
+        self.assertIsNone(counted_cpu(CELLS["burst:c"], {"push": 9, "pull": 2}, {}))
+        with self.assertRaisesRegex(Failed, "push printed b''"):
+            counted_cpu(age, {"push": 9, "pull": 2}, {"push": b""})
+
+    def test_busy_processes_last_as_long_as_the_block(self):
+        with busy(2) as processes:
+            self.assertEqual([it.poll() for it in processes], [None, None])
+        self.assertEqual([it.returncode for it in processes], [-9, -9])
 
 
 class Runs(InFolder):

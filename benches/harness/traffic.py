@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import Failed
-from .cell import CPU, LOST, P50, P99, PEAK, RATE, Cell
+from .cell import CPU, IDLE_CPU, LOST, P50, P99, PEAK, RATE, Cell
 from .delay import delayed
 from .drivers import GNU_TIME, Driver
 from .process import Process, started, unused_endpoint
@@ -26,6 +26,9 @@ ROLES = {
     "tick-send": ("pull", "push", "push"),
     "deal": ("push", "pull", "pull"),
     "proxy": ("pull", "push", "pull"),
+    "relay": ("pull", "push", "pull"),
+    "broadcast": ("pub", "sub", "sub"),
+    "silence": ("pub", "sub", "sub"),
     "pub": ("pub", "sub", "sub"),
     "lossy": ("pub", "sub", "pub"),
     "req": ("rep", "req", "req"),
@@ -44,7 +47,7 @@ class Traffic:
     timeout: float
 
     def messages(self, count: int) -> int:
-        if self.cell.pattern in ("push", "deal", "pub"):
+        if self.cell.pattern in ("push", "deal", "pub", "broadcast", "silence"):
             return count * self.cell.width
         return count * (self.cell.options.get("clients") or 1)
 
@@ -66,7 +69,7 @@ class Traffic:
 
             endpoint = stack.enter_context(unused_endpoint(cell.transport))
             endpoint.wait_for(start(binder, endpoint.address), self.timeout)
-            if cell.pattern == "proxy":
+            if cell.pattern in ("proxy", "relay"):
                 back, endpoint = endpoint, stack.enter_context(unused_endpoint(cell.transport))
                 proxy = start("proxy", f"{endpoint.address},{back.address}")
                 endpoint.wait_for(proxy, self.timeout)
@@ -76,13 +79,15 @@ class Traffic:
             if dialler != binder:
                 start(dialler, address)
             cpu_seconds, printed = finish(processes, reporter, self.timeout)
+            cpu = counted_cpu(cell, cpu_seconds, printed)
             peak_kib = sum(int((peaks / role).read_text()) for role in processes)
 
         messages = self.messages(count)
-        # A paced sender spins between messages, so its CPU time says nothing.
-        cpu = cpu_seconds[reporter] if cell.pattern == "paced" else sum(cpu_seconds.values())
+        sample = figures(cell, printed[reporter], messages)
+        if cpu is None:
+            return sample
         cost = {"messages": messages, CPU.key: cpu / messages * 1e9, PEAK.key: peak_kib / 1024}
-        return figures(cell, printed, messages) | ({} if "work" in cell.options else cost)
+        return sample | cost
 
     def least_count(self) -> int:
         """Enough to overflow the queues, and to send every topic."""
@@ -105,11 +110,13 @@ class Traffic:
             yield self.run(max(10, int(rate * seconds)))
         count = self.least_count()
         while True:
+            start = time.monotonic()
             sample = self.run(count)
             if RATE.key in sample:
                 took = sample["messages"] / sample[RATE.key]
             else:
-                took = count * sample[P50.key] / 1e6
+                # On a busy host the mean can be many times the median.
+                took = max(count * sample[P50.key] / 1e6, (time.monotonic() - start) / 4)
             # A short burst can sit in the buffers and look faster than it is. So such a run does
             # not count, and the next one grows by a limited step.
             count = max(self.least_count(), int(count * min(MOST_GROWTH, seconds / took)))
@@ -119,8 +126,8 @@ class Traffic:
 
 def finish(
     processes: dict[str, Process], reporter: str, timeout: float
-) -> tuple[dict[str, float], bytes]:
-    """Waits for clean exits. Returns each role's CPU seconds, and what the reporter printed."""
+) -> tuple[dict[str, float], dict[str, bytes]]:
+    """Waits for clean exits. Returns each role's CPU seconds, and what it printed."""
     deadline = time.monotonic() + timeout
     cpu_seconds: dict[str, float] = {}
     with ExitStack() as stack:
@@ -141,9 +148,26 @@ def finish(
                 for process in processes.values():
                     assert process.stdin
                     process.stdin.close()
-    stdout = processes[reporter].stdout
-    assert stdout
-    return cpu_seconds, stdout.read()
+    return cpu_seconds, {role: it.stdout.read() for role, it in processes.items() if it.stdout}
+
+
+def counted_cpu(cell: Cell, seconds: dict[str, float], printed: dict[str, bytes]) -> float | None:
+    """The CPU seconds that the messages cost, if they can be told from the drivers' own."""
+
+    def left_out(role: str) -> float:
+        try:
+            return float(printed[role])
+        except ValueError:
+            raise Failed(f"{role} printed {printed[role][:80]!r} instead of seconds") from None
+
+    if cell.pattern == "paced":
+        # The sender spins between messages.
+        return seconds["pull"]
+    if cell.pattern == "relay":
+        return seconds["proxy"] - left_out("proxy")
+    if "tally" in cell.options:
+        return sum(seconds.values()) - left_out("push")
+    return None if "work" in cell.options or cell.pattern == "silence" else sum(seconds.values())
 
 
 def figures(cell: Cell, printed: bytes, messages: int) -> Sample:
@@ -153,8 +177,8 @@ def figures(cell: Cell, printed: bytes, messages: int) -> Sample:
         raise Failed(f"printed {printed[:80]!r} instead of two numbers") from None
     if LOST in cell.metrics:
         return {LOST.key: messages - second}
-    if RATE not in cell.metrics:
+    if P50 in cell.metrics:
         return {P50.key: first, P99.key: second}
     if second != messages:
         raise Failed(f"delivered {second:.0f} of {messages} messages")
-    return {RATE.key: first}
+    return {(IDLE_CPU if IDLE_CPU in cell.metrics else RATE).key: first}

@@ -32,6 +32,8 @@ def label(name: str, entry: Entry) -> str:
     text = DRIVERS[driver].label if driver in DRIVERS else driver
     if name != driver:
         return f"{text} ({entry.mode})"
+    if driver == "omq" and "shm" in entry.mode:
+        return f"{text} over shm://"
     return f"{text}, manual flush" if "coalesce" in entry.mode else text
 
 

@@ -2,7 +2,7 @@
  *
  * MODE, to tune it: copy (zmq_send a fresh copy instead of sharing one body); single (one thread
  * serves all sockets); io=THREADS; hwm=N. The workload: curve; topics=N; rate=PER_S;
- * work=MICROSECONDS with age (and burst=N) or loss, as in ../work/main.rs; or everyday, for everyday.c. */
+ * work=MICROSECONDS with age (and burst=N, tally) or loss, as in ../work/main.rs; or everyday, for everyday.c. */
 #include <pthread.h>
 #include <sched.h>
 #include <time.h>
@@ -173,9 +173,15 @@ static void pull(void) {
     report_throughput(end, 1);
 }
 
-static void compute(void) {
-    double end = now() + number("work=") / 1e6;
-    while (now() < end) {}
+/* Returns the seconds for which it had the CPU, which it judges as ../work/main.rs does. */
+static double compute(void) {
+    double last = now(), end = last + number("work=") / 1e6, computed = 0;
+    while (last < end) {
+        double step = now() - last;
+        last += step;
+        if (step < 1e-6) computed += step;
+    }
+    return computed;
 }
 
 static void push_paced(void) {
@@ -183,14 +189,15 @@ static void push_paced(void) {
     int64_t *body = calloc(1, size);
     /* One message that is not measured. The wait for the connection falls in the warm-up. */
     CHECK(zmq_send(socket, body, size, 0) == size);
-    double start = now(), period = number("rate=") ? 1.0 / number("rate=") : 0;
+    double start = now(), computed = 0, period = number("rate=") ? 1.0 / number("rate=") : 0;
     int computes = strstr(mode, "age") != NULL, burst = number("burst=") ? number("burst=") : 1;
     for (long sent = 0; sent < count; sent++) {
         while (now() - start < sent * period) sched_yield();
-        if (computes && sent % burst == 0) compute();
+        if (computes && sent % burst == 0) computed += compute();
         *body = nanoseconds(CLOCK_REALTIME);
         CHECK(zmq_send(socket, body, size, 0) == size);
     }
+    if (strstr(mode, "tally")) printf("%.9f\n", computed), fflush(stdout);
 }
 
 static void pull_paced(void) {

@@ -2,7 +2,8 @@
 
 MODE: `asyncio`; `frames`, for three in a message; `no-copy`; `hwm=N`; `shm`, in place of ipc.
 Each message is compared whole with the one that is due. With `age`, `work=MICROSECONDS` and
-`burst=N` it carries the time of its send instead, as in ../work/main.rs.
+`burst=N` it carries the time of its send instead, as in ../work/main.rs. With `wheel-ends`, only a
+proxy runs on the library, and the other roles on pyzmq's wheel.
 """
 
 import asyncio
@@ -11,12 +12,15 @@ import importlib.metadata
 import itertools
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 LIBRARY = os.environ.get("LIBRARY", "zmq")
 MODE = dict(word.partition("=")[::2] for word in os.environ.get("MODE", "").split(","))
+if "wheel-ends" in MODE and sys.argv[1] != "proxy":
+    os.environ["PYZMQ_BACKEND"] = "zmq.backend.cython"
 zmq: Any = importlib.import_module(LIBRARY)
 
 
@@ -120,14 +124,28 @@ async def run_async(role: str, socket: Any, due: Iterator[Any], count: int) -> N
             report_latency(laps)
 
 
-def main(role: str, endpoint: str, size: int, count: int) -> None:
+def attach(role: str, endpoint: str) -> Any:
     package = importlib.import_module(f"{LIBRARY}.asyncio") if "asyncio" in MODE else zmq
-    socket = package.Context().socket(getattr(zmq, role.upper()))
+    socket = package.Context.instance().socket(getattr(zmq, role.upper()))
     if "hwm" in MODE:
         socket.sndhwm = socket.rcvhwm = int(MODE["hwm"])
     if "shm" in MODE:
         endpoint = endpoint.replace("ipc:", "shm:")
     (socket.bind if role in ("pull", "rep") else socket.connect)(endpoint)
+    return socket
+
+
+def relay(front: str, back: str) -> None:
+    """Prints the CPU time that starting took, which the harness leaves out."""
+    print(time.process_time(), flush=True)
+    sockets = attach("pull", front), attach("push", back)
+    threading.Thread(target=zmq.proxy, args=sockets).start()
+    sys.stdin.read()
+    os._exit(0)
+
+
+def main(role: str, endpoint: str, size: int, count: int) -> None:
+    socket = attach(role, endpoint)
     due = (stamped if "age" in MODE else messages)(size, count)
     if "asyncio" in MODE:
         asyncio.run(run_async(role, socket, due, count))
@@ -142,5 +160,7 @@ if __name__ == "__main__":
     if sys.argv[1] == "--version":
         name = "zestmq" if zmq.has("zestmq") else "pyzmq" if LIBRARY == "zmq" else LIBRARY
         print(name, importlib.metadata.version(name))
+    elif sys.argv[1] == "proxy":
+        relay(*sys.argv[2].split(","))
     else:
         main(sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))

@@ -4,9 +4,10 @@
 //! `age`, `loss`, `tick-recv` or `tick-send`. Each role is a spawned task with default options, or with `main`
 //! the body of `#[tokio::main]`.
 //! `age` also takes `burst=N`, for so many sends after each computation, and `blocking`, for no runtime.
+//! With `tally` the sender prints the seconds for which it computed.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, io};
 
@@ -17,6 +18,11 @@ use zestmq::{Message, Options, Pull, Push, blocking};
 const TICK: Duration = Duration::from_millis(1);
 /// In the loss cell the receiver computes for this long, and then only counts.
 const WORKING_TIME: Duration = Duration::from_secs(8);
+/// Between two readings of the clock that are further apart, something else had the CPU.
+const LONGEST_STEP: Duration = Duration::from_micros(1);
+
+/// Reading the thread's CPU clock instead would let the scheduler end its turn sooner.
+static COMPUTED_NANOS: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Measure {
@@ -31,6 +37,7 @@ struct Cell {
     measure: Measure,
     work: Duration,
     burst: usize,
+    tallies: bool,
     size: usize,
     count: usize,
 }
@@ -52,6 +59,7 @@ fn main() {
         measure: measure.expect("MODE says what to measure"),
         work: Duration::from_micros(number("work=").expect("MODE has work=MICROSECONDS")),
         burst: number("burst=").unwrap_or(1) as usize,
+        tallies: mode.contains("tally"),
         size: size.parse().expect("SIZE is a number"),
         count: count.parse().expect("COUNT is a number"),
     };
@@ -93,7 +101,21 @@ impl Cell {
     fn compute_if(self, is_wanted: bool) {
         if is_wanted {
             let start = Instant::now();
-            while start.elapsed() < self.work {}
+            let (mut passed, mut computed) = (Duration::ZERO, Duration::ZERO);
+            while passed < self.work {
+                let step = start.elapsed() - passed;
+                passed += step;
+                if step < LONGEST_STEP {
+                    computed += step;
+                }
+            }
+            COMPUTED_NANOS.fetch_add(computed.as_nanos() as u64, Ordering::Relaxed);
+        }
+    }
+
+    fn report_computing(self) {
+        if self.tallies {
+            println!("{}", COMPUTED_NANOS.load(Ordering::Relaxed) as f64 / 1e9);
         }
     }
 
@@ -171,6 +193,7 @@ async fn push(cell: Cell, endpoint: String) {
         }
     } else {
         assert_eq!(socket.close().await.unsent(), 0);
+        cell.report_computing();
     }
 }
 
@@ -205,6 +228,7 @@ fn push_blocking(cell: Cell, endpoint: &str) {
         socket.send(&body).unwrap();
     }
     assert_eq!(socket.close().unsent(), 0);
+    cell.report_computing();
 }
 
 fn pull_blocking(cell: Cell, endpoint: &str) {

@@ -47,7 +47,11 @@ impl Args {
         let size = size.parse().unwrap();
         Box::leak(Box::new(Self {
             role,
-            endpoint: endpoint.clone(),
+            endpoint: if flag("shm") {
+                endpoint.replacen("ipc", "shm", 1)
+            } else {
+                endpoint.clone()
+            },
             size,
             count: count.parse().unwrap(),
             width: width.parse().unwrap(),

@@ -3,7 +3,8 @@
 //! MODE, to place the work: `mt`; `nospawn`; `io=THREADS` (omq's own); `blocking`;
 //! `exclusive` (no task at all; REQ/REP over TCP). To tune it: `try` (`try_send` and `try_recv`
 //! before waiting); `latency` (that workload profile); `pool` (recycle multipart tables);
-//! `spin=MICROS`; `hwm=N`; `copy`. The workload: `curve`; `topics=N`; `rate=PER_S`.
+//! `spin=MICROS`; `hwm=N`; `copy`; `shm` (in place of ipc); `loan=SLOTS` (a pool in shared memory).
+//! The workload: `curve`; `topics=N`; `rate=PER_S`; `everyday` (a checked number in each message).
 
 use std::pin::pin;
 use std::task::{self, Waker};
@@ -14,7 +15,7 @@ use omq_tokio::message::MAX_INLINE_MESSAGE;
 use omq_tokio::options::WorkloadProfile;
 use omq_tokio::{
     Context, ContextConfig, CurveKeypair, CurveSecretKey, Message, MessagePool, Options, Payload,
-    Socket, SocketType, TrySendError, exclusive,
+    Socket, SocketType, TrySendError, exclusive, shm_payload_pool,
 };
 use peers::{Args, Laps, Meter, Role, flag, hold, hold_blocking, number, run_tokio, timestamp};
 
@@ -200,10 +201,41 @@ async fn push_paced(args: &Args, socket: &impl Face, rate: usize) {
     }
 }
 
+/// Each message is copied once from the sender's buffer, as in `../everyday`.
+async fn play_numbered(args: &'static Args, socket: &impl Face) {
+    let pool = number("loan").map(|slots| shm_payload_pool([(args.size, slots)]).unwrap());
+    let mut body = args.body.to_vec();
+    let mut write = |serial: u64| {
+        body[..8].copy_from_slice(&serial.to_le_bytes());
+        match &pool {
+            Some(pool) => pool.message(args.size, |slot| slot.copy_from_slice(&body)).unwrap(),
+            None => Message::from_slice(&body),
+        }
+    };
+    let read = |message: Message, serial: u64| {
+        assert!(message.get(0).unwrap()[..8] == serial.to_le_bytes());
+        message.byte_len()
+    };
+    let (mut meter, mut laps) = (Meter::new(args), Laps::new(args));
+    for serial in 0..args.count {
+        if args.role != Role::Pull {
+            socket.send(write(serial)).await;
+        }
+        match args.role {
+            Role::Pull => meter.record(read(socket.recv().await, serial)),
+            Role::Req => laps.record(read(socket.recv().await, serial)),
+            _ => {}
+        }
+    }
+}
+
 /// Plays the role on the `index`th socket of this process.
 async fn play(args: &'static Args, socket: &impl Face, index: u64) {
     socket.attach(args).await;
     match (args.role, number("topics"), number("rate")) {
+        (Role::Push | Role::Pull | Role::Req, ..) if flag("everyday") => {
+            play_numbered(args, socket).await
+        }
         (Role::Push, _, None) => send_all(args, socket).await,
         (Role::Push, _, Some(rate)) => push_paced(args, socket, rate).await,
         (Role::Pull, _, None) => drain(Meter::new(args), socket).await,
