@@ -13,6 +13,9 @@ use crate::socket::{Access, Found, IN, OUT, Socket, wait_and_retry};
 
 /// How many messages go one way before the other way and the control socket get a turn.
 const BURST: usize = 1000;
+/// After a message this large, the I/O thread reads that end. The wake-up that the proxy would save
+/// by reading is small beside the cost of its shorter reads.
+const LARGE_MESSAGE: usize = 1 << 20;
 
 /// The next message, or `None` if there is none to be had now.
 #[inline(always)]
@@ -41,6 +44,8 @@ pub struct Proxy<'a, A, H> {
     swaps_ids: bool,
     /// The messages and bytes that came in at each end.
     traffic: [[u64; 2]; 2],
+    /// Whether the last message from each end was a large one.
+    was_large: [bool; 2],
     is_paused: bool,
     is_terminated: bool,
 }
@@ -55,6 +60,7 @@ impl<'a, A: Access, H: Host> Proxy<'a, A, H> {
             prefixes: None,
             swaps_ids: false,
             traffic: [[0; 2]; 2],
+            was_large: [false; 2],
             is_paused: false,
             is_terminated: false,
         }
@@ -100,9 +106,10 @@ impl<'a, A: Access, H: Host> Proxy<'a, A, H> {
             if is_armed {
                 if watched.is_none() {
                     let watched = watched.insert(Watched::default());
-                    parts
-                        .iter()
-                        .try_for_each(|it| it.with(|it| it.join(watched, IN, &mut wait)))?;
+                    for (index, part) in parts.iter().enumerate() {
+                        let reads = if self.was_large.get(index) == Some(&true) { 0 } else { IN };
+                        part.with(|socket| socket.join(watched, reads, &mut wait))?;
+                    }
                 }
                 wait.clear();
                 parts
@@ -130,8 +137,9 @@ impl<'a, A: Access, H: Host> Proxy<'a, A, H> {
                 }
                 outcome => outcome?,
             }
-            let [messages, bytes] = &mut self.traffic[source];
-            (*messages, *bytes) = (*messages + 1, *bytes + message.byte_len() as u64);
+            let ([messages, bytes], length) = (&mut self.traffic[source], message.byte_len());
+            (*messages, *bytes) = (*messages + 1, *bytes + length as u64);
+            self.was_large[source] = length >= LARGE_MESSAGE;
             if let Some(capture) = self.capture {
                 if let Some(prefixes) = &self.prefixes {
                     message.push_front(prefixes[source].clone());
