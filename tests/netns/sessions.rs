@@ -111,6 +111,7 @@ fn collectors_and_workers_are_replaced_with_no_loss() {
             farm.retire(collector).await;
         }
         let workers = [farm.worker(0).await, farm.worker(1).await];
+        farm.push.wait_for_peers(2).await.unwrap();
         for _ in 0..TOTAL / 5 {
             tokio::select! {
                 () = farm.work(&workers[0], 1) => {}

@@ -119,6 +119,17 @@ impl Process {
     pub fn signal(&self, name: &str) {
         let script = format!("kill -s {name} {}", self.child.id().unwrap());
         assert!(std::process::Command::new("sh").args(["-c", &script]).status().unwrap().success());
+        // Its other threads run on until one of them has taken the signal.
+        while cfg!(target_os = "linux") && name == "STOP" && !self.is_stopped() {
+            std::thread::yield_now();
+        }
+    }
+
+    fn is_stopped(&self) -> bool {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id().unwrap())).unwrap();
+        let mut states =
+            threads.flatten().flat_map(|it| fs::read_to_string(it.path().join("status")));
+        states.all(|status| status.contains("State:\tT"))
     }
 
     /// A number from `/proc/PID/status` or `/proc/PID/io`.
