@@ -113,7 +113,8 @@ fn the_socket_serves_if_the_descriptor_is_lost_on_its_way() {
 #[test]
 fn an_impossible_position_costs_a_connection_and_no_message() {
     alone("", async || {
-        let (binder, dialler): (Dealer, Dealer) = joined(&Place::ipc(), Options::default()).await;
+        let place = Place::ipc();
+        let (binder, dialler): (Dealer, Dealer) = joined(&place, Options::default()).await;
         let memory = File::options().write(true).open("/proc/self/mem").unwrap();
         fill_ring(&binder, &dialler).await;
         let (control, mut events) = (rings()[0].0, binder.events());

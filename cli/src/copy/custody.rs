@@ -3,12 +3,12 @@
 //! This runs beside the copying, so that no batch waits for the confirmation of the one before.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 
 use anyhow::{Error, Result};
 use tokio::sync::watch;
-use zestmq::{ConfirmError, Peer, SocketType, Stats};
+use zestmq::{ConfirmError, Peer, PeerId, SocketType};
 
 #[cfg(feature = "kafka")]
 use super::kafka::{Deliveries, Offsets};
@@ -42,11 +42,23 @@ pub struct Custody<'a> {
     keeper: Keeper<'a>,
     /// How many records the source has been told of.
     confirmed: Cell<u64>,
+    /// For each subscriber of the output, how many records had been published when it was first seen.
+    subscribed_at: RefCell<HashMap<PeerId, u64>>,
 }
 
 impl<'a> Custody<'a> {
     pub fn new(source: Source<'a>, keeper: Keeper<'a>) -> Self {
-        Self { source, keeper, confirmed: Cell::new(0) }
+        Self { source, keeper, confirmed: Cell::new(0), subscribed_at: RefCell::default() }
+    }
+
+    /// Notes who will get the records that follow the first `passed`.
+    pub fn note_subscribers(&self, passed: u64) {
+        let Keeper::Peers(socket) = self.keeper else { return };
+        let earlier = self.subscribed_at.take();
+        // After a rewind, `passed` is lower than it was.
+        let since = |id| earlier.get(&id).map_or(passed, |&since| passed.min(since));
+        self.subscribed_at
+            .replace(subscribers(socket).map(|it| (it.id(), since(it.id()))).collect());
     }
 
     /// Whether the source would give records again that are never confirmed.
@@ -105,7 +117,7 @@ impl<'a> Custody<'a> {
     pub async fn secure(&self, total: u64) -> (u64, Result<()>) {
         match &self.keeper {
             Keeper::Nobody => (total, Ok(())),
-            Keeper::Peers(socket) => match confirmed_by_peers(socket).await {
+            Keeper::Peers(socket) => match self.confirmed_by_peers(socket).await {
                 Ok(()) => (total, Ok(())),
                 failed => (0, failed),
             },
@@ -114,26 +126,26 @@ impl<'a> Custody<'a> {
             Keeper::Brokers(deliveries) => deliveries.wait_for(total).await,
         }
     }
+
+    /// What one subscriber has lost is safe with another that was there for all unconfirmed records.
+    async fn confirmed_by_peers(&self, socket: &Socket) -> Result<()> {
+        let has_all = |peer: Peer| {
+            let since = self.subscribed_at.borrow().get(&peer.id()).copied();
+            since.is_some_and(|since| since <= self.confirmed.get())
+                && peer.stats().dropped().messages() + peer.stats().unconfirmed() == 0
+        };
+        match socket.confirmed().await {
+            Err(ConfirmError::Lost { .. }) if subscribers(socket).any(has_all) => Ok(()),
+            Err(ConfirmError::Lost { .. }) => Err(Lost.into()),
+            outcome => Ok(outcome?),
+        }
+    }
 }
 
-/// Subscribers come and go, and what one has lost is safe with another that has stayed.
-async fn confirmed_by_peers(socket: &Socket) -> Result<()> {
-    let subscribers = || {
-        let peers = if socket.is_publisher() { socket.peers() } else { Vec::new() };
-        // What a publisher receives is subscriptions.
-        let has_subscribed =
-            |peer: &Peer| peer.is_connected() && peer.stats().received().messages() > 0;
-        peers.into_iter().filter(has_subscribed).map(|peer| (peer.id(), peer.stats().clone()))
-    };
-    let losses = |stats: &Stats| stats.dropped().messages() + stats.unconfirmed();
-    let before: Vec<_> = subscribers().map(|(id, _)| id).collect();
-    match socket.confirmed().await {
-        Err(ConfirmError::Lost { .. }) => {
-            let has_all = |(id, stats)| before.contains(&id) && losses(&stats) == 0;
-            if subscribers().any(has_all) { Ok(()) } else { Err(Lost.into()) }
-        }
-        outcome => Ok(outcome?),
-    }
+fn subscribers(socket: &Socket) -> impl Iterator<Item = Peer> {
+    let peers = if socket.is_publisher() { socket.peers() } else { Vec::new() };
+    // What a publisher receives is subscriptions.
+    peers.into_iter().filter(|peer| peer.is_connected() && peer.stats().received().messages() > 0)
 }
 
 /// The messages that a socket has given, until all their records are confirmed.

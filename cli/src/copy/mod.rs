@@ -256,6 +256,7 @@ impl Copy {
                 batch.truncate(left);
             }
             self.tally.read.add(batch.len());
+            custody.note_subscribers(self.tally.passed.get());
             let written = tokio::select! {
                 biased;
                 written = output.write(&batch, &mut replies) => written,

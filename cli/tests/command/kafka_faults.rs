@@ -160,7 +160,6 @@ fn what_a_subscriber_leaves_goes_to_the_next() {
                 }
                 until(|| subscriber.stats().unread().messages() > 0).await;
                 _ = subscriber.close().await;
-                copy.says("they go out again").await;
             }
             let last = subscriber(&place);
             while taken.len() < COUNT {
@@ -168,7 +167,10 @@ fn what_a_subscriber_leaves_goes_to_the_next() {
             }
             let rest = async { while last.recv().await.is_ok() {} };
             tokio::select! {
-                ended = copy.succeeds() => { ended.said("copied 20000 records, dropped 0"); }
+                ended = copy.succeeds() => {
+                    assert!(ended.stderr.contains("they go out again"), "{}", ended.stderr);
+                    ended.said("copied 20000 records, dropped 0");
+                }
                 () = rest => unreachable!(),
             }
         }
