@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::sync::MutexGuard;
 use std::task::{Poll, Waker};
 
+use super::borrowing::Part;
 use super::{Core, State, Waiter, Waiting, unlock};
 use crate::pipes::{Refusal, WakeReason};
 use crate::{Message, RecvError};
@@ -20,14 +21,35 @@ impl Core {
             return Err(&RecvError::Empty);
         }
         let mut state = self.lock();
-        match state.pipes.lanes.inbound.take_small() {
-            Some(message) => Ok(message),
-            None => self.take_any(state, waiter, waker),
+        if waiter.part == Part::None
+            && let Some(message) = state.pipes.lanes.inbound.take_small()
+        {
+            return Ok(message);
         }
+        self.take_or_read(state, waiter, waker)
     }
 
     // Not inlined, to keep the stack frame of a small receive by lane small.
     #[inline(never)]
+    fn take_or_read<'a>(
+        &'a self,
+        mut state: MutexGuard<'a, State>,
+        waiter: &mut Waiter,
+        waker: Option<&Waker>,
+    ) -> Taken {
+        loop {
+            let outcome = self.take_any(state, waiter, waker);
+            if !matches!(outcome, Err(RecvError::Empty)) {
+                self.end_part(&mut waiter.part);
+                return outcome;
+            } else if !waker.is_some_and(|waker| self.spin_in_task(&mut waiter.part, waker)) {
+                return outcome;
+            }
+            state = self.lock();
+        }
+    }
+
+    #[inline(always)]
     fn take_any(
         &self,
         mut state: MutexGuard<'_, State>,
@@ -104,10 +126,10 @@ impl Core {
         waiter: &mut Waiter,
         waker: &Waker,
     ) -> Poll<Result<Message, RecvError>> {
-        self.poll_input(waiter, waker, |waiter| match self.take(waiter, waker) {
+        match self.take(waiter, waker) {
             Err(RecvError::Empty) => Poll::Pending,
             outcome => Poll::Ready(outcome.map_err(|error| *error)),
-        })
+        }
     }
 
     #[inline]
