@@ -18,9 +18,9 @@ const RETRY: Duration = Duration::from_millis(2);
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 
 /// The right to run one thread.
-struct Seat;
+struct ThreadPermit;
 
-impl Seat {
+impl ThreadPermit {
     async fn take() -> Self {
         let one_more = |count| (count < MOST_THREADS).then_some(count + 1);
         while THREADS.fetch_update(Relaxed, Relaxed, one_more).is_err() {
@@ -30,7 +30,7 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for ThreadPermit {
     fn drop(&mut self) {
         THREADS.fetch_sub(1, Relaxed);
     }
@@ -44,10 +44,10 @@ where
     T: Send + 'static,
     F: FnOnce() -> T + Send + 'static,
 {
-    let seat = Seat::take().await;
+    let permit = ThreadPermit::take().await;
     let ((hand_over, take_over), (finish, finished)) = (mpsc::channel::<F>(), oneshot::channel());
     let worker = move || {
-        let _seat = seat;
+        let _permit = permit;
         let _abandoned = take_over.recv().map(|work| finish.send(work()));
     };
     // A thread that fails to start drops its end of the channel, which gives the work back.

@@ -57,9 +57,9 @@ struct State {
     spinning: Option<Spinning>,
 }
 
-/// The part that one wait has.
+/// The role that one wait has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Part {
+pub(crate) enum WaitRole {
     #[default]
     None,
     /// It relies on others to read.
@@ -114,11 +114,11 @@ impl Borrowing {
         state.spinning.take().inspect(|&it| state.spin.note_failure(it));
     }
 
-    pub(super) fn leave(&self, part: Part) {
+    pub(super) fn leave(&self, role: WaitRole) {
         let mut state = lock(&self.state);
         // A child made by `fork` has not counted the waits that it inherits.
         state.waiters = state.waiters.saturating_sub(1);
-        if part == Part::Reads {
+        if role == WaitRole::Reads {
             state.spinning.take().inspect(|_| state.spin.note_success());
             if state.waiters > 0 {
                 drop(state);
@@ -189,17 +189,17 @@ impl Core {
     ///
     /// A task cannot sleep on the links, so it reads them only while it spins. It yields between looks.
     #[inline(never)]
-    pub fn spin_in_task(&self, part: &mut Part, waker: &Waker) -> bool {
+    pub fn spin_in_task(&self, role: &mut WaitRole, waker: &Waker) -> bool {
         let borrowing = self.borrowing.get();
-        if *part == Part::None && self.is_cooperative {
+        if *role == WaitRole::None && self.is_cooperative {
             let entered = borrowing.enter(|links| links > 0);
-            *part = if entered.is_some() { Part::Reads } else { Part::Waits };
+            *role = if entered.is_some() { WaitRole::Reads } else { WaitRole::Waits };
             // A test's clock would not move on while a task yields.
             if entered.is_some_and(|(_, spinning)| spinning.is_some()) && is_clock_paused() {
                 borrowing.end_spin();
             }
         }
-        if *part != Part::Reads {
+        if *role != WaitRole::Reads {
             return false;
         }
         let state = lock(&borrowing.state);
@@ -215,16 +215,16 @@ impl Core {
                 return false;
             }
         }
-        *part = Part::Waits;
+        *role = WaitRole::Waits;
         borrowing.end_spin();
         borrowing.give_back();
         false
     }
 
     #[inline]
-    pub fn end_part(&self, part: &mut Part) {
-        if *part != Part::None {
-            self.borrowing.get().leave(std::mem::take(part));
+    pub fn end_wait(&self, role: &mut WaitRole) {
+        if *role != WaitRole::None {
+            self.borrowing.get().leave(std::mem::take(role));
         }
     }
 }

@@ -68,7 +68,7 @@ impl Core {
         &self,
         close: impl FnOnce(&mut State) -> Result<Vec<PeerId>, E>,
     ) -> Result<(), E> {
-        let ids = self.settled(close)?;
+        let ids = self.after_fetching(close)?;
         self.with(|state| {
             if state.pipes.options().linger == Some(Duration::ZERO) {
                 ids.into_iter().for_each(|id| state.pipes.give_up(id));
@@ -112,7 +112,7 @@ impl Core {
 
     /// Takes no more from any peer. Never waits.
     pub fn stop_receiving(&self) {
-        self.settled(|state| {
+        self.after_fetching(|state| {
             state.stop_listening();
             let State { pattern, pipes, .. } = state;
             pipes.has_stopped_receiving = true;

@@ -75,7 +75,7 @@ impl Core {
             if state.failure.is_none()
                 && let Some(id) = targets.next(&mut state.pipes, needs_confirmation, &awaited)
             {
-                state.pipes.settle_all();
+                state.pipes.fetch_all();
                 return Err(Awaited::Level(Gauge::Progress(id), 0));
             }
             Ok(state.check_open())

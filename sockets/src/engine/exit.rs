@@ -71,7 +71,7 @@ impl State {
 
 fn is_parting(pipe: &Pipe) -> bool {
     let has_goodbye_to_write = pipe.has_session() && pipe.is_flowing() && pipe.wants_write();
-    (pipe.is_closed() && (pipe.is_lent() || pipe.can_resume())) || has_goodbye_to_write
+    (pipe.is_closed() && (pipe.is_attached() || pipe.can_resume())) || has_goodbye_to_write
 }
 
 extern "C" fn at_exit() {
@@ -110,9 +110,9 @@ impl Lingering {
             let may_dial = has_tasks && time < UNREACHED_LINGER;
             let is_written = |pipe: &Pipe| pipe.link.is_some() && !pipe.outbox.is_held();
             let is_hopeful = behind.clone().any(|pipe| is_written(pipe) || may_dial)
-                || pipes
-                    .iter()
-                    .any(|pipe| is_parting(pipe) && (may_dial || (has_tasks && pipe.is_lent())));
+                || pipes.iter().any(|pipe| {
+                    is_parting(pipe) && (may_dial || (has_tasks && pipe.is_attached()))
+                });
             let unsent = behind.map(|pipe| pipe.outbox.queued().messages).sum::<usize>();
             (is_hopeful && pipes.options().linger.is_none_or(|linger| time < linger), unsent)
         });

@@ -39,6 +39,6 @@ impl State {
     /// Gives an endpoint, for good, the guards that it lacks of the socket's.
     pub fn guard(&mut self, origin: &Arc<Origin>) {
         self.tighten(origin, &self.pipes.options().clone());
-        self.pipes.effects.dispose(origin.gate.settle());
+        self.pipes.effects.dispose(origin.gate.commit());
     }
 }

@@ -77,14 +77,14 @@ impl State {
                 let cause = pipes.absence_cause(id);
                 pattern.disconnect(pipes, id, cause);
             }
-            Deadline::Absence => pipes.drop_estate(id),
+            Deadline::Absence => pipes.drop_kept_for_successor(id),
             Deadline::Goodbye => pipes.stop_awaiting_confirmations(id),
             Deadline::Frozen => pipes.check_frozen(id),
             Deadline::Drain if pipes[id].wants_input() => {
                 pattern.disconnect(pipes, id, Cause::Closed)
             }
             Deadline::Drain => pipes.begin_drain(id),
-            Deadline::Loans => pipes.return_loans(id, now),
+            Deadline::CallerBuffers => pipes.copy_caller_buffers(id, now),
         }
     }
 }

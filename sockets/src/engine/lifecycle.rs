@@ -202,7 +202,7 @@ impl State {
         profile.has_feed =
             greeting.is_some() || (announces_feed && profile.announces(FEED_PROPERTY));
         let (pipes, identity) = (&mut self.pipes, profile.identity);
-        pipes.lend(id, profile, writer);
+        pipes.give_link(id, profile, writer);
         if !resumes {
             pipes.inherit(id, identity);
         }
@@ -254,7 +254,7 @@ impl State {
     pub fn release(&mut self, id: PeerId) {
         let Self { pattern, pipes, .. } = self;
         pattern.disconnect(pipes, id, Cause::Closed);
-        if !pipes.has_heirs(id) {
+        if !pipes.may_pass_on(id) {
             pipes.drop_outbound(id, DropReason::Disconnect);
         }
         pattern.close(pipes, id);

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use zestmq_transport::{Alarm, await_input};
 
 use super::Core;
-use super::borrowing::{Links, MOST_LINKS, Part, look};
+use super::borrowing::{Links, MOST_LINKS, WaitRole, look};
 use crate::runtime::spin::Spinning;
 
 /// How many looks come between two readings of the clock.
@@ -27,7 +27,7 @@ const GATHERING: Duration = Duration::from_micros(3);
 #[derive(Default)]
 #[allow(missing_debug_implementations, reason = "it is for the drop-in layers alone")]
 pub struct Lookout {
-    sockets: SmallVec<[(Arc<Core>, Part); 2]>,
+    sockets: SmallVec<[(Arc<Core>, WaitRole); 2]>,
     links: Links,
     spinning: Option<Spinning>,
 }
@@ -35,20 +35,23 @@ pub struct Lookout {
 impl Lookout {
     /// Waits for this socket too. If it `reads`, the wait is for input.
     pub(crate) fn add(&mut self, core: &Arc<Core>, reads: bool) {
-        if self.sockets.iter().any(|(other, part)| Arc::ptr_eq(other, core) && *part == Part::Reads)
+        if self
+            .sockets
+            .iter()
+            .any(|(other, role)| Arc::ptr_eq(other, core) && *role == WaitRole::Reads)
         {
             return;
         }
         let has_room = |links| reads && self.links.len() + links <= 2 * MOST_LINKS;
-        let part = match core.borrowing.get().enter(has_room) {
+        let role = match core.borrowing.get().enter(has_room) {
             Some((mut links, spinning)) => {
                 self.links.append(&mut links);
                 self.spinning = self.spinning.or(spinning);
-                Part::Reads
+                WaitRole::Reads
             }
-            None => Part::Waits,
+            None => WaitRole::Waits,
         };
-        self.sockets.push((Arc::clone(core), part));
+        self.sockets.push((Arc::clone(core), role));
     }
 
     /// Whether other threads wait for any of its sockets.
@@ -120,6 +123,6 @@ impl Lookout {
 
 impl Drop for Lookout {
     fn drop(&mut self) {
-        self.sockets.iter_mut().for_each(|(core, part)| core.end_part(part));
+        self.sockets.iter_mut().for_each(|(core, role)| core.end_wait(role));
     }
 }

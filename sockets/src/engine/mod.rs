@@ -150,8 +150,8 @@ impl Core {
 
     /// Like [`with`](Self::with), after the messages that wait to be fetched over inproc have moved. It is for
     /// whatever counts messages, changes a queue's rules or ends a connection.
-    pub fn settled<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
-        self.with(|state| state.pipes.settle_all());
+    pub fn after_fetching<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
+        self.with(|state| state.pipes.fetch_all());
         self.with(action)
     }
 
@@ -163,11 +163,11 @@ impl Core {
     }
 
     pub fn stats(&self) -> Stats {
-        self.settled(|state| state.pipes.stats())
+        self.after_fetching(|state| state.pipes.stats())
     }
 
     pub fn peers(&self) -> Vec<Peer> {
-        self.settled(|state| state.pipes.iter().filter_map(|pipe| pipe.describe()).collect())
+        self.after_fetching(|state| state.pipes.iter().filter_map(|pipe| pipe.describe()).collect())
     }
 
     /// Runs `action` on the pattern, if it is a `P`.
@@ -189,7 +189,7 @@ impl Core {
 
     /// Replaces the options with what `change` makes of them. Returns the old ones and the new.
     pub fn update_options(&self, change: impl FnOnce(&Options) -> Options) -> [Options; 2] {
-        self.settled(|_| {});
+        self.after_fetching(|_| {});
         let mut effects = Effects::default();
         let turn = lock(self.options_turn.get());
         // The old ones may hold the last reference to an authenticator, so they outlive the locks.
@@ -218,7 +218,7 @@ impl Core {
     }
 
     fn change_rules(&self, change: impl FnOnce(&mut Rules)) {
-        self.settled(|state| state.change_rules(change));
+        self.after_fetching(|state| state.change_rules(change));
     }
 
     /// Changes a setting of the pattern, which may let waiting operations go on.

@@ -53,7 +53,7 @@ impl Core {
                 unlock(state);
                 return self.with(State::recv).map(Message::aligned);
             }
-            (Err(RecvError::NoRuntime), Some(waker)) if state.spares(waiter, waker) => {
+            (Err(RecvError::NoRuntime), Some(waker)) if state.yields_to_shutdown(waiter, waker) => {
                 outcome = Err(&RecvError::Empty);
             }
             (Ok(_), _) => {

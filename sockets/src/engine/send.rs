@@ -90,7 +90,7 @@ impl Core {
                     waker,
                 );
             }
-            (Err(Refusal::NoRuntime), Some(waker)) if state.spares(waiter, waker) => {
+            (Err(Refusal::NoRuntime), Some(waker)) if state.yields_to_shutdown(waiter, waker) => {
                 outcome = Err(Refusal::Full)
             }
             (Err(Refusal::Stalled), Some(waker)) => {

@@ -59,9 +59,9 @@ impl State {
     }
 
     /// Acts on an acknowledgement. The connection must end if this fails.
-    pub fn hear(&mut self, id: PeerId, ack: Ack) -> Result<(), Cause> {
+    pub fn apply_ack(&mut self, id: PeerId, ack: Ack) -> Result<(), Cause> {
         let Self { pattern, pipes, .. } = self;
-        match pipes.hear(id, ack) {
+        match pipes.apply_ack(id, ack) {
             Ok(true) => pattern.offer_room(pipes, id),
             Ok(false) => {}
             Err(cause) => {

@@ -35,7 +35,7 @@ impl Core {
 
 impl Visit for Core {
     fn visit(self: Arc<Self>) {
-        self.with(|state| state.pipes.serve_summons());
+        self.with(|state| state.pipes.keep_appointment());
     }
 }
 

@@ -6,7 +6,7 @@ use std::task::{Poll, Waker};
 
 use tokio::runtime::Handle;
 
-use super::borrowing::Part;
+use super::borrowing::WaitRole;
 use super::{Core, State};
 use crate::Closed;
 use crate::pattern::Pattern;
@@ -14,7 +14,7 @@ use crate::pipes::{Awaited, Gauge, Ticket, WakeReason};
 use crate::runtime::budget::{self, Yields};
 
 /// Other wake-ups can have a task polled again before its worker sees that the runtime has ended.
-const MOST_SPARINGS: u8 = 16;
+const MOST_SHUTDOWN_YIELDS: u8 = 16;
 
 /// What one operation remembers between polls. Whoever holds it must [cancel](Core::cancel) it, or
 /// it would keep its place in line and any room that it was given.
@@ -22,9 +22,9 @@ const MOST_SPARINGS: u8 = 16;
 pub(crate) struct Waiter {
     pub(super) ticket: Option<Ticket>,
     yields: Yields,
-    pub(super) part: Part,
+    pub(super) role: WaitRole,
     /// How many chances it has had to be dropped with its runtime.
-    times_spared: u8,
+    shutdown_yields: u8,
     /// It receives for a stream, which may be left unpolled at any time. So it is woken by every
     /// message and takes no other receiver's wake-up. On REQ and REP it waits for its turn.
     pub(super) is_stream: bool,
@@ -81,16 +81,16 @@ impl State {
     /// Has a caller on the runtime that was lost yield first. If it is a task there, it is dropped
     /// meanwhile, where an error would only make it panic as the program ends.
     #[inline]
-    pub(super) fn spares(&mut self, waiter: &mut Waiter, waker: &Waker) -> bool {
+    pub(super) fn yields_to_shutdown(&mut self, waiter: &mut Waiter, waker: &Waker) -> bool {
         let is_current = |lost| Handle::try_current().is_ok_and(|current| current.id() == lost);
-        let spares =
-            self.lost_runtime.is_some_and(is_current) && waiter.times_spared < MOST_SPARINGS;
-        if spares {
-            waiter.times_spared += 1;
+        let yields = self.lost_runtime.is_some_and(is_current)
+            && waiter.shutdown_yields < MOST_SHUTDOWN_YIELDS;
+        if yields {
+            waiter.shutdown_yields += 1;
             let waker = waker.clone();
             self.pipes.effects.later(move || budget::yield_now(&waker));
         }
-        spares
+        yields
     }
 }
 
@@ -107,9 +107,9 @@ impl Core {
             if waiter.ticket.is_some() {
                 core.with(|state| state.cancel(waiter));
             }
-            core.end_part(&mut waiter.part);
+            core.end_wait(&mut waiter.role);
         }
-        if waiter.ticket.is_some() || waiter.part != Part::None {
+        if waiter.ticket.is_some() || waiter.role != WaitRole::None {
             cancel(self, waiter);
         }
     }
@@ -143,9 +143,13 @@ impl Core {
         if self.must_yield(waiter, Some(waker)) {
             return Poll::Pending;
         }
-        self.with(
-            |state| if state.spares(waiter, waker) { Poll::Pending } else { poll(state, waiter) },
-        )
+        self.with(|state| {
+            if state.yields_to_shutdown(waiter, waker) {
+                Poll::Pending
+            } else {
+                poll(state, waiter)
+            }
+        })
     }
 
     /// Polls a `condition` that gives a value, or says what to wait for.
@@ -178,9 +182,9 @@ impl Core {
         loop {
             let polled = poll(waiter);
             if polled.is_ready() {
-                self.end_part(&mut waiter.part);
+                self.end_wait(&mut waiter.role);
                 return polled;
-            } else if waiter.yields.is_yielding() || !self.spin_in_task(&mut waiter.part, waker) {
+            } else if waiter.yields.is_yielding() || !self.spin_in_task(&mut waiter.role, waker) {
                 return polled;
             }
         }

@@ -10,11 +10,11 @@ use futures_core::future::BoxFuture;
 use zestmq_zmtp::{Beat, Heartbeat};
 
 use super::handshake::Pings;
-use super::hang_up::Answers;
+use super::hang_up::AnswerCount;
 use super::pulse::{now, pinging};
 use super::reader::Reader;
 use super::websocket::close_frame;
-use super::writer::Lease;
+use super::writer::TaskWriter;
 use crate::kind::Ability;
 use crate::pipes::{AckOrders, Effects, Flushed, Origin};
 use crate::settings::options::or_unlimited;
@@ -40,9 +40,9 @@ impl<C: Into<Cause>> From<C> for End {
 pub(super) struct Connection {
     pub origin: Arc<Origin>,
     pub reader: Reader,
-    pub writer: Lease,
+    pub writer: TaskWriter,
     pub descriptor: i64,
-    pub answers: Answers,
+    pub answers: AnswerCount,
     pub heartbeat: Option<Box<Heartbeat>>,
     pings: Pings,
     /// A ping, a pong or an acknowledgement is to be written.
@@ -100,7 +100,7 @@ impl Connection {
     pub fn new(
         origin: Arc<Origin>,
         reader: Reader,
-        writer: Lease,
+        writer: TaskWriter,
         descriptor: i64,
         pings: Pings,
     ) -> Self {

@@ -13,14 +13,14 @@ use super::carrier::{Outcome, Reached};
 use super::connection::{Connection, End};
 use super::ending::close;
 use super::handshake::{Agreement, Opening};
-use super::hang_up::{Answers, say_last_words};
+use super::hang_up::{AnswerCount, say_last_words};
 use super::output::Output;
 use super::owner::Owner;
 use super::pulse::{Timer, pinging_by_default};
 use super::reader::Reader;
-use super::seat::Seat;
+use super::sharing::SharedConnection;
 use super::websocket::close_frame;
-use super::writer::{Lease, Writer};
+use super::writer::{TaskWriter, Writer};
 use crate::event::Subject;
 use crate::kind::Ability;
 use crate::pipes::Greeting;
@@ -55,7 +55,7 @@ pub(super) async fn serve_accepted(owner: Arc<Owner>, stream: Box<Stream>, terms
     let mut next = opened.ok().and_then(|opened| pass_on(&owner, opened));
     while let Some(opened) = next {
         run(&owner, opened).await;
-        next = owner.next_visitor().await;
+        next = owner.next_resuming_connection().await;
     }
 }
 
@@ -96,7 +96,7 @@ fn pass_on(owner: &Owner, opened: Box<Opened>) -> Option<Box<Opened>> {
         if let Some(id) = resumed
             && let Some(opened) = opened.take()
         {
-            state.pipes.leave_visitor(id, opened);
+            state.pipes.pass_resuming_connection(id, opened);
         }
         Ok(())
     });
@@ -150,11 +150,11 @@ fn attach(owner: &Owner, opened: Opened) -> Result<(Box<Connection>, bool), Caus
         attached => attached?,
     };
 
-    let (reader, writer) = (Reader::new(stream.reader, agreement.input), Lease::new(writer));
+    let (reader, writer) = (Reader::new(stream.reader, agreement.input), TaskWriter::new(writer));
     let mut connection =
         Connection::new(Arc::clone(origin), reader, writer, stream.descriptor, agreement.pings);
     (connection.answers, connection.revoked) =
-        (Answers::after(earlier_messages), agreement.revocations.first());
+        (AnswerCount::after(earlier_messages), agreement.revocations.first());
     if has_calls {
         connection.heartbeat = pinging_by_default(&origin.options);
     }
@@ -164,10 +164,10 @@ fn attach(owner: &Owner, opened: Opened) -> Result<(Box<Connection>, bool), Caus
 /// Works until the connection ends, and says why it did.
 async fn carry(owner: &Owner, connection: Box<Connection>) -> Cause {
     let (writer, mut timer) = (Arc::clone(&connection.writer.writer), Timer::default());
-    let seat = owner.keep(Seat::new(connection), resume);
+    let shared = owner.keep(SharedConnection::new(connection), resume);
     let mut hung_up = None;
     let end = poll_fn(|cx| {
-        let (turn, deadline) = match seat.take_turn(cx) {
+        let (turn, deadline) = match shared.take_turn(cx) {
             Ok(outcome) => outcome,
             Err(end) => return Poll::Ready(end),
         };
@@ -187,13 +187,13 @@ async fn carry(owner: &Owner, connection: Box<Connection>) -> Cause {
     .await;
     drop(hung_up);
     drop(writer);
-    Box::pin(close(owner, seat.into_inner().withdraw().0, end)).await
+    Box::pin(close(owner, shared.into_inner().withdraw().0, end)).await
 }
 
 /// Goes on with a connection whose runtime has ended.
-fn resume(seat: Seat, owner: Arc<Owner>) -> BoxFuture<'static, ()> {
+fn resume(shared: SharedConnection, owner: Arc<Owner>) -> BoxFuture<'static, ()> {
     Box::pin(async move {
-        let (mut connection, end) = seat.withdraw();
+        let (mut connection, end) = shared.withdraw();
         // It may hold a timer of that runtime, and nothing more is delivered from the peer anyway.
         connection.revoked = None;
         let is_stuck = !connection.writer.half.withdraw();

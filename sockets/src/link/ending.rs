@@ -63,7 +63,7 @@ pub(super) async fn close(owner: &Owner, mut connection: Box<Connection>, end: E
     let (mut cause, wait) = core.with(|state| {
         let (pipe, stats) = (&state.pipes[*id], state.pipes[*id].stats());
         let cause = pipe.disconnect_cause.as_deref().cloned().unwrap_or(cause);
-        let is_answered = answers.cover(stats.accepted.messages);
+        let is_answered = answers.has_answered(stats.accepted.messages);
         let wait = match reader.input.sorter.has_session {
             _ if !(pipe.is_closed() && matches!(cause, Cause::Closed)) => None,
             true if pipe.outbox.is_in_doubt() && !is_answered => Some(Wait::UntilRead),

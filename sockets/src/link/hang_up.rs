@@ -22,7 +22,7 @@ use super::reader::Reader;
 use super::sorter::Sorter;
 use super::stream_io::send;
 use super::websocket::WebSocket;
-use super::writer::{Lease, Writer};
+use super::writer::{TaskWriter, Writer};
 use crate::Cause;
 use crate::runtime::process::spawn;
 use crate::tuning::{CHUNK, CLOSING_PATIENCE, FROZEN_AFTER, LAST_WORDS};
@@ -33,14 +33,14 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(60);
 
 /// Follows whether the peer has answered every message, and so must have read them all.
 #[derive(Default)]
-pub(super) struct Answers {
+pub(super) struct AnswerCount {
     /// How many messages had left the pipe before this connection, or have been answered on it.
     count: u64,
     /// The peer has sent a message that answers nothing, so its others prove nothing either.
     speaks_first: bool,
 }
 
-impl Answers {
+impl AnswerCount {
     pub fn after(earlier_messages: u64) -> Self {
         Self { count: earlier_messages, speaks_first: false }
     }
@@ -52,7 +52,7 @@ impl Answers {
         self.speaks_first |= self.count > accepted;
     }
 
-    pub fn cover(&self, accepted: u64) -> bool {
+    pub fn has_answered(&self, accepted: u64) -> bool {
         !self.speaks_first && self.count == accepted
     }
 }
@@ -80,25 +80,25 @@ pub(super) struct Parting {
 impl Parting {
     /// Says goodbye, and keeps the pipe for as long as it has to wait. Reading then goes on in the background.
     /// Returns how the connection has ended.
-    pub async fn hang_up(self, owner: &Owner, lease: Lease) -> (Lease, Cause) {
-        let mut kept = owner.keep((self, lease), Self::resume);
+    pub async fn hang_up(self, owner: &Owner, writer: TaskWriter) -> (TaskWriter, Cause) {
+        let mut kept = owner.keep((self, writer), Self::resume);
         let has_hung_up = kept.0.wait(owner).await;
-        let (mut parting, lease) = kept.into_inner();
+        let (mut parting, writer) = kept.into_inner();
         let is_in_doubt = owner.core.with(|state| state.pipes[owner.id].outbox.is_in_doubt());
         // A session's peer goes on acknowledging, whether or not this process is there to read that.
         if !(has_hung_up || (is_in_doubt && parting.writer.half.ignore_input())) {
             let draining = async move { parting.part(None, &AtomicBool::new(false)).await };
             spawn(&Handle::current(), timeout(LONGEST_DRAIN, draining));
         }
-        (lease, if has_hung_up && is_in_doubt { Cause::ClosedByPeer } else { Cause::Closed })
+        (writer, if has_hung_up && is_in_doubt { Cause::ClosedByPeer } else { Cause::Closed })
     }
 
     /// Goes on after its runtime has ended.
-    fn resume((parting, lease): (Self, Lease), owner: Arc<Owner>) -> BoxFuture<'static, ()> {
+    fn resume((parting, writer): (Self, TaskWriter), owner: Arc<Owner>) -> BoxFuture<'static, ()> {
         Box::pin(async move {
             if parting.writer.half.withdraw() {
-                let (lease, cause) = parting.hang_up(&owner, lease).await;
-                lease.detach(cause);
+                let (writer, cause) = parting.hang_up(&owner, writer).await;
+                writer.detach(cause);
             }
         })
     }

@@ -20,7 +20,7 @@ mod output;
 mod owner;
 mod pulse;
 mod reader;
-mod seat;
+mod sharing;
 #[cfg_attr(not(all(feature = "shm", target_os = "linux")), path = "shm/absent.rs")]
 mod shm;
 mod sorter;

@@ -67,17 +67,17 @@ impl Owner {
     }
 
     /// Waits for a connection that resumes the pipe's session, for as long as that lasts.
-    pub async fn next_visitor<T: 'static>(&self) -> Option<Box<T>> {
-        let visitor = poll_fn(|cx| {
-            self.core.with(|State { pipes, .. }| match pipes.take_visitor(self.id) {
+    pub async fn next_resuming_connection<T: 'static>(&self) -> Option<Box<T>> {
+        let resuming = poll_fn(|cx| {
+            self.core.with(|State { pipes, .. }| match pipes.take_resuming_connection(self.id) {
                 None if pipes[self.id].has_session() && !pipes.is_done(self.id) => {
                     pipes[self.id].owner = Some(cx.waker().clone());
                     Poll::Pending
                 }
-                visitor => Poll::Ready(visitor),
+                resuming => Poll::Ready(resuming),
             })
         });
-        visitor.await?.downcast().ok()
+        resuming.await?.downcast().ok()
     }
 
     /// Starts its task. If the runtime ends first, any [kept](Self::keep) connection is resumed, and then

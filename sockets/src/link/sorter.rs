@@ -213,7 +213,7 @@ impl Sorter {
         if self.unwanted.messages > 0 {
             state.pipes.count_skipped(id, mem::take(&mut self.unwanted), DiscardReason::Unwanted);
         }
-        self.ack.take().map_or(Ok(()), |ack| state.hear(id, ack)).map(|()| has_room)
+        self.ack.take().map_or(Ok(()), |ack| state.apply_ack(id, ack)).map(|()| has_room)
     }
 
     /// Whether the peer has sent anything but commands of the connection's.

@@ -16,7 +16,7 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(if cfg!(unix) { 25 } else
 
 /// What the backstop knows of a connection.
 #[derive(Default)]
-pub(super) struct Care {
+pub(super) struct BackstopState {
     phase: Phase,
     /// The task knows that it has to wait for room.
     is_stalled: bool,
@@ -45,7 +45,7 @@ fn interest(connection: &Connection, turn: Turn) -> Interest {
     Interest { read: turn.has_room || awaits_ring, write: turn.is_stalled && !awaits_ring }
 }
 
-impl Care {
+impl BackstopState {
     /// Notes a turn that the task has taken.
     pub fn note_turn(&mut self, watch: &Watch, connection: &Connection, turn: Turn) {
         self.is_stalled = turn.is_stalled;

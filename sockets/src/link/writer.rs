@@ -193,12 +193,12 @@ impl Visit for Writer {
 }
 
 /// The task's hold on a writer whose connection has a pipe. Dropping it hands the pipe back.
-pub(super) struct Lease {
+pub(super) struct TaskWriter {
     pub writer: Arc<Writer>,
     job: Option<BoxFuture<'static, io::Result<Job>>>,
 }
 
-impl Lease {
+impl TaskWriter {
     pub fn new(writer: Arc<Writer>) -> Self {
         Self { writer, job: None }
     }
@@ -236,7 +236,7 @@ impl Lease {
     }
 }
 
-impl Deref for Lease {
+impl Deref for TaskWriter {
     type Target = Writer;
 
     fn deref(&self) -> &Writer {
@@ -244,7 +244,7 @@ impl Deref for Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for TaskWriter {
     fn drop(&mut self) {
         self.detach(Cause::Closed);
     }

@@ -246,7 +246,7 @@ pub(crate) trait Pattern: Any + Send {
             set_unconnected(pipes, id, Stage::Disconnected);
             self.left(pipes, id, &cause);
         }
-        pipes.part(id, cause);
+        pipes.forget_peer(id, cause);
         self.conclude(pipes, id);
     }
 
@@ -279,7 +279,7 @@ pub(crate) trait Pattern: Any + Send {
         pipes.say_goodbye(id);
         if was_joined {
             self.left(pipes, id, &Cause::Closed);
-        } else if !pipes[id].is_lent() {
+        } else if !pipes[id].is_attached() {
             self.detached(pipes, id);
         }
         pipes.write_now(id);

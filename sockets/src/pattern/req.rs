@@ -103,7 +103,7 @@ impl Req {
 
     fn reset(&mut self, pipes: &mut Pipes, reason: DiscardReason) {
         if let Exchange::Answered(reply) = mem::take(&mut self.exchange) {
-            pipes.held(reply.peer()).remove(reply.count());
+            pipes.unread_in_pattern(reply.peer()).remove(reply.count());
             pipes.discard_popped(reply, reason);
         }
     }
@@ -119,7 +119,7 @@ impl Req {
                 pipes.note_answered(id);
             }
             pipes.effects.strip(&mut reply, delimiter + 1);
-            *pipes.held(Some(id)) += reply.count();
+            *pipes.unread_in_pattern(Some(id)) += reply.count();
             self.exchange = Exchange::Answered(reply);
             pipes.wake_receivers(1);
         } else {
@@ -157,7 +157,7 @@ impl Pattern for Req {
     fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
         match mem::take(&mut self.exchange) {
             Exchange::Answered(reply) => {
-                pipes.held(reply.peer()).remove(reply.count());
+                pipes.unread_in_pattern(reply.peer()).remove(reply.count());
                 Self::announce_idle(pipes);
                 Some(reply)
             }

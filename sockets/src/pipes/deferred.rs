@@ -38,7 +38,7 @@ pub(crate) enum Deadline {
     /// Its peer was asked to leave, and has not.
     Drain,
     /// Frames that a caller has lent have been kept for long.
-    Loans,
+    CallerBuffers,
 }
 
 impl Pipes {

@@ -26,13 +26,13 @@ pub(crate) struct Guards {
 
 struct State {
     /// What [`Gate::tighten`] starts from.
-    settled: Arc<Options>,
+    committed: Arc<Options>,
     current: Arc<Options>,
     /// rustls does not tell whether a configuration demands client certificates. So a later one waits
     /// here until a client gets in without any.
     #[cfg(feature = "tls")]
     later_tls: Option<Arc<rustls::ServerConfig>>,
-    /// Such a client has got in under the settled configuration.
+    /// Such a client has got in under the committed configuration.
     #[cfg(feature = "tls")]
     admits_anonymous: bool,
 }
@@ -64,7 +64,7 @@ impl Gate {
     pub fn new(options: &Options, own: Guards) -> Self {
         let current = Arc::new(options.clone());
         let state = State {
-            settled: Arc::clone(&current),
+            committed: Arc::clone(&current),
             current,
             #[cfg(feature = "tls")]
             later_tls: None,
@@ -83,11 +83,11 @@ impl Gate {
         std::ptr::eq(&*lock(&self.state).current, terms)
     }
 
-    /// Adds those of the `later` guards that it lacked when it was last settled. If its terms change,
+    /// Adds those of the `later` guards that it lacked when it was last committed. If its terms change,
     /// it returns the old ones, and whoever came in under those must leave.
     pub fn tighten(&self, later: &Options) -> Option<Arc<Options>> {
         let state = &mut *lock(&self.state);
-        let mut next = Options::clone(&state.settled);
+        let mut next = Options::clone(&state.committed);
         if !self.own.security {
             next.security = next.security.tightened_by(&later.security).unwrap_or(next.security);
         }
@@ -109,25 +109,25 @@ impl Gate {
     }
 
     /// Makes the present terms the least that it will ever have. Returns what they replace.
-    pub fn settle(&self) -> Arc<Options> {
+    pub fn commit(&self) -> Arc<Options> {
         let state = &mut *lock(&self.state);
         #[cfg(feature = "tls")]
-        if Guards::changed(&state.settled, &state.current).tls_server {
+        if Guards::changed(&state.committed, &state.current).tls_server {
             state.admits_anonymous = false;
         }
-        mem::replace(&mut state.settled, Arc::clone(&state.current))
+        mem::replace(&mut state.committed, Arc::clone(&state.current))
     }
 
     /// Notes that a TLS client has passed these `terms` with no certificate.
     #[cfg(feature = "tls")]
     pub fn note_anonymous_client(&self, terms: &Options) {
         let state = &mut *lock(&self.state);
-        if Guards::changed(&state.settled, terms).tls_server {
+        if Guards::changed(&state.committed, terms).tls_server {
             return;
         }
         state.admits_anonymous = state.later_tls.is_none();
         if let Some(later) = state.later_tls.take() {
-            for terms in [&mut state.settled, &mut state.current] {
+            for terms in [&mut state.committed, &mut state.current] {
                 *terms = Arc::new(Options::clone(terms).tls_server(Arc::clone(&later)));
             }
         }

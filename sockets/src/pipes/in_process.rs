@@ -2,7 +2,7 @@
 //!
 //! Moving each as it is sent would have two threads contend for both locks. So while the receiver has
 //! unread messages, later ones gather in the sender's outbox, and the receiver fetches them all as it
-//! takes its last. Whatever could tell the difference runs in `Core::settled`, which moves them first.
+//! takes its last. Whatever could tell the difference runs in `Core::after_fetching`, which moves them first.
 
 use std::mem;
 
@@ -23,7 +23,7 @@ impl Pipes {
         let inbox = &mut self.slots[id].inbox;
         let demand = Demand { room: inbox.room(), will_fetch: inbox.defer_refill(may_defer) };
         if demand.will_fetch {
-            self.unsettle(id);
+            self.note_unfetched(id);
         }
         demand
     }
@@ -35,29 +35,29 @@ impl Pipes {
             && outbox.has_plain_room()
             && !demand.room.is_reached_by(outbox.waiting());
         if may {
-            self.unsettle(id);
+            self.note_unfetched(id);
         }
         may
     }
 
-    fn unsettle(&mut self, id: PeerId) {
-        if !mem::replace(&mut self.slots[id].is_unsettled, true) {
-            self.unsettled.push(id);
-            if self.unsettled.len() > 2 * self.len() {
-                self.unsettled.retain(|&id| self.slots.get(id).is_some());
+    fn note_unfetched(&mut self, id: PeerId) {
+        if !mem::replace(&mut self.slots[id].has_unfetched, true) {
+            self.unfetched.push(id);
+            if self.unfetched.len() > 2 * self.len() {
+                self.unfetched.retain(|&id| self.slots.get(id).is_some());
             }
         }
     }
 
     /// Has every inproc pipe move whatever waits to be fetched, in either direction.
-    pub fn settle_all(&mut self) {
-        while let Some(id) = self.unsettled.pop() {
-            self.slots.get_mut(id).into_iter().for_each(|pipe| pipe.is_unsettled = false);
-            self.settle(id);
+    pub fn fetch_all(&mut self) {
+        while let Some(id) = self.unfetched.pop() {
+            self.slots.get_mut(id).into_iter().for_each(|pipe| pipe.has_unfetched = false);
+            self.fetch_now(id);
         }
     }
 
-    pub(super) fn settle(&mut self, id: PeerId) {
+    pub(super) fn fetch_now(&mut self, id: PeerId) {
         let Some(pipe) = self.slots.get(id).filter(|pipe| pipe.is_in_process) else { return };
         match &pipe.link {
             Some(link) if pipe.inbox.awaits_refill() => self.effects.flush(&link.writer),

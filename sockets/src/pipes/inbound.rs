@@ -331,9 +331,9 @@ impl Pipes {
     }
 
     /// The count of a peer's messages that the pattern keeps for the application, and that are so unread.
-    pub fn held(&mut self, id: Option<PeerId>) -> &mut Count {
+    pub fn unread_in_pattern(&mut self, id: Option<PeerId>) -> &mut Count {
         match id.and_then(|id| self.slots.get_mut(id)) {
-            Some(pipe) => pipe.inbox.held(),
+            Some(pipe) => pipe.inbox.in_pattern(),
             None => &mut self.totals.unread,
         }
     }

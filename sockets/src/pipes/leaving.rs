@@ -30,7 +30,7 @@ impl Pipes {
     pub fn is_done(&self, id: PeerId) -> bool {
         let pipe = &self.slots[id];
         match pipe.has_session() {
-            true => pipe.is_closed() && !pipe.is_lent() && !pipe.can_resume(),
+            true => pipe.is_closed() && !pipe.is_attached() && !pipe.can_resume(),
             false => pipe.is_closed() && pipe.outbox.is_drained(),
         }
     }
@@ -69,7 +69,7 @@ impl Pipes {
     pub fn give_up(&mut self, id: PeerId) {
         if self.get(id).is_some_and(|pipe| pipe.stage() == Stage::Closing) {
             self.drop_outbound(id, DropReason::Linger);
-            self.part(id, Cause::Closed);
+            self.forget_peer(id, Cause::Closed);
             self.wake_owner(id);
         }
     }

@@ -15,7 +15,7 @@ mod origin;
 mod orphans;
 mod outbound;
 mod outbox;
-mod patience;
+mod overdue;
 mod pipe;
 mod rotation;
 mod route;
@@ -23,9 +23,9 @@ mod rules;
 mod senders;
 mod session;
 mod stage;
-mod summons;
 mod waiters;
 mod warnings;
+mod yield_allowance;
 
 use std::collections::{BTreeSet, HashMap};
 use std::mem;
@@ -42,6 +42,7 @@ pub(crate) use in_process::Demand;
 pub(crate) use inbox::Inbox;
 pub(crate) use origin::{Origin, Role};
 pub(crate) use outbox::{Batch, Keeping, ReadCache, WhenFull};
+pub(crate) use overdue::StandIn;
 pub(crate) use pipe::{Flushed, Pipe};
 pub(crate) use rotation::Rotation;
 pub use route::Refusal;
@@ -50,7 +51,6 @@ pub(crate) use rules::{Rules, Shape};
 pub(crate) use senders::Reservation;
 pub(crate) use session::{AckOrders, Greeting};
 pub(crate) use stage::Stage;
-pub(crate) use summons::StandIn;
 pub(crate) use waiters::{Awaited, Gauge, Ticket, WakeReason};
 
 use crate::event::Reporter;
@@ -61,10 +61,10 @@ use deferred::Agenda;
 use lanes::Lanes;
 use ledger::Ledger;
 use orphans::Orphans;
+use overdue::Appointment;
 use pipe::{Link, Work};
 use senders::Senders;
 use session::Sessions;
-use summons::Summons;
 use waiters::Waiters;
 use warnings::Warnings;
 
@@ -113,10 +113,10 @@ pub(crate) struct Pipes {
     /// The pipes with unread messages, so that idle peers cost a receive nothing.
     unread: Rotation,
     /// The inproc pipes whose messages may be waiting to be fetched.
-    unsettled: Vec<PeerId>,
+    unfetched: Vec<PeerId>,
     rules: Rules,
     agenda: Agenda,
-    summons: Summons,
+    appointment: Appointment,
     waiters: Waiters,
     senders: Senders,
     orphans: Orphans,
@@ -256,7 +256,7 @@ impl Pipes {
     }
 
     /// Lends a pipe to a connection. Its peer is a new one, unless the pipe still has one.
-    pub fn lend(&mut self, id: PeerId, profile: Profile, writer: Arc<dyn Flush>) {
+    pub fn give_link(&mut self, id: PeerId, profile: Profile, writer: Arc<dyn Flush>) {
         let pipe = &mut self.slots[id];
         (pipe.describes, pipe.has_had_peer) = (pipe.describes || profile.is_notable(), true);
         pipe.outbox.meet_peer(profile.has_feed && self.rules.shape().publishes);
@@ -287,7 +287,7 @@ impl Pipes {
                 && pipe.work == Work::None
         };
         if self.slots.get(id).filter(is_spent).is_some() {
-            self.end_estate(id);
+            self.stop_keeping_for_successor(id);
             self.totals.merge(&self.slots[id].stats());
             self.forget_deadlines(id);
             self.effects.dispose(self.slots.0.remove(id.slot()));
@@ -307,7 +307,7 @@ impl Pipes {
     pub fn wake_link(&mut self, id: PeerId) {
         if let Some(link) = self.slots.get_mut(id).and_then(|pipe| pipe.link.as_mut()) {
             self.effects.wake(&mut link.waker);
-            self.summon(id);
+            self.note_woken(id);
         }
     }
 

@@ -16,7 +16,7 @@ use crate::tuning::{QUIET_AFTER, WORTH_A_WRITE};
 use crate::{DropReason, Message, PeerId};
 
 /// How long a session keeps a large frame that a caller has lent, before it makes a copy.
-const LONGEST_LOAN: Duration = Duration::from_millis(5);
+const LONGEST_KEEP: Duration = Duration::from_millis(5);
 
 /// A caller that wrote a whole batch longer ago than this is no longer streaming.
 const STREAMING_GAP: Duration = Duration::from_millis(1);
@@ -181,13 +181,13 @@ impl Pipes {
         fits: impl Fn(Load) -> bool,
         may_lose: bool,
     ) {
-        let keeping = match self.rules.has_loans {
+        let keeping = match self.rules.has_caller_buffers {
             _ if may_lose => Keeping::Count,
             true => Keeping::Copy,
             false => Keeping::Reference,
         };
         if self.slots[id].outbox.take(batch, fits, keeping, &mut self.effects) {
-            self.set_timeout(id, Deadline::Loans, LONGEST_LOAN);
+            self.set_timeout(id, Deadline::CallerBuffers, LONGEST_KEEP);
         }
         self.take_news(id, batch);
         // So that a close waits for commands, even before the writer has told how far it got.
@@ -199,17 +199,17 @@ impl Pipes {
         }
     }
 
-    pub fn note_loans(&mut self) {
-        self.rules.has_loans = true;
+    pub fn note_caller_buffers(&mut self) {
+        self.rules.has_caller_buffers = true;
     }
 
     /// Replaces frames that have been lent for long by copies.
-    pub fn return_loans(&mut self, id: PeerId, now: Instant) {
-        let time = now.checked_sub(LONGEST_LOAN).unwrap_or(now);
-        if let Some(since) = self.slots[id].outbox.return_loans(time, &mut self.effects) {
+    pub fn copy_caller_buffers(&mut self, id: PeerId, now: Instant) {
+        let time = now.checked_sub(LONGEST_KEEP).unwrap_or(now);
+        if let Some(since) = self.slots[id].outbox.copy_caller_buffers(time, &mut self.effects) {
             // Later than now, so that the lock is free in between.
-            let next = (since + LONGEST_LOAN).max(now + Duration::from_nanos(1));
-            self.set_deadline(id, Deadline::Loans, next);
+            let next = (since + LONGEST_KEEP).max(now + Duration::from_nanos(1));
+            self.set_deadline(id, Deadline::CallerBuffers, next);
         }
     }
 
@@ -221,7 +221,7 @@ impl Pipes {
         }
         if let Some(link) = &mut pipe.link {
             link.flushed = flushed;
-            link.patience.earn(written);
+            link.yield_allowance.earn(written);
         }
         if written.messages > 0 && !pipe.is_in_process {
             self.last_write = Some(Instant::now());

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::outbox::Outbox;
-use super::patience::Patience;
+use super::overdue::Cover;
 use super::session::{Account, History, Session};
-use super::summons::Cover;
+use super::yield_allowance::YieldAllowance;
 use super::{Flush, Inbox, Origin, Role, Rules, Stage};
 use crate::event::Subject;
 use crate::report::peer::Profile;
@@ -36,7 +36,7 @@ pub(crate) struct Link {
     pub(super) flushed: Flushed,
     pub(super) writer: Arc<dyn Flush>,
     pub(super) cover: Option<Cover>,
-    pub(super) patience: Patience,
+    pub(super) yield_allowance: YieldAllowance,
     /// Until then, a caller on a thread of its own is expected to write it.
     pub(super) streams_until: Option<tokio::time::Instant>,
     /// Callers read it, so it need not be woken to go on reading.
@@ -50,7 +50,7 @@ impl Link {
             flushed: Flushed::Everything,
             writer,
             cover: None,
-            patience: Patience::default(),
+            yield_allowance: YieldAllowance::default(),
             streams_until: None,
             is_borrowed: false,
         }
@@ -117,7 +117,7 @@ pub(crate) struct Pipe {
     pub(super) in_recv_rotation: bool,
     /// What is written to it is not copied, but moves to an inbox.
     pub(super) is_in_process: bool,
-    pub(super) is_unsettled: bool,
+    pub(super) has_unfetched: bool,
     /// The application has just read all that the peer sent, so the peer may be waiting.
     pub(super) answer_due: bool,
 }
@@ -152,7 +152,7 @@ impl Pipe {
             in_send_rotation: false,
             in_recv_rotation: false,
             is_in_process,
-            is_unsettled: false,
+            has_unfetched: false,
             answer_due: false,
         }
     }
@@ -192,7 +192,7 @@ impl Pipe {
     }
 
     /// Whether a connection has it, or has yet to hand it back.
-    pub fn is_lent(&self) -> bool {
+    pub fn is_attached(&self) -> bool {
         self.link.is_some() || self.disconnect_cause.is_some()
     }
 

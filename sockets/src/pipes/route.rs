@@ -119,7 +119,7 @@ impl Pipes {
         let peers = route.peers();
         let are_plain = || peers.iter().all(|&id| self.slots[id].outbox.has_plain_room());
         if peers.is_empty() || route.may_share(body) || !are_plain() {
-            return self.send_with_care(route, body, can_yield);
+            return self.send_general(route, body, can_yield);
         }
         for &id in peers {
             self.push_plain(id, &route, body, peers.len());
@@ -129,7 +129,7 @@ impl Pipes {
 
     /// The rest of [`send`](Self::send), for a message that may have to wait, or be dropped or shared.
     #[inline(never)]
-    fn send_with_care(
+    fn send_general(
         &mut self,
         route: Route<'_>,
         body: Body<'_>,
@@ -200,7 +200,7 @@ impl Pipes {
 
     /// Fails while writing or yielding may yet make room, so that only a slow peer loses messages.
     fn check_drop(&mut self, route: &Route<'_>, can_yield: bool) -> Result<(), Refusal> {
-        let (mut is_writing, mut is_patient) = (false, false);
+        let (mut is_writing, mut should_yield) = (false, false);
         for &id in route.peers() {
             let outbox = &self.slots[id].outbox;
             // One that is known to be slow loses nothing more by it.
@@ -209,10 +209,10 @@ impl Pipes {
             } else if self.write_now(id) {
                 is_writing = true;
             } else if let Some(link) = self.slots[id].link.as_mut().filter(|_| can_yield) {
-                is_patient |= link.patience.allows_yield();
+                should_yield |= link.yield_allowance.allows_yield();
             }
         }
-        match (is_writing, is_patient) {
+        match (is_writing, should_yield) {
             (true, _) => Err(Refusal::Writing),
             (_, true) => Err(Refusal::Stalled),
             _ => Ok(()),

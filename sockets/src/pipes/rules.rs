@@ -34,7 +34,7 @@ pub(crate) struct Rules {
     /// The notices that publishers send are kept for the application.
     pub keeps_notices: bool,
     /// A caller has lent it frames, and expects them back once they are written.
-    pub has_loans: bool,
+    pub has_caller_buffers: bool,
 }
 
 fn mark(messages: usize, bytes: usize) -> Mark {

@@ -176,7 +176,7 @@ impl Pipes {
             let Some(pipe) = self.slots.get_mut(id) else { continue };
             pipe.outbox.reserve(load);
             if !pipe.outbox.has_room() {
-                self.settle(id);
+                self.fetch_now(id);
             }
         }
         self.senders.reservations.insert(number, Reservation { pipes, load });

@@ -78,7 +78,7 @@ impl AnySocket {
     }
 
     /// Gives each bind those guards of `later` that it lacked when it was made, or at the last
-    /// [`settle_binds`](Self::settle_binds). Another call replaces what this one gave.
+    /// [`commit_binds`](Self::commit_binds). Another call replaces what this one gave.
     pub fn guard_binds(&self, later: impl Fn(&Endpoint) -> Options) {
         for origin in self.core.guarded_origins().iter().filter(|it| it.role == Role::Bind) {
             let later = later(&origin.endpoint);
@@ -87,8 +87,8 @@ impl AnySocket {
     }
 
     /// Has each bind keep the guards that it has now.
-    pub fn settle_binds(&self) {
-        self.core.guarded_origins().iter().for_each(|origin| drop(origin.gate.settle()));
+    pub fn commit_binds(&self) {
+        self.core.guarded_origins().iter().for_each(|origin| drop(origin.gate.commit()));
     }
 
     /// Applies to later binds and connects.
@@ -160,8 +160,8 @@ impl AnySocket {
     }
 
     /// The caller sends frames that it expects back once they are written, so a session must not keep those for long.
-    pub fn note_loans(&self) {
-        self.core.with(|state| state.pipes.note_loans());
+    pub fn note_caller_buffers(&self) {
+        self.core.with(|state| state.pipes.note_caller_buffers());
     }
 
     /// Moves a message's large frames there.

@@ -161,7 +161,7 @@ impl Line {
             && let Some(resumed) =
                 core.with(|state| state.claim_session(id, end.identity(), &request))?
         {
-            core.with(|state| state.pipes.leave_visitor(resumed, Box::new(number)));
+            core.with(|state| state.pipes.pass_resuming_connection(resumed, Box::new(number)));
             self.accepted.retain(|&other| other != id);
             core.with(|state| state.release(id));
             return Ok(true);
@@ -193,7 +193,7 @@ impl Line {
         for id in Vec::from_iter(idle.copied()) {
             let is_awaited =
                 |State { pipes, .. }: &mut State| pipes[id].has_session() && !pipes.is_done(id);
-            if let Some(number) = core.with(|state| state.pipes.take_visitor(id)) {
+            if let Some(number) = core.with(|state| state.pipes.take_resuming_connection(id)) {
                 let number = *number.downcast::<usize>().unwrap();
                 let (_, mut end) =
                     self.visitors.extract_if(.., |it| it.0 == number).last().unwrap();

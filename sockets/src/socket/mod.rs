@@ -177,7 +177,7 @@ impl<K> Socket<K> {
     /// Ends one peer's connection and its session at once, as if the peer had failed: whichever side dialled will
     /// dial again. Returns false if the peer has no connection.
     pub fn disconnect_peer(&self, peer: PeerId) -> bool {
-        self.core.settled(|state| {
+        self.core.after_fetching(|state| {
             let is_connected = state.pipes.get(peer).is_some_and(|pipe| pipe.link.is_some());
             state.pattern.disconnect(&mut state.pipes, peer, Cause::Closed);
             is_connected
@@ -213,7 +213,7 @@ impl<K> Socket<K> {
 
     /// One of the [`peers`](Self::peers), unless it has left.
     pub fn peer(&self, id: PeerId) -> Option<Peer> {
-        self.core.settled(|state| state.pipes.get(id)?.describe())
+        self.core.after_fetching(|state| state.pipes.get(id)?.describe())
     }
 
     /// Waits until at least `count` peers are connected. A publisher should

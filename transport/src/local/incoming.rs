@@ -18,7 +18,7 @@ const LONGEST_READ: usize = 64 * 1024;
 /// More than a socket holds. A peer that follows the protocol adds nothing once this end writes to the ring.
 const MOST_EARLY: usize = 16 << 20;
 /// How many reads one listening for bells makes at most. A peer rings only once each time that it is asked to.
-const MOST_HEARINGS: usize = 16;
+const MOST_BELL_READS: usize = 16;
 
 #[derive(Debug, Default)]
 pub(super) struct Incoming {
@@ -75,11 +75,11 @@ impl Incoming {
 
 impl Local {
     /// Empties the socket of bells. Returns whether it has ended, and whether it has left nothing.
-    fn hear(&self, incoming: &mut Incoming, socket: &Socket) -> io::Result<(bool, bool)> {
+    fn read_bells(&self, incoming: &mut Incoming, socket: &Socket) -> io::Result<(bool, bool)> {
         let mut early = std::mem::take(&mut incoming.early);
         let room = if self.reads_ring.load(Relaxed) { 64 } else { LONGEST_READ };
         let mut outcome = Ok(false);
-        for _ in 0..MOST_HEARINGS {
+        for _ in 0..MOST_BELL_READS {
             outcome = match incoming.receive(self, socket, &mut early, room) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(true),
                 // A peer that closes with a bell unheard resets the socket, and its ring is whole all the same.
@@ -106,16 +106,16 @@ impl Local {
     }
 
     /// Returns whether the socket has ended.
-    pub(super) fn hear_now(&self) -> io::Result<bool> {
+    pub(super) fn read_bells_now(&self) -> io::Result<bool> {
         let incoming = &mut *lock(&self.incoming);
-        self.socket.with(|socket| self.hear(incoming, socket)).map(|(has_ended, _)| has_ended)
+        self.socket.with(|socket| self.read_bells(incoming, socket)).map(|(has_ended, _)| has_ended)
     }
 
     /// The same once a bell has rung.
-    pub(super) fn poll_hear(&self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
+    pub(super) fn poll_bells(&self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
         let turn = ready!(coop::poll_proceed(cx));
         let incoming = &mut *lock(&self.incoming);
-        let has_ended = ready!(self.socket.poll_read_with(cx, |it| self.hear(incoming, it)));
+        let has_ended = ready!(self.socket.poll_read_with(cx, |it| self.read_bells(incoming, it)));
         turn.made_progress();
         Poll::Ready(has_ended)
     }
@@ -159,8 +159,8 @@ impl LocalReader {
             }
             // A bell that is heard after the watch could be the one that it asked for.
             let heard = match &mut cx {
-                Some(cx) => local.poll_hear(cx)?,
-                None => Poll::Ready(local.hear_now()?),
+                Some(cx) => local.poll_bells(cx)?,
+                None => Poll::Ready(local.read_bells_now()?),
             };
             has_ended = heard == Poll::Ready(true);
             if !(has_ended || (cx.is_some() && heard.is_ready()) || consumer.watch()) {

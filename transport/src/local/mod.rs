@@ -117,7 +117,7 @@ impl Descriptors {
         let local = self.0.upgrade()?;
         if local.reads_ring.load(Relaxed) {
             // It has come with a bell. A failure ends the stream.
-            let _ = local.hear_now();
+            let _ = local.read_bells_now();
         }
         lock(&local.incoming).descriptor.take()
     }

@@ -144,7 +144,7 @@ impl Local {
         if length > 0 || slices.iter().all(|slice| slice.is_empty()) {
             self.holds_memory.store(producer.holds_memory(), Relaxed);
             return Ok(length);
-        } else if self.hear_now()? {
+        } else if self.read_bells_now()? {
             return Err(ErrorKind::BrokenPipe.into());
         }
         // Even if there is room by now. It may have heard the reader's bell, so the task must look at both.
@@ -167,7 +167,7 @@ impl Local {
                 Some(true) => return Poll::Ready(Ok(())),
                 Some(false) => {}
             }
-            let heard = self.poll_hear(cx)?;
+            let heard = self.poll_bells(cx)?;
             let has_room = || lock(&self.outgoing).producer(self).is_some_and(|it| it.watch());
             if heard == Poll::Ready(true) || (heard.is_pending() && has_room()) {
                 return Poll::Ready(Ok(()));

@@ -23,7 +23,7 @@ impl Socket {
         ensure(is_inproc || self.membership.may_use_network, EMTHREAD)?;
         if !is_inproc {
             self.uses_network = true;
-            self.settle_earlier_binds(is_bind);
+            self.commit_earlier_binds(is_bind);
         }
         let options = self.options.for_engine(&self.membership.context.names);
         let mut quirks = self.options.quirks(is_inproc, is_bind);

@@ -56,7 +56,7 @@ impl Socket {
 
     /// Ends the time in which earlier binds follow the options. Before a connect, a client's
     /// credentials and its trust were meant for that, so the binds give them back.
-    pub(super) fn settle_earlier_binds(&mut self, is_bind: bool) {
+    pub(super) fn commit_earlier_binds(&mut self, is_bind: bool) {
         if !std::mem::take(&mut self.late_guards).has_any {
             return;
         } else if !is_bind {
@@ -67,7 +67,7 @@ impl Socket {
                 if is_client { guards.security(Security::default()) } else { guards }
             });
         }
-        self.engine.settle_binds();
+        self.engine.commit_binds();
     }
 
     /// While the options are incomplete or wrong, nobody is admitted.

@@ -83,7 +83,7 @@ impl Socket {
         if let Some(copy) = self.engine.shared_copy(frame.as_ref()) {
             message.push(copy);
         } else if frame.is_lent() {
-            self.engine.note_loans();
+            self.engine.note_caller_buffers();
             let mut frames = message.into_frames();
             frames.push(frame.into_frame());
             message = raw::by_reference(frames);

@@ -81,12 +81,12 @@ impl End {
 
 /// What is on its way from one pipe to the other.
 #[derive(Default)]
-struct Parcel {
+struct Transfer {
     messages: Queue,
     has_notices: bool,
 }
 
-impl Parcel {
+impl Transfer {
     /// Takes from an outbox as much as the other side has room for. Returns whether more is left.
     fn collect(&mut self, state: &mut State, id: PeerId, demand: Demand) -> bool {
         let (room, is_deferred) = (demand.room, state.pipes.defer(id, demand));
@@ -201,7 +201,7 @@ impl Channel {
             Some(state.pipes.demand(id, may_defer))
         };
         let [near, far] = ends;
-        let (mut outward, mut inward) = (Parcel::default(), Parcel::default());
+        let (mut outward, mut inward) = (Transfer::default(), Transfer::default());
         let far_demand = far.with(effects, look)?;
         let (near_demand, mut is_left) = near.with(effects, |state, id| {
             Some((look(state, id)?, outward.collect(state, id, far_demand)))
@@ -227,10 +227,10 @@ impl Channel {
         for (from, to) in [(&self.dialler, &*binder), (binder, &self.dialler)] {
             let mut is_left = to.with(effects, |state, id| state.pipes[id].is_connected());
             while is_left {
-                let (mut parcel, all) =
-                    (Parcel::default(), Demand { room: Mark::UNLIMITED, will_fetch: false });
-                is_left = from.with(effects, |state, id| parcel.collect(state, id, all));
-                to.with(effects, |state, id| parcel.deliver(state, id));
+                let (mut transfer, all) =
+                    (Transfer::default(), Demand { room: Mark::UNLIMITED, will_fetch: false });
+                is_left = from.with(effects, |state, id| transfer.collect(state, id, all));
+                to.with(effects, |state, id| transfer.deliver(state, id));
             }
         }
         let [_, cause] = [&*binder, &self.dialler].map(|end| {

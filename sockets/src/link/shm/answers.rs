@@ -7,7 +7,7 @@ use std::task::{Wake, Waker};
 use zestmq_shm::MOST_SEGMENTS;
 use zestmq_zmtp::ShmCommand;
 
-use super::MOST_LENT;
+use super::MOST_OUTSTANDING;
 use crate::runtime::process::PerProcess;
 use crate::{ProtocolError, lock};
 
@@ -34,7 +34,11 @@ impl Answers {
     pub fn owe_one(&self) -> Result<(), ProtocolError> {
         let mut state = lock(self.0.get());
         state.owed += 1;
-        if state.owed > MOST_LENT + MOST_SEGMENTS { Err(ShmCommand::MALFORMED) } else { Ok(()) }
+        if state.owed > MOST_OUTSTANDING + MOST_SEGMENTS {
+            Err(ShmCommand::MALFORMED)
+        } else {
+            Ok(())
+        }
     }
 
     /// Queues the answer to a command that was counted.

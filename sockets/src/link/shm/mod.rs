@@ -2,16 +2,16 @@
 //! frames. `docs/shared-memory.md` gives its commands.
 
 mod answers;
-mod borrower;
-mod lender;
-mod lent;
+mod decoder;
+mod encoder;
+mod outstanding;
 
 use std::sync::{Arc, Mutex};
 
 use answers::Answers;
-use borrower::Borrower;
-use lender::Lender;
-use lent::Lent;
+use decoder::ShmDecoder;
+use encoder::ShmEncoder;
+use outstanding::Outstanding;
 use zestmq_transport::{Descriptors, Stream, WriteHalf};
 use zestmq_zmtp::{Decoder, Encoder, ShmCommand};
 
@@ -23,7 +23,7 @@ use crate::report::peer::SHM_PROPERTY;
 use crate::settings::options::or_unlimited;
 
 /// The most frames that one end may have of the other's.
-const MOST_LENT: usize = 16 * 1024;
+const MOST_OUTSTANDING: usize = 16 * 1024;
 /// The reference to a 1 MiB frame. The kernel's usual buffer holds 26 of those, which would undo a
 /// low HWM: frames would arrive stale, and out of the CPU's cache.
 const BUFFER_PER_MESSAGE: usize = 8 * 1024;
@@ -73,23 +73,28 @@ impl Offer {
         writer.limit_buffer(kernel_buffer);
         let answers = Arc::<Answers>::default();
         let pool_key = core.pool.add_peer(Arc::clone(&answers).into());
-        let ledger =
-            Arc::new(Ledger { core, pool_key, descriptors, lent: Mutex::default(), answers });
-        let lender = Lender::new(encoder, Arc::clone(&ledger));
-        (Box::new(lender), Box::new(Borrower::new(decoder, ledger, is_writable)))
+        let common = Arc::new(Common {
+            core,
+            pool_key,
+            descriptors,
+            outstanding: Mutex::default(),
+            answers,
+        });
+        let encoder = ShmEncoder::new(encoder, Arc::clone(&common));
+        (Box::new(encoder), Box::new(ShmDecoder::new(decoder, common, is_writable)))
     }
 }
 
 /// What the two directions of a connection share.
-struct Ledger {
+struct Common {
     core: Arc<Core>,
     pool_key: usize,
     descriptors: Descriptors,
-    lent: Mutex<Lent>,
+    outstanding: Mutex<Outstanding>,
     answers: Arc<Answers>,
 }
 
-impl Drop for Ledger {
+impl Drop for Common {
     fn drop(&mut self) {
         self.core.pool.remove_peer(self.pool_key);
     }

@@ -75,8 +75,8 @@ impl Publisher {
             return Ok(());
         }
         let is_news = self.handle(pipes, id, &message);
-        match (&is_news, &mut self.notices) {
-            (Ok(true), Some(notices)) => notices.push(pipes, id, message),
+        match (&is_news, &mut self.unread) {
+            (Ok(true), Some(unread)) => unread.push(pipes, id, message),
             (Ok(_), _) if Subscription::parse(&message).is_some() => {
                 pipes.effects.dispose_message(message);
             }
@@ -93,7 +93,7 @@ impl Publisher {
         let pipe = &pipes[id];
         let subscribes =
             || self.last_values.capacity() > 0 && pipe.inbox.first_frame().starts_with(&[1]);
-        self.notices.as_ref().is_some_and(|notices| !notices.has_room_for(id, pipes.options()))
+        self.unread.as_ref().is_some_and(|unread| !unread.has_room_for(id, pipes.options()))
             || (pipe.outbox.has_many_snapshots()
                 && (subscribes() || pipe.inbox.queue().starts_with_command()))
     }
@@ -137,8 +137,8 @@ impl Publisher {
                 let _ = self.handle_next(pipes, id);
             } else if stays || !self.cancel_next(pipes, id) {
                 self.departing.remove(&id);
-                if let Some(notices) = self.notices.as_mut().filter(|_| !stays) {
-                    notices.disown(id);
+                if let Some(unread) = self.unread.as_mut().filter(|_| !stays) {
+                    unread.disown(id);
                 }
                 return;
             }
@@ -157,8 +157,8 @@ impl Publisher {
         } else {
             return false;
         };
-        if let Some(notices) = self.notices.as_mut().filter(|_| is_news) {
-            notices.push(pipes, id, Subscription::Cancel(&topic).into());
+        if let Some(unread) = self.unread.as_mut().filter(|_| is_news) {
+            unread.push(pipes, id, Subscription::Cancel(&topic).into());
         }
         true
     }

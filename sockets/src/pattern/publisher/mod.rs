@@ -1,10 +1,10 @@
 //! PUB, XPUB and RADIO: filter at the source, and fan out.
 
 mod intake;
-mod notices;
 mod settings;
 mod snapshots;
 mod subscriptions;
+mod unread;
 
 use std::collections::BTreeSet;
 
@@ -16,9 +16,9 @@ use crate::pipes::{Body, Destination, Pipe, Pipes, Refusal, Route, WakeReason, W
 use crate::queue::LastValues;
 use crate::routing::FanOut;
 use crate::{ApprovalError, Cause, Delivery, DiscardReason, Message, PeerId, Subscription};
-use notices::Notices;
 pub use settings::{Approval, Policy, Verbosity};
 use subscriptions::Subscriptions;
+use unread::Unread;
 
 #[derive(Default)]
 pub(crate) struct Publisher {
@@ -34,10 +34,10 @@ pub(crate) struct Publisher {
     /// What peers asked for under manual approval, so that their leaving can cancel it.
     requested: Subscriptions,
     /// Only an XPUB has any.
-    notices: Option<Notices>,
+    unread: Option<Unread>,
     /// The peer whose request was read last.
     last_requester: Option<PeerId>,
-    /// Peers whose inboxes wait for the application to read notices, or for room in their outbox.
+    /// Peers whose inboxes wait for the application to read, or for room in their outbox.
     deferred: BTreeSet<PeerId>,
     /// Peers that have left, and whose topics are still being removed.
     departing: BTreeSet<PeerId>,
@@ -49,8 +49,8 @@ pub(crate) struct Publisher {
 }
 
 impl Publisher {
-    pub fn new(notifies: bool) -> Self {
-        Self { notices: notifies.then(Notices::default), ..Self::default() }
+    pub fn new(receives: bool) -> Self {
+        Self { unread: receives.then(Unread::default), ..Self::default() }
     }
 
     pub fn radio() -> Self {
@@ -178,21 +178,21 @@ impl Pattern for Publisher {
     }
 
     fn recv(&mut self, pipes: &mut Pipes) -> Option<Message> {
-        let notice = self.notices.as_mut().and_then(|it| it.pop(pipes))?;
-        if self.approval == Approval::ManualLastValue && Subscription::parse(&notice).is_some() {
+        let message = self.unread.as_mut().and_then(|it| it.pop(pipes))?;
+        if self.approval == Approval::ManualLastValue && Subscription::parse(&message).is_some() {
             self.last_requester =
-                notice.peer().filter(|&id| pipes.get(id).is_some_and(|p| p.is_joined()));
+                message.peer().filter(|&id| pipes.get(id).is_some_and(|p| p.is_joined()));
         }
-        // Each deferred peer has notices in the queue, so each is reconsidered in good time.
-        if let Some(id) = notice.peer() {
+        // Each deferred peer has unread messages, so each is reconsidered in good time.
+        if let Some(id) = message.peer() {
             self.resume(pipes, id);
         }
         pipes.wake(WakeReason::Changed);
-        Some(notice)
+        Some(message)
     }
 
     fn can_recv(&mut self, _: &mut Pipes) -> bool {
-        self.notices.as_ref().is_some_and(|notices| !notices.is_empty())
+        self.unread.as_ref().is_some_and(|unread| !unread.is_empty())
     }
 
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId, _: usize) {
@@ -258,13 +258,13 @@ impl Pattern for Publisher {
     }
 
     fn closing(&mut self, pipes: &mut Pipes) {
-        let mut notices = self.notices.take();
-        while let Some(notice) = notices.as_mut().and_then(|it| it.pop(pipes)) {
-            pipes.discard_popped(notice, DiscardReason::Closed);
+        let mut unread = self.unread.take();
+        while let Some(message) = unread.as_mut().and_then(|it| it.pop(pipes)) {
+            pipes.discard_popped(message, DiscardReason::Closed);
         }
     }
 
     fn backlog(&self) -> usize {
-        self.notices.as_ref().map_or(0, Notices::backlog)
+        self.unread.as_ref().map_or(0, Unread::backlog)
     }
 }

@@ -20,14 +20,14 @@ impl Inbox {
         self.missed += gap;
     }
 
-    pub(in crate::pipes) fn held(&mut self) -> &mut Count {
-        &mut self.held
+    pub(in crate::pipes) fn in_pattern(&mut self) -> &mut Count {
+        &mut self.in_pattern
     }
 
     pub(in crate::pipes) fn report(&self, stats: &mut Stats) {
         (stats.received, stats.discarded, stats.missed) =
             (self.received, self.discarded, self.missed);
-        stats.unread = self.held + self.load().into();
+        stats.unread = self.in_pattern + self.load().into();
         stats.unread.remove(self.notices);
         stats.sessions.returned = self.receipts.as_ref().map_or(0, |it| it.returned());
     }

@@ -55,7 +55,7 @@ pub(crate) struct Inbox {
 
     received: Count,
     /// What the pattern has taken, and keeps for the application.
-    held: Count,
+    in_pattern: Count,
     discarded: [Count; DiscardReason::ALL.len()],
     missed: Gap,
 }

@@ -122,12 +122,12 @@ impl Outbox {
     }
 
     /// Copies some of what has been lent since before `time`. Returns since when any more has been.
-    pub(in crate::pipes) fn return_loans(
+    pub(in crate::pipes) fn copy_caller_buffers(
         &mut self,
         time: Instant,
         effects: &mut Effects,
     ) -> Option<Instant> {
-        self.kept.as_mut()?.return_loans(time, effects)
+        self.kept.as_mut()?.copy_caller_buffers(time, effects)
     }
 
     /// How many messages have been written and are not confirmed.

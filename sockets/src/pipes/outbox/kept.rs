@@ -42,7 +42,7 @@ pub(super) struct Copies {
     /// One for each, if they can expire.
     pub deadlines: Vec<Option<Instant>>,
     /// Since when it has held frames that may be lent.
-    lent_since: Option<Instant>,
+    caller_buffers_since: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -90,11 +90,13 @@ impl Run {
 
     fn split_front(&mut self, count: u64) -> Self {
         match self {
-            Self::Messages(Copies { messages, deadlines, lent_since }) => Self::Messages(Copies {
-                messages: messages.split_front(count as usize),
-                deadlines: deadlines.drain(..deadlines.len().min(count as usize)).collect(),
-                lent_since: *lent_since,
-            }),
+            Self::Messages(Copies { messages, deadlines, caller_buffers_since }) => {
+                Self::Messages(Copies {
+                    messages: messages.split_front(count as usize),
+                    deadlines: deadlines.drain(..deadlines.len().min(count as usize)).collect(),
+                    caller_buffers_since: *caller_buffers_since,
+                })
+            }
             Self::Control(queue) => Self::Control(queue.split_front(count as usize)),
             Self::Counted(total) => {
                 *total -= count;
@@ -213,17 +215,17 @@ impl Kept {
             return false;
         }
         let mut copies = Copies { deadlines: deadlines.to_vec(), ..Copies::default() };
-        let may_be_lent = keeping == Keeping::Copy && batch.has_shared_parts();
+        let may_be_callers = keeping == Keeping::Copy && batch.has_shared_parts();
         // A peer confirms a large batch as soon as it has taken it, which mostly saves the copy.
-        if may_be_lent && batch.load().wire < ACK_BYTES {
+        if may_be_callers && batch.load().wire < ACK_BYTES {
             copies.messages.append_copy(batch);
         } else {
             copies.messages.append_shared(batch);
-            copies.lent_since = may_be_lent.then(Instant::now);
+            copies.caller_buffers_since = may_be_callers.then(Instant::now);
         }
-        let is_lent = copies.lent_since.is_some();
+        let holds_caller_buffers = copies.caller_buffers_since.is_some();
         self.push(Run::Messages(copies));
-        is_lent
+        holds_caller_buffers
     }
 
     /// Takes the peer's counts, unless they are impossible. Returns whether they have grown.
@@ -334,19 +336,19 @@ impl Kept {
     }
 
     /// Copies, for about one turn, what has been lent since before `time`. Returns since when any more has been.
-    pub fn return_loans(&mut self, time: Instant, effects: &mut Effects) -> Option<Instant> {
+    pub fn copy_caller_buffers(&mut self, time: Instant, effects: &mut Effects) -> Option<Instant> {
         let mut copied = 0;
         for run in &mut self.runs {
             if let Run::Messages(copies) = run
-                && let Some(since) = copies.lent_since
+                && let Some(since) = copies.caller_buffers_since
             {
                 if since > time || copied >= WRITE_TURN {
                     return Some(since);
                 }
-                let lent = mem::take(&mut copies.messages);
-                copies.messages.append_copy(&lent);
-                (copies.lent_since, copied) = (None, copied + lent.load().wire);
-                effects.dispose_queue(lent);
+                let originals = mem::take(&mut copies.messages);
+                copies.messages.append_copy(&originals);
+                (copies.caller_buffers_since, copied) = (None, copied + originals.load().wire);
+                effects.dispose_queue(originals);
             }
         }
         None

@@ -23,7 +23,7 @@ pub(in crate::pipes) struct Account {
     rank: Option<Rank>,
     is_draining: bool,
     /// The identity of the successor that it keeps messages for.
-    pub(super) heir: Option<u64>,
+    pub(super) successor: Option<u64>,
 }
 
 impl Account {
@@ -72,7 +72,7 @@ impl Pipes {
         let is_evicted = pipe.session.as_ref().is_some_and(|it| it.is_evicted);
         let is_away = pipe.stage == Stage::Away;
         let is_absent = pipe.outbox.is_absent() && !pipe.is_draining;
-        if is_evicted || !(is_away || is_absent || pipe.account.heir.is_some()) {
+        if is_evicted || !(is_away || is_absent || pipe.account.successor.is_some()) {
             return 0;
         }
         // A `connect` that deals has its queue with a session or without.
@@ -121,14 +121,14 @@ impl Pipes {
         };
         let old = mem::replace(&mut self.slots[id].account, new);
         if old != new {
-            self.settle_account(id, old, new);
+            self.update_totals(id, old, new);
         }
         if new.absent_bytes > old.absent_bytes {
             self.keep_within_limits();
         }
     }
 
-    fn settle_account(&mut self, id: PeerId, old: Account, new: Account) {
+    fn update_totals(&mut self, id: PeerId, old: Account, new: Account) {
         let totals = &mut self.sessions;
         let was_served = totals.serving > 0;
         totals.serving = totals.serving + usize::from(new.is_serving) - usize::from(old.is_serving);
@@ -178,7 +178,7 @@ impl Pipes {
                     self.set_deadline(id, Deadline::Absence, Instant::now());
                     self.account(id);
                 }
-                None => self.drop_estate(id),
+                None => self.drop_kept_for_successor(id),
             }
         }
     }

@@ -129,12 +129,12 @@ impl Pipes {
         let pipe = &self.slots[id];
         if pipe.session.as_ref().is_some_and(|it| !it.timing.has_told || it.has_news(&pipe.outbox))
         {
-            self.tell(id, batch);
+            self.add_ack(id, batch);
         }
     }
 
     #[inline(never)]
-    fn tell(&mut self, id: PeerId, batch: &mut Batch) {
+    fn add_ack(&mut self, id: PeerId, batch: &mut Batch) {
         let pipe = &mut self.slots[id];
         let Some(session) = &mut pipe.session else { return };
         if session.answer.is_some() {
@@ -162,13 +162,13 @@ impl Pipes {
             ..Timing::default()
         };
         if has_finished && !told.has_finished {
-            self.set_timeout(id, Deadline::Goodbye, self.closing_patience());
+            self.set_timeout(id, Deadline::Goodbye, self.confirmation_wait());
         }
     }
 
     /// Acts on the peer's acknowledgement. Returns whether that has just stopped taking messages. The session must
     /// end if this fails.
-    pub fn hear(&mut self, id: PeerId, ack: Ack) -> Result<bool, Cause> {
+    pub fn apply_ack(&mut self, id: PeerId, ack: Ack) -> Result<bool, Cause> {
         let pipe = &mut self.slots[id];
         let Some(session) = &mut pipe.session else { return Ok(false) };
         let earlier = session.heard;
@@ -177,22 +177,22 @@ impl Pipes {
         session.timing.is_asked |= ack.asks;
         // A closing peer waits to hear that all has arrived.
         session.timing.is_urgent |= ack.has_finished && !earlier.has_finished;
-        let is_patient = has_grown && session.told.has_finished && !session.has_waited;
+        let extends_wait = has_grown && session.told.has_finished && !session.has_waited;
         let has_stopped = ack.has_stopped && !pipe.outbox.is_held();
         if has_stopped {
             pipe.outbox.hold();
             self.desert(id);
         }
-        if is_patient {
+        if extends_wait {
             self.clear_deadline(id, Deadline::Goodbye);
-            self.set_timeout(id, Deadline::Goodbye, self.closing_patience());
+            self.set_timeout(id, Deadline::Goodbye, self.confirmation_wait());
         }
         self.change_outbox(id, |_, _| {});
         Ok(has_stopped)
     }
 
     /// How long a pipe that has finished waits for its next confirmation.
-    fn closing_patience(&self) -> Duration {
+    fn confirmation_wait(&self) -> Duration {
         let left =
             self.confirmation_time.map(|(start, limit)| limit.saturating_sub(start.elapsed()));
         left.unwrap_or_default().max(CLOSING_PATIENCE)

@@ -7,7 +7,7 @@ use crate::{Cause, DropReason, EventKind, PeerId};
 
 impl Pipes {
     /// Has a pipe forget its peer, and takes any connection away. [`conclude`](Self::conclude) must follow.
-    pub fn part(&mut self, id: PeerId, cause: Cause) {
+    pub fn forget_peer(&mut self, id: PeerId, cause: Cause) {
         let pipe = &self.slots[id];
         if pipe.has_session() && pipe.link.is_none() && !matches!(cause, Cause::Closed) {
             self.report(id, EventKind::SessionEnded(cause.clone()));
@@ -18,7 +18,7 @@ impl Pipes {
         (pipe.departed, pipe.is_draining) = (Some(Box::new((peer.clone(), cause))), false);
         if let Some(session) = pipe.session.as_mut().filter(|_| pipe.origin.role == Role::Bind) {
             self.sessions.accepted.remove(&session.name.id);
-            self.effects.dispose(session.visitor.take());
+            self.effects.dispose(session.resuming.take());
         }
         for kind in [Deadline::Absence, Deadline::Goodbye, Deadline::Drain] {
             self.clear_deadline(id, kind);
@@ -33,7 +33,7 @@ impl Pipes {
     /// that `has_successors` wait for one. Returns whether there was such a peer.
     pub fn conclude(&mut self, id: PeerId, has_successors: impl FnOnce(&Profile) -> bool) -> bool {
         let pipe = &self.slots[id];
-        let Some((peer, cause)) = pipe.departed.as_deref().filter(|_| !pipe.is_lent()) else {
+        let Some((peer, cause)) = pipe.departed.as_deref().filter(|_| !pipe.is_attached()) else {
             return false;
         };
         let (session, options) = (pipe.session.as_deref(), &pipe.origin.options);
@@ -41,10 +41,10 @@ impl Pipes {
         let may_wait = session.is_some()
             || (pipe.origin.role == Role::Bind && !pipe.is_in_process && !options.immediate);
         let is_dealt = self.can_deal(pipe) && (may_wait || self.serving() > 0);
-        let heir = (session.is_some() && !pipe.keeps_queue && !pipe.is_closed())
+        let successor = (session.is_some() && !pipe.keeps_queue && !pipe.is_closed())
             .then_some(peer.identity)
             .filter(|_| has_successors(peer));
-        let stays = pipe.keeps_queue || is_dealt || heir.is_some();
+        let stays = pipe.keeps_queue || is_dealt || successor.is_some();
         // A sender that closes leaves behind what its peer has and may yet take.
         let is_left_behind =
             pipe.is_closed() && !pipe.outbox.is_in_doubt() && !pipe.outbox.is_held();
@@ -68,14 +68,15 @@ impl Pipes {
         self.report_unconfirmed(id, before, !is_expected);
         self.effects.dispose(self.slots[id].departed.take());
         self.desert(id);
-        if let Some(identity) = heir.filter(|_| !self.slots[id].outbox.is_drained()) {
+        if let Some(identity) = successor.filter(|_| !self.slots[id].outbox.is_drained()) {
             self.keep_for_successor(id, identity);
             // Its successor has come while its own connection was ending.
-            let is_heir = |pipe: &&Pipe| {
+            let is_successor = |pipe: &&Pipe| {
                 pipe.is_joined() && pipe.profile().is_some_and(|it| it.identity == identity)
             };
-            let heir = is_handed_over.then(|| Some(self.iter().find(is_heir)?.id)).flatten();
-            heir.inspect(|&heir| self.inherit(heir, identity));
+            let successor =
+                is_handed_over.then(|| Some(self.iter().find(is_successor)?.id)).flatten();
+            successor.inspect(|&successor| self.inherit(successor, identity));
         }
         true
     }
@@ -92,34 +93,34 @@ impl Pipes {
     }
 
     fn keep_for_successor(&mut self, id: PeerId, identity: u64) {
-        if let Some(earlier) = self.sessions.estates.get(&identity).copied() {
-            self.drop_estate(earlier);
+        if let Some(earlier) = self.sessions.kept_for_successors.get(&identity).copied() {
+            self.drop_kept_for_successor(earlier);
         }
-        self.sessions.estates.insert(identity, id);
-        self.slots[id].account.heir = Some(identity);
+        self.sessions.kept_for_successors.insert(identity, id);
+        self.slots[id].account.successor = Some(identity);
         self.await_return(id);
         self.account(id);
     }
 
     /// Whether an ended pipe's messages may still go to another peer.
-    pub fn has_heirs(&self, id: PeerId) -> bool {
+    pub fn may_pass_on(&self, id: PeerId) -> bool {
         let pipe = &self.slots[id];
         let is_dealt = pipe.is_deserted && (pipe.origin.role == Role::Bind || self.serving() > 0);
-        is_dealt || pipe.account.heir.is_some()
+        is_dealt || pipe.account.successor.is_some()
     }
 
     /// Returns whether the pipe kept messages for a successor.
-    pub(in crate::pipes) fn end_estate(&mut self, id: PeerId) -> bool {
-        let Some(identity) = self.slots[id].account.heir.take() else { return false };
-        self.sessions.estates.remove(&identity);
+    pub(in crate::pipes) fn stop_keeping_for_successor(&mut self, id: PeerId) -> bool {
+        let Some(identity) = self.slots[id].account.successor.take() else { return false };
+        self.sessions.kept_for_successors.remove(&identity);
         self.clear_deadline(id, Deadline::Absence);
         self.account(id);
         true
     }
 
     /// Drops what a pipe keeps for a successor, if anything.
-    pub fn drop_estate(&mut self, id: PeerId) {
-        if self.end_estate(id) {
+    pub fn drop_kept_for_successor(&mut self, id: PeerId) {
+        if self.stop_keeping_for_successor(id) {
             self.drop_outbound(id, DropReason::Disconnect);
             self.remove_if_spent(id);
         }
@@ -127,15 +128,15 @@ impl Pipes {
 
     /// Gives a pipe what was kept for a peer of this identity. What it kept for another is dropped.
     pub fn inherit(&mut self, id: PeerId, identity: u64) {
-        let estate = self.sessions.estates.get(&identity).copied();
-        if estate != Some(id) {
-            self.drop_estate(id);
+        let keeper = self.sessions.kept_for_successors.get(&identity).copied();
+        if keeper != Some(id) {
+            self.drop_kept_for_successor(id);
         }
-        if let Some(estate) = estate {
-            self.end_estate(estate);
-            if estate != id {
-                self.hand_over(estate, id, Mark::UNLIMITED);
-                self.remove_if_spent(estate);
+        if let Some(keeper) = keeper {
+            self.stop_keeping_for_successor(keeper);
+            if keeper != id {
+                self.hand_over(keeper, id, Mark::UNLIMITED);
+                self.remove_if_spent(keeper);
             }
         }
     }

@@ -13,10 +13,10 @@ impl Pipe {
     /// Whether a closing pipe has said all that it has to, and has no more confirmations to wait for.
     pub(in crate::pipes) fn has_said_goodbye(&self, waits_for_confirmations: bool) -> bool {
         self.session.as_ref().is_some_and(|session| {
-            let is_settled = self.outbox.pending() == 0 || session.heard.is_final;
+            let needs_no_answer = self.outbox.pending() == 0 || session.heard.is_final;
             session.told.has_finished
                 && self.is_flushed()
-                && (is_settled || session.has_waited || !waits_for_confirmations)
+                && (needs_no_answer || session.has_waited || !waits_for_confirmations)
         })
     }
 }

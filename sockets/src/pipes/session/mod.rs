@@ -32,7 +32,7 @@ pub(super) struct Session {
     /// The answer that this connection is owed.
     answer: Option<Box<Resumed>>,
     /// A connection that has come to resume, until the pipe's owner takes it.
-    visitor: Option<Box<dyn Any + Send>>,
+    resuming: Option<Box<dyn Any + Send>>,
     /// The last acknowledgement in each direction.
     told: Ack,
     heard: Ack,
@@ -60,7 +60,7 @@ pub(super) struct Sessions {
     /// Those sessions.
     accepted: HashMap<u128, PeerId>,
     /// The pipes that keep messages for a successor, by its identity.
-    estates: HashMap<u64, PeerId>,
+    kept_for_successors: HashMap<u64, PeerId>,
     /// How many peers have joined.
     lineages: u64,
     /// How many times messages have come back to an outbox, or gone to another.
@@ -81,7 +81,7 @@ impl Session {
             name,
             attempt: 0,
             answer: None,
-            visitor: None,
+            resuming: None,
             told: Ack::default(),
             heard: Ack::default(),
             timing: acks::Timing::default(),

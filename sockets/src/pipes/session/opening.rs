@@ -100,17 +100,17 @@ impl Pipes {
     }
 
     /// Leaves a connection for the owner of the pipe that it resumes, in place of any earlier one.
-    pub fn leave_visitor(&mut self, id: PeerId, visitor: Box<dyn Any + Send>) {
+    pub fn pass_resuming_connection(&mut self, id: PeerId, resuming: Box<dyn Any + Send>) {
         let earlier = match &mut self.slots[id].session {
-            Some(session) => session.visitor.replace(visitor),
-            None => Some(visitor),
+            Some(session) => session.resuming.replace(resuming),
+            None => Some(resuming),
         };
         self.effects.dispose(earlier);
         self.wake_owner(id);
     }
 
-    pub fn take_visitor(&mut self, id: PeerId) -> Option<Box<dyn Any + Send>> {
-        self.slots[id].session.as_mut()?.visitor.take()
+    pub fn take_resuming_connection(&mut self, id: PeerId) -> Option<Box<dyn Any + Send>> {
+        self.slots[id].session.as_mut()?.resuming.take()
     }
 
     /// Has the pipe's session go on, with what the peer lacks. It must end if this fails.

@@ -34,7 +34,7 @@ pub struct Request {
     hops: Message,
     peer: PeerId,
     key: Key,
-    is_settled: bool,
+    is_finished: bool,
 }
 
 /// Why an answer was not queued.
@@ -77,7 +77,7 @@ impl Request {
             message.remove_front(hops.len() + 1);
         }
         let peer = message.peer().expect("a received message has a peer");
-        Self { server: Arc::clone(server), message, hops, peer, key, is_settled: false }
+        Self { server: Arc::clone(server), message, hops, peer, key, is_finished: false }
     }
 
     /// The client that sent it. [`Server::peer`](super::Server::peer) says more about it.
@@ -216,7 +216,7 @@ impl Request {
         });
         match outcome {
             Ok(is_there) => {
-                self.is_settled = true;
+                self.is_finished = true;
                 is_there.then_some(()).ok_or(ReplyError::ClientLeft)
             }
             Err(refusal) => {
@@ -229,14 +229,14 @@ impl Request {
     pub(in crate::rpc) fn fail_now(mut self, failure: &Failure) -> Result<(), ReplyError> {
         let error =
             if self.key.is_plain() { ReplyError::PlainClient } else { ReplyError::ClientLeft };
-        self.settle_with(failure, true).then_some(()).ok_or(error)
+        self.fail_with(failure, true).then_some(()).ok_or(error)
     }
 
     pub(in crate::rpc) fn end_now(mut self) -> Result<(), ReplyError> {
         if !self.is_stream() {
             return Err(self.give_up(ReplyError::NotAStream));
         }
-        self.is_settled = true;
+        self.is_finished = true;
         let is_there = self.server.0.with_pattern(|it: &mut Intake, pipes| it.end(pipes, self.key));
         is_there.then_some(()).ok_or(ReplyError::ClientLeft)
     }
@@ -244,12 +244,12 @@ impl Request {
     /// Tells the caller why it gets no answer.
     #[cold]
     fn give_up(&mut self, error: ReplyError) -> ReplyError {
-        self.settle_with(&Failure::unsendable(&error), false);
+        self.fail_with(&Failure::unsendable(&error), false);
         error
     }
 
-    fn settle_with(&mut self, failure: &Failure, is_chosen: bool) -> bool {
-        self.is_settled = true;
+    fn fail_with(&mut self, failure: &Failure, is_chosen: bool) -> bool {
+        self.is_finished = true;
         self.server
             .0
             .with_pattern(|it: &mut Intake, pipes| it.fail(pipes, self.key, failure, is_chosen))
@@ -277,13 +277,13 @@ impl Deref for Request {
 impl Drop for Request {
     #[inline]
     fn drop(&mut self) {
-        if !self.is_settled {
+        if !self.is_finished {
             let how = if thread::panicking() {
                 "its handler panicked"
             } else {
                 "its handler gave no answer"
             };
-            self.settle_with(&Failure::dropped(how), false);
+            self.fail_with(&Failure::dropped(how), false);
         }
     }
 }

@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 use zestmq_zmtp::calls::{Answer, FromClient, FromServer};
 
-use super::backlog::{Terms, Waiting};
+use super::untaken::{Terms, Waiting};
 use super::{Intake, Phase};
 use crate::pattern::Pattern;
 use crate::pipes::Pipes;
@@ -44,19 +44,19 @@ impl Intake {
         now: &mut Option<Instant>,
     ) -> Result<bool, ProtocolError> {
         let client = &mut self.clients[id.slot()];
-        let Some(backlog) = &mut client.backlog else { return Ok(false) };
+        let Some(untaken) = &mut client.untaken else { return Ok(false) };
         match said {
-            FromClient::Request { .. } if !backlog.has_room() => {
+            FromClient::Request { .. } if !untaken.has_room() => {
                 return Err(ProtocolError::Unexpected("a wait for room"));
             }
             FromClient::Request { slot, is_stream, time_left } => {
                 let deadline = time_left
                     .and_then(|time| now.get_or_insert_with(Instant::now).checked_add(time));
-                let terms = Terms { call: backlog.received() + 1, slot, is_stream, deadline };
+                let terms = Terms { call: untaken.received() + 1, slot, is_stream, deadline };
                 let request = Waiting { terms, body: std::mem::take(body) };
                 if self.phase == Phase::Serving {
-                    *pipes.held(Some(id)) += request.count();
-                    backlog.push(request);
+                    *pipes.unread_in_pattern(Some(id)) += request.count();
+                    untaken.push(request);
                     return Ok(true);
                 }
                 self.stats.returned += 1;
@@ -93,32 +93,32 @@ impl Intake {
             }
         }
         let client = &mut self.clients[id.slot()];
-        if let Some(room) = client.backlog.as_mut().and_then(|it| it.give_room(pipes.options())) {
+        if let Some(room) = client.untaken.as_mut().and_then(|it| it.give_room(pipes.options())) {
             send_head(pipes, id, room.head(), true);
         }
     }
 
     /// Discards a request that nobody waits for, unless it has been taken.
     pub(super) fn skip(&mut self, pipes: &mut Pipes, id: PeerId, call: u64) {
-        let backlog = self.clients[id.slot()].backlog.as_mut();
-        let Some(request) = backlog.and_then(|it| it.remove(call)) else { return };
+        let untaken = self.clients[id.slot()].untaken.as_mut();
+        let Some(request) = untaken.and_then(|it| it.remove(call)) else { return };
         let answer = FromServer::Answer { slot: request.terms.slot, call, answer: Answer::Skipped };
         send_head(pipes, id, answer.head(), false);
         self.stats.skipped += 1;
-        pipes.held(Some(id)).remove(request.count());
+        pipes.unread_in_pattern(Some(id)).remove(request.count());
         discard(pipes, id, request, DiscardReason::Unwanted);
     }
 
     /// Discards all that a client has sent and the application has not taken. If this end `is_leaving`, a client with
     /// the extension is told which requests those are.
     pub(super) fn discard_untaken(&mut self, pipes: &mut Pipes, id: PeerId, is_leaving: bool) {
-        if let Some(backlog) = &mut self.clients[id.slot()].backlog {
-            if let Some(leaving) = backlog.say_leaving().filter(|_| is_leaving) {
+        if let Some(untaken) = &mut self.clients[id.slot()].untaken {
+            if let Some(leaving) = untaken.say_leaving().filter(|_| is_leaving) {
                 send_head(pipes, id, leaving.head(), true);
-                self.stats.returned += backlog.len() as u64;
+                self.stats.returned += untaken.len() as u64;
             }
-            while let Some(request) = backlog.pop() {
-                pipes.held(Some(id)).remove(request.count());
+            while let Some(request) = untaken.pop() {
+                pipes.unread_in_pattern(Some(id)).remove(request.count());
                 discard(pipes, id, request, DiscardReason::Closed);
             }
         }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use tokio::time::Instant;
 use zestmq_zmtp::calls::{Answer, FromServer, Head, STREAM_WINDOW, item_weight};
 
-use super::backlog::Terms;
+use super::untaken::Terms;
 use super::{Intake, Phase};
 use crate::pattern::Pattern;
 use crate::pipes::{Body, Destination, Envelope, Pipes, Refusal, Route, WakeReason, WhenFull};
@@ -100,7 +100,7 @@ impl Job {
 
 /// How a request leaves the application's hand.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Parting {
+enum Finish {
     Answered,
     Failed,
     Unanswered,
@@ -142,7 +142,7 @@ impl Intake {
         } else {
             (self.stalled, client.stalled) = (self.stalled - 1, client.stalled - 1);
             if client.stalled + 1 == self.max_in_hand {
-                self.offer_backlog(pipes, id);
+                self.offer_untaken(pipes, id);
             }
         }
     }
@@ -212,7 +212,7 @@ impl Intake {
         let Some((id, head)) = self.address(key, Answer::Reply) else {
             let to = Destination::Dropped(Some(peer), DropReason::Disconnect);
             pipes.send(Route::new(to, WhenFull::Drop), body, false)?;
-            self.settle(pipes, key, Parting::Unanswered);
+            self.finish(pipes, key, Finish::Unanswered);
             return Ok(false);
         };
         // A batch is answered in halves, or the two ends would take turns to work and to sleep.
@@ -222,7 +222,7 @@ impl Intake {
         let envelope =
             if key.is_plain() { Envelope::Delimited(hops) } else { Envelope::Tagged(&head) };
         pipes.send(wire::route(id, envelope, is_urgent), body, false)?;
-        self.settle(pipes, key, Parting::Answered);
+        self.finish(pipes, key, Finish::Answered);
         Ok(true)
     }
 
@@ -230,7 +230,7 @@ impl Intake {
     pub fn end(&mut self, pipes: &mut Pipes, key: Key) -> bool {
         let address = self.address(key, Answer::End);
         address.inspect(|&(id, head)| wire::send_head(pipes, id, head, false));
-        self.settle(pipes, key, address.map_or(Parting::Unanswered, |_| Parting::Answered));
+        self.finish(pipes, key, address.map_or(Finish::Unanswered, |_| Finish::Answered));
         address.is_some()
     }
 
@@ -247,7 +247,7 @@ impl Intake {
             let frame = failure.frame(pipes.rules().largest().bytes.saturating_sub(ENVELOPE.bytes));
             wire::send(pipes, id, head, Body::Frame(&frame), false);
         }
-        self.settle(pipes, key, if is_chosen { Parting::Failed } else { Parting::Unanswered });
+        self.finish(pipes, key, if is_chosen { Finish::Failed } else { Finish::Unanswered });
         address.is_some()
     }
 
@@ -258,13 +258,13 @@ impl Intake {
     }
 
     #[inline]
-    fn settle(&mut self, pipes: &mut Pipes, key: Key, parting: Parting) {
+    fn finish(&mut self, pipes: &mut Pipes, key: Key, how: Finish) {
         self.set_stalled(pipes, key.index(), false);
         let Some(mut job) = self.jobs.try_remove(key.index()) else { return };
         give_back_memory(&mut self.jobs);
-        self.stats.answered += u64::from(parting == Parting::Answered);
-        self.stats.unanswered += u64::from(parting != Parting::Answered);
-        self.stats.failed += u64::from(parting == Parting::Failed);
+        self.stats.answered += u64::from(how == Finish::Answered);
+        self.stats.unanswered += u64::from(how != Finish::Answered);
+        self.stats.failed += u64::from(how == Finish::Failed);
         job.wake(pipes);
         job.terms.deadline.inspect(|&deadline| _ = self.deadlines.remove(&(deadline, key.index())));
         if let Some(id) = job.client {

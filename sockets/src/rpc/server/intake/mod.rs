@@ -1,8 +1,8 @@
 //! The server's pattern: decides whose request is next, and keeps count of what each client is owed.
 
 mod arrivals;
-mod backlog;
 mod jobs;
+mod untaken;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::mem;
@@ -16,9 +16,9 @@ use crate::pipes::{Origin, Pipes, WakeReason};
 use crate::routing::has_envelope;
 use crate::rpc::wire::Continuity;
 use crate::{AttachError, Cause, DiscardReason, Message, PeerId, RecvError};
-use backlog::{Backlog, Terms};
 use jobs::Job;
 pub(super) use jobs::Key;
+use untaken::{Terms, Untaken};
 
 pub(super) struct Intake {
     max_in_hand: usize,
@@ -36,7 +36,7 @@ pub(super) struct Intake {
 #[derive(Default)]
 struct Client {
     /// Present if it has the extension. Another client's requests wait in its inbox.
-    backlog: Option<Box<Backlog>>,
+    untaken: Option<Box<Untaken>>,
     /// Its jobs with their requests' numbers, in the order of those.
     in_hand: VecDeque<(u64, usize)>,
     /// How many of those are streams, and the ones whose credit is withheld.
@@ -64,7 +64,7 @@ impl Client {
 
     #[inline]
     fn owed(&self) -> usize {
-        self.in_hand.len() + self.backlog.as_ref().map_or(0, |backlog| backlog.len())
+        self.in_hand.len() + self.untaken.as_ref().map_or(0, |untaken| untaken.len())
     }
 }
 
@@ -87,14 +87,14 @@ impl Intake {
     pub fn set_max_in_hand(&mut self, pipes: &mut Pipes, most: usize) {
         self.max_in_hand = most;
         for id in pipes.ids(|pipe| pipe.is_joined()) {
-            self.offer_backlog(pipes, id);
+            self.offer_untaken(pipes, id);
         }
         pipes.wake_receivers(usize::MAX);
     }
 
     /// Gives its turns back to a client that may have been passed over.
-    fn offer_backlog(&self, pipes: &mut Pipes, id: PeerId) {
-        if let Some(waiting @ 1..) = self.backlog_of(pipes, id).map(Backlog::len) {
+    fn offer_untaken(&self, pipes: &mut Pipes, id: PeerId) {
+        if let Some(waiting @ 1..) = self.untaken_of(pipes, id).map(Untaken::len) {
             pipes.wake_receivers(waiting);
             pipes.give_turns(id);
         }
@@ -108,7 +108,7 @@ impl Intake {
         };
         deadline.inspect(|&deadline| pipes.set_alarm(deadline));
         for id in pipes.ids(|pipe| !pipe.is_closed()) {
-            if self.backlog_of(pipes, id).is_none() {
+            if self.untaken_of(pipes, id).is_none() {
                 pipes.stop_taking(id, true);
             }
             if pipes[id].is_joined() {
@@ -126,9 +126,9 @@ impl Intake {
     }
 
     #[inline]
-    fn backlog_of(&self, pipes: &Pipes, id: PeerId) -> Option<&Backlog> {
+    fn untaken_of(&self, pipes: &Pipes, id: PeerId) -> Option<&Untaken> {
         pipes.get(id).filter(|pipe| pipe.is_joined())?;
-        self.clients.get(id.slot())?.backlog.as_deref()
+        self.clients.get(id.slot())?.untaken.as_deref()
     }
 
     #[inline]
@@ -139,7 +139,7 @@ impl Intake {
         loop {
             let id = pipes.whose_turn()?;
             let (client, pipe) = (&self.clients[id.slot()], &pipes[id]);
-            match client.backlog.as_ref().and_then(|backlog| backlog.first()) {
+            match client.untaken.as_ref().and_then(|untaken| untaken.first()) {
                 Some(&Terms { call, deadline: Some(deadline), .. })
                     if deadline <= Instant::now() =>
                 {
@@ -168,11 +168,11 @@ impl Pattern for Intake {
         let id = self.next_client(pipes)?;
         self.stats.taken += 1;
         let client = &mut self.clients[id.slot()];
-        let (terms, mut message) = match &mut client.backlog {
-            Some(backlog) => {
-                let request = backlog.pop()?;
-                pipes.held(Some(id)).remove(request.count());
-                if backlog.len() > 0 {
+        let (terms, mut message) = match &mut client.untaken {
+            Some(untaken) => {
+                let request = untaken.pop()?;
+                pipes.unread_in_pattern(Some(id)).remove(request.count());
+                if untaken.len() > 0 {
                     pipes.end_turn();
                 } else {
                     pipes.suspend_turns(id);
@@ -185,7 +185,7 @@ impl Pattern for Intake {
         let index = self.jobs.insert(Job::new(id, terms, self.stats.taken));
         client.in_hand.push_back((terms.call, index));
         client.streams += usize::from(terms.is_stream);
-        message.content_mut().label = Key::new(index, client.backlog.is_none(), terms.is_stream).0;
+        message.content_mut().label = Key::new(index, client.untaken.is_none(), terms.is_stream).0;
         self.give_room(pipes, id);
         Some(message)
     }
@@ -200,26 +200,26 @@ impl Pattern for Intake {
 
     fn readable(&mut self, pipes: &mut Pipes, id: PeerId, arrived: usize) {
         match self.phase {
-            _ if self.backlog_of(pipes, id).is_some() => self.hear_all(pipes, id),
+            _ if self.untaken_of(pipes, id).is_some() => self.hear_all(pipes, id),
             Phase::Serving => pipes.make_readable(id, arrived),
             _ => pipes.discard_all(id, DiscardReason::Closed),
         }
     }
 
     fn writable(&mut self, pipes: &mut Pipes, id: PeerId) {
-        let Some(backlog) = self.backlog_of(pipes, id) else { return pipes.resume_turns(id) };
-        let received = backlog.received();
+        let Some(untaken) = self.untaken_of(pipes, id) else { return pipes.resume_turns(id) };
+        let received = untaken.received();
         let client = &mut self.clients[id.slot()];
         if client.streams > 0 && pipes[id].outbox.has_room() {
             client.cleared = received;
         }
         self.give_room(pipes, id);
-        self.offer_backlog(pipes, id);
+        self.offer_untaken(pipes, id);
     }
 
     /// A stream would have a gap, and a call might never end.
     fn expired(&mut self, pipes: &mut Pipes, id: PeerId) {
-        if self.backlog_of(pipes, id).is_some() {
+        if self.untaken_of(pipes, id).is_some() {
             self.disconnect(pipes, id, Cause::Expired);
         }
     }
@@ -234,11 +234,11 @@ impl Pattern for Intake {
 
     fn joined(&mut self, pipes: &mut Pipes, id: PeerId) {
         self.clients.resize_with(self.clients.len().max(id.slot() + 1), Client::default);
-        self.clients[id.slot()].backlog = Continuity::of(&pipes[id]).map(Backlog::new);
+        self.clients[id.slot()].untaken = Continuity::of(&pipes[id]).map(Untaken::new);
     }
 
     fn resumed(&mut self, pipes: &mut Pipes, id: PeerId) {
-        if self.backlog_of(pipes, id).is_some_and(|it| it.continuity.is_broken(&pipes[id])) {
+        if self.untaken_of(pipes, id).is_some_and(|it| it.continuity.is_broken(&pipes[id])) {
             self.disconnect(pipes, id, Cause::SessionUnknown);
         }
     }

@@ -6,26 +6,26 @@ use std::sync::Arc;
 use zestmq_shm::Frame;
 use zestmq_zmtp::{Command, Encoder, ShmCommand};
 
-use super::Ledger;
+use super::Common;
 use crate::link::framing::{Encode, Plan};
 use crate::lock;
 use crate::queue::Queue;
 use crate::tuning::{SHM_FROM, WRITE_TURN};
 
-pub(super) struct Lender {
+pub(super) struct ShmEncoder {
     plain: Encoder,
-    ledger: Arc<Ledger>,
+    common: Arc<Common>,
     /// The offer that has yet to be written.
     offer: Option<(u8, Arc<OwnedFd>)>,
 }
 
-impl Lender {
-    pub fn new(plain: Encoder, ledger: Arc<Ledger>) -> Self {
-        Self { plain, ledger, offer: None }
+impl ShmEncoder {
+    pub fn new(plain: Encoder, common: Arc<Common>) -> Self {
+        Self { plain, common, offer: None }
     }
 
     fn find(&self, body: &[u8]) -> Option<Frame> {
-        (body.len() >= SHM_FROM).then(|| self.ledger.core.pool.find(body))?
+        (body.len() >= SHM_FROM).then(|| self.common.core.pool.find(body))?
     }
 }
 
@@ -35,13 +35,14 @@ fn is_worth_encoding(messages: &Queue, frames: &[Frame]) -> bool {
     shared > 0 && messages.load().wire - shared <= WRITE_TURN
 }
 
-impl Encode for Lender {
+impl Encode for ShmEncoder {
     fn is_transparent(&self) -> bool {
         true
     }
 
     fn frame(&mut self, body: &[u8], more: bool, out: &mut Vec<u8>) {
-        match self.find(body).and_then(|frame| lock(&self.ledger.lent).lend(frame, more)) {
+        match self.find(body).and_then(|frame| lock(&self.common.outstanding).refer_to(frame, more))
+        {
             Some(reference) => reference.write(out),
             None => self.plain.frame(body, more, out),
         }
@@ -64,36 +65,37 @@ impl Encode for Lender {
         if !is_worth_encoding(messages, &frames) {
             return Plan::Bytes;
         }
-        let mut lent = lock(&self.ledger.lent);
-        let lacking = frames.iter().map(Frame::segment).find(|it| lent.number_of(it).is_none());
+        let mut outstanding = lock(&self.common.outstanding);
+        let lacking =
+            frames.iter().map(Frame::segment).find(|it| outstanding.number_of(it).is_none());
         if let Some(segment) = lacking
             && let Some(file) = segment.descriptor()
-            && let Some(number) = lent.offer(segment)
+            && let Some(number) = outstanding.offer(segment)
         {
             self.offer = Some((number, file));
         }
-        lent.is_awaited = may_wait && lacking.is_some() && lent.expects_mapping();
-        if lent.is_awaited {
+        outstanding.is_awaited = may_wait && lacking.is_some() && outstanding.expects_mapping();
+        if outstanding.is_awaited {
             return Plan::Wait;
         }
-        frames.retain(|frame| lent.number_of(frame.segment()).is_some());
+        frames.retain(|frame| outstanding.number_of(frame.segment()).is_some());
         if is_worth_encoding(messages, &frames) { Plan::References } else { Plan::Bytes }
     }
 
     fn has_own_commands(&self) -> bool {
-        self.offer.is_some() || self.ledger.answers.are_due(None)
+        self.offer.is_some() || self.common.answers.are_due(None)
     }
 
     fn own_commands(&mut self, out: &mut Vec<u8>) {
-        let due = self.ledger.answers.take();
+        let due = self.common.answers.take();
         for answer in due.answers {
             answer.write(out);
         }
         if due.has_evictions {
-            lock(&self.ledger.lent).withdraw_evicted(out);
+            lock(&self.common.outstanding).withdraw_evicted(out);
         }
         if let Some((number, file)) = self.offer.take() {
-            self.ledger.descriptors.send(file);
+            self.common.descriptors.send(file);
             ShmCommand::Map(number).write(out);
         }
     }

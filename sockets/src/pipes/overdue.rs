@@ -38,7 +38,7 @@ pub(super) struct Cover {
 }
 
 #[derive(Default)]
-pub(super) struct Summons {
+pub(super) struct Appointment {
     watch: Option<Arc<Watch>>,
     listed: Vec<PeerId>,
     /// How far ahead the present appointment was made, if there is one. While traffic flows, each visit makes
@@ -63,8 +63,10 @@ impl Pipes {
         connection: Weak<dyn StandIn>,
         watch: impl FnOnce() -> Option<Watch>,
     ) {
-        self.summons.watch = self.summons.watch.take().or_else(|| watch().map(Arc::new));
-        if let Some(link) = self.slots[id].link.as_mut().filter(|_| self.summons.watch.is_some()) {
+        self.appointment.watch = self.appointment.watch.take().or_else(|| watch().map(Arc::new));
+        if let Some(link) =
+            self.slots[id].link.as_mut().filter(|_| self.appointment.watch.is_some())
+        {
             link.cover = Some(Cover {
                 connection,
                 is_woken: false,
@@ -89,12 +91,12 @@ impl Pipes {
         let Some(link) = self.slots[id].link.as_mut().filter(|it| !it.is_borrowed) else { return };
         self.effects.wake(&mut link.waker);
         if link.cover.as_ref().is_some_and(|cover| cover.is_standing_in) {
-            self.summon(id);
+            self.note_woken(id);
         }
     }
 
     #[inline]
-    pub(super) fn summon(&mut self, id: PeerId) {
+    pub(super) fn note_woken(&mut self, id: PeerId) {
         let Some(cover) = self.slots[id].link.as_mut().and_then(|it| it.cover.as_mut()) else {
             return;
         };
@@ -104,7 +106,8 @@ impl Pipes {
             last.replace(tokio::time::Instant::now()) != *last && !is_clock_paused()
         };
         if cover.listed_at.is_none()
-            && (!self.summons.listed.is_empty() || has_time_passed(&mut self.summons.last_call))
+            && (!self.appointment.listed.is_empty()
+                || has_time_passed(&mut self.appointment.last_call))
         {
             self.list(id);
         }
@@ -114,27 +117,28 @@ impl Pipes {
         let pipe = &mut self.slots[id];
         let Some(cover) = pipe.link.as_mut().and_then(|link| link.cover.as_mut()) else { return };
         (cover.listed_at, cover.has_run) = (Some(pipe.outbox.accepted()), false);
-        self.summons.listed.push(id);
-        if self.summons.delay.is_none() {
+        self.appointment.listed.push(id);
+        if self.appointment.delay.is_none() {
             self.make_appointment(OVERDUE, Instant::now() + OVERDUE);
         }
     }
 
     fn make_appointment(&mut self, delay: Duration, time: Instant) {
-        let watch = self.summons.watch.clone();
-        self.summons.delay = Some(delay);
+        let watch = self.appointment.watch.clone();
+        self.appointment.delay = Some(delay);
         self.effects.later(move || watch.into_iter().for_each(|watch| watch.visit_at(Some(time))));
     }
 
     /// Keeps the appointment, and has the connections that are overdue stepped once the lock is free.
-    pub fn serve_summons(&mut self) {
-        let Some(delay) = self.summons.delay.take().filter(|_| !self.summons.listed.is_empty())
+    pub fn keep_appointment(&mut self) {
+        let Some(delay) =
+            self.appointment.delay.take().filter(|_| !self.appointment.listed.is_empty())
         else {
             return;
         };
         let (is_last_chance, next) = (delay >= LONGEST_OVERDUE, LONGEST_OVERDUE.min(2 * delay));
         self.make_appointment(next, next_beat(Instant::now() + OVERDUE, next));
-        for id in mem::take(&mut self.summons.listed) {
+        for id in mem::take(&mut self.appointment.listed) {
             let Some(pipe) = self.slots.get_mut(id) else { continue };
             let Some(cover) = pipe.link.as_mut().and_then(|it| it.cover.as_mut()) else { continue };
             let Some(before) = cover.listed_at.take().filter(|_| cover.is_woken) else { continue };

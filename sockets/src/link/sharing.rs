@@ -10,7 +10,7 @@ use zestmq_transport::WriteHalf;
 use super::connection::{Connection, End, Party, Turn};
 use super::loan::Loan;
 use super::pulse::now;
-use super::stand_in::{Care, next_check};
+use super::stand_in::{BackstopState, next_check};
 use super::writer::Writer;
 use crate::engine::Lendable;
 use crate::kind::Ability;
@@ -19,7 +19,7 @@ use crate::pipes::StandIn;
 use crate::runtime::{Interest, Visit, Watch, is_clock_paused};
 
 /// The task's hold on its connection, which nobody else can keep from being dropped.
-pub(super) struct Seat(Arc<Shared>, Option<Arc<Lent>>);
+pub(super) struct SharedConnection(Arc<Shared>, Option<Arc<Borrowable>>);
 
 struct Shared {
     /// Taken before the writer's lock. `None` once the task has taken the connection to end it.
@@ -41,25 +41,26 @@ struct Held {
     task_deadline: Option<Instant>,
     /// The task's last turn stopped early.
     may_have_more: bool,
-    care: Care,
+    backstop: BackstopState,
 }
 
 /// The connection as callers have it. One that sleeps keeps the descriptor open.
-struct Lent {
+struct Borrowable {
     shared: Arc<Shared>,
     writer: Arc<Writer>,
     descriptor: i64,
 }
 
-impl Seat {
+impl SharedConnection {
     pub fn new(connection: Box<Connection>) -> Self {
         let (writer, descriptor) = (Arc::clone(&connection.writer.writer), connection.descriptor);
         let shared = Arc::new_cyclic(|weak: &Weak<Shared>| {
             let watch =
                 connection.origin.needs_backstop.then(|| Watch::new(weak.clone())).flatten();
-            let (end, task_deadline, care, loan, has_more, is_drained) = Default::default();
+            let (end, task_deadline, backstop, loan, has_more, is_drained) = Default::default();
             let task = Waker::noop().clone();
-            let held = Held { connection, end, task, task_deadline, may_have_more: false, care };
+            let held =
+                Held { connection, end, task, task_deadline, may_have_more: false, backstop };
             Shared { held: Mutex::new(Some(held)), watch, loan, has_more, is_drained }
         });
         let (core, id) = (Arc::clone(&writer.core), writer.id);
@@ -70,8 +71,8 @@ impl Seat {
         let is_lendable = cfg!(target_os = "linux")
             && core.kind.has(Ability::Receives)
             && !core.kind.has(Ability::Publishes);
-        let lent =
-            is_lendable.then(|| Arc::new(Lent { shared: shared.clone(), writer, descriptor }));
+        let lent = is_lendable
+            .then(|| Arc::new(Borrowable { shared: shared.clone(), writer, descriptor }));
         lent.iter().for_each(|lent| core.borrowing.get().add(id, lent.clone()));
         Self(shared, lent)
     }
@@ -101,7 +102,7 @@ impl Seat {
         };
         held.may_have_more = turn.has_more;
         loan.offer(turn.has_room && !turn.needs_task);
-        watch.iter().for_each(|watch| held.care.note_turn(watch, &held.connection, turn));
+        watch.iter().for_each(|watch| held.backstop.note_turn(watch, &held.connection, turn));
         held.task_deadline = held.connection.deadline().into_iter().chain(next_check).min();
         Ok((turn, held.task_deadline))
     }
@@ -117,13 +118,13 @@ impl Seat {
         self.0.loan.end();
         self.1.take().inspect(|it| it.writer.core.borrowing.get().remove(it.writer.id));
         if let Some(watch) = &self.0.watch {
-            held.care.wait_for(watch, &held.connection, Interest::default());
+            held.backstop.wait_for(watch, &held.connection, Interest::default());
         }
         Some(held)
     }
 }
 
-impl Drop for Seat {
+impl Drop for SharedConnection {
     fn drop(&mut self) {
         self.take();
     }
@@ -140,26 +141,26 @@ impl Shared {
         }
     }
 
-    fn step_if(&self, is_due: impl FnOnce(&Care) -> bool) {
+    fn step_if(&self, is_due: impl FnOnce(&BackstopState) -> bool) {
         let Some(watch) = &self.watch else { return };
         let Some(mut held) = self.try_hold() else { return watch.visit_at(Some(next_check())) };
-        let Some(Held { connection, end: end @ None, task, care, .. }) = &mut *held else {
+        let Some(Held { connection, end: end @ None, task, backstop, .. }) = &mut *held else {
             return;
         };
         let runtime = connection.origin.runtime.clone();
         let _entered = runtime.enter();
-        if is_clock_paused() || !is_due(care) {
-            return care.check_later(watch, connection);
+        if is_clock_paused() || !is_due(backstop) {
+            return backstop.check_later(watch, connection);
         }
         self.has_more.store(true, Relaxed);
-        *end = care.step(watch, connection, task).err();
+        *end = backstop.step(watch, connection, task).err();
         end.iter().for_each(|_| task.wake_by_ref());
     }
 }
 
 impl Visit for Shared {
     fn visit(self: Arc<Self>) {
-        self.step_if(Care::is_overdue);
+        self.step_if(BackstopState::is_overdue);
     }
 }
 
@@ -169,7 +170,7 @@ impl StandIn for Shared {
     }
 }
 
-impl Lent {
+impl Borrowable {
     /// Returns `None` if it could not.
     fn take_turn(&self, party: Party) -> Option<Turn> {
         let Shared { watch, loan, has_more, is_drained, .. } = &*self.shared;
@@ -179,7 +180,7 @@ impl Lent {
         let turn = turn.map_err(|end| held.end = Some(end)).ok();
         has_more.store(turn.is_some_and(|turn| turn.has_more || !turn.has_room), Relaxed);
         is_drained.store(party == Party::Sleeper, Relaxed);
-        watch.iter().for_each(|watch| held.care.note_run(watch));
+        watch.iter().for_each(|watch| held.backstop.note_run(watch));
         let deadline = held.connection.deadline();
         let is_sooner = deadline.is_some_and(|new| held.task_deadline.is_none_or(|old| new < old));
         if is_sooner {
@@ -213,7 +214,7 @@ impl Lent {
     }
 }
 
-impl Lendable for Lent {
+impl Lendable for Borrowable {
     fn stream(&self) -> &WriteHalf {
         &self.writer.half
     }

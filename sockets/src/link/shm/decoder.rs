@@ -10,19 +10,19 @@ use bytes::Bytes;
 use zestmq_shm::{MOST_SEGMENTS, PeerSegment, View};
 use zestmq_zmtp::{Decoder, Header, Item, ShmCommand};
 
-use super::Ledger;
+use super::Common;
 use super::answers::Answers;
 use crate::link::framing::Decode;
 use crate::tuning::SHM_FROM;
 use crate::{Cause, ProtocolError, lock};
 
-struct Borrowed {
+struct PeerFrame {
     view: View,
     /// Declared last, so that the view has gone before the peer may write there again.
     _ticket: Ticket,
 }
 
-impl AsRef<[u8]> for Borrowed {
+impl AsRef<[u8]> for PeerFrame {
     fn as_ref(&self) -> &[u8] {
         self.view.as_ref()
     }
@@ -36,17 +36,17 @@ impl Drop for Ticket {
     }
 }
 
-pub(super) struct Borrower {
+pub(super) struct ShmDecoder {
     plain: Decoder,
-    ledger: Arc<Ledger>,
+    common: Arc<Common>,
     segments: BTreeMap<u8, PeerSegment>,
     is_writable: bool,
     has_warned: bool,
 }
 
-impl Borrower {
-    pub fn new(plain: Decoder, ledger: Arc<Ledger>, is_writable: bool) -> Self {
-        Self { plain, ledger, segments: BTreeMap::new(), is_writable, has_warned: false }
+impl ShmDecoder {
+    pub fn new(plain: Decoder, common: Arc<Common>, is_writable: bool) -> Self {
+        Self { plain, common, segments: BTreeMap::new(), is_writable, has_warned: false }
     }
 
     /// Maps the segment that the peer offers if this process can, and returns the answer.
@@ -55,10 +55,10 @@ impl Borrower {
             return Err(ShmCommand::MALFORMED.into());
         }
         // SAFETY: only a process of our own user passes descriptors, and it is trusted to leave a
-        // frame alone until its ticket is freed. `Borrowed` frees that only after the view.
+        // frame alone until its ticket is freed. `PeerFrame` frees that only after the view.
         #[expect(unsafe_code, reason = "this is where the peer is trusted")]
         let open = |file| unsafe { PeerSegment::open(file, self.is_writable) };
-        let shortage = match self.ledger.descriptors.take().map(open) {
+        let shortage = match self.common.descriptors.take().map(open) {
             Some(Ok(segment)) => {
                 self.segments.insert(number, segment);
                 return Ok(ShmCommand::Mapped(number));
@@ -74,13 +74,13 @@ impl Borrower {
     }
 }
 
-impl Drop for Borrower {
+impl Drop for ShmDecoder {
     fn drop(&mut self) {
-        self.ledger.answers.release_task();
+        self.common.answers.release_task();
     }
 }
 
-impl Decode for Borrower {
+impl Decode for ShmDecoder {
     fn decode<'a>(&mut self, input: &'a [u8]) -> Result<(Item<'a>, usize), ProtocolError> {
         self.plain.decode(input)
     }
@@ -93,41 +93,43 @@ impl Decode for Borrower {
         match ShmCommand::parse(command)? {
             None => {}
             Some(ShmCommand::Map(number)) => {
-                self.ledger.answers.owe_one()?;
+                self.common.answers.owe_one()?;
                 let answer = self.map(number)?;
-                self.ledger.answers.give(answer);
+                self.common.answers.give(answer);
             }
             Some(ShmCommand::Unmap(number)) => {
-                self.ledger.answers.owe_one()?;
+                self.common.answers.owe_one()?;
                 self.segments.remove(&number).ok_or(ShmCommand::MALFORMED)?;
-                self.ledger.answers.give(ShmCommand::Unmapped(number));
+                self.common.answers.give(ShmCommand::Unmapped(number));
             }
             Some(ShmCommand::Frame { ticket, segment, offset, header }) => {
                 // The limits on messages count it as they would the frame itself.
                 let mut wire = Vec::new();
                 header.write(&mut wire);
                 self.plain.skip(&wire)?;
-                self.ledger.answers.owe_one()?;
+                self.common.answers.owe_one()?;
                 let segment =
                     self.segments.get_mut(&segment).filter(|_| header.size >= SHM_FROM as u64);
                 let view = segment.ok_or(ShmCommand::MALFORMED)?.view(offset, header.size)?;
-                let _ticket = Ticket(ticket, Arc::clone(&self.ledger.answers));
-                return Ok(Some((Bytes::from_owner(Borrowed { view, _ticket }), header.more)));
+                let _ticket = Ticket(ticket, Arc::clone(&self.common.answers));
+                return Ok(Some((Bytes::from_owner(PeerFrame { view, _ticket }), header.more)));
             }
             Some(ShmCommand::Mapped(number)) => {
-                let is_evicted = lock(&self.ledger.lent).mapped(number)?;
+                let is_evicted = lock(&self.common.outstanding).mapped(number)?;
                 if is_evicted {
-                    self.ledger.answers.note_eviction();
+                    self.common.answers.note_eviction();
                 }
             }
-            Some(ShmCommand::Unmapped(number)) => lock(&self.ledger.lent).unmapped(number)?,
-            Some(ShmCommand::Free(ticket)) => lock(&self.ledger.lent).free(ticket)?,
+            Some(ShmCommand::Unmapped(number)) => {
+                lock(&self.common.outstanding).unmapped(number)?
+            }
+            Some(ShmCommand::Free(ticket)) => lock(&self.common.outstanding).free(ticket)?,
         }
         Ok(None)
     }
 
     fn needs_write(&mut self, waker: &Waker) -> bool {
-        self.ledger.answers.are_due(Some(waker)) || lock(&self.ledger.lent).is_awaited
+        self.common.answers.are_due(Some(waker)) || lock(&self.common.outstanding).is_awaited
     }
 
     fn shared_segments(&self) -> Vec<Range<usize>> {

@@ -9,11 +9,11 @@ use slab::Slab;
 use zestmq_shm::{Frame, MOST_SEGMENTS, Segment};
 use zestmq_zmtp::{Header, ShmCommand};
 
-use super::MOST_LENT;
+use super::MOST_OUTSTANDING;
 use crate::ProtocolError;
 
 #[derive(Default)]
-pub(super) struct Lent {
+pub(super) struct Outstanding {
     /// By number. The pool counts a segment against its limit for as long as it is held here.
     segments: Slab<(Arc<Segment>, Stage)>,
     /// By ticket.
@@ -31,7 +31,7 @@ enum Stage {
     Withdrawn,
 }
 
-impl Lent {
+impl Outstanding {
     /// The number by which the peer knows a segment, if frames may refer to it.
     pub fn number_of(&self, segment: &Arc<Segment>) -> Option<u8> {
         let mut mapped = self.segments.iter().filter(|(_, (_, stage))| *stage == Stage::Mapped);
@@ -84,8 +84,9 @@ impl Lent {
     }
 
     /// The reference to a frame, which is kept until it is freed. `None` if it has to go as bytes.
-    pub fn lend(&mut self, frame: Frame, more: bool) -> Option<ShmCommand> {
-        let segment = self.number_of(frame.segment()).filter(|_| self.frames.len() < MOST_LENT)?;
+    pub fn refer_to(&mut self, frame: Frame, more: bool) -> Option<ShmCommand> {
+        let segment =
+            self.number_of(frame.segment()).filter(|_| self.frames.len() < MOST_OUTSTANDING)?;
         let header = Header { more, command: false, size: frame.as_ref().len() as u64 };
         let (offset, ticket) = (frame.offset() as u64, self.frames.insert(frame) as u32);
         Some(ShmCommand::Frame { ticket, segment, offset, header })
@@ -96,7 +97,7 @@ impl Lent {
     }
 }
 
-impl Drop for Lent {
+impl Drop for Outstanding {
     fn drop(&mut self) {
         self.frames.drain().for_each(Frame::retire);
     }

@@ -13,7 +13,7 @@ use crate::{Message, Options, PeerId, Subscription};
 const ALLOWANCE: usize = 64 * 1024;
 
 #[derive(Default)]
-pub(super) struct Notices {
+pub(super) struct Unread {
     queue: VecDeque<Message>,
     popped: u64,
     bytes: usize,
@@ -25,17 +25,17 @@ pub(super) struct Notices {
 /// One connection's part of the queue.
 #[derive(Default)]
 struct Share {
-    /// Its first notice's number. Earlier ones with its id are from an earlier connection.
+    /// Its first message's number. Earlier ones with its id are from an earlier connection.
     since: u64,
     bytes: usize,
     upstream_messages: usize,
 }
 
-fn is_upstream(notice: &Message) -> bool {
-    Subscription::parse(notice).is_none()
+fn is_upstream(message: &Message) -> bool {
+    Subscription::parse(message).is_none()
 }
 
-impl Notices {
+impl Unread {
     pub fn is_empty(&self) -> bool {
         self.queue.is_empty()
     }
@@ -48,34 +48,34 @@ impl Notices {
         })
     }
 
-    pub fn push(&mut self, pipes: &mut Pipes, id: PeerId, mut notice: Message) {
-        *pipes.held(Some(id)) += notice.count();
+    pub fn push(&mut self, pipes: &mut Pipes, id: PeerId, mut message: Message) {
+        *pipes.unread_in_pattern(Some(id)) += message.count();
         let since = self.popped + self.queue.len() as u64;
         let share = self.shares.entry(id).or_insert(Share { since, ..Share::default() });
-        share.upstream_messages += usize::from(is_upstream(&notice));
+        share.upstream_messages += usize::from(is_upstream(&message));
         for total in [&mut share.bytes, &mut self.attributed, &mut self.bytes] {
-            *total += notice.footprint();
+            *total += message.footprint();
         }
-        notice.content_mut().peer = Some(id);
-        self.queue.push_back(notice);
+        message.content_mut().peer = Some(id);
+        self.queue.push_back(message);
         pipes.wake_receivers(1);
     }
 
     pub fn pop(&mut self, pipes: &mut Pipes) -> Option<Message> {
-        let notice = self.queue.pop_front()?;
-        pipes.held(notice.peer()).remove(notice.count());
-        let share = notice.peer().and_then(|id| self.shares.get_mut(&id));
+        let message = self.queue.pop_front()?;
+        pipes.unread_in_pattern(message.peer()).remove(message.count());
+        let share = message.peer().and_then(|id| self.shares.get_mut(&id));
         if let Some(share) = share.filter(|share| share.since <= self.popped) {
-            share.upstream_messages -= usize::from(is_upstream(&notice));
-            share.bytes -= notice.footprint();
-            self.attributed -= notice.footprint();
+            share.upstream_messages -= usize::from(is_upstream(&message));
+            share.bytes -= message.footprint();
+            self.attributed -= message.footprint();
         }
-        self.bytes -= notice.footprint();
+        self.bytes -= message.footprint();
         self.popped += 1;
         if self.queue.is_empty() {
             self.queue.shrink_to(16);
         }
-        Some(notice)
+        Some(message)
     }
 
     /// Moves the share of a peer that left to the backlog.

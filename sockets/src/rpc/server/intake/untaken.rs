@@ -39,7 +39,7 @@ impl Waiting {
     }
 }
 
-pub(super) struct Backlog {
+pub(super) struct Untaken {
     pub continuity: Continuity,
     /// In the order of their numbers.
     waiting: VecDeque<Waiting>,
@@ -51,7 +51,7 @@ pub(super) struct Backlog {
     has_said_leaving: bool,
 }
 
-impl Backlog {
+impl Untaken {
     pub fn new(continuity: Continuity) -> Box<Self> {
         let (waiting, weight, received, has_given_room, has_said_leaving) = Default::default();
         let room = FIRST_ROOM;
