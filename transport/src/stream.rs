@@ -143,7 +143,9 @@ impl Stream {
     pub fn allow_ring(&mut self, is_dialler: bool, limit: Option<usize>) {
         #[cfg(target_os = "linux")]
         if let Some(local) = self.trusted() {
-            limit.inspect(|&bytes| local.limit_ring(bytes));
+            if let Some(bytes) = limit {
+                local.limit_ring(bytes);
+            }
             local.allow_ring(is_dialler);
         }
     }

@@ -112,7 +112,9 @@ fn look_at_sockets<A: Access>(
     find: impl Fn(*mut c_void) -> Result<A>,
 ) -> Result<c_int> {
     // A socket may be listed twice, so no signal is cleared once the looking has begun.
-    arm.iter().for_each(|wait| wait.clear());
+    if let Some(wait) = &arm {
+        wait.clear();
+    }
     for item in items.iter().filter(|item| !item.socket.is_null()) {
         match &mut arm {
             Some(wait) => find(item.socket)?.with(|socket| socket.arm(item.events, wait))?,

@@ -106,12 +106,13 @@ pub(crate) fn block_reading<'a, T>(
             return Some(output);
         } else if let Some(sockets) = sockets.take() {
             if limit.is_zero() {
-                let glance = |core: &Arc<Core>| core.borrowing.get().glance();
-                sockets
-                    .into_iter()
-                    .map(glance)
-                    .reduce(|a, b| a | b)
-                    .filter(|&has_moved| has_moved)?;
+                let mut has_moved = false;
+                for core in sockets {
+                    has_moved |= core.borrowing.get().glance();
+                }
+                if !has_moved {
+                    return None;
+                }
                 deadline = Some(Instant::now());
                 continue;
             }

@@ -111,7 +111,9 @@ impl Borrowing {
 
     pub(super) fn end_spin(&self) {
         let mut state = lock(&self.state);
-        state.spinning.take().inspect(|&it| state.spin.note_failure(it));
+        if let Some(spinning) = state.spinning.take() {
+            state.spin.note_failure(spinning);
+        }
     }
 
     pub(super) fn leave(&self, role: WaitRole) {
@@ -119,7 +121,9 @@ impl Borrowing {
         // A child made by `fork` has not counted the waits that it inherits.
         state.waiters = state.waiters.saturating_sub(1);
         if role == WaitRole::Reads {
-            state.spinning.take().inspect(|_| state.spin.note_success());
+            if state.spinning.take().is_some() {
+                state.spin.note_success();
+            }
             if state.waiters > 0 {
                 drop(state);
                 self.give_back();

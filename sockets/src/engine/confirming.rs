@@ -4,6 +4,13 @@ use super::{Core, State};
 use crate::pipes::{Awaited, Gauge, Pipe, Pipes};
 use crate::{Closed, ConfirmError, DropReason, PeerId};
 
+/// How many messages a socket has lost in its life, apart from those that newer ones replaced.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Losses {
+    dropped: u64,
+    unconfirmed: u64,
+}
+
 /// How far one pipe has to get.
 #[derive(Clone, Copy)]
 enum Target {
@@ -97,9 +104,9 @@ impl Core {
         let reported = self.with(|state| state.reported_losses);
         self.until_done(true, |_, _| true).await.map_err(|Closed| ConfirmError::Closed)?;
         let losses = self.with(State::report_losses);
-        match [0, 1].map(|index| losses[index] - reported[index]) {
-            [0, 0] => Ok(()),
-            [dropped, unconfirmed] => Err(ConfirmError::Lost { dropped, unconfirmed }),
+        match (losses.dropped - reported.dropped, losses.unconfirmed - reported.unconfirmed) {
+            (0, 0) => Ok(()),
+            (dropped, unconfirmed) => Err(ConfirmError::Lost { dropped, unconfirmed }),
         }
     }
 
@@ -109,10 +116,10 @@ impl Core {
 }
 
 impl State {
-    fn report_losses(&mut self) -> [u64; 2] {
+    fn report_losses(&mut self) -> Losses {
         let stats = self.pipes.stats();
         let dropped = stats.dropped().messages - stats.dropped_for(DropReason::Conflated).messages;
-        self.reported_losses = [dropped, stats.unconfirmed()];
+        self.reported_losses = Losses { dropped, unconfirmed: stats.unconfirmed() };
         self.reported_losses
     }
 }

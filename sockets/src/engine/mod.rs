@@ -84,8 +84,8 @@ pub(crate) struct State {
     lost_runtime: Option<tokio::runtime::Id>,
     /// How many messages had been dropped when closing began.
     dropped_before_close: u64,
-    /// How many dropped and unconfirmed messages waits for confirmation have reported.
-    reported_losses: [u64; 2],
+    /// The losses that a wait for confirmations has already reported.
+    reported_losses: confirming::Losses,
 }
 
 impl Core {
@@ -98,7 +98,9 @@ impl Core {
         Arc::new_cyclic(|core: &Weak<Self>| {
             let core = core.clone();
             let reporter: Reporter = Arc::new(move |subject, kind| {
-                core.upgrade().inspect(|core| core.events.emit(subject, kind));
+                if let Some(core) = core.upgrade() {
+                    core.events.emit(subject, kind);
+                }
             });
             let state = State::new(kind, options.clone(), runtime, Some(reporter));
             Self {
@@ -305,7 +307,7 @@ impl State {
             failure: None,
             lost_runtime: None,
             dropped_before_close: 0,
-            reported_losses: [0; 2],
+            reported_losses: Default::default(),
         }
     }
 

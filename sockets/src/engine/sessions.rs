@@ -21,8 +21,12 @@ impl State {
         let Self { pattern, pipes, .. } = self;
         let origin = Arc::clone(&pipes[id].origin);
         let [ended, resumed] = pipes.look_up_sessions(&origin, identity, request)?;
-        ended.inspect(|&id| pattern.disconnect(pipes, id, Cause::SessionUnknown));
-        resumed.inspect(|&id| pattern.interrupt(pipes, id, Cause::Superseded));
+        if let Some(id) = ended {
+            pattern.disconnect(pipes, id, Cause::SessionUnknown);
+        }
+        if let Some(id) = resumed {
+            pattern.interrupt(pipes, id, Cause::Superseded);
+        }
         Ok(resumed.filter(|&id| pipes[id].has_session()))
     }
 
@@ -54,7 +58,9 @@ impl State {
         if !pipes[id].is_closed() {
             pattern.admit(pipes, id, profile)?;
         }
-        name.zip(greeting).inspect(|&(name, greeting)| pipes.begin_session(id, name, greeting));
+        if let Some((name, greeting)) = name.zip(greeting) {
+            pipes.begin_session(id, name, greeting);
+        }
         Ok(false)
     }
 

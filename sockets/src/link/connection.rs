@@ -294,7 +294,9 @@ impl Connection {
                 return Poll::Ready(Err(Cause::Limit(Limit::SubscriptionBytes(most))));
             }
         }
-        acks.into_iter().for_each(|acks| self.follow(acks));
+        if let Some(acks) = acks {
+            self.follow(acks);
+        }
         Poll::Ready(sorting.map(|()| has_room))
     }
 

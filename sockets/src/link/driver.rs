@@ -171,7 +171,9 @@ async fn carry(owner: &Owner, connection: Box<Connection>) -> Cause {
             Ok(outcome) => outcome,
             Err(end) => return Poll::Ready(end),
         };
-        deadline.inspect(|&deadline| timer.wake_by(deadline, cx));
+        if let Some(deadline) = deadline {
+            timer.wake_by(deadline, cx);
+        }
         if turn.has_more {
             yield_to_runtime(cx.waker());
         }

@@ -54,7 +54,10 @@ pub(super) async fn close(owner: &Owner, mut connection: Box<Connection>, end: E
     }
     let is_awaited = core.with(|State { pipes, .. }| {
         let is_awaited = pipes[*id].has_peer_finished() && pipes[*id].link.is_some();
-        is_awaited.then(|| pipes.urge_ack(*id)).is_some()
+        if is_awaited {
+            pipes.urge_ack(*id);
+        }
+        is_awaited
     });
     if is_awaited {
         Arc::clone(&connection.writer.writer).flush();

@@ -255,7 +255,9 @@ impl<'a> Opening<'a> {
     }
 
     fn wrap_output(&mut self) {
-        self.websocket.iter().for_each(|it| it.wrap(&mut self.output));
+        if let Some(websocket) = &self.websocket {
+            websocket.wrap(&mut self.output);
+        }
         self.unsent.extend_from_slice(&self.output);
         // It may hold a password.
         zeroize::Zeroize::zeroize(&mut self.output);

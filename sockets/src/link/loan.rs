@@ -73,7 +73,9 @@ impl Loan {
         let was_running = self.state.fetch_update(SeqCst, SeqCst, end).is_ok();
         if was_running {
             let terms = std::mem::take(&mut *lock(&self.terms));
-            terms.sleeper.into_iter().for_each(Waker::wake);
+            if let Some(sleeper) = terms.sleeper {
+                sleeper.wake();
+            }
         }
         was_running
     }

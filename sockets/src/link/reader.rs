@@ -244,7 +244,9 @@ impl Input {
 
     /// Gives up the large buffer while there is nothing to read.
     pub fn rest(&mut self) {
-        self.websocket.iter_mut().for_each(|it| it.wrapped = Buffer::default());
+        if let Some(websocket) = &mut self.websocket {
+            websocket.wrapped = Buffer::default();
+        }
         let used = self.buffer.len();
         if used < SMALL_FRAGMENT && self.buffer.capacity() > QUIET_READ.max(2 * used) {
             self.buffer = Buffer::copy_of(&self.buffer);

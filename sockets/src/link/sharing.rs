@@ -19,7 +19,11 @@ use crate::pipes::StandIn;
 use crate::runtime::{Interest, Visit, Watch, is_clock_paused};
 
 /// The task's hold on its connection, which nobody else can keep from being dropped.
-pub(super) struct SharedConnection(Arc<Shared>, Option<Arc<Borrowable>>);
+pub(super) struct SharedConnection {
+    shared: Arc<Shared>,
+    /// `None` if callers never read this connection.
+    borrowable: Option<Arc<Borrowable>>,
+}
 
 struct Shared {
     /// Taken before the writer's lock. `None` once the task has taken the connection to end it.
@@ -71,15 +75,17 @@ impl SharedConnection {
         let is_lendable = cfg!(target_os = "linux")
             && core.kind.has(Ability::Receives)
             && !core.kind.has(Ability::Publishes);
-        let lent = is_lendable
+        let borrowable = is_lendable
             .then(|| Arc::new(Borrowable { shared: shared.clone(), writer, descriptor }));
-        lent.iter().for_each(|lent| core.borrowing.get().add(id, lent.clone()));
-        Self(shared, lent)
+        if let Some(borrowable) = &borrowable {
+            core.borrowing.get().add(id, borrowable.clone());
+        }
+        Self { shared, borrowable }
     }
 
     /// The task's turn. It also returns when the next is due.
     pub fn take_turn(&self, cx: &mut Context<'_>) -> Result<(Turn, Option<Instant>), End> {
-        let Shared { held, watch, loan, is_drained, has_more } = &*self.0;
+        let Shared { held, watch, loan, is_drained, has_more } = &*self.shared;
         let mut held = lock(held);
         let held = held.as_mut().expect("its task has not taken the connection");
         held.end.take().map_or(Ok(()), Err)?;
@@ -102,7 +108,9 @@ impl SharedConnection {
         };
         held.may_have_more = turn.has_more;
         loan.offer(turn.has_room && !turn.needs_task);
-        watch.iter().for_each(|watch| held.backstop.note_turn(watch, &held.connection, turn));
+        if let Some(watch) = watch {
+            held.backstop.note_turn(watch, &held.connection, turn);
+        }
         held.task_deadline = held.connection.deadline().into_iter().chain(next_check).min();
         Ok((turn, held.task_deadline))
     }
@@ -114,10 +122,12 @@ impl SharedConnection {
     }
 
     fn take(&mut self) -> Option<Held> {
-        let mut held = lock(&self.0.held).take()?;
-        self.0.loan.end();
-        self.1.take().inspect(|it| it.writer.core.borrowing.get().remove(it.writer.id));
-        if let Some(watch) = &self.0.watch {
+        let mut held = lock(&self.shared.held).take()?;
+        self.shared.loan.end();
+        if let Some(Borrowable { writer, .. }) = self.borrowable.take().as_deref() {
+            writer.core.borrowing.get().remove(writer.id);
+        }
+        if let Some(watch) = &self.shared.watch {
             held.backstop.wait_for(watch, &held.connection, Interest::default());
         }
         Some(held)
@@ -154,7 +164,9 @@ impl Shared {
         }
         self.has_more.store(true, Relaxed);
         *end = backstop.step(watch, connection, task).err();
-        end.iter().for_each(|_| task.wake_by_ref());
+        if end.is_some() {
+            task.wake_by_ref();
+        }
     }
 }
 
@@ -180,7 +192,9 @@ impl Borrowable {
         let turn = turn.map_err(|end| held.end = Some(end)).ok();
         has_more.store(turn.is_some_and(|turn| turn.has_more || !turn.has_room), Relaxed);
         is_drained.store(party == Party::Sleeper, Relaxed);
-        watch.iter().for_each(|watch| held.backstop.note_run(watch));
+        if let Some(watch) = watch {
+            held.backstop.note_run(watch);
+        }
         let deadline = held.connection.deadline();
         let is_sooner = deadline.is_some_and(|new| held.task_deadline.is_none_or(|old| new < old));
         if is_sooner {

@@ -245,7 +245,8 @@ impl Sorter {
 
     fn keep_command(&mut self, command: FeedCommand<'_>, body: &[u8]) {
         let is_notice = matches!(command, FeedCommand::Notice(_));
-        if if is_notice { self.takes_notices } else { self.takes_subscriptions } {
+        let is_taken = if is_notice { self.takes_notices } else { self.takes_subscriptions };
+        if is_taken {
             self.messages.push_command(body);
             self.has_notices |= is_notice;
         }

@@ -230,7 +230,9 @@ impl TaskWriter {
             (output.is_unflushed && self.half.stop_flushing()).then_some(output.last_write);
         let mut unwritten = output.into_unwritten();
         self.core.with(|state| {
-            flushed.inspect(|&written| _ = state.wrote(self.id, written, Flushed::Stalled));
+            if let Some(written) = flushed {
+                state.wrote(self.id, written, Flushed::Stalled);
+            }
             state.detach(self.id, cause, &mut unwritten)
         })
     }

@@ -52,8 +52,10 @@ fn next_sender(pipes: &mut Pipes, takes_multipart: bool) -> Option<PeerId> {
 /// Moves a pipe on, and tells the application if that is the end of a connection and it has asked to know.
 fn set_unconnected(pipes: &mut Pipes, id: PeerId, stage: Stage) {
     let farewell = pipes[id].origin.quirks.receive_on_disconnect.clone();
-    if pipes.set_stage(id, stage) == Stage::Connected {
-        farewell.inspect(|frame| pipes.announce(id, frame));
+    if pipes.set_stage(id, stage) == Stage::Connected
+        && let Some(frame) = farewell
+    {
+        pipes.announce(id, &frame);
     }
 }
 

@@ -73,8 +73,11 @@ impl Pipes {
             self.wake(WakeReason::Housekeeping);
             return Some(rank);
         }
-        rank.filter(|_| !gives).inspect(|rank| _ = dealing.givers.remove(rank));
-        rank.filter(|_| gives)
+        if !gives {
+            dealing.givers.remove(&rank?);
+            return None;
+        }
+        rank
     }
 
     #[inline]

@@ -78,12 +78,16 @@ impl Pipes {
 
     /// The same for a time from now, unless the clock cannot name that.
     pub(super) fn set_timeout(&mut self, id: PeerId, kind: Deadline, limit: Duration) {
-        Instant::now().checked_add(limit).inspect(|&time| self.set_deadline(id, kind, time));
+        if let Some(time) = Instant::now().checked_add(limit) {
+            self.set_deadline(id, kind, time);
+        }
     }
 
     pub(super) fn clear_deadline(&mut self, id: PeerId, kind: Deadline) {
         let time = self.agenda.times.remove(&(id, kind));
-        time.inspect(|&time| _ = self.agenda.deadlines.remove(&(time, kind, id)));
+        if let Some(time) = time {
+            self.agenda.deadlines.remove(&(time, kind, id));
+        }
     }
 
     pub(super) fn forget_deadlines(&mut self, id: PeerId) {

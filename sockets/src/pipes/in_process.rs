@@ -52,7 +52,9 @@ impl Pipes {
     /// Has every inproc pipe move whatever waits to be fetched, in either direction.
     pub fn fetch_all(&mut self) {
         while let Some(id) = self.unfetched.pop() {
-            self.slots.get_mut(id).into_iter().for_each(|pipe| pipe.has_unfetched = false);
+            if let Some(pipe) = self.slots.get_mut(id) {
+                pipe.has_unfetched = false;
+            }
             self.fetch_now(id);
         }
     }

@@ -67,17 +67,17 @@ impl Pipes {
         loop {
             rest.move_to(arrivals, rest.measure_to_command());
             let Some(command) = rest.pop_marked() else { return kept };
-            match command.notice() {
-                Some(Notice::Missed { count, reason }) => {
-                    pipe.inbox.count_missed(Gap::new(reason, count))
-                }
-                Some(_) => {}
-                None => arrivals.push_marked(&command),
+            let Some(notice) = command.notice() else {
+                arrivals.push_marked(&command);
+                continue;
+            };
+            if let Notice::Missed { count, reason } = notice {
+                pipe.inbox.count_missed(Gap::new(reason, count));
             }
-            if keeps && command.notice().is_some() {
+            if keeps {
                 kept += load_of(&command);
                 arrivals.push_marked(&command);
-            } else if command.notice().is_some() {
+            } else {
                 pipe.inbox.note_bypassed(1, arrivals.len());
             }
         }

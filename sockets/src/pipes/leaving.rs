@@ -58,7 +58,9 @@ impl Pipes {
         let has_moved = std::mem::replace(&mut pipe.sent_when_checked, sent) != sent;
         let is_turned_away = pipe.history.as_ref().is_some_and(|it| it.is_turned_away());
         if pipe.has_ended() {
-        } else if is_parting || has_moved || (pipe.outbox.has_new_messages() && !is_turned_away) {
+            return;
+        }
+        if is_parting || has_moved || (pipe.outbox.has_new_messages() && !is_turned_away) {
             self.set_timeout(id, Deadline::Frozen, FROZEN_AFTER);
         } else {
             self.give_up(id);

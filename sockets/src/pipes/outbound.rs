@@ -71,8 +71,12 @@ impl Pipes {
     fn leave_to_streaming_caller(&mut self, id: PeerId) -> bool {
         let Some(link) = &mut self.slots[id].link else { return false };
         link.streams_until.take_if(|end| *end <= Instant::now());
-        let writer = link.streams_until.map(|_| Arc::clone(&link.writer));
-        writer.map(|writer| self.effects.later(move || writer.flush_soon())).is_some()
+        if link.streams_until.is_none() {
+            return false;
+        }
+        let writer = Arc::clone(&link.writer);
+        self.effects.later(move || writer.flush_soon());
+        true
     }
 
     /// Whether it has nothing left to answer, and has not written for so long that this many writes
@@ -87,7 +91,9 @@ impl Pipes {
         let pipe = &self.slots[id];
         let has_work = pipe.has_output() || pipe.outbox.has_in_flight();
         let link = pipe.link.as_ref().filter(|link| has_work && link.flushed != Flushed::Stalled);
-        link.map(|link| self.effects.flush(&link.writer)).is_some()
+        let Some(link) = link else { return false };
+        self.effects.flush(&link.writer);
+        true
     }
 
     /// Every change to an outbox goes through here, but for a send's, which chooses its own writer.
@@ -114,8 +120,12 @@ impl Pipes {
     pub(super) fn tend_outbox(&mut self, id: PeerId) {
         let outbox = &mut self.slots[id].outbox;
         let (drops, deadline) = (outbox.take_unreported(), outbox.first_deadline());
-        drops.inspect(|&(count, reason)| self.warn_of_drops(Some(id), count, reason));
-        deadline.inspect(|&deadline| self.set_deadline(id, Deadline::Expiry, deadline));
+        if let Some((count, reason)) = drops {
+            self.warn_of_drops(Some(id), count, reason);
+        }
+        if let Some(deadline) = deadline {
+            self.set_deadline(id, Deadline::Expiry, deadline);
+        }
     }
 
     /// Wakes those who wait for the pipe to be written.

@@ -82,7 +82,9 @@ impl Pipes {
     pub fn note_party(&mut self, id: PeerId, is_backstop: bool, is_borrowed: bool) {
         if let Some(link) = self.slots.get_mut(id).and_then(|pipe| pipe.link.as_mut()) {
             link.is_borrowed = is_borrowed;
-            link.cover.iter_mut().for_each(|cover| cover.is_standing_in = is_backstop);
+            if let Some(cover) = &mut link.cover {
+                cover.is_standing_in = is_backstop;
+            }
         }
     }
 

@@ -66,7 +66,9 @@ impl Link {
         if self.waker.as_ref().is_none_or(|stored| !stored.will_wake(waker)) {
             self.waker = Some(waker.clone());
         }
-        self.cover.iter_mut().for_each(Cover::note_served);
+        if let Some(cover) = &mut self.cover {
+            cover.note_served();
+        }
     }
 }
 

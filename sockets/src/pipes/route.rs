@@ -206,7 +206,9 @@ impl Pipes {
             // One that is known to be slow loses nothing more by it.
             let can_yield = can_yield && !outbox.is_overflowing();
             if outbox.has_room() || outbox.policy(route.when_full) == WhenFull::Exceed {
-            } else if self.write_now(id) {
+                continue;
+            }
+            if self.write_now(id) {
                 is_writing = true;
             } else if let Some(link) = self.slots[id].link.as_mut().filter(|_| can_yield) {
                 should_yield |= link.yield_allowance.allows_yield();

@@ -122,7 +122,9 @@ impl Pipes {
         for (_, line) in (!waiting.is_empty()).then(|| lines_of(lines, id)).into_iter().flatten() {
             let concerned = line.by_topic.range((prefix.clone(), 0)..);
             for (_, number) in concerned.take_while(|(topic, _)| topic.starts_with(&prefix)) {
-                waiting.get_mut(number).into_iter().for_each(|it| self.effects.wake(&mut it.waker));
+                if let Some(sender) = waiting.get_mut(number) {
+                    self.effects.wake(&mut sender.waker);
+                }
             }
         }
     }
@@ -187,14 +189,18 @@ impl Pipes {
     pub fn claim(&mut self, ticket: Ticket) -> Option<Reservation> {
         let reservation = self.senders.reservations.remove(&ticket.number)?;
         for &id in &*reservation.pipes {
-            self.get_mut(id).into_iter().for_each(|pipe| pipe.outbox.claim(reservation.load));
+            if let Some(pipe) = self.get_mut(id) {
+                pipe.outbox.claim(reservation.load);
+            }
         }
         Some(reservation)
     }
 
     pub fn end_claim(&mut self, reservation: &Reservation) {
         for &id in &*reservation.pipes {
-            self.get_mut(id).into_iter().for_each(|pipe| pipe.outbox.end_claim());
+            if let Some(pipe) = self.get_mut(id) {
+                pipe.outbox.end_claim();
+            }
         }
     }
 }

@@ -86,7 +86,10 @@ impl Pipes {
     pub(super) fn join_line(&mut self, ticket: &mut Option<Ticket>, line: Line) -> u64 {
         // After a wait the caller may go on at another pace.
         budget::end_run();
-        let number = ticket.inspect(|&old| _ = self.leave_line(old)).map(|old| old.number);
+        if let Some(old) = *ticket {
+            self.leave_line(old);
+        }
+        let number = ticket.map(|old| old.number);
         self.waiters.issued += 1;
         ticket.insert(Ticket { line, number: number.unwrap_or(self.waiters.issued) }).number
     }

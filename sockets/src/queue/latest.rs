@@ -146,7 +146,9 @@ impl Latest {
     /// Takes an entry out, and leaves its topic's place.
     fn take(&mut self, place: u64) -> Option<Entry> {
         let entry = self.entries.remove(&place)?;
-        entry.deadline.inspect(|&deadline| _ = self.deadlines.remove(&(deadline, place)));
+        if let Some(deadline) = entry.deadline {
+            self.deadlines.remove(&(deadline, place));
+        }
         self.load -= load_of(&entry.message);
         self.memory[usize::from(entry.is_replaceable)] -= entry.memory();
         Some(entry)

@@ -70,7 +70,9 @@ pub(crate) fn next_beat(after: Instant, interval: Duration) -> Instant {
 impl Diary {
     fn set_time(&mut self, key: usize, time: Option<Instant>) {
         let earlier = std::mem::replace(&mut self.watches[key].time, time);
-        earlier.inspect(|&earlier| _ = self.appointments.remove(&(earlier, key)));
+        if let Some(earlier) = earlier {
+            self.appointments.remove(&(earlier, key));
+        }
         self.appointments.extend(time.map(|time| (time, key)));
     }
 }

@@ -39,15 +39,19 @@ const MOST_YIELDS: u8 = 2;
 /// What a run counts for under tokio's paused clock, so that a slice holds about as many as a real one.
 const PAUSED_RUN: Duration = Duration::from_micros(4);
 
-/// What one operation remembers between polls: the turn in which it yielded, and how often. It also takes along
-/// whether its caller computes, since it may resume on another thread.
+/// What one operation remembers between polls.
 #[derive(Debug, Default)]
-pub(crate) struct Yields(Option<(u64, u8)>, bool);
+pub(crate) struct Yields {
+    /// While the operation yields: the turn in which it began to, and how often it has.
+    since: Option<(u64, u8)>,
+    /// Its caller computes between operations. That is kept here, since it may resume on another thread.
+    computes: bool,
+}
 
 impl Yields {
     #[inline]
     pub fn is_yielding(&self) -> bool {
-        self.0.is_some()
+        self.since.is_some()
     }
 }
 
@@ -166,15 +170,15 @@ impl Thread {
         let length =
             WORTH_A_WRITE.saturating_mul(WRITERS.get()).clamp(TIME_SLICE, LONGEST_TIME_SLICE);
         let was_quick = elapsed.is_some_and(|time| time < WORTH_A_WRITE);
-        if yields.0.is_none() {
-            yields.1 = !was_quick;
+        if yields.since.is_none() {
+            yields.computes = !was_quick;
         }
-        COMPUTES.set(yields.1);
-        match yields.0.take() {
+        COMPUTES.set(yields.computes);
+        match yields.since.take() {
             Some((then, count))
                 if then == turn && count < MOST_YIELDS && self.missed_turn != Some(turn) =>
             {
-                yields.0 = Some((turn, count + 1));
+                yields.since = Some((turn, count + 1));
             }
             // A slice of its own, or the first of several loops in one task would take them all.
             Some((then, _)) => {
@@ -192,11 +196,11 @@ impl Thread {
             None if now > *self.slice.over_since.get_or_insert(now) + WORTH_A_WRITE => {
                 self.begin(now, TIME_SLICE, true);
             }
-            None => yields.0 = Some((turn, 1)),
+            None => yields.since = Some((turn, 1)),
         }
         self.run = if was_quick { LONGEST_RUN.min(2 * self.run) } else { 1 };
-        LEFT.set(if yields.0.is_some() { 0 } else { self.run - 1 });
-        yields.0.is_some()
+        LEFT.set(if yields.since.is_some() { 0 } else { self.run - 1 });
+        yields.since.is_some()
     }
 
     fn find_backstop(&mut self) {

@@ -154,7 +154,9 @@ impl LocalReader {
         loop {
             let length = consumer.read(buffer, room, || local.wake_writer())?;
             if length > 0 || has_ended {
-                turn.inspect(|turn| turn.made_progress());
+                if let Some(turn) = turn {
+                    turn.made_progress();
+                }
                 return Poll::Ready(Ok(length));
             }
             // A bell that is heard after the watch could be the one that it asked for.

@@ -109,7 +109,9 @@ pub struct Descriptors(Weak<Local>);
 impl Descriptors {
     /// Has it go with the next write.
     pub fn send(&self, descriptor: Arc<OwnedFd>) {
-        self.0.upgrade().inspect(|local| lock(&local.outgoing).descriptor = Some(descriptor));
+        if let Some(local) = self.0.upgrade() {
+            lock(&local.outgoing).descriptor = Some(descriptor);
+        }
     }
 
     /// The one that has arrived. A read fails if it brings another before this is taken.
@@ -125,6 +127,8 @@ impl Descriptors {
 
 impl Drop for Descriptors {
     fn drop(&mut self) {
-        self.0.upgrade().inspect(|local| lock(&local.incoming).takes_descriptors = false);
+        if let Some(local) = self.0.upgrade() {
+            lock(&local.incoming).takes_descriptors = false;
+        }
     }
 }

@@ -82,7 +82,9 @@ impl Wait {
 
     /// Comes once before all its sockets are armed.
     pub fn clear(&self) {
-        self.signal.iter().for_each(|signal| signal.clear());
+        if let Some(signal) = &self.signal {
+            signal.clear();
+        }
     }
 }
 

@@ -73,7 +73,9 @@ impl Carrier for Inproc {
             }
             entry.bound.clone()
         });
-        binder.inspect(|binder| channel.open(binder));
+        if let Some(binder) = binder {
+            channel.open(&binder);
+        }
         Box::pin(Attempt { channel, owner }.outcome())
     }
 }

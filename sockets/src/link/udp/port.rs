@@ -144,7 +144,9 @@ impl Flush for Port {
     fn flush(self: Arc<Self>) {
         let flushed = self.take_turn();
         let pipe = lock(&self.state).pipe.filter(|_| flushed != Flushed::Everything);
-        pipe.inspect(|&id| self.core.with(|state| state.pipes.wake_link(id)));
+        if let Some(id) = pipe {
+            self.core.with(|state| state.pipes.wake_link(id));
+        }
     }
 }
 

@@ -113,7 +113,9 @@ impl Subscriptions {
         topics.bytes -= topic.len();
         peers.swap_remove(position);
         if let Some(moved) = peers.get(position).and_then(|id| self.by_peer.get_mut(id)) {
-            moved.positions.get_mut(topic).into_iter().for_each(|place| place.0 = position);
+            if let Some(place) = moved.positions.get_mut(topic) {
+                place.0 = position;
+            }
         }
         if !peers.is_empty() {
             return Change::Shared;

@@ -170,11 +170,15 @@ impl Inbox {
     ) {
         self.received += (arrivals.load() - notices).into();
         self.notices += notices.into();
-        self.receipts.iter_mut().for_each(|it| it.note_entered(arrivals.len()));
+        if let Some(receipts) = &mut self.receipts {
+            receipts.note_entered(arrivals.len());
+        }
         if self.keeps_senders() {
             self.append_to_latest(arrivals, sender, effects);
         } else {
-            self.leftovers.iter_mut().for_each(|it| it.note_arrivals(arrivals.load()));
+            if let Some(leftovers) = &mut self.leftovers {
+                leftovers.note_arrivals(arrivals.load());
+            }
             self.queue.append(arrivals);
         }
         self.conflate(effects);
@@ -188,7 +192,9 @@ impl Inbox {
         sender: Option<&Arc<Profile>>,
         effects: &mut Effects,
     ) {
-        self.leftovers.iter_mut().for_each(|it| it.note_reconnection());
+        if let Some(leftovers) = &mut self.leftovers {
+            leftovers.note_reconnection();
+        }
         while let Some(arrival) = arrivals.pop_marked() {
             let mut message = lasting_copy(&arrival);
             effects.dispose_message(arrival);
@@ -197,9 +203,9 @@ impl Inbox {
                 self.keep == Keep::NewestOfEachTopic && !message.content().is_command;
             let entry = Entry { message: message.into(), deadline: None, is_replaceable };
             let replaced = self.latest.get_or_insert_default().push(entry);
-            replaced
-                .into_iter()
-                .for_each(|it| self.discard_entry(it, DiscardReason::Conflated, effects));
+            if let Some(replaced) = replaced {
+                self.discard_entry(replaced, DiscardReason::Conflated, effects);
+            }
         }
     }
 

@@ -76,7 +76,9 @@ impl Inbox {
 
     /// Counts all that has entered as taken, since it stays here whatever the sender does.
     pub(in crate::pipes) fn claim_all(&mut self) {
-        self.receipts.iter_mut().for_each(|it| _ = it.advance_to(it.entered));
+        if let Some(receipts) = &mut self.receipts {
+            receipts.advance_to(receipts.entered);
+        }
     }
 
     /// Counts items that arrived and will not enter, after `ahead` others that are about to.
@@ -93,7 +95,9 @@ impl Inbox {
 
     /// Its peer has gone, and so has any wish to stop taking what that one sends.
     pub(super) fn end_session(&mut self) {
-        self.receipts.iter_mut().for_each(|it| it.has_stopped = false);
+        if let Some(receipts) = &mut self.receipts {
+            receipts.has_stopped = false;
+        }
         self.watched_below = 0;
     }
 
@@ -129,7 +133,9 @@ impl Inbox {
             let (mut kept, unread) = (self.queue.split_front(earlier), self.queue.len());
             returned = self.discard(unread, DiscardReason::Closed, effects);
             self.queue.append(&mut kept);
-            self.receipts.iter_mut().for_each(|it| it.entered -= unread as u64);
+            if let Some(receipts) = &mut self.receipts {
+                receipts.entered -= unread as u64;
+            }
         }
         if let Some(receipts) = &mut self.receipts {
             (receipts.has_stopped, receipts.returned) = (true, receipts.returned + returned);

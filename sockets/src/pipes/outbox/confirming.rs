@@ -90,7 +90,9 @@ impl Outbox {
 
     #[inline]
     pub(in crate::pipes) fn note_answered(&mut self) {
-        self.kept.iter_mut().for_each(|kept| kept.note_answered());
+        if let Some(kept) = &mut self.kept {
+            kept.note_answered();
+        }
     }
 
     /// Has writers take nothing more in this session.
@@ -118,7 +120,9 @@ impl Outbox {
     }
 
     pub(in crate::pipes) fn shed_copies(&mut self, most: usize, effects: &mut Effects) {
-        self.kept.iter_mut().for_each(|kept| kept.shed(most, effects));
+        if let Some(kept) = &mut self.kept {
+            kept.shed(most, effects);
+        }
     }
 
     /// Copies some of what has been lent since before `time`. Returns since when any more has been.

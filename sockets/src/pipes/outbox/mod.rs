@@ -300,7 +300,9 @@ impl Outbox {
         let mut dropped = Queue::default();
         dropped.append(&mut self.tail);
         effects.dispose_queue(dropped);
-        self.earlier.iter_mut().for_each(|it| it.drop_messages(effects));
+        if let Some(earlier) = &mut self.earlier {
+            earlier.drop_messages(effects);
+        }
         self.count_drop(load.into(), reason);
         if self.tells_peer {
             self.segments().note_gap_at_end(reason, load.messages as u64);
@@ -313,7 +315,9 @@ impl Outbox {
         if self.in_flight.messages > 0 {
             self.drop_in_flight.get_or_insert(reason);
         }
-        self.kept.iter_mut().for_each(|kept| kept.forfeit(effects));
+        if let Some(kept) = &mut self.kept {
+            kept.forfeit(effects);
+        }
         self.drop_waiting(reason, effects);
     }
 

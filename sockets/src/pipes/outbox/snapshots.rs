@@ -20,7 +20,9 @@ impl Outbox {
         cursor.losses = self.losses();
         let (rest, ended) = if is_complete { (None, Some(cursor)) } else { (Some(cursor), None) };
         self.segments().push(Content::Snapshot(slice, rest));
-        ended.inspect(|cursor| self.end_snapshot(&cursor.prefix));
+        if let Some(cursor) = ended {
+            self.end_snapshot(&cursor.prefix);
+        }
         self.earlier.take_if(|it| it.is_empty());
     }
 

@@ -123,7 +123,9 @@ impl Outbox {
         effects: &mut Effects,
     ) {
         self.source = Source::Live;
-        self.expiry.iter_mut().for_each(|it| it.in_flight.clear());
+        if let Some(expiry) = &mut self.expiry {
+            expiry.in_flight.clear();
+        }
         if self.earlier.is_some() {
             let takes_notices = takes_commands && fits(Load { messages: 1, ..Load::default() });
             self.take_earlier(batch, takes_notices, &fits, effects);
@@ -132,7 +134,9 @@ impl Outbox {
             self.tail.move_to(&mut batch.messages, self.tail.measure(fits));
         }
         self.in_flight = batch.messages.load();
-        self.expiry.iter_mut().for_each(|it| it.in_flight.resize(batch.messages.len(), None));
+        if let Some(expiry) = &mut self.expiry {
+            expiry.in_flight.resize(batch.messages.len(), None);
+        }
         self.batch_end = self.entered - self.waiting().messages as u64;
     }
 
@@ -169,7 +173,9 @@ impl Outbox {
                         && let Some(entry) = entries.pop()
                     {
                         out.push(&entry.message);
-                        deadlines.iter_mut().for_each(|it| it.push(entry.deadline));
+                        if let Some(deadlines) = &mut deadlines {
+                            deadlines.push(entry.deadline);
+                        }
                         effects.dispose_entry(entry);
                     }
                 }

@@ -207,7 +207,9 @@ impl Pipes {
 
     /// Has the peer told at once, as it is about to be hung up on.
     pub fn urge_ack(&mut self, id: PeerId) {
-        self.slots[id].session.iter_mut().for_each(|session| session.timing.urge());
+        if let Some(session) = &mut self.slots[id].session {
+            session.timing.urge();
+        }
     }
 
     /// Has the peer confirm without delay, once all that is queued has been written.

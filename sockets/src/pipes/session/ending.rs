@@ -76,7 +76,9 @@ impl Pipes {
             };
             let successor =
                 is_handed_over.then(|| Some(self.iter().find(is_successor)?.id)).flatten();
-            successor.inspect(|&successor| self.inherit(successor, identity));
+            if let Some(successor) = successor {
+                self.inherit(successor, identity);
+            }
         }
         true
     }

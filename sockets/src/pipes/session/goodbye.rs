@@ -57,14 +57,18 @@ impl Pipes {
     /// Waits a moment to see whether the socket is closed, and so hands back what is unread.
     pub fn put_off_goodbye(&mut self, id: PeerId) {
         self.stop_taking(id, false);
-        self.slots[id].session.iter_mut().for_each(|session| session.is_undecided = true);
+        if let Some(session) = &mut self.slots[id].session {
+            session.is_undecided = true;
+        }
         self.set_timeout(id, Deadline::Goodbye, CLOSING_PATIENCE);
     }
 
     /// Has the pipe leave with no final count, so that its peer counts all that is not confirmed and sends none again.
     pub fn withhold_final_count(&mut self, id: PeerId) {
         self.put_off_goodbye(id);
-        self.slots[id].session.iter_mut().for_each(|session| session.withholds_count = true);
+        if let Some(session) = &mut self.slots[id].session {
+            session.withholds_count = true;
+        }
         self.stop_awaiting_confirmations(id);
     }
 
@@ -90,7 +94,9 @@ impl Pipes {
 
     /// A pipe that is still undecided leaves with no final count, so its peer learns nothing false.
     pub fn stop_awaiting_confirmations(&mut self, id: PeerId) {
-        self.slots[id].session.iter_mut().for_each(|session| session.has_waited = true);
+        if let Some(session) = &mut self.slots[id].session {
+            session.has_waited = true;
+        }
         self.review_leaving(id);
     }
 }

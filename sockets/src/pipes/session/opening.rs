@@ -184,7 +184,9 @@ impl Pipes {
 
     /// Gives a connection's profile what it shares with the session's earlier ones, or else a lineage of its own.
     pub fn trace_lineage(&mut self, id: PeerId, profile: &mut Profile) {
-        self.slots[id].history.iter_mut().for_each(|history| history.answered = history.attempt);
+        if let Some(history) = &mut self.slots[id].history {
+            history.answered = history.attempt;
+        }
         if let Some(earlier) = &self.slots[id].peer {
             (profile.routing_id, profile.lineage) = (earlier.routing_id.clone(), earlier.lineage);
         } else {

@@ -229,7 +229,9 @@ impl Intake {
     /// Ends a stream. Returns whether the client is still there.
     pub fn end(&mut self, pipes: &mut Pipes, key: Key) -> bool {
         let address = self.address(key, Answer::End);
-        address.inspect(|&(id, head)| wire::send_head(pipes, id, head, false));
+        if let Some((id, head)) = address {
+            wire::send_head(pipes, id, head, false);
+        }
         self.finish(pipes, key, address.map_or(Finish::Unanswered, |_| Finish::Answered));
         address.is_some()
     }
@@ -266,7 +268,9 @@ impl Intake {
         self.stats.unanswered += u64::from(how != Finish::Answered);
         self.stats.failed += u64::from(how == Finish::Failed);
         job.wake(pipes);
-        job.terms.deadline.inspect(|&deadline| _ = self.deadlines.remove(&(deadline, key.index())));
+        if let Some(deadline) = job.terms.deadline {
+            self.deadlines.remove(&(deadline, key.index()));
+        }
         if let Some(id) = job.client {
             let client = &mut self.clients[id.slot()];
             if let Some(position) = client.position(job.terms.call) {

@@ -106,7 +106,9 @@ impl Intake {
             Phase::Draining(earlier) => Phase::Draining(earlier.into_iter().chain(deadline).min()),
             Phase::Expired => return,
         };
-        deadline.inspect(|&deadline| pipes.set_alarm(deadline));
+        if let Some(deadline) = deadline {
+            pipes.set_alarm(deadline);
+        }
         for id in pipes.ids(|pipe| !pipe.is_closed()) {
             if self.untaken_of(pipes, id).is_none() {
                 pipes.stop_taking(id, true);
