@@ -1,5 +1,7 @@
 //! The commands of feeds and of groups, which ZMTP 3.1 does not define.
 
+use crate::command::split_short;
+
 /// A command that is sent only to a peer whose type or metadata shows that it knows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extension<'a> {
@@ -28,8 +30,7 @@ pub enum Extension<'a> {
 impl<'a> Extension<'a> {
     /// Reads a command's body. `None` for any other command, and for a form that a later version may add.
     pub fn parse(body: &'a [u8]) -> Option<Self> {
-        let (&length, rest) = body.split_first()?;
-        Some(match rest.split_at_checked(length.into())? {
+        Some(match split_short(body)? {
             (b"JOIN", group) => Self::Join(group),
             (b"LEAVE", group) => Self::Leave(group),
             (b"FEED-MISSED", [reason, count @ ..]) => {

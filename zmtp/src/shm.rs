@@ -1,5 +1,6 @@
 //! The commands by which two zestmq ends on one host share memory.
 
+use crate::command::split_short;
 use crate::{Error, Header};
 
 /// A reference is padded to a part of its frame's size, so that the kernel's buffers hold back a
@@ -65,8 +66,8 @@ impl ShmCommand {
 
     /// Reads the body of a command. Returns `None` for one that is not about shared memory.
     pub fn parse(body: &[u8]) -> Result<Option<Self>, Error> {
-        let named = body.split_first().and_then(|(&len, rest)| rest.split_at_checked(len.into()));
-        let Some((name, data)) = named.filter(|(name, _)| name.starts_with(b"SHM-")) else {
+        let Some((name, data)) = split_short(body).filter(|(name, _)| name.starts_with(b"SHM-"))
+        else {
             return Ok(None);
         };
         let command = match (name, data) {

@@ -93,10 +93,10 @@ impl Core {
     /// Waits until what was queued at the call has been written or dropped, in the `awaited` pipes. What waits for a
     /// peer that nobody dials is left out.
     pub async fn flush(&self, awaited: fn(&Pipe) -> bool) -> Result<(), Closed> {
-        let has_taker = |pipes: &Pipes, pipe: &Pipe| {
+        let may_be_written = |pipes: &Pipes, pipe: &Pipe| {
             !pipe.has_ended() || (pipe.is_deserted() && pipes.serving() > 0)
         };
-        self.until_done(false, |pipes, pipe| awaited(pipe) && has_taker(pipes, pipe)).await
+        self.until_done(false, |pipes, pipe| awaited(pipe) && may_be_written(pipes, pipe)).await
     }
 
     /// Waits until what was sent before the call is confirmed, or never will be.

@@ -48,14 +48,14 @@ impl State {
         !self.is_drop_in && self.pipes.options().linger_at_exit
     }
 
-    fn is_unfinished(&mut self) -> bool {
+    fn is_unfinished(&self) -> bool {
         self.lingers_at_exit()
             && (self.pipes.iter().any(|pipe| is_parting(pipe) || pipe.has_session())
                 || !self.positions().is_empty())
     }
 
     /// The pipes that have anything to write, and how far each has to get to have written it.
-    fn positions(&mut self) -> Vec<(PeerId, u64)> {
+    fn positions(&self) -> Vec<(PeerId, u64)> {
         let all = self.pipes.iter().map(|pipe| (pipe.id, pipe.outbox.position()));
         all.filter(|&(id, position)| self.pipes[id].is_behind(position)).collect()
     }
@@ -76,7 +76,7 @@ fn is_parting(pipe: &Pipe) -> bool {
 
 extern "C" fn at_exit() {
     let mut sockets = Vec::from_iter(lock(SOCKETS.get()).iter().filter_map(Weak::upgrade));
-    sockets.retain(|core| core.with(State::is_unfinished));
+    sockets.retain(|core| core.with(|state| state.is_unfinished()));
     if !sockets.is_empty() {
         // This thread's locals are gone, and logging may need them.
         let _unless_it_cannot_start =
@@ -108,8 +108,8 @@ impl Lingering {
                 pipes.get(id).filter(|pipe| pipe.is_behind(position) && !pipe.is_in_process())
             });
             let may_dial = has_tasks && time < UNREACHED_LINGER;
-            let is_written = |pipe: &Pipe| pipe.link.is_some() && !pipe.outbox.is_held();
-            let is_hopeful = behind.clone().any(|pipe| is_written(pipe) || may_dial)
+
+            let is_hopeful = behind.clone().any(|pipe| pipe.has_taker() || may_dial)
                 || pipes.iter().any(|pipe| {
                     is_parting(pipe) && (may_dial || (has_tasks && pipe.is_attached()))
                 });

@@ -27,9 +27,10 @@ pub(crate) struct Orders {
 impl Core {
     /// Has the backstop stand in for a pipe's connection whenever its task is woken and does not run.
     pub fn cover(self: &Arc<Self>, id: PeerId, connection: Weak<dyn StandIn>) {
-        self.with(|state| {
-            state.pipes.cover(id, connection, || Watch::new(Arc::downgrade(self) as _))
-        });
+        // Made outside the lock, since the first watch starts the backstop's thread.
+        if let Some(watch) = Watch::new(Arc::downgrade(self) as _) {
+            self.with(|state| state.pipes.cover(id, connection, watch));
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use super::{Deadline, Pipe, Pipes, Stage};
 use crate::tuning::FROZEN_AFTER;
 use crate::{Cause, DropReason, PeerId};
 
+/// Even with no linger time, a caller first writes what the kernel will take.
 const SHORTEST_LINGER: Duration = Duration::from_millis(10);
 
 impl Pipes {
@@ -44,9 +45,12 @@ impl Pipes {
             self.slots[id].sent_when_checked = self.slots[id].stats().sent.messages;
             self.set_timeout(id, Deadline::Frozen, FROZEN_AFTER);
         }
-        // Even with none, its caller first writes what the kernel will take.
+        self.set_linger_timeout(id, Deadline::Linger);
+    }
+
+    fn set_linger_timeout(&mut self, id: PeerId, kind: Deadline) {
         if let Some(linger) = self.options().linger {
-            self.set_timeout(id, Deadline::Linger, linger.max(SHORTEST_LINGER));
+            self.set_timeout(id, kind, linger.max(SHORTEST_LINGER));
         }
     }
 
@@ -79,9 +83,7 @@ impl Pipes {
     /// Has a plain peer asked to leave, and given the linger time for that once all that it sent has been read.
     pub fn begin_drain(&mut self, id: PeerId) {
         self.slots[id].is_draining = true;
-        if let Some(linger) = self.options().linger {
-            self.set_timeout(id, Deadline::Drain, linger.max(SHORTEST_LINGER));
-        }
+        self.set_linger_timeout(id, Deadline::Drain);
         self.account(id);
         self.wake_link(id);
     }

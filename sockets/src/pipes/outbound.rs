@@ -35,7 +35,7 @@ impl Pipes {
         peers: usize,
     ) {
         let pipe = &mut self.slots[id];
-        if pipe.link.is_none() || pipe.outbox.is_held() {
+        if !pipe.has_taker() {
             return self.account(id);
         }
         let is_awaited = was_idle && mem::take(&mut pipe.answer_due) && pipe.inbox.is_empty();

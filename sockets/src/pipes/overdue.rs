@@ -6,7 +6,7 @@ use std::mem;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::Pipes;
+use super::{Pipe, Pipes};
 use crate::runtime::{Watch, is_clock_paused, next_beat};
 use crate::{Count, PeerId};
 
@@ -44,8 +44,18 @@ pub(super) struct Appointment {
     /// How far ahead the present appointment was made, if there is one. While traffic flows, each visit makes
     /// the next, further ahead, or the backstop would take a core from it thousands of times a second.
     delay: Option<Duration>,
-    /// When a burst last began, by the runtime's clock.
-    last_call: Option<tokio::time::Instant>,
+    /// The runtime's time when a burst last began.
+    last_burst: Option<tokio::time::Instant>,
+}
+
+impl Appointment {
+    /// Under tokio's paused clock nothing becomes overdue. Comparing with the last burst mostly shows that,
+    /// and saves waiting for the system's clock to move.
+    #[inline]
+    fn is_clock_running(&mut self) -> bool {
+        let now = tokio::time::Instant::now();
+        self.last_burst.replace(now) != Some(now) && !is_clock_paused()
+    }
 }
 
 impl Cover {
@@ -55,18 +65,21 @@ impl Cover {
     }
 }
 
+impl Pipe {
+    #[inline]
+    fn cover_mut(&mut self) -> Option<&mut Cover> {
+        self.link.as_mut()?.cover.as_mut()
+    }
+}
+
 impl Pipes {
-    /// Has the backstop cover a pipe's connection. `watch` makes the socket's appointments.
-    pub fn cover(
-        &mut self,
-        id: PeerId,
-        connection: Weak<dyn StandIn>,
-        watch: impl FnOnce() -> Option<Watch>,
-    ) {
-        self.appointment.watch = self.appointment.watch.take().or_else(|| watch().map(Arc::new));
-        if let Some(link) =
-            self.slots[id].link.as_mut().filter(|_| self.appointment.watch.is_some())
-        {
+    /// Has the backstop cover a pipe's connection. The socket keeps the first `watch` that it is given.
+    pub fn cover(&mut self, id: PeerId, connection: Weak<dyn StandIn>, watch: Watch) {
+        match self.appointment.watch {
+            None => self.appointment.watch = Some(Arc::new(watch)),
+            Some(_) => self.effects.dispose(watch),
+        }
+        if let Some(link) = &mut self.slots[id].link {
             link.cover = Some(Cover {
                 connection,
                 is_woken: false,
@@ -99,17 +112,12 @@ impl Pipes {
 
     #[inline]
     pub(super) fn note_woken(&mut self, id: PeerId) {
-        let Some(cover) = self.slots[id].link.as_mut().and_then(|it| it.cover.as_mut()) else {
+        let Some(cover) = self.slots[id].cover_mut() else {
             return;
         };
         cover.is_woken = true;
-        // Under tokio's paused clock nothing becomes overdue.
-        let has_time_passed = |last: &mut Option<_>| {
-            last.replace(tokio::time::Instant::now()) != *last && !is_clock_paused()
-        };
         if cover.listed_at.is_none()
-            && (!self.appointment.listed.is_empty()
-                || has_time_passed(&mut self.appointment.last_call))
+            && (!self.appointment.listed.is_empty() || self.appointment.is_clock_running())
         {
             self.list(id);
         }
@@ -117,8 +125,9 @@ impl Pipes {
 
     fn list(&mut self, id: PeerId) {
         let pipe = &mut self.slots[id];
-        let Some(cover) = pipe.link.as_mut().and_then(|link| link.cover.as_mut()) else { return };
-        (cover.listed_at, cover.has_run) = (Some(pipe.outbox.accepted()), false);
+        let accepted = pipe.outbox.accepted();
+        let Some(cover) = pipe.cover_mut() else { return };
+        (cover.listed_at, cover.has_run) = (Some(accepted), false);
         self.appointment.listed.push(id);
         if self.appointment.delay.is_none() {
             self.make_appointment(OVERDUE, Instant::now() + OVERDUE);
@@ -126,9 +135,10 @@ impl Pipes {
     }
 
     fn make_appointment(&mut self, delay: Duration, time: Instant) {
-        let watch = self.appointment.watch.clone();
         self.appointment.delay = Some(delay);
-        self.effects.later(move || watch.into_iter().for_each(|watch| watch.visit_at(Some(time))));
+        if let Some(watch) = self.appointment.watch.clone() {
+            self.effects.later(move || watch.visit_at(Some(time)));
+        }
     }
 
     /// Keeps the appointment, and has the connections that are overdue stepped once the lock is free.
@@ -142,9 +152,10 @@ impl Pipes {
         self.make_appointment(next, next_beat(Instant::now() + OVERDUE, next));
         for id in mem::take(&mut self.appointment.listed) {
             let Some(pipe) = self.slots.get_mut(id) else { continue };
-            let Some(cover) = pipe.link.as_mut().and_then(|it| it.cover.as_mut()) else { continue };
-            let Some(before) = cover.listed_at.take().filter(|_| cover.is_woken) else { continue };
             let now = pipe.outbox.accepted();
+            let Some(cover) = pipe.cover_mut() else { continue };
+            let Some(before) = cover.listed_at.take().filter(|_| cover.is_woken) else { continue };
+
             let is_streaming = now.messages >= before.messages + STREAM_MESSAGES
                 || now.bytes >= before.bytes + STREAM_BYTES;
             // A caller in full flow soon yields or fills the pipe, and so writes larger batches.

@@ -179,8 +179,14 @@ impl Pipe {
         self.is_in_process
     }
 
+    /// Its session, unless the peer has left and the session is only waiting to be concluded.
+    #[inline]
+    pub(super) fn live_session(&self) -> Option<&Session> {
+        self.session.as_deref().filter(|_| self.peer.is_some())
+    }
+
     pub fn has_session(&self) -> bool {
-        self.session.is_some() && self.peer.is_some()
+        self.live_session().is_some()
     }
 
     /// Whether it was accepted for a peer that has left since. It serves no other.
@@ -245,6 +251,12 @@ impl Pipe {
     /// Whether it has yet to write subscriptions, or what was queued up to a position in its outbox.
     pub fn is_behind(&self, position: u64) -> bool {
         self.outbox.is_behind(position) || self.has_pending_work()
+    }
+
+    /// Whether it has a connection, and the peer there has not stopped taking messages.
+    #[inline]
+    pub fn has_taker(&self) -> bool {
+        self.link.is_some() && !self.outbox.is_held()
     }
 
     /// Whether it has a connection that takes what is written.

@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use super::outbox::Parcel;
+use super::outbox::{Outbox, Parcel};
 use super::{Body, Envelope, Pipe, Pipes, Size, WhenFull};
 use crate::tuning::{COPIED_FAN_OUT, SHARE_FAN_OUT_FROM, SHARE_FROM};
 use crate::{Count, Delivery, DropReason, PeerId};
@@ -63,6 +63,13 @@ impl<'a> Route<'a> {
         self.peers().len() > 1 && body.bytes() >= SHARE_FAN_OUT_FROM
     }
 
+    /// Whether the caller should write `outbox` now, which is one of so many `peers`' outboxes. A long batch
+    /// counts only without a fan-out, whose many long writes would keep the thread from other tasks.
+    #[inline(always)]
+    fn is_urgent_for(&self, outbox: &Outbox, peers: usize) -> bool {
+        self.is_urgent || (peers == 1 && outbox.has_long_batch())
+    }
+
     #[inline]
     pub fn peers(&self) -> &[PeerId] {
         match &self.to {
@@ -101,8 +108,7 @@ impl Pipes {
     fn push_plain(&mut self, id: PeerId, route: &Route<'_>, body: Body<'_>, peers: usize) {
         let outbox = &mut self.slots[id].outbox;
         let is_turning_point = outbox.push_plain(route.envelope, body);
-        // Not for a fan-out, whose many long writes would keep the thread from other tasks.
-        let is_urgent = route.is_urgent || (peers == 1 && outbox.has_long_batch());
+        let is_urgent = route.is_urgent_for(outbox, peers);
         if is_turning_point || is_urgent {
             let was_idle = outbox.queued().messages == 1;
             self.choose_writer(id, was_idle, is_urgent, peers);
@@ -155,7 +161,7 @@ impl Pipes {
             let outbox = &mut self.slots[id].outbox;
             let was_idle = outbox.is_drained();
             let is_taken = outbox.push(&mut parcel, route.when_full, &mut self.effects);
-            let is_urgent = route.is_urgent || (peers.len() == 1 && outbox.has_long_batch());
+            let is_urgent = route.is_urgent_for(outbox, peers.len());
             if was_idle || (is_taken && (is_urgent || !outbox.has_room())) {
                 self.choose_writer(id, was_idle, is_urgent, peers.len());
             }

@@ -5,6 +5,7 @@
 //! room is reserved as the sender is woken, so that no other can take it first.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeFrom;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -58,6 +59,15 @@ fn needs(pipes: &[PeerId]) -> Needs {
     (pipes.len() > 1, pipes.into())
 }
 
+/// The keys of all the lines that need several pipes.
+fn fan_outs() -> RangeFrom<Needs> {
+    (true, Arc::default())..
+}
+
+fn includes((_, pipes): &Needs, id: PeerId) -> bool {
+    pipes.binary_search(&id).is_ok()
+}
+
 fn topic(frame: &[u8]) -> Topic {
     frame[..frame.len().min(LONGEST_TOPIC)].into()
 }
@@ -83,8 +93,7 @@ fn lines_of(
     lines: &BTreeMap<Needs, Members>,
     id: PeerId,
 ) -> impl Iterator<Item = (&Needs, &Members)> {
-    let fan_outs = lines.range((true, Arc::default())..);
-    let fan_outs = fan_outs.filter(move |((_, pipes), _)| pipes.binary_search(&id).is_ok());
+    let fan_outs = lines.range(fan_outs()).filter(move |(needs, _)| includes(needs, id));
     lines.get_key_value(&needs(&[id])).into_iter().chain(fan_outs)
 }
 
@@ -119,7 +128,10 @@ impl Pipes {
     pub fn reroute_senders(&mut self, id: PeerId, prefix: &[u8]) {
         self.wake(WakeReason::Writable);
         let (Senders { waiting, lines, .. }, prefix) = (&mut self.senders, topic(prefix));
-        for (_, line) in (!waiting.is_empty()).then(|| lines_of(lines, id)).into_iter().flatten() {
+        if waiting.is_empty() {
+            return;
+        }
+        for (_, line) in lines_of(lines, id) {
             let concerned = line.by_topic.range((prefix.clone(), 0)..);
             for (_, number) in concerned.take_while(|(topic, _)| topic.starts_with(&prefix)) {
                 if let Some(sender) = waiting.get_mut(number) {
@@ -137,9 +149,10 @@ impl Pipes {
     pub fn grant_room(&mut self, id: PeerId) {
         let has_room = |pipes: &Self, id| pipes.get(id).is_some_and(|it| it.outbox.has_room());
         while !self.senders.waiting.is_empty() && has_room(self, id) {
-            let fan_outs = self.senders.lines.range_mut((true, Arc::default())..);
-            for (_, line) in fan_outs.filter(|((_, pipes), _)| pipes.binary_search(&id).is_ok()) {
-                line.had_room.insert(id);
+            for (needs, line) in self.senders.lines.range_mut(fan_outs()) {
+                if includes(needs, id) {
+                    line.had_room.insert(id);
+                }
             }
             let ready = lines_of(&self.senders.lines, id).filter(|((_, pipes), line)| {
                 pipes.iter().all(|id| line.had_room.contains(id) || has_room(self, *id))

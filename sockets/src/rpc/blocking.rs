@@ -104,17 +104,9 @@ impl Server {
 /// Gives an end the blocking forms of the shared methods that wait, and the others through `Deref`.
 macro_rules! blocking_end {
     ($type:ident, $inner:ty) => {
+        constructors!($type, options => Self(<$inner>::with_runtime(options, IoRuntime::Background)));
+
         impl $type {
-            /// One with default options and no endpoint yet.
-            pub fn new() -> Self {
-                Self::with_options(Options::default())
-            }
-
-            /// One with these options and no endpoint yet.
-            pub fn with_options(options: Options) -> Self {
-                Self(<$inner>::with_runtime(options, IoRuntime::Background))
-            }
-
             /// [Binds](crate::Socket::bind), blocking only while a host name resolves.
             pub fn bind(&self, endpoint: impl Display) -> Result<Endpoint, AttachError> {
                 Socket(self.untyped()).bind(endpoint)
@@ -151,12 +143,6 @@ macro_rules! blocking_end {
             /// The connection events from now on.
             pub fn events(&self) -> Events {
                 Socket(self.untyped()).events()
-            }
-        }
-
-        impl Default for $type {
-            fn default() -> Self {
-                Self::new()
             }
         }
 

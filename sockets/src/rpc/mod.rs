@@ -53,6 +53,29 @@
 //! is answered has then run **at least once**, and perhaps as often as it was sent, so repeat only
 //! what is harmless to do twice. Nothing is kept on disk.
 
+/// Gives a client or a server `new`, `with_options` and `Default`.
+macro_rules! constructors {
+    ($type:ident, $options:ident => $make:expr) => {
+        impl $type {
+            /// One with default options and no endpoint yet.
+            pub fn new() -> Self {
+                Self::with_options($crate::Options::default())
+            }
+
+            /// One with these options and no endpoint yet.
+            pub fn with_options($options: $crate::Options) -> Self {
+                $make
+            }
+        }
+
+        impl Default for $type {
+            fn default() -> Self {
+                Self::new()
+            }
+        }
+    };
+}
+
 pub mod blocking;
 mod client;
 mod failure;

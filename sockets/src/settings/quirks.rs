@@ -29,7 +29,6 @@ pub struct Quirks {
     /// Every received message carries its sender's address and metadata.
     pub describe_every_message: bool,
     /// Frames in shared memory may be written to, which changes only the receiver's copy.
-    #[allow(dead_code, reason = "only shm:// reads it")]
     pub writable_frames: bool,
     /// An IPC bind replaces a live socket or an empty file, and leaves its own file behind.
     pub takes_over_ipc_path: bool,
@@ -63,10 +62,8 @@ pub struct Quirks {
     /// Received from a peer whose connection has ended.
     pub receive_on_disconnect: Option<Bytes>,
     /// A WebSocket listener answers at every path.
-    #[allow(dead_code, reason = "only ws:// reads it")]
     pub any_websocket_path: bool,
     /// The address in a DGRAM's messages ends with a zero byte.
-    #[allow(dead_code, reason = "only udp:// reads it")]
     pub terminate_addresses: bool,
     /// Dial through this proxy.
     #[cfg(feature = "raw-socks")]

@@ -36,6 +36,10 @@ pub(super) struct WebSocket {
 /// The payload of the latest ping that has no answer yet. RFC 6455 lets earlier ones go without.
 type OwedPong = Arc<Mutex<Option<Vec<u8>>>>;
 
+fn is_owed(pong: Option<&OwedPong>) -> bool {
+    pong.is_some_and(|pong| lock(pong).is_some())
+}
+
 /// The frame that ends a WebSocket, and tells the peer why.
 pub(super) fn close_frame(origin: &Origin, cause: &Cause) -> Vec<u8> {
     let ending = match cause {
@@ -102,7 +106,7 @@ impl WebSocket {
     }
 
     pub fn owes_pong(&self) -> bool {
-        self.owed_pong.as_ref().is_some_and(|pong| lock(pong).is_some())
+        is_owed(self.owed_pong.as_ref())
     }
 
     /// Wraps what a handshake has to send.
@@ -214,7 +218,7 @@ impl Encode for Wrapping {
     }
 
     fn has_own_commands(&self) -> bool {
-        self.owed_pong.as_ref().is_some_and(|pong| lock(pong).is_some())
+        is_owed(self.owed_pong.as_ref())
     }
 
     fn own_commands(&mut self, out: &mut Vec<u8>) {

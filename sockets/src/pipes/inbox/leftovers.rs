@@ -23,6 +23,10 @@ pub(super) struct Leftovers {
     replaceable: usize,
 }
 
+fn cost_of(latest: Option<&Latest>) -> usize {
+    latest.map_or(0, |it| it.memory() + PIPE_OVERHEAD)
+}
+
 impl Leftovers {
     pub fn first_sender(&self) -> Option<&Arc<Profile>> {
         self.senders.front().map(|(_, profile)| profile)
@@ -34,7 +38,7 @@ impl Leftovers {
 
     /// All that is in the inbox is left over now, and `sender` sent what was not before.
     pub fn add(&mut self, sender: Arc<Profile>, queue: Load, latest: Option<&Latest>) {
-        self.replaceable = latest.map_or(0, |it| it.memory() + PIPE_OVERHEAD);
+        self.replaceable = cost_of(latest);
         if queue.messages > self.own.messages {
             self.overhead += sender.size + PIPE_OVERHEAD;
             self.senders.push_back((queue.messages - self.own.messages, sender));
@@ -59,7 +63,7 @@ impl Leftovers {
     /// Catches up with the messages that have left the inbox.
     pub fn update(&mut self, queue: Load, latest: Option<&Latest>) {
         if self.replaceable > 0 {
-            self.replaceable = latest.map_or(0, |it| it.memory() + PIPE_OVERHEAD);
+            self.replaceable = cost_of(latest);
         }
         let own =
             if queue.messages > self.later.messages { queue - self.later } else { Load::default() };

@@ -278,10 +278,7 @@ impl Outbox {
     /// Counts messages that were accepted and not queued, and tells the peer of the gap.
     pub(super) fn refuse(&mut self, count: Count, reason: DropReason) {
         self.accepted += count;
-        self.count_drop(count, reason);
-        if self.tells_peer {
-            self.segments().note_gap_at_end(reason, count.messages);
-        }
+        self.count_drop_at_end(count, reason);
     }
 
     /// Moves the tail among the segments, so that something can follow it.
@@ -289,6 +286,21 @@ impl Outbox {
         let segments = self.earlier.get_or_insert_default();
         segments.push_messages(&mut self.tail);
         segments
+    }
+
+    /// Forgets the segments once they are empty, which lets sends take the quick way again.
+    #[inline]
+    fn prune_segments(&mut self) {
+        self.earlier.take_if(|it| it.is_empty());
+    }
+
+    /// Counts dropped messages that came after all that is queued, and tells the peer of the gap.
+    #[inline]
+    fn count_drop_at_end(&mut self, count: Count, reason: DropReason) {
+        self.count_drop(count, reason);
+        if self.tells_peer {
+            self.segments().note_gap_at_end(reason, count.messages);
+        }
     }
 
     /// Drops every waiting message.
@@ -303,11 +315,8 @@ impl Outbox {
         if let Some(earlier) = &mut self.earlier {
             earlier.drop_messages(effects);
         }
-        self.count_drop(load.into(), reason);
-        if self.tells_peer {
-            self.segments().note_gap_at_end(reason, load.messages as u64);
-        }
-        self.earlier.take_if(|it| it.is_empty());
+        self.count_drop_at_end(load.into(), reason);
+        self.prune_segments();
     }
 
     /// The same, and whatever a writer or a peer hands back.
@@ -330,7 +339,7 @@ impl Outbox {
     pub(super) fn drop_expired(&mut self, now: Instant, effects: &mut Effects) -> bool {
         let Some(earlier) = &mut self.earlier else { return false };
         let expired = earlier.drop_expired(now, self.tells_peer, effects);
-        self.earlier.take_if(|it| it.is_empty());
+        self.prune_segments();
         self.count_drop(expired, DropReason::Expired);
         expired.messages > 0
     }

@@ -80,7 +80,7 @@ impl Outbox {
         {
             (moved, most) = (moved + load, most.less(load));
         }
-        self.earlier.take_if(|it| it.is_empty());
+        self.prune_segments();
         self.accepted.remove(moved.into());
     }
 }

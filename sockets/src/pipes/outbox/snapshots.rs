@@ -23,7 +23,7 @@ impl Outbox {
         if let Some(cursor) = ended {
             self.end_snapshot(&cursor.prefix);
         }
-        self.earlier.take_if(|it| it.is_empty());
+        self.prune_segments();
     }
 
     fn losses(&self) -> u64 {
@@ -58,7 +58,7 @@ impl Outbox {
                 false => self.end_snapshot(&cursor.prefix),
             }
         }
-        self.earlier.take_if(|it| it.is_empty());
+        self.prune_segments();
     }
 
     fn change_snapshot<T>(
@@ -77,10 +77,7 @@ impl Outbox {
         if self.conflates {
             let replaced = slice.measure_first(slice.len().saturating_sub(1));
             slice.move_to(&mut Queue::default(), replaced);
-            self.count_drop(replaced.into(), DropReason::Conflated);
-            if self.tells_peer {
-                self.segments().note_gap_at_end(DropReason::Conflated, replaced.messages as u64);
-            }
+            self.count_drop_at_end(replaced.into(), DropReason::Conflated);
         }
     }
 

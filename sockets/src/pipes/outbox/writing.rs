@@ -55,7 +55,7 @@ impl Outbox {
         if let Some(earlier) = &mut self.earlier {
             let snapshots = earlier.cached();
             earlier.forget_peer(effects);
-            self.earlier.take_if(|it| it.is_empty());
+            self.prune_segments();
             self.count_drop(snapshots.into(), DropReason::Disconnect);
         }
     }
@@ -182,7 +182,7 @@ impl Outbox {
                 Content::SnapshotEnd(_) => {}
             });
         }
-        self.earlier.take_if(|it| it.is_empty());
+        self.prune_segments();
     }
 
     pub(in crate::pipes) fn written(&mut self, load: Load) {

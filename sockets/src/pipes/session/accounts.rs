@@ -34,7 +34,7 @@ impl Account {
 
 #[inline]
 fn is_serving(pipe: &Pipe) -> bool {
-    pipe.is_connected() && pipe.link.is_some() && !pipe.outbox.is_held()
+    pipe.is_connected() && pipe.has_taker()
 }
 
 impl Pipes {
@@ -69,10 +69,9 @@ impl Pipes {
     }
 
     fn absent_bytes(pipe: &Pipe) -> usize {
-        let is_evicted = pipe.session.as_ref().is_some_and(|it| it.is_evicted);
         let is_away = pipe.stage == Stage::Away;
         let is_absent = pipe.outbox.is_absent() && !pipe.is_draining;
-        if is_evicted || !(is_away || is_absent || pipe.account.successor.is_some()) {
+        if pipe.is_evicted() || !(is_away || is_absent || pipe.account.successor.is_some()) {
             return 0;
         }
         // A `connect` that deals has its queue with a session or without.
@@ -107,8 +106,9 @@ impl Pipes {
             self.reroute_senders(id, b"");
         }
         let pipe = &self.slots[id];
-        let is_writing = pipe.link.is_some() && !pipe.outbox.is_held();
-        let is_stranded = !is_writing && pipe.outbox.waiting().messages > 0 && self.can_deal(pipe);
+
+        let is_stranded =
+            !pipe.has_taker() && pipe.outbox.waiting().messages > 0 && self.can_deal(pipe);
         let rank = self.rank_giver(id, pipe.account.rank, is_stranded && pipe.is_deserted);
         let pipe = &self.slots[id];
         let new = Account {

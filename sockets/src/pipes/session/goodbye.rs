@@ -25,8 +25,7 @@ impl Pipes {
     /// Has a session's peer keep what it has not sent, and what is on its way. If this end `hands_back`, so it
     /// does with what is unread.
     pub fn stop_taking(&mut self, id: PeerId, hands_back: bool) {
-        let pipe = &self.slots[id];
-        if pipe.has_session() && pipe.session.as_ref().is_some_and(|it| it.final_count.is_none()) {
+        if self.slots[id].live_session().is_some_and(|it| it.final_count.is_none()) {
             self.change_inbox(id, |inbox, effects| inbox.stop(hands_back, effects));
             self.urge_ack(id);
             self.wake_link(id);

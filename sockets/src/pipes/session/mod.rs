@@ -97,6 +97,11 @@ impl Session {
 }
 
 impl Pipe {
+    /// Whether its session held too much while the peer was absent, and is about to end.
+    fn is_evicted(&self) -> bool {
+        self.session.as_ref().is_some_and(|it| it.is_evicted)
+    }
+
     /// Whether its peer has said that it sends no more, and will not return.
     pub fn has_peer_finished(&self) -> bool {
         self.session.as_ref().is_some_and(|it| it.heard.has_finished)
@@ -104,7 +109,7 @@ impl Pipe {
 
     /// Whether its session could go on over another connection, and has any reason to.
     pub fn can_resume(&self) -> bool {
-        let Some(session) = self.session.as_ref().filter(|_| self.peer.is_some()) else {
+        let Some(session) = self.live_session() else {
             return false;
         };
         let can_meet = match self.origin.role {
@@ -138,7 +143,7 @@ impl Pipes {
 
     /// Why a pipe's [`Deadline::Absence`] has come.
     pub fn absence_cause(&self, id: PeerId) -> Cause {
-        match self.slots[id].session.as_ref().is_some_and(|it| it.is_evicted) {
+        match self.slots[id].is_evicted() {
             true => Cause::Limit(Limit::Absent(self.options().max_absent)),
             false => Cause::SessionTimeout,
         }

@@ -57,8 +57,7 @@ impl Pipes {
 
     /// Whether a connection that got this greeting goes on with the pipe's session.
     pub fn is_resumed_by(&self, id: PeerId, greeting: Option<Greeting>) -> bool {
-        let pipe = &self.slots[id];
-        match (pipe.session.as_ref().filter(|_| pipe.peer.is_some()), greeting) {
+        match (self.slots[id].live_session(), greeting) {
             (Some(session), Some(Greeting::Answers(answer))) => session.name == answer.name,
             (session, greeting) => session.is_some() && greeting.is_some(),
         }

@@ -48,17 +48,9 @@ pub struct Client {
     readiness: Untyped,
 }
 
+constructors!(Client, options => Self::with_runtime(options, IoRuntime::Current));
+
 impl Client {
-    /// A client with default options and no endpoint yet.
-    pub fn new() -> Self {
-        Self::with_options(Options::default())
-    }
-
-    /// A client with these options and no endpoint yet.
-    pub fn with_options(options: Options) -> Self {
-        Self::with_runtime(options, IoRuntime::Current)
-    }
-
     pub(crate) fn with_runtime(options: Options, runtime: IoRuntime) -> Self {
         let socket = Untyped::open(KIND, options, runtime);
         socket.core.configure(|it: &mut Dispatcher| it.core = Arc::downgrade(&socket.core));
@@ -145,12 +137,6 @@ impl Client {
 }
 
 shared_methods!(Client);
-
-impl Default for Client {
-    fn default() -> Self {
-        Self::new()
-    }
-}
 
 #[cfg(feature = "metrics")]
 pub(crate) fn call_stats(state: &mut crate::engine::State) -> Option<CallStats> {

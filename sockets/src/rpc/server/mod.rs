@@ -41,17 +41,9 @@ pub struct Server {
     closer: Arc<Closer>,
 }
 
+constructors!(Server, options => Self::with_runtime(options, IoRuntime::Current));
+
 impl Server {
-    /// A server with default options and no endpoint yet.
-    pub fn new() -> Self {
-        Self::with_options(Options::default())
-    }
-
-    /// A server with these options and no endpoint yet.
-    pub fn with_options(options: Options) -> Self {
-        Self::with_runtime(options, IoRuntime::Current)
-    }
-
     pub(crate) fn with_runtime(options: Options, runtime: IoRuntime) -> Self {
         let socket = Untyped::open(KIND, options, runtime);
         Self { core: Arc::clone(&socket.core), closer: Arc::clone(&socket.closer) }
@@ -137,12 +129,6 @@ impl Server {
 }
 
 shared_methods!(Server);
-
-impl Default for Server {
-    fn default() -> Self {
-        Self::new()
-    }
-}
 
 #[cfg(feature = "metrics")]
 pub(crate) fn request_stats(state: &mut State) -> Option<RequestStats> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use zestmq_zmtp::calls::{Answer, FromServer, Verdict};
 
-use super::{CallError, Dispatcher, JobId, Stage, Timed};
+use super::{CallError, CallId, Dispatcher, JobId, Stage, Timed};
 use crate::DiscardReason::{Malformed, Unwanted};
 use crate::pattern::Pattern;
 use crate::pipes::{Pipes, Role};
@@ -97,11 +97,17 @@ impl Dispatcher {
         Ok(())
     }
 
+    /// Ends a job that its server has answered. Returns its call, unless that was abandoned or is over.
+    #[inline(always)]
+    fn take_answered(&mut self, id: JobId) -> Option<CallId> {
+        let job = self.servers.change(id.server, |it| it.note_reply(id)).flatten()?;
+        self.release(id, job)
+    }
+
     /// A reply has come, or a stream's end.
     #[inline]
     fn complete(&mut self, pipes: &mut Pipes, id: JobId, rest: Rest) {
-        let job = self.servers.change(id.server, |it| it.note_reply(id)).flatten();
-        let Some(call) = job.and_then(|job| self.release(id, job)) else {
+        let Some(call) = self.take_answered(id) else {
             return discard(pipes, id.server, rest);
         };
         pipes.effects.dispose_message(mem::take(&mut self.calls[call].request));
@@ -136,8 +142,7 @@ impl Dispatcher {
 
     fn note_failure(&mut self, pipes: &mut Pipes, id: JobId, failure: Failure) {
         self.meet_deadlines_of(pipes, id);
-        let job = self.servers.change(id.server, |it| it.note_reply(id)).flatten();
-        let Some(call_id) = job.and_then(|job| self.release(id, job)) else { return };
+        let Some(call_id) = self.take_answered(id) else { return };
         let (call, verdict) = (&mut self.calls[call_id], failure.verdict());
         let error = CallError::told(failure).at(&pipes[id.server].origin.endpoint, None);
         // A handler that panicked or was dropped may have gone down with its worker.
