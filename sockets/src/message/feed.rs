@@ -5,7 +5,7 @@ use zestmq_zmtp::Extension;
 
 use super::Message;
 use crate::DropReason;
-use crate::report::stats::Gap;
+use crate::report::reasons::Gap;
 
 /// What a publisher says about its stream, to a subscriber that has asked for
 /// [notices](crate::Socket::set_notices).

@@ -5,7 +5,7 @@ use std::task::Waker;
 
 use crate::Message;
 use crate::queue::{Entry, Queue};
-use crate::runtime::budget;
+use crate::runtime::relay;
 
 /// A connection's writer, as a caller can borrow it.
 pub(crate) trait Flush: Send + Sync {
@@ -112,7 +112,7 @@ impl Effects {
     pub fn relay(&mut self, other: Self) {
         for effect in other.first.into_iter().chain(other.others) {
             match effect {
-                Effect::Wake(waker) => self.later(|| budget::relay(waker)),
+                Effect::Wake(waker) => self.later(|| relay(waker)),
                 effect => self.push(effect),
             }
         }

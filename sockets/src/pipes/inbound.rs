@@ -7,7 +7,7 @@ use super::{Effects, Inbox, Pipe, Pipes, Rotation, WakeReason};
 use crate::message::FeedCommand;
 use crate::queue::{Queue, load_of};
 use crate::report::load::Load;
-use crate::report::stats::Gap;
+use crate::report::reasons::Gap;
 use crate::runtime::budget;
 use crate::settings::options::or_unlimited;
 use crate::tuning::{CHUNK, READ_PER_MESSAGE, SMALLEST_READ};

@@ -10,8 +10,8 @@ use super::outbox::Outbox;
 use super::{Batch, Deadline, Effects, Flushed, Gauge, Keeping, Pipes, ReadCache, WhenFull};
 use crate::queue::{Cursor, Queue};
 use crate::report::load::Load;
-use crate::runtime::budget;
 use crate::runtime::spin::offer_processor;
+use crate::runtime::{budget, is_outside_tasks};
 use crate::tuning::{QUIET_AFTER, WORTH_A_WRITE};
 use crate::{DropReason, Message, PeerId};
 
@@ -61,7 +61,7 @@ impl Pipes {
     }
 
     fn note_streaming(&mut self, id: PeerId) {
-        if let Some(link) = self.slots[id].link.as_mut().filter(|_| budget::is_outside_tasks()) {
+        if let Some(link) = self.slots[id].link.as_mut().filter(|_| is_outside_tasks()) {
             link.streams_until = Some(Instant::now() + STREAMING_GAP);
         }
     }

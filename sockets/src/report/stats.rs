@@ -1,8 +1,9 @@
 //! Counters: where every message went.
 
-use std::fmt;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign};
+
+use super::reasons::{DiscardReason, DropReason, Gap};
 
 /// A number of messages, and the size of their frames as peers see them: with envelopes, without
 /// headers.
@@ -48,94 +49,6 @@ impl AddAssign for Count {
 impl Sum for Count {
     fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
         counts.fold(Self::default(), Add::add)
-    }
-}
-
-/// Declares an enum of reasons, each with its stable name.
-macro_rules! reasons {
-    ($(#[$doc:meta])* $type:ident { $($(#[$line:meta])* $variant:ident = $name:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[non_exhaustive]
-        pub enum $type {
-            $($(#[$line])* $variant,)*
-        }
-
-        impl $type {
-            /// Every reason. Later releases may add some.
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            /// Its name in metrics and in serialized form, which never changes.
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)*
-                }
-            }
-        }
-    };
-}
-
-reasons! {
-    /// Why a message that a send accepted never reached the kernel.
-    DropReason {
-        /// The peer's queue was at its high-water mark.
-        Hwm = "hwm",
-        /// A ROUTER had no peer with that routing id, or the system refused a datagram.
-        Unroutable = "unroutable",
-        /// The connection ended, or the request was abandoned.
-        Disconnect = "disconnect",
-        /// The linger time ran out after a close, unbind or disconnect.
-        Linger = "linger",
-        /// A newer message replaced it.
-        Conflated = "conflated",
-        /// It waited in its queue for longer than [allowed](crate::Options::send_expiry).
-        Expired = "expired",
-    }
-}
-
-reasons! {
-    /// Why a message that arrived never reached the application.
-    DiscardReason {
-        /// It matched no subscription, answered no request, or lacked its envelope.
-        Unwanted = "unwanted",
-        /// The socket or the endpoint was closed first.
-        Closed = "closed",
-        /// A newer message replaced it.
-        Conflated = "conflated",
-        /// It was a datagram shorter than its group or over `max_message_size`, or had more or fewer frames than the socket's type allows.
-        Malformed = "malformed",
-    }
-}
-
-/// How many messages a subscriber did not get, for each of [`Self::REASONS`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Gap([u64; 4]);
-
-impl Gap {
-    /// The wire knows each by its position here.
-    pub const REASONS: [DropReason; 4] =
-        [DropReason::Hwm, DropReason::Conflated, DropReason::Expired, DropReason::Disconnect];
-
-    pub fn new(reason: DropReason, count: u64) -> Self {
-        Self(Self::REASONS.map(|each| if each == reason { count } else { 0 }))
-    }
-
-    pub fn is_empty(self) -> bool {
-        self == Self::default()
-    }
-
-    pub fn parts(self) -> impl Iterator<Item = (DropReason, u64)> {
-        Self::REASONS.into_iter().zip(self.0)
-    }
-}
-
-impl AddAssign for Gap {
-    /// A peer chooses the numbers, so they saturate.
-    fn add_assign(&mut self, other: Self) {
-        self.0
-            .iter_mut()
-            .zip(other.0)
-            .for_each(|(total, part)| *total = total.saturating_add(part));
     }
 }
 
@@ -289,47 +202,6 @@ impl Stats {
             *total += *part;
         }
     }
-}
-
-/// What became of one message that was published, or [sent with a report](crate::Socket::send_reporting).
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Delivery(
-    // Two counts in one word, so that a send's result travels in registers.
-    u64,
-);
-
-impl Delivery {
-    pub(crate) const TAKEN: Self = Self::new(1, 0);
-    pub(crate) const MISSED: Self = Self::new(0, 1);
-
-    #[inline]
-    pub(crate) const fn new(taken: usize, missed: usize) -> Self {
-        Self(taken as u64 | (missed as u64) << 32)
-    }
-
-    /// How many peers' queues took it.
-    pub fn taken(self) -> usize {
-        self.0 as u32 as usize
-    }
-
-    /// How many peers missed it because they were full or, for a ROUTER or a REP, gone.
-    pub fn missed(self) -> usize {
-        (self.0 >> 32) as usize
-    }
-}
-
-impl fmt::Debug for Delivery {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Delivery")
-            .field("taken", &self.taken())
-            .field("missed", &self.missed())
-            .finish()
-    }
-}
-
-impl From<Delivery> for () {
-    #[inline]
-    fn from(_: Delivery) {}
 }
 
 /// What [`close`](crate::Socket::close) left undone.

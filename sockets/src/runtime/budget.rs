@@ -60,8 +60,6 @@ struct Turns {
     count: AtomicU64,
     /// The tasks that wait for the next.
     yielded: PerProcess<Mutex<Vec<Waker>>>,
-    /// The tasks that the backstop is to wake for this thread.
-    relayed: PerProcess<Mutex<Vec<Waker>>>,
 }
 
 struct Thread {
@@ -106,18 +104,8 @@ impl Wake for Turns {
 
 impl Visit for Turns {
     fn visit(self: Arc<Self>) {
-        // In this order, since a task that yields while others are relayed counts on their visit.
-        let relayed = mem::take(&mut *lock(self.relayed.get()));
         let yielded = mem::take(&mut *lock(self.yielded.get()));
-        yielded.into_iter().chain(relayed).for_each(Waker::wake);
-    }
-}
-
-impl Drop for Turns {
-    fn drop(&mut self) {
-        if !self.relayed.is_inherited() {
-            lock(self.relayed.get()).drain(..).for_each(Waker::wake);
-        }
+        yielded.into_iter().for_each(Waker::wake);
     }
 }
 
@@ -125,11 +113,7 @@ impl Thread {
     fn new() -> Self {
         // Threads start from different numbers, because a task may resume on another.
         let (now, turn) = (Instant::now(), random());
-        let turns = Arc::new(Turns {
-            count: turn.into(),
-            yielded: PerProcess::default(),
-            relayed: PerProcess::default(),
-        });
+        let turns = Arc::new(Turns { count: turn.into(), yielded: PerProcess::default() });
         let slice = Slice { turn, due: now, is_watched: false, over_since: None };
         Self {
             turns,
@@ -162,6 +146,7 @@ impl Thread {
     fn is_over(&mut self, yields: &mut Yields) -> bool {
         let (reading, turn, slice) = (Instant::now(), self.turn(), self.slice);
         let elapsed = reading.checked_duration_since(mem::replace(&mut self.last_reading, reading));
+        // `is_clock_paused` would cost more readings. A coarse clock that is taken for paused only ends the slice sooner.
         if elapsed == Some(Duration::ZERO) {
             self.paused += PAUSED_RUN;
         }
@@ -203,20 +188,6 @@ impl Thread {
         yields.since.is_some()
     }
 
-    fn find_backstop(&mut self) {
-        if !self.reminder.as_ref().is_some_and(Watch::is_kept) {
-            self.reminder = Watch::new(Arc::downgrade(&self.turns) as _);
-        }
-    }
-
-    fn relay(&mut self, waker: &Waker) -> Option<()> {
-        self.find_backstop();
-        let reminder = self.reminder.as_ref()?;
-        lock(self.turns.relayed.get()).push(waker.clone());
-        reminder.visit_at(Some(std::time::Instant::now()));
-        Some(())
-    }
-
     /// Has the backstop wake the task, in case no turn comes. Returns false if none can be expected.
     fn remind(&mut self, waker: &Waker) -> bool {
         let turn = self.turn();
@@ -224,10 +195,12 @@ impl Thread {
         if self.turn() != turn || self.missed_turn == Some(turn) {
             return false;
         }
-        self.find_backstop();
+        if !self.reminder.as_ref().is_some_and(Watch::is_kept) {
+            self.reminder = Watch::new(Arc::downgrade(&self.turns) as _);
+        }
         let Some(reminder) = &self.reminder else { return false };
         let mut yielded = lock(self.turns.yielded.get());
-        if yielded.is_empty() && lock(self.turns.relayed.get()).is_empty() {
+        if yielded.is_empty() {
             reminder.visit_at(Some(std::time::Instant::now() + REMINDER));
         }
         yielded.push(waker.clone());
@@ -266,20 +239,6 @@ pub(crate) fn keeps_a_worker() -> bool {
     COMPUTES.get()
         && tokio::task::try_id().is_some()
         && Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread)
-}
-
-/// Whether a task that this thread wakes would have to run on another.
-pub(crate) fn is_outside_tasks() -> bool {
-    Handle::try_current().ok().is_none_or(|runtime| {
-        runtime.runtime_flavor() == RuntimeFlavor::MultiThread && tokio::task::try_id().is_none()
-    })
-}
-
-/// Wakes a task from the backstop's thread. One that a worker wakes may have to wait for that worker.
-pub(crate) fn relay(waker: Waker) {
-    if THREAD.try_with(|thread| thread.borrow_mut().relay(&waker)) != Ok(Some(())) {
-        waker.wake();
-    }
 }
 
 pub(crate) fn note_woken_writer() {

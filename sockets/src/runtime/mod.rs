@@ -5,16 +5,18 @@ pub(crate) mod budget;
 pub(crate) mod process;
 #[cfg_attr(not(unix), path = "no_readiness.rs")]
 mod readiness;
+mod relay;
 pub(crate) mod spin;
 
 use std::future::pending;
 use std::sync::Mutex;
 
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::{Builder, Handle, RuntimeFlavor};
 
 use crate::lock;
 pub(crate) use backstop::{Interest, Visit, Watch, is_clock_paused, next_beat};
 use process::{Global, claim, start_thread};
+pub(crate) use relay::relay;
 
 /// Where a socket [dials, accepts, reads, writes and answers pings](crate::Options::io_runtime).
 ///
@@ -55,6 +57,13 @@ impl IoRuntime {
             Self::Named(handle) => Some(handle.clone()).filter(claim),
         }
     }
+}
+
+/// Whether a task that this thread wakes would have to run on another.
+pub(crate) fn is_outside_tasks() -> bool {
+    Handle::try_current().ok().is_none_or(|runtime| {
+        runtime.runtime_flavor() == RuntimeFlavor::MultiThread && tokio::task::try_id().is_none()
+    })
 }
 
 fn background() -> Option<Handle> {

@@ -1,7 +1,7 @@
 //! Where an inbox's messages went.
 
 use super::Inbox;
-use crate::report::stats::Gap;
+use crate::report::reasons::Gap;
 use crate::{Count, DiscardReason, Stats};
 
 impl Inbox {

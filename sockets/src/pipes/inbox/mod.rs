@@ -6,6 +6,7 @@ mod leftovers;
 mod receipts;
 #[cfg(test)]
 mod tests;
+mod topics;
 
 use std::sync::Arc;
 
@@ -13,11 +14,11 @@ use bytes::Bytes;
 
 use super::effects::Effects;
 use crate::message::Content;
-use crate::queue::{Entry, Latest, Queue, lasting_copy, load_of};
+use crate::queue::{Latest, Queue, load_of};
 use crate::report::load::{Load, Mark};
 use crate::report::peer::Profile;
-use crate::report::stats::Gap;
-use crate::{Count, DiscardReason, Message};
+use crate::report::reasons::Gap;
+use crate::{Count, DiscardReason};
 use leftovers::Leftovers;
 use receipts::Receipts;
 
@@ -92,12 +93,6 @@ impl Inbox {
         &self.queue
     }
 
-    /// The next message, if it is not in the queue.
-    #[inline]
-    fn next_of_latest(&self) -> Option<&Message> {
-        self.latest.as_ref().filter(|_| self.queue.is_empty())?.front()
-    }
-
     #[inline]
     pub fn first_frame(&self) -> &[u8] {
         match self.next_of_latest() {
@@ -155,11 +150,6 @@ impl Inbox {
         }
     }
 
-    /// Whether it keeps arrivals one by one, each with its sender.
-    pub(super) fn keeps_senders(&self) -> bool {
-        self.keep == Keep::NewestOfEachTopic || self.latest.is_some()
-    }
-
     /// Appends what has arrived from `sender`, of which `notices` are the publisher's notices.
     pub(super) fn append(
         &mut self,
@@ -183,30 +173,6 @@ impl Inbox {
         }
         self.conflate(effects);
         self.is_paused |= self.is_full();
-    }
-
-    #[inline(never)]
-    fn append_to_latest(
-        &mut self,
-        arrivals: &mut Queue,
-        sender: Option<&Arc<Profile>>,
-        effects: &mut Effects,
-    ) {
-        if let Some(leftovers) = &mut self.leftovers {
-            leftovers.note_reconnection();
-        }
-        while let Some(arrival) = arrivals.pop_marked() {
-            let mut message = lasting_copy(&arrival);
-            effects.dispose_message(arrival);
-            message.content_mut().profile = sender.cloned();
-            let is_replaceable =
-                self.keep == Keep::NewestOfEachTopic && !message.content().is_command;
-            let entry = Entry { message: message.into(), deadline: None, is_replaceable };
-            let replaced = self.latest.get_or_insert_default().push(entry);
-            if let Some(replaced) = replaced {
-                self.discard_entry(replaced, DiscardReason::Conflated, effects);
-            }
-        }
     }
 
     fn conflate(&mut self, effects: &mut Effects) {
@@ -249,15 +215,6 @@ impl Inbox {
         self.queue.pop_tagged_run(tag, take);
     }
 
-    fn change_latest(
-        &mut self,
-        change: impl FnOnce(&mut Latest) -> Option<Entry>,
-    ) -> Option<Entry> {
-        let entry = change(self.latest.as_mut()?);
-        self.latest.take_if(|it| it.is_empty());
-        entry
-    }
-
     /// Discards the first `count` messages. Returns how many of the queue's were no notices.
     pub(super) fn discard(
         &mut self,
@@ -279,30 +236,6 @@ impl Inbox {
         self.discarded[reason as usize] += load.into();
         effects.dispose_queue(discarded);
         load.messages as u64
-    }
-
-    /// Discards the message of a topic, which another connection has brought anew.
-    pub(super) fn supersede(&mut self, topic: &[u8], effects: &mut Effects) {
-        if let Some(entry) = self.change_latest(|latest| latest.remove_topic(topic)) {
-            self.discard_entry(entry, DiscardReason::Conflated, effects);
-        }
-    }
-
-    fn discard_entry(&mut self, entry: Entry, reason: DiscardReason, effects: &mut Effects) {
-        match entry.message.content().is_command {
-            true => self.notices.remove(entry.message.count()),
-            false => self.discarded[reason as usize] += entry.message.count(),
-        }
-        effects.dispose_entry(entry);
-    }
-
-    pub(super) fn has_topic(&self, topic: &[u8]) -> bool {
-        self.latest.as_ref().is_some_and(|it| it.has_topic(topic))
-    }
-
-    /// The topics whose messages can be replaced.
-    pub(super) fn topics(&self) -> impl Iterator<Item = &[u8]> {
-        self.latest.iter().flat_map(|it| it.topics())
     }
 
     /// Whether taking messages has called for [`tend`](Self::tend).

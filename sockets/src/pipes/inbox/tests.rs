@@ -1,4 +1,5 @@
 use super::*;
+use crate::Message;
 use crate::Stats;
 use crate::message::FeedCommand;
 use crate::{Address, Metadata, Notice};

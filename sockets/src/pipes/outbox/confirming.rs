@@ -5,7 +5,8 @@ use std::{iter, mem};
 use tokio::time::Instant;
 use zestmq_zmtp::Ack;
 
-use super::kept::{Kept, Run};
+use super::kept::Kept;
+use super::run::Run;
 use super::segments::Content;
 use super::{Outbox, Presence};
 use crate::pipes::effects::Effects;

@@ -7,6 +7,7 @@ use std::mem;
 
 use tokio::time::Instant;
 
+use super::run::{Copies, RUN_OVERHEAD, Run};
 use crate::Cause;
 use crate::pipes::effects::Effects;
 use crate::queue::Queue;
@@ -14,8 +15,6 @@ use crate::tuning::{ACK_BYTES, CHUNK, SLICE_FROM, WRITE_TURN};
 
 /// Small batches join the last run up to this size. A run is freed only as a whole.
 const JOINED_RUN: usize = CHUNK - SLICE_FROM;
-/// What a run costs beyond its bytes, roughly.
-const RUN_OVERHEAD: usize = 512;
 
 /// How messages are kept.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,24 +24,6 @@ pub(crate) enum Keeping {
     Reference,
     /// Their frames may be lent by a caller who waits to have them back.
     Copy,
-}
-
-/// Items in a row that are kept alike.
-pub(super) enum Run {
-    Messages(Copies),
-    /// Items that are meant for this peer alone.
-    Control(Queue),
-    /// So many messages of which there is no copy.
-    Counted(u64),
-}
-
-#[derive(Default)]
-pub(super) struct Copies {
-    pub messages: Queue,
-    /// One for each, if they can expire.
-    pub deadlines: Vec<Option<Instant>>,
-    /// Since when it has held frames that may be lent.
-    caller_buffers_since: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -63,53 +44,6 @@ pub(super) struct Kept {
     /// The number after the last control item whose copy has gone. A peer that lacks that cannot resume.
     shed_control_end: u64,
     memory: usize,
-}
-
-impl Run {
-    fn len(&self) -> u64 {
-        match self {
-            Self::Messages(Copies { messages: queue, .. }) | Self::Control(queue) => {
-                queue.len() as u64
-            }
-            Self::Counted(count) => *count,
-        }
-    }
-
-    pub fn messages(&self) -> u64 {
-        if let Self::Control(_) = self { 0 } else { self.len() }
-    }
-
-    fn memory(&self) -> usize {
-        match self {
-            Self::Messages(Copies { messages: queue, .. }) | Self::Control(queue) => {
-                if queue.is_empty() { 0 } else { queue.load().wire + RUN_OVERHEAD }
-            }
-            Self::Counted(_) => 0,
-        }
-    }
-
-    fn split_front(&mut self, count: u64) -> Self {
-        match self {
-            Self::Messages(Copies { messages, deadlines, caller_buffers_since }) => {
-                Self::Messages(Copies {
-                    messages: messages.split_front(count as usize),
-                    deadlines: deadlines.drain(..deadlines.len().min(count as usize)).collect(),
-                    caller_buffers_since: *caller_buffers_since,
-                })
-            }
-            Self::Control(queue) => Self::Control(queue.split_front(count as usize)),
-            Self::Counted(total) => {
-                *total -= count;
-                Self::Counted(count)
-            }
-        }
-    }
-
-    pub fn dispose(self, effects: &mut Effects) {
-        if let Self::Messages(Copies { messages: queue, .. }) | Self::Control(queue) = self {
-            effects.dispose_queue(queue);
-        }
-    }
 }
 
 impl Kept {

@@ -12,7 +12,7 @@ use crate::message::FeedCommand;
 use crate::pipes::effects::Effects;
 use crate::queue::{Cursor, Entry, Latest, Queue};
 use crate::report::load::Load;
-use crate::report::stats::Gap;
+use crate::report::reasons::Gap;
 use crate::{Count, DropReason, Notice};
 
 pub(super) enum Content {

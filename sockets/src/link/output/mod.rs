@@ -1,27 +1,26 @@
 //! What a connection has yet to write, and how far it has got. There is no I/O here.
 
-use std::collections::VecDeque;
+mod encoding;
+#[cfg(test)]
+mod tests;
+
 use std::io::{self, IoSlice};
-use std::mem;
 use std::time::Duration;
 
 use bytes::Bytes;
 use smallvec::SmallVec;
-use zestmq_zmtp::Command;
 
 use super::framing::{Encode, Plan};
-use crate::Subscription;
 use crate::kind::{Ability, Definition};
-use crate::message::group;
 use crate::pipes::{Batch, Flushed};
-use crate::queue::{Buffer, Queue};
+use crate::queue::Queue;
 use crate::report::load::Load;
-use crate::tuning::{CIPHER_TURN, WRITE_TURN};
+use crate::tuning::WRITE_TURN;
+pub(crate) use encoding::Job;
+use encoding::{Encoded, fits_a_turn};
 
 /// About how much a socket's connections hold sealed, together: boxes cannot be shared.
 const SEALED_FAN_OUT: usize = 8 << 20;
-/// Setting up a box costs as much as 400 bytes in it, and its frame has a header of two.
-const CIPHER_BYTES_PER_HEADER_BYTE: usize = 200;
 
 /// An idle writer keeps this much, so that an acknowledgement never allocates.
 const KEPT_FOR_COMMANDS: usize = 32;
@@ -66,63 +65,6 @@ pub(crate) struct Output {
     pub is_unflushed: bool,
     /// This is written first.
     encoded: Encoded,
-}
-
-/// Commands, and messages that cannot go out as they are.
-#[derive(Default)]
-struct Encoded {
-    bytes: Buffer,
-    written: usize,
-    /// Where the first messages of the batch start and end.
-    spans: VecDeque<(usize, usize)>,
-}
-
-/// The encoding of a message that is too large for one turn, to be done on another thread.
-pub(crate) struct Job {
-    encoder: Box<dyn Encode>,
-    message: Queue,
-    encoded: Encoded,
-}
-
-impl Job {
-    pub fn run(mut self) -> Self {
-        self.encoded.append(&mut *self.encoder, &self.message);
-        self
-    }
-}
-
-fn fits_a_turn(load: Load) -> bool {
-    let headers = (load.wire - load.payload).saturating_mul(CIPHER_BYTES_PER_HEADER_BYTE);
-    load.payload.saturating_add(headers) <= CIPHER_TURN
-}
-
-impl Encoded {
-    fn is_empty(&self) -> bool {
-        self.bytes.is_empty() && self.spans.is_empty()
-    }
-
-    fn unwritten(&self) -> &[u8] {
-        &self.bytes[self.written..]
-    }
-
-    fn advance(&mut self, length: usize) {
-        self.written += length;
-        if self.written == self.bytes.len() {
-            self.bytes.clear();
-            self.written = 0;
-        }
-    }
-
-    fn append(&mut self, encoder: &mut dyn Encode, messages: &Queue) {
-        let mut start = self.bytes.len();
-        self.bytes.grow_to(start + 2 * messages.load().wire.min(CIPHER_TURN));
-        for frame in messages.frames() {
-            encoder.frame(frame.body, frame.more, &mut self.bytes);
-            if !frame.more {
-                self.spans.push_back((mem::replace(&mut start, self.bytes.len()), start));
-            }
-        }
-    }
 }
 
 impl Output {
@@ -219,25 +161,6 @@ impl Output {
         self.is_transparent && self.plan == Plan::Bytes && !self.has_commands()
     }
 
-    fn needs_job(&self) -> bool {
-        !self.is_transparent
-            && self.encoded.is_empty()
-            && !self.has_commands()
-            && !fits_a_turn(self.batch.messages.load())
-    }
-
-    /// Nothing can be written from now until [`finish_job`](Self::finish_job).
-    pub fn take_job(&mut self) -> Option<Job> {
-        let encoder = self.needs_job().then(|| self.encoder.take())??;
-        let mut message = Queue::default();
-        message.append_shared(&mut self.batch.messages);
-        Some(Job { encoder, message, encoded: Encoded::default() })
-    }
-
-    pub fn finish_job(&mut self, job: Job) {
-        (self.encoder, self.encoded) = (Some(job.encoder), job.encoded);
-    }
-
     /// Writes any commands that are encoded, and the batch as it is, in one call.
     fn write_batch(
         &mut self,
@@ -314,50 +237,6 @@ impl Output {
         Ok(length)
     }
 
-    #[inline(never)]
-    fn encode(&mut self) {
-        let (Some(encoder), out) = (&mut self.encoder, &mut self.encoded.bytes) else { return };
-        if let Some(answer) = self.batch.answer.take() {
-            encoder.extension(&answer.body(), out);
-        }
-        if let Some(ack) = self.batch.ack.take() {
-            out.grow_to(KEPT_FOR_COMMANDS);
-            encoder.extension(&ack.body(), out);
-        }
-        if let Some(ttl) = self.ping.take() {
-            encoder.command(Command::Ping { ttl, context: &[] }, out);
-        }
-        encoder.own_commands(out);
-        for context in mem::take(&mut self.pongs) {
-            encoder.command(Command::Pong(&context), out);
-        }
-        for _ in
-            0..self.batch.control.measure(|load| load.messages == 1 || fits_a_turn(load)).messages
-        {
-            let Some(message) = self.batch.control.pop_marked() else { break };
-            if message.content().is_command {
-                encoder.extension(&message[0], out);
-                continue;
-            }
-            let is_command = self.sends_subscriptions && message.len() == 1;
-            match Subscription::parse(&message).filter(|_| is_command) {
-                Some(change) if self.sends_groups => {
-                    encoder.extension(&group::command(change), out)
-                }
-                Some(Subscription::Subscribe(t)) => encoder.command(Command::Subscribe(t), out),
-                Some(Subscription::Cancel(t)) => encoder.command(Command::Cancel(t), out),
-                None => (message.frames().enumerate())
-                    .for_each(|(i, frame)| encoder.frame(frame, i + 1 < message.len(), out)),
-            }
-            self.spent.extend(message.shared().iter().cloned());
-        }
-        let is_due = self.plan == Plan::References
-            || (!self.is_transparent && fits_a_turn(self.batch.messages.load()));
-        if is_due && self.batch.control.is_empty() {
-            self.encoded.append(&mut **encoder, &self.batch.messages);
-        }
-    }
-
     /// Writes nothing more, after any `last_words`.
     pub fn mute(&mut self, last_words: &[u8]) {
         self.encoded.bytes.extend_from_slice(last_words);
@@ -388,6 +267,3 @@ impl Output {
         self.batch.messages
     }
 }
-
-#[cfg(test)]
-mod tests;
