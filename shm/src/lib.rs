@@ -2,9 +2,9 @@
 //!
 //! A [`Ring`] carries a connection's bytes both ways, and needs no trust in the peer.
 //!
-//! For frames without copies, a sender fills [`Buffer`]s from its [`Pool`], and passes on the descriptors of their [`Segment`]s.
-//! A receiver opens each as a [`PeerSegment`], and reads frames in place. A segment is a memfd: it has
-//! no name, cannot be resized, and can be written only through its maker's mapping.
+//! For frames without copies, a sender fills [`Buffer`]s from its [`Pool`], and passes on the descriptors of
+//! their [`Segment`]s. A receiver opens each as a [`PeerSegment`], and reads frames in place. A segment is a
+//! memfd: it has no name, cannot be resized, and can be written only through its maker's mapping.
 //!
 //! A receiver must trust its sender not to change a frame that it has lent, so opening a segment
 //! is `unsafe`, and zestmq shares memory only between processes of one user.

@@ -176,7 +176,7 @@ impl Socket {
         })?
     }
 
-    /// The same with a `read` of the caller's, which also says whether it has left nothing.
+    /// Like [`poll_read`](Self::poll_read), with a `read` of the caller's, which also says whether it has left nothing.
     #[cfg(target_os = "linux")]
     pub fn poll_read_with<T>(
         &self,

@@ -28,7 +28,7 @@ pub fn weight(frames: usize, bytes: usize) -> i64 {
     bytes as i64 + 32 * frames as i64
 }
 
-/// The same for one of a stream's replies, which uses up the window at most.
+/// The [`weight`] of one of a stream's replies. It is at most the window, so that any reply can be sent.
 #[inline]
 pub fn item_weight(frames: usize, bytes: usize) -> u32 {
     weight(frames, bytes).min(STREAM_WINDOW.into()) as u32

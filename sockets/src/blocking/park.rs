@@ -87,7 +87,7 @@ pub(crate) fn block_for<T>(limit: Duration, future: impl Future<Output = T>) -> 
     block_reading([], limit, future)
 }
 
-/// The same for a `future` that waits for input to these `sockets`, which the thread then reads itself.
+/// Like [`block_for`], for a `future` that waits for input to these `sockets`, which the thread then reads itself.
 pub(crate) fn block_reading<'a, T>(
     sockets: impl IntoIterator<Item = &'a Arc<Core>>,
     limit: Duration,

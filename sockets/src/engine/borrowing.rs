@@ -57,7 +57,7 @@ struct State {
     spinning: Option<Spinning>,
 }
 
-/// The role that one wait has.
+/// What one wait does about the socket's links.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum WaitRole {
     #[default]
@@ -144,7 +144,8 @@ impl Borrowing {
         }
     }
 
-    /// The same for a wait that is not counted, unless another caller reads.
+    /// Gives the links back to their tasks unless a caller waits on the socket. It is for a wait that reads
+    /// nothing itself.
     pub(super) fn give_back_unless_read(&self) {
         if self.has_loans.load(Relaxed) && lock(&self.state).waiters == 0 {
             self.give_back();

@@ -22,7 +22,7 @@ enum Target {
 #[derive(Default)]
 struct Targets {
     pipes: Vec<(PeerId, Target)>,
-    /// The socket's count of moves at that time. After another, the messages may be in any pipe.
+    /// [`Pipes::moves`] at that time. Once it changes, the messages may be in any pipe.
     moves: Option<u64>,
 }
 

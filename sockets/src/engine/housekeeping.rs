@@ -62,7 +62,7 @@ impl Core {
 }
 
 impl State {
-    /// One on which it has a bind or a connect.
+    /// A runtime on which the socket has a bind or a connect.
     pub fn runtime(&self) -> Option<Handle> {
         self.runtimes.first().cloned()
     }

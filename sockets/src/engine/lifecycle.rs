@@ -1,6 +1,6 @@
 //! How a socket gains binds and pipes, and a pipe gains and loses connections.
 //!
-//! A pipe's owner adds it, lends it to connections with [`State::attach`], takes it back from each
+//! A pipe's owner adds it, gives it to connections with [`State::attach`], takes it back from each
 //! with [`State::detach`], and gives it up with [`State::release`].
 
 use std::sync::Arc;
@@ -180,7 +180,7 @@ impl State {
         }
     }
 
-    /// Lends a pipe to a connection that has finished its handshake, and whose peer has given this `greeting`
+    /// Gives a pipe to a connection that has finished its handshake, and whose peer has given this `greeting`
     /// if it keeps sessions. Returns whether that resumes one.
     pub fn attach(
         &mut self,

@@ -16,7 +16,7 @@ use crate::runtime::spin::Spinning;
 
 /// How many looks come between two readings of the clock.
 const LOOKS: usize = 8;
-/// After so many of those, a spin returns for its owner to see to signals.
+/// After so many readings of the clock, a spin returns so that its caller can see to signals.
 const ROUNDS: usize = 1024;
 
 /// How long a spin for another thread lasts at least. A stream then comes in batches, where its two threads would

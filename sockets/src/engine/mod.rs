@@ -45,9 +45,9 @@ use crate::{Closed, IoRuntime, JoinError, Options, Peer, Stats, Subscription, lo
 pub(crate) struct Core {
     /// A child made by `fork` sees one that is empty, and has failed.
     state: PerProcess<Mutex<State>>,
-    /// The same as the state's. Here a child can read them, whatever its parent's threads were doing.
+    /// A copy of the state's options. A child can read this one, whatever its parent's threads were doing.
     options: ArcSwap<Options>,
-    /// Held while a caller's code changes them.
+    /// Held while a caller's code changes the options.
     options_turn: PerProcess<Mutex<()>>,
     pub kind: &'static Definition,
     /// Its callers are tasks, which share their threads. Others never yield.
@@ -76,7 +76,7 @@ pub(crate) struct State {
     default_runtime: IoRuntime,
     /// A drop-in, which names its runtime, has its own rules for the end of that and of the program.
     is_drop_in: bool,
-    /// Those that run its housekeeping task.
+    /// The runtimes that run its housekeeping task.
     runtimes: Vec<tokio::runtime::Handle>,
     /// Why it has stopped working, if it has: `Closed` or `NoRuntime`.
     failure: Option<Refusal>,

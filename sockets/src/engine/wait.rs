@@ -23,7 +23,7 @@ pub(crate) struct Waiter {
     pub(super) ticket: Option<Ticket>,
     yields: Yields,
     pub(super) role: WaitRole,
-    /// How many chances it has had to be dropped with its runtime.
+    /// How often it has yielded so that a runtime which is shutting down can drop it.
     shutdown_yields: u8,
     /// It receives for a stream, which may be left unpolled at any time. So it is woken by every
     /// message and takes no other receiver's wake-up. On REQ and REP it waits for its turn.
@@ -122,7 +122,7 @@ impl Core {
         })
     }
 
-    /// The same, after an operation that never waits.
+    /// Counts an operation that never waits against its thread's budget, and yields if that is used up.
     #[inline]
     pub fn yield_if_due(&self) -> impl Future<Output = ()> + use<> {
         let (is_cooperative, mut yields) = (self.is_cooperative, Yields::default());

@@ -50,7 +50,7 @@ pub(super) struct Connection {
     /// When the session next decides about an acknowledgement.
     ack_deadline: Option<Instant>,
     has_stopped_sending: bool,
-    /// Its inbox has not been full all its life.
+    /// Its inbox has had room at some time since it was attached.
     pub has_had_room: bool,
     /// Ends when the authenticator withdraws the peer's admission.
     pub revoked: Option<BoxFuture<'static, ()>>,
@@ -60,7 +60,7 @@ pub(super) struct Connection {
 /// Who takes a turn.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Party {
-    /// Only this one takes the runtime's word for whether the stream can be read or written. The others ask the kernel.
+    /// Only the task takes the runtime's word for whether the stream can be read or written. The others ask the kernel.
     #[default]
     Task,
     /// The task, while callers have borrowed the link. It reads only when its timer has fired.
@@ -68,7 +68,7 @@ pub(super) enum Party {
         reads: bool,
     },
     Backstop,
-    /// It stops at a short read, since it looks again before it sleeps.
+    /// A caller that waits. It stops at a short read, since it looks again before it sleeps.
     Caller,
     /// A caller that is about to sleep.
     Sleeper,

@@ -48,8 +48,8 @@ pub(super) async fn serve(owner: &Owner, stream: Box<Stream>, terms: Arc<Options
     run(owner, opened).await
 }
 
-/// The same for an accepted pipe, and then for each connection that resumes its session. If this one resumes
-/// another's, it goes to the owner of that.
+/// Serves an accepted connection, and then each connection that resumes its session. If the first one resumes
+/// another pipe's session, it goes to the owner of that pipe instead.
 pub(super) async fn serve_accepted(owner: Arc<Owner>, stream: Box<Stream>, terms: Arc<Options>) {
     let opened = Box::pin(open(&owner, stream, terms)).await;
     let mut next = opened.ok().and_then(|opened| pass_on(&owner, opened));

@@ -11,8 +11,8 @@ use super::pulse::now;
 use crate::lock;
 use crate::runtime::next_beat;
 
-/// About how late input is read when callers stop waiting for it. While they go on, that doubles a few times, since each check
-/// takes a processor from them.
+/// About how late input is read when callers stop waiting for it. While they go on, that doubles a few times,
+/// since each check takes a processor from them.
 const CHECK_INTERVAL: Duration = Duration::from_millis(5);
 const MOST_DOUBLINGS: u32 = 2;
 const CHECKS_PER_DOUBLING: u32 = 4;

@@ -1,8 +1,9 @@
 //! What moves a pipe's messages.
 //!
 //! A carrier binds and dials one family of endpoints. Those that make byte streams share a `connection`,
-//! whose `framing` says how messages are put on the stream. Its task is the `driver`, and keeps it in a `seat`. A caller may use its
-//! `writer` or have it on `loan`, and the backstop may `stand_in` for the task.
+//! whose `framing` says how messages are put on the stream. Its task is the `driver`.
+//! Through `sharing`, a caller may have the connection on `loan`, and the backstop may `stand_in` for the task.
+//! A caller may also use its `writer` alone.
 
 mod attach;
 mod carrier;

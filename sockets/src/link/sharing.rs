@@ -48,7 +48,7 @@ struct Held {
     backstop: BackstopState,
 }
 
-/// The connection as callers have it. One that sleeps keeps the descriptor open.
+/// The connection as callers have it. A caller that sleeps on it keeps the descriptor open.
 struct Borrowable {
     shared: Arc<Shared>,
     writer: Arc<Writer>,
@@ -183,7 +183,7 @@ impl StandIn for Shared {
 }
 
 impl Borrowable {
-    /// Returns `None` if it could not.
+    /// A caller's turn. Returns `None` if the loan has ended, another party has the connection, or it has failed.
     fn take_turn(&self, party: Party) -> Option<Turn> {
         let Shared { watch, loan, has_more, is_drained, .. } = &*self.shared;
         let mut guard = self.shared.try_hold()?;

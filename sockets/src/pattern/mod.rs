@@ -155,7 +155,8 @@ pub(crate) trait Pattern: Any + Send {
     /// Messages that were queued for one peer have been dealt to another.
     fn dealt(&mut self, pipes: &mut Pipes, from: PeerId, to: PeerId) {}
 
-    /// The pipe's peer is gone for good, or the pipe is closing. It still has its profile, and what it sent stays in the inbox.
+    /// The pipe's peer is gone for good, or the pipe is closing. It still has its profile, and what it sent
+    /// stays in the inbox.
     fn left(&mut self, pipes: &mut Pipes, id: PeerId, cause: &Cause) {}
 
     /// The pipe has no peer and nothing in flight. Unless it is open, it may now vanish.
@@ -271,7 +272,8 @@ pub(crate) trait Pattern: Any + Send {
         pipes.begin_linger(id);
     }
 
-    /// The same for a pattern whose alarm will [give up](Pipes::give_up) on the pipe.
+    /// Closes the pipe with no linger time of its own, for a pattern whose alarm will [give up](Pipes::give_up)
+    /// on the pipe.
     fn close_by_own_deadline(&mut self, pipes: &mut Pipes, id: PeerId) {
         if pipes[id].is_closed() {
             return;

@@ -130,7 +130,7 @@ pub(crate) enum Envelope<'a> {
     RoutingId,
     /// These frames, and an empty one, come first.
     Delimited(&'a Message),
-    /// The same for one short frame.
+    /// This short frame, and an empty one, come first.
     Tagged(&'a [u8]),
 }
 

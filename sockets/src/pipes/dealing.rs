@@ -18,10 +18,11 @@ const DESERTED_AFTER: Duration = Duration::from_secs(1);
 pub(super) struct Dealing {
     /// How many pipes have messages, and nobody to write them to.
     stranded: usize,
-    /// Those of them that are deserted. The latest is first, since it may have been dealt the oldest of another's.
+    /// The stranded pipes that are deserted. The latest is first, since it may have been dealt another's oldest
+    /// messages.
     givers: BTreeMap<Rank, PeerId>,
     last_rank: u64,
-    /// One has been added, and the socket's own task is yet to offer its messages to all.
+    /// A giver has been added, and the socket's own task is yet to offer its messages to all.
     has_new_giver: bool,
 }
 

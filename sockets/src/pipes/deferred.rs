@@ -14,7 +14,7 @@ pub(super) struct Agenda {
     /// The pipes for which the pattern has put off some work.
     work: VecDeque<PeerId>,
     deadlines: BTreeSet<(Instant, Deadline, PeerId)>,
-    /// The same, by pipe.
+    /// The time of each deadline, by pipe.
     times: BTreeMap<(PeerId, Deadline), Instant>,
     /// When the pattern wants to be called.
     alarm: Option<Instant>,
@@ -29,7 +29,7 @@ pub(crate) enum Deadline {
     Linger,
     /// It has had no connection for so long that other peers may have its messages.
     Desertion,
-    /// Its peer, or that one's successor, has not come in time.
+    /// Neither its peer nor a successor has come in time.
     Absence,
     /// It is closing, and has waited long enough for confirmations, or for the application to close too.
     Goodbye,
@@ -37,7 +37,7 @@ pub(crate) enum Deadline {
     Frozen,
     /// Its peer was asked to leave, and has not.
     Drain,
-    /// Frames that a caller has lent have been kept for long.
+    /// Its session has kept a caller's buffers for so long that it should copy them.
     CallerBuffers,
 }
 
@@ -66,7 +66,7 @@ impl Pipes {
         true
     }
 
-    /// An earlier one stays.
+    /// Sets a deadline, unless the pipe has an earlier one of this kind.
     pub(super) fn set_deadline(&mut self, id: PeerId, kind: Deadline, time: Instant) {
         if self.agenda.times.get(&(id, kind)).is_none_or(|&earlier| time < earlier) {
             self.clear_deadline(id, kind);
@@ -76,7 +76,7 @@ impl Pipes {
         }
     }
 
-    /// The same for a time from now, unless the clock cannot name that.
+    /// Sets a deadline `limit` from now. One that is too far away for the clock never comes.
     pub(super) fn set_timeout(&mut self, id: PeerId, kind: Deadline, limit: Duration) {
         if let Some(time) = Instant::now().checked_add(limit) {
             self.set_deadline(id, kind, time);

@@ -12,7 +12,7 @@ pub(crate) trait Flush: Send + Sync {
     /// Writes what the connection can take without waiting, and leaves the rest to its task.
     fn flush(self: Arc<Self>);
 
-    /// The same a moment later, from another thread.
+    /// Has another thread [flush](Self::flush) a moment later.
     fn flush_soon(self: Arc<Self>) {
         self.flush();
     }

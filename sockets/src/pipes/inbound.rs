@@ -90,7 +90,7 @@ impl Pipes {
         self.arrive_locally(id, message, Load::default());
     }
 
-    /// The same for a notice, if the application wants those.
+    /// Has the application receive a notice as if the peer had sent it, if it wants notices.
     pub fn announce_notice(&mut self, id: PeerId, notice: Notice<'_>) {
         if self.rules.keeps_notices && !self.rules.conflates {
             let mut command = Queue::default();
@@ -151,7 +151,7 @@ impl Pipes {
         }
     }
 
-    /// For such a pattern: the pipe whose turn it is, whatever its inbox holds.
+    /// The pipe whose turn it is, whatever its inbox holds. It is for a pattern that keeps the messages itself.
     #[inline]
     pub fn whose_turn(&mut self) -> Option<PeerId> {
         while self.get(self.unread.current()?).is_none() {
@@ -183,7 +183,7 @@ impl Pipes {
         }
     }
 
-    /// The same for a type whose messages have this many frames. Others are discarded as malformed.
+    /// Like [`next_unread`](Self::next_unread), but also discards each message that does not have this many `frames`.
     #[inline(always)]
     pub fn next_well_formed(
         &mut self,
@@ -234,7 +234,7 @@ impl Pipes {
         self.take_with(id, |_, _| {})
     }
 
-    /// The same, and lets `finish` see the message beside its pipe, which may not outlive it.
+    /// Like [`take`](Self::take), and shows `finish` the pipe, which may be gone once the message is taken.
     #[inline(always)]
     pub fn take_with(
         &mut self,
@@ -261,7 +261,7 @@ impl Pipes {
         self.remove(id, |_, _, _| {})
     }
 
-    /// The same for a publisher's inbox, whose requests may be commands.
+    /// Like [`pop`](Self::pop), for a publisher's inbox, whose requests may be commands.
     pub fn pop_request(&mut self, id: PeerId) -> Option<Message> {
         let is_command = self.slots[id].inbox.queue().starts_with_command();
         self.remove(id, |_, message, _| message.content_mut().is_command = is_command)

@@ -255,7 +255,7 @@ impl Pipes {
         previous
     }
 
-    /// Lends a pipe to a connection. Its peer is a new one, unless the pipe still has one.
+    /// Attaches a pipe to a connection. Its peer is a new one, unless the pipe still has one.
     pub fn give_link(&mut self, id: PeerId, profile: Profile, writer: Arc<dyn Flush>) {
         let pipe = &mut self.slots[id];
         (pipe.describes, pipe.has_had_peer) = (pipe.describes || profile.is_notable(), true);

@@ -15,7 +15,7 @@ use crate::runtime::{budget, is_outside_tasks};
 use crate::tuning::{QUIET_AFTER, WORTH_A_WRITE};
 use crate::{DropReason, Message, PeerId};
 
-/// How long a session keeps a large frame that a caller has lent, before it makes a copy.
+/// How long a session keeps a large frame that is in a caller's own buffer, before it makes a copy.
 const LONGEST_KEEP: Duration = Duration::from_millis(5);
 
 /// A caller that wrote a whole batch longer ago than this is no longer streaming.
@@ -162,7 +162,7 @@ impl Pipes {
         self.change_outbox(id, |outbox, effects| outbox.drop_waiting(reason, effects));
     }
 
-    /// The same, and whatever the writer hands back.
+    /// Drops the waiting messages, and any that a writer or the peer later hands back.
     pub fn drop_outbound(&mut self, id: PeerId, reason: DropReason) {
         self.change_outbox(id, |outbox, effects| outbox.drop_all(reason, effects));
     }
@@ -213,7 +213,7 @@ impl Pipes {
         self.rules.has_caller_buffers = true;
     }
 
-    /// Replaces frames that have been lent for long by copies.
+    /// Replaces the callers' buffers that a session has kept for long by copies.
     pub fn copy_caller_buffers(&mut self, id: PeerId, now: Instant) {
         let time = now.checked_sub(LONGEST_KEEP).unwrap_or(now);
         if let Some(since) = self.slots[id].outbox.copy_caller_buffers(time, &mut self.effects) {

@@ -24,12 +24,12 @@ pub(crate) trait StandIn: Send + Sync {
     fn stand_in(self: Arc<Self>);
 }
 
-/// What a link that the backstop covers keeps for that.
+/// What the backstop knows of one link that it stands in for.
 pub(super) struct Cover {
     connection: Weak<dyn StandIn>,
     /// Its task has been woken, and has not run since.
     is_woken: bool,
-    /// Its task has run since it was last listed.
+    /// Its task has run since the link was last listed for a visit.
     has_run: bool,
     /// The backstop took the last turn. If the task did, and found the inbox full, a check is due anyway.
     is_standing_in: bool,
@@ -37,9 +37,11 @@ pub(super) struct Cover {
     listed_at: Option<Count>,
 }
 
+/// A socket's one arrangement with the backstop.
 #[derive(Default)]
 pub(super) struct Appointment {
     watch: Option<Arc<Watch>>,
+    /// The pipes that the next visit looks at.
     listed: Vec<PeerId>,
     /// How far ahead the present appointment was made, if there is one. While traffic flows, each visit makes
     /// the next, further ahead, or the backstop would take a core from it thousands of times a second.
@@ -110,6 +112,7 @@ impl Pipes {
         }
     }
 
+    /// A connection's task has been woken. Lists its pipe, so that the backstop checks that the task has run.
     #[inline]
     pub(super) fn note_woken(&mut self, id: PeerId) {
         let Some(cover) = self.slots[id].cover_mut() else {

@@ -30,7 +30,7 @@ pub(super) enum Work {
     Running,
 }
 
-/// The connection that a pipe is lent to.
+/// The connection that a pipe is attached to.
 pub(crate) struct Link {
     pub(super) waker: Option<Waker>,
     pub(super) flushed: Flushed,
@@ -119,6 +119,7 @@ pub(crate) struct Pipe {
     pub(super) in_recv_rotation: bool,
     /// What is written to it is not copied, but moves to an inbox.
     pub(super) is_in_process: bool,
+    /// It is in the socket's list of inproc pipes whose messages may be waiting to be fetched.
     pub(super) has_unfetched: bool,
     /// The application has just read all that the peer sent, so the peer may be waiting.
     pub(super) answer_due: bool,

@@ -33,7 +33,7 @@ pub(crate) struct Rules {
     pub keeps_latest: bool,
     /// The notices that publishers send are kept for the application.
     pub keeps_notices: bool,
-    /// A caller has lent it frames, and expects them back once they are written.
+    /// A caller sends from its own buffers, and expects them back once they are written.
     pub has_caller_buffers: bool,
 }
 

@@ -158,7 +158,7 @@ impl Pipes {
         !self.waiters.levels.is_empty()
     }
 
-    /// The same for no more than the first `most` of them. Returns how many it woke.
+    /// Like [`raise`](Self::raise), but wakes no more than the first `most` waiters. Returns how many it woke.
     pub fn wake_up_to(&mut self, gauge: Gauge, value: usize, most: usize) -> usize {
         let Waiters { levels, gauges, .. } = &mut self.waiters;
         let reached = levels.range((gauge.clone(), 0, 0)..=(gauge, value, u64::MAX));

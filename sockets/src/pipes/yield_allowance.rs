@@ -18,7 +18,7 @@ const LEAST_YIELD: Duration = Duration::from_micros(80);
 const NANOS_PER_MESSAGE: usize = 4000;
 const NANOS_PER_BYTE: usize = 4;
 
-/// Waiting uses it up, and what the peer takes earns it back.
+/// The time that sends may spend yielding to one peer. Waiting uses it up, and what the peer takes earns it back.
 #[derive(Default)]
 pub(super) struct YieldAllowance {
     used: Duration,

@@ -14,7 +14,7 @@ use crate::runtime::process::Global;
 
 /// The spare buffers that the process keeps, because fresh ones page-fault.
 const POOL_BYTES: usize = 8 << 20;
-/// The same for buffers of more than half that, which only frames as large need.
+/// A second pool, for buffers of more than half of [`POOL_BYTES`]. Only frames as large need those.
 const LARGE_POOL_BYTES: usize = 32 << 20;
 
 const POOLED: RangeInclusive<usize> = 8 * 1024..=LARGE_POOL_BYTES / 2;

@@ -35,8 +35,8 @@ impl Queue {
         Some(hop)
     }
 
-    /// Removes the next messages for as long as each is this tag, an empty frame and one short frame, in the middle of a
-    /// piece, and `take` accepts that frame.
+    /// Removes the next messages for as long as each is this tag, an empty frame and one short frame, in the
+    /// middle of a piece, and `take` accepts that frame.
     #[inline]
     pub fn pop_tagged_run<const N: usize>(
         &mut self,

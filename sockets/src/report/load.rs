@@ -10,7 +10,7 @@ pub(crate) struct Load {
     pub messages: usize,
     /// The bytes in their frames.
     pub payload: usize,
-    /// The same with headers: the memory that they take, even if every frame is empty.
+    /// The bytes in their frames and headers: the memory that they take, even if every frame is empty.
     pub wire: usize,
 }
 

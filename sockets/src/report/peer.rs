@@ -73,7 +73,7 @@ pub(crate) struct Profile {
     pub granted: Metadata,
     /// A keyed hash of its credentials, type and routing id. Only a peer with the same can take its place.
     pub identity: u64,
-    /// The same for all the connections of one session, and for no other of the socket's.
+    /// A number that all the connections of one session share, and no other connection of the socket has.
     pub lineage: u64,
     /// Both ends know the feed commands.
     pub has_feed: bool,

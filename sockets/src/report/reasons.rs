@@ -53,7 +53,8 @@ reasons! {
         Closed = "closed",
         /// A newer message replaced it.
         Conflated = "conflated",
-        /// It was a datagram shorter than its group or over `max_message_size`, or had more or fewer frames than the socket's type allows.
+        /// It was a datagram shorter than its group or over `max_message_size`, or had more or fewer frames
+        /// than the socket's type allows.
         Malformed = "malformed",
     }
 }

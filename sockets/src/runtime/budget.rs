@@ -66,11 +66,11 @@ struct Thread {
     turns: Arc<Turns>,
     reminder: Option<Watch>,
     slice: Slice,
-    /// The turn that has been waited for in vain.
+    /// The turn that a yield waited for, and that never came.
     missed_turn: Option<u64>,
     /// The clock is read once for each run of operations, and runs grow while operations are quick.
     last_reading: Instant,
-    /// The time that it has counted while the clock was paused.
+    /// The time that was counted against the budget while tokio's clock was paused.
     paused: Duration,
     run: u32,
 }
@@ -146,7 +146,8 @@ impl Thread {
     fn is_over(&mut self, yields: &mut Yields) -> bool {
         let (reading, turn, slice) = (Instant::now(), self.turn(), self.slice);
         let elapsed = reading.checked_duration_since(mem::replace(&mut self.last_reading, reading));
-        // `is_clock_paused` would cost more readings. A coarse clock that is taken for paused only ends the slice sooner.
+        // `is_clock_paused` would cost more readings. A coarse clock that is taken for paused only ends the
+        // slice sooner.
         if elapsed == Some(Duration::ZERO) {
             self.paused += PAUSED_RUN;
         }
@@ -253,7 +254,7 @@ pub(crate) fn yield_now(waker: &Waker) {
     }
 }
 
-/// The same for a task of our own, which tokio is known to run.
+/// Has a task polled again after the runtime's next turn. It is for our own tasks, which tokio is known to run.
 pub(crate) fn yield_to_runtime(waker: &Waker) {
     let _pending = pin!(tokio::task::yield_now()).poll(&mut Context::from_waker(waker));
 }

@@ -36,7 +36,8 @@ fn has_spare_processor() -> bool {
     HAS.get_or_init(|| available_parallelism().is_ok_and(|count| count.get() > 1))
 }
 
-/// Lets a peer run that a write has just woken. The system may have put it behind this thread, which is about to compute.
+/// Lets a peer run that a write has just woken. The system may have put it behind this thread, which is about
+/// to compute.
 pub(crate) fn offer_processor() {
     /// If other programs take the offer, it is not repeated for so many times what it cost.
     const PAUSE_PER_LOSS: u32 = 200;
@@ -77,7 +78,8 @@ impl Spinning {
         elapsed < self.limit
     }
 
-    /// The same for a task. The first few of its yields are free, since other tasks may have used that time.
+    /// Like [`goes_on`](Self::goes_on), for a task. The first few of its yields are free, since other tasks may
+    /// have used that time.
     pub fn goes_on_in_task(&mut self) -> bool {
         if (1..FREE_YIELDS).contains(&self.rounds) {
             self.start = Instant::now();
@@ -92,7 +94,7 @@ impl Spin {
         Self { limit, pause: FIRST_PAUSE, ..Self::default() }
     }
 
-    /// Whether this wait should spin. One of the two notes must then follow.
+    /// Whether this wait should spin. If so, the caller must note its success or its failure.
     pub fn begin(&mut self) -> Option<Spinning> {
         if self.limit.is_zero() {
             return None;
@@ -109,7 +111,7 @@ impl Spin {
         self.pause *= u32::from(self.credit < MOST_CREDIT);
     }
 
-    /// One that has lost the processor to other programs is a greater failure.
+    /// A spin that has lost the processor to other programs counts as a greater failure.
     pub fn note_failure(&mut self, spinning: Spinning) {
         let overrun =
             spinning.start.elapsed().div_duration_f32(spinning.limit).clamp(1.0, MOST_OVERRUN);

@@ -24,10 +24,12 @@ macro_rules! options {
         /// [`Socket`](crate::Socket).
         ///
         /// A limit of 0 means no limit. Queue sizes, the `linger` options, `max_peers`, `max_backlog`,
-        /// `max_shared_memory`, `max_unconfirmed`, `max_absent`, `confirm_later` and the subscription limits can [change](crate::Socket::update_options) at any
-        /// time, and so can the size limits on sends. Each `bind` and `connect` keeps the other settings as they were when it was called,
-        /// or has [its own](crate::Socket::bind_with), except that an open one takes the security that comes later. Security,
-        /// heartbeats and limits on received messages guard connections: inproc peers are trusted, and UDP has only the size limit.
+        /// `max_shared_memory`, `max_unconfirmed`, `max_absent`, `confirm_later` and the subscription limits
+        /// can [change](crate::Socket::update_options) at any time, and so can the size limits on sends. Each
+        /// `bind` and `connect` keeps the other settings as they were when it was called, or has [its
+        /// own](crate::Socket::bind_with), except that an open one takes the security that comes later.
+        /// Security, heartbeats and limits on received messages guard connections: inproc peers are trusted,
+        /// and UDP has only the size limit.
         ///
         /// ```
         /// # use std::time::Duration;
@@ -97,8 +99,8 @@ options! {
     immediate: bool [bool] = false;
 
     /// Offer peers what ZMTP does not define: sessions, notices, shared memory, sealed WebSocket
-    /// heartbeats, and all that `rpc` says beyond requests and replies. Only zestmq takes those up. `ZESTMQ_EXTENSIONS=off` in the environment turns them off
-    /// whatever this says. Default: on.
+    /// heartbeats, and all that `rpc` says beyond requests and replies. Only zestmq takes those up.
+    /// `ZESTMQ_EXTENSIONS=off` in the environment turns them off whatever this says. Default: on.
     extensions: bool [bool] = true;
     /// How long a zestmq peer whose connection has broken may take to resume its session. Default: 15 s.
     session_timeout, get_session_timeout: Duration [Duration] = Duration::from_secs(15);
@@ -132,9 +134,10 @@ options! {
     /// Pings ask the peer to drop this connection after so long a silence, at most 65.5 s.
     /// Default: they do not.
     heartbeat_ttl: Time [impl Into<Time>] = None;
-    /// How long a receive stays awake for its message before it sleeps, which saves the time that waking takes. It does so
-    /// only while that has lately paid, and never with less than two processors. A task yields to the others meanwhile.
-    /// The socket's latest bind or connect decides. `ZESTMQ_BUSY_POLL` in the environment overrides it, in microseconds. Default: 50 µs.
+    /// How long a receive stays awake for its message before it sleeps, which saves the time that waking takes.
+    /// It does so only while that has lately paid, and never with less than two processors. A task yields to
+    /// the others meanwhile. The socket's latest bind or connect decides. `ZESTMQ_BUSY_POLL` in the environment
+    /// overrides it, in microseconds. Default: 50 µs.
     busy_poll: Time [impl Into<Time>] = Some(Duration::from_micros(50));
     /// Where connections are made, read and written, and pings answered. Choose another thread if
     /// the tasks around the socket compute or block for long without an `await`. Default: the

@@ -82,7 +82,8 @@ impl Duet {
         party.core.confirm(most);
     }
 
-    /// Runs every task until none has work. If it `reads`, so do the applications, and time passes for acknowledgements.
+    /// Runs every task until none has work. If it `reads`, so do the applications, and time passes for
+    /// acknowledgements.
     async fn settle(&mut self, reads: bool) {
         for _ in 0..20_000 {
             let mut is_busy = self.line.run(self.rng.usize(..2), self.rng.usize(1..12_000));

@@ -46,7 +46,8 @@ use crate::{
 /// A program that learns the type only at run time uses an [`AnySocket`].
 ///
 /// Dropping the last handle never blocks. It hands what it can to the kernel and begins to
-/// [close](Self::close), which goes on for as long as that runtime lives.
+/// [close](Self::close). That goes on in the background, and the end of the program [waits for
+/// it](Options::linger_at_exit).
 pub struct Socket<K> {
     pub(crate) core: Arc<Core>,
     pub(crate) closer: Arc<Closer>,
@@ -185,7 +186,8 @@ impl<K> Socket<K> {
     }
 
     /// Closes the socket and all its clones, and waits until its peers have
-    /// [read](Options::linger_until_read) all that was sent, or the [linger](Options::linger) time is up. Connecting goes on meanwhile.
+    /// [read](Options::linger_until_read) all that was sent, or the [linger](Options::linger) time is up.
+    /// Connecting goes on meanwhile.
     ///
     /// Operations that are waiting fail, bound addresses are freed, and unread messages are
     /// discarded here. Those from zestmq [stay their sender's](Stats::returned).

@@ -17,7 +17,7 @@ use crate::socket::append;
 const LONGEST_READ: usize = 64 * 1024;
 /// More than a socket holds. A peer that follows the protocol adds nothing once this end writes to the ring.
 const MOST_EARLY: usize = 16 << 20;
-/// How many reads one listening for bells makes at most. A peer rings only once each time that it is asked to.
+/// The most reads for emptying the socket of bells. A peer rings only once each time that it is asked to.
 const MOST_BELL_READS: usize = 16;
 
 #[derive(Debug, Default)]
@@ -111,7 +111,7 @@ impl Local {
         self.socket.with(|socket| self.read_bells(incoming, socket)).map(|(has_ended, _)| has_ended)
     }
 
-    /// The same once a bell has rung.
+    /// Waits for a bell, and empties the socket of bells. Returns whether the socket has ended.
     pub(super) fn poll_bells(&self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
         let turn = ready!(coop::poll_proceed(cx));
         let incoming = &mut *lock(&self.incoming);

@@ -1,8 +1,9 @@
 //! A Unix socket on Linux. It can pass descriptors, and once it is busy its bytes go through a ring in shared memory.
 //!
-//! The dialler makes the ring, and its descriptor rides with a write. The other end begins to write there if it could map it, and the
-//! dialler follows. Each says in the ring how many bytes it had sent through the socket. Any byte after those is a *bell*,
-//! which only wakes the peer. So the stream needs no marker, and goes on unchanged if the descriptor never arrives.
+//! The dialler makes the ring, and its descriptor rides with a write. The other end begins to write there if it
+//! could map it, and the dialler follows. Each says in the ring how many bytes it had sent through the socket.
+//! Any byte after those is a *bell*, which only wakes the peer. So the stream needs no marker, and goes on
+//! unchanged if the descriptor never arrives.
 
 mod descriptors;
 mod incoming;

@@ -130,8 +130,8 @@ impl Stream {
         self.trusted().map(Local::pass_descriptors)
     }
 
-    /// Lets the bytes go through a ring in shared memory once the stream is busy, if the peer calls this too. That takes
-    /// a local process of the same user, on Linux. Each way it holds at most `limit`, if given.
+    /// Lets the bytes go through a ring in shared memory once the stream is busy, if the peer calls this too.
+    /// That takes a local process of the same user, on Linux. Each way it holds at most `limit`, if given.
     ///
     /// One socket then wakes both halves, so one task must poll both, and ask [`WriteHalf::has_input`] and
     /// [`WriteHalf::can_write`] before it sleeps.

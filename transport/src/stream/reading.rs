@@ -19,8 +19,8 @@ impl ReadHalf {
         self.read(Some(cx), buffer, limit)
     }
 
-    /// The same, whatever the runtime believes about readiness. After `Pending`, the stream's
-    /// descriptor becomes readable when there is more.
+    /// Like [`poll_read`](Self::poll_read), whatever the runtime believes about readiness. After `Pending`, the
+    /// stream's descriptor becomes readable when there is more.
     #[inline]
     pub fn read_now(&mut self, buffer: &mut Vec<u8>, limit: usize) -> Poll<io::Result<usize>> {
         self.read(None, buffer, limit)

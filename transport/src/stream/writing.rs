@@ -95,7 +95,8 @@ impl WriteHalf {
         on_local!(&self.writer, local => local.has_input(), None)
     }
 
-    /// Whether a write would go through, if it goes to a ring. The descriptor then becomes *readable* when there is room again.
+    /// Whether a write would go through, if it goes to a ring. The descriptor then becomes *readable* when
+    /// there is room again.
     #[inline]
     pub fn can_write(&self) -> Option<bool> {
         on_local!(&self.writer, local => local.can_write(), None)
@@ -112,8 +113,8 @@ impl WriteHalf {
         on_local!(&self.writer, local => local.rest(), ())
     }
 
-    /// Takes the stream from its runtime, which is no longer woken for it. The next poll of either half gives it to the runtime that is then
-    /// current. Returns false for a named pipe, which cannot move.
+    /// Takes the stream from its runtime, which is no longer woken for it. The next poll of either half gives
+    /// it to the runtime that is then current. Returns false for a named pipe, which cannot move.
     pub fn withdraw(&self) -> bool {
         on_socket!(&self.writer, socket => socket.withdraw(), _ => return false);
         true

@@ -121,7 +121,8 @@ impl Socket {
         })
     }
 
-    /// Stays awake briefly for a message, and returns whether one has come. The caller must ask for `ZMQ_EVENTS` before it waits for the descriptor.
+    /// Stays awake briefly for a message, and returns whether one has come. The caller must ask for
+    /// `ZMQ_EVENTS` before it waits for the descriptor.
     pub fn spin(&self) -> bool {
         self.visit(socket::Socket::spin) == Ok(true)
     }

@@ -22,7 +22,7 @@ use crate::pipes::Origin;
 use crate::report::peer::SHM_PROPERTY;
 use crate::settings::options::or_unlimited;
 
-/// The most frames that one end may have of the other's.
+/// The most references that one end may have received and not yet freed.
 const MOST_OUTSTANDING: usize = 16 * 1024;
 /// The reference to a 1 MiB frame. The kernel's usual buffer holds 26 of those, which would undo a
 /// low HWM: frames would arrive stale, and out of the CPU's cache.

@@ -112,10 +112,10 @@ impl Subscriptions {
         let Some((position, _)) = topics.positions.remove(topic) else { return Change::None };
         topics.bytes -= topic.len();
         peers.swap_remove(position);
-        if let Some(moved) = peers.get(position).and_then(|id| self.by_peer.get_mut(id)) {
-            if let Some(place) = moved.positions.get_mut(topic) {
-                place.0 = position;
-            }
+        if let Some(moved) = peers.get(position).and_then(|id| self.by_peer.get_mut(id))
+            && let Some(place) = moved.positions.get_mut(topic)
+        {
+            place.0 = position;
         }
         if !peers.is_empty() {
             return Change::Shared;

@@ -14,8 +14,9 @@ const PIPE_OVERHEAD: usize = 2048;
 pub(super) struct Leftovers {
     /// How many of the queue's first messages came from each connection, oldest first.
     senders: VecDeque<(usize, Arc<Profile>)>,
-    /// Those messages, and the ones that have arrived behind them.
+    /// All the messages of those connections.
     own: Load,
+    /// The messages that have arrived behind them.
     later: Load,
     /// What their senders cost.
     overhead: usize,

@@ -114,7 +114,7 @@ impl Inbox {
         self.earlier_sender().is_some()
     }
 
-    /// Who sent it, if so.
+    /// Who sent the next message, if that came on an earlier connection.
     #[inline]
     pub(super) fn earlier_sender(&self) -> Option<&Arc<Profile>> {
         self.leftovers.as_ref()?.first_sender()
@@ -303,7 +303,7 @@ impl Inbox {
         if is_plain { self.queue.len().saturating_sub(kept.max(self.watched_below)) } else { 0 }
     }
 
-    /// Lends the queue to a lane, or takes it back.
+    /// Gives the queue to a lane, or takes it back.
     pub(super) fn swap_queue(&mut self, queue: &mut Queue) {
         std::mem::swap(&mut self.queue, queue);
     }

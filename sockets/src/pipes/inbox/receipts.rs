@@ -16,11 +16,13 @@ pub(super) struct Receipts {
     /// The session's counts.
     received: u64,
     taken: u64,
-    /// The session's count less the position, and how that changes once these positions have left.
+    /// The session's count less the position.
     offset: i64,
+    /// By how much the offset changes once the inbox has been read up to each of these positions.
     shifts: VecDeque<(u64, i64)>,
-    /// How many messages the application has yet to confirm, and the position before the first of them.
+    /// How many messages the application has received and has yet to confirm.
     in_hand: u64,
+    /// The position before the first of those.
     confirmed: u64,
     /// Arrivals are discarded, and stay the sender's.
     has_stopped: bool,
@@ -93,7 +95,7 @@ impl Inbox {
         }
     }
 
-    /// Its peer has gone, and so has any wish to stop taking what that one sends.
+    /// The peer has gone. A stop applied to that peer alone, so the next one's messages are taken.
     pub(super) fn end_session(&mut self) {
         if let Some(receipts) = &mut self.receipts {
             receipts.has_stopped = false;

@@ -126,7 +126,7 @@ impl Outbox {
         }
     }
 
-    /// Copies some of what has been lent since before `time`. Returns since when any more has been.
+    /// See [`Kept::copy_caller_buffers`].
     pub(in crate::pipes) fn copy_caller_buffers(
         &mut self,
         time: Instant,

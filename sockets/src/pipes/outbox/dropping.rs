@@ -30,7 +30,7 @@ impl Outbox {
         self.prune_segments();
     }
 
-    /// The same, and whatever a writer or a peer hands back.
+    /// Drops every waiting message, and any that a writer or the peer later hands back.
     pub(in crate::pipes) fn drop_all(&mut self, reason: DropReason, effects: &mut Effects) {
         if self.in_flight.messages > 0 {
             self.drop_in_flight.get_or_insert(reason);

@@ -22,7 +22,7 @@ pub(crate) enum Keeping {
     /// The pattern may drop them anyway, so they are only counted.
     Count,
     Reference,
-    /// Their frames may be lent by a caller who waits to have them back.
+    /// Their frames may be a caller's own buffers, which it waits to have back.
     Copy,
 }
 
@@ -108,7 +108,7 @@ impl Kept {
         self.push(Run::Control(queue));
     }
 
-    /// Returns whether it now holds frames that may be lent.
+    /// Returns whether it may now hold a caller's buffers.
     #[inline]
     pub fn push_messages(
         &mut self,
@@ -269,7 +269,8 @@ impl Kept {
         }
     }
 
-    /// Copies, for about one turn, what has been lent since before `time`. Returns since when any more has been.
+    /// Copies, for about one turn, the callers' buffers that it has held since before `time`. If it holds
+    /// any more, it returns since when.
     pub fn copy_caller_buffers(&mut self, time: Instant, effects: &mut Effects) -> Option<Instant> {
         let mut copied = 0;
         for run in &mut self.runs {

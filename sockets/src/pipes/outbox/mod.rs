@@ -55,7 +55,7 @@ pub(super) enum Presence {
     Present,
     /// It may return, so what is queued for it counts towards a limit of the socket's.
     Absent,
-    /// The same, and a send that would wait for it passes the HWM instead, so as not to hold up others.
+    /// It is absent, and a send that would wait for it passes the HWM instead, so as not to hold up others.
     Excused,
 }
 
@@ -100,7 +100,7 @@ pub(crate) struct Outbox {
     /// The positions of the latest messages that it took over, and that another peer had handed back.
     written_before: Range<u64>,
     sent: Count,
-    /// How many of those a session's peer will never confirm.
+    /// How many of the sent messages a session's peer will never confirm.
     unconfirmed: u64,
     dropped: [Count; DropReason::ALL.len()],
     /// The losses that have not been logged, and the reason for the latest.
@@ -242,7 +242,7 @@ impl Outbox {
         self.tail.len() + self.in_flight.messages == 1 || self.is_tail_at_hwm()
     }
 
-    /// The same for a run of messages that fits. The run keeps them too if it `is_shared`.
+    /// Appends a run of messages that fits. The run keeps them too if it `is_shared`.
     pub(super) fn push_run(&mut self, run: &mut Queue, is_shared: bool, trims: bool) {
         self.note_entered(run.load());
         if trims {

@@ -22,7 +22,7 @@ pub(super) struct Copies {
     pub messages: Queue,
     /// One for each, if they can expire.
     pub deadlines: Vec<Option<Instant>>,
-    /// Since when it has held frames that may be lent.
+    /// Since when it has held frames that may be a caller's own buffers.
     pub caller_buffers_since: Option<Instant>,
 }
 

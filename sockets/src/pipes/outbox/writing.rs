@@ -87,7 +87,7 @@ impl Outbox {
 
     /// Refills whichever part of a writer's batch is empty, with as many messages as `fits` allows.
     /// Notices need room too, so they stay if not even one message fits. Returns whether it has kept
-    /// frames that may be lent.
+    /// frames that may be a caller's own buffers.
     pub(in crate::pipes) fn take(
         &mut self,
         batch: &mut Batch,

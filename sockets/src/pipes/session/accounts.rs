@@ -89,7 +89,7 @@ impl Pipes {
         let kept = pipe.outbox.kept_bytes();
         let before = mem::replace(&mut pipe.account.kept_bytes, kept);
         self.sessions.kept_bytes = self.sessions.kept_bytes + kept - before;
-        // One that serves and goes on serving has nothing else to account for.
+        // A pipe that served and still does has nothing else to account for.
         if !(pipe.account.is_serving && is_serving(pipe)) || pipe.is_draining {
             self.account_for_presence(id);
         }
@@ -159,7 +159,7 @@ impl Pipes {
     /// Takes from whichever pipes hold most, so that no peer can have others pay for it.
     pub(in crate::pipes) fn keep_within_limits(&mut self) {
         let most = or_unlimited(self.options().max_unconfirmed);
-        // Finding the largest takes a look at all, so it makes room for a while.
+        // Finding the largest means a look at every pipe, so this frees an eighth more than it must.
         let goal = if self.sessions.kept_bytes > most { most - most / 8 } else { usize::MAX };
         while self.sessions.kept_bytes > goal
             && let Some(pipe) = self.iter().max_by_key(|pipe| pipe.account.kept_bytes)

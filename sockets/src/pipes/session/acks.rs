@@ -1,7 +1,8 @@
 //! When a peer is told what has been taken, and what follows from being told.
 //!
-//! An acknowledgement follows a delay, unless much has arrived or the peer has asked. One in each such delay rides with
-//! another write: more would cost a quick round trip a tenth. A receiver that takes nothing has no timer: its next take wakes the connection.
+//! An acknowledgement follows a delay, unless much has arrived or the peer has asked for one. During each delay,
+//! one acknowledgement may ride with another write. More than one would slow a quick round trip by a tenth.
+//! A receiver that takes nothing has no timer, and its next take wakes the connection.
 
 use std::time::Duration;
 
@@ -23,15 +24,15 @@ const SUBSCRIBERS_DELAY: Duration = Duration::from_millis(200);
 pub(super) struct Timing {
     /// When the peer is told in any case, if there is anything to tell.
     deadline: Option<Instant>,
-    /// That time has passed with nothing to tell.
+    /// The deadline has passed with nothing to tell.
     is_overdue: bool,
-    /// One has been sent since that time last passed.
+    /// An acknowledgement has been sent since the deadline last passed.
     has_told: bool,
     /// The peer waits until all that it has sent is taken.
     is_asked: bool,
     /// The next write is to tell it, even if there is nothing else to write.
     is_urgent: bool,
-    /// What has arrived since it was last told.
+    /// The bytes that have arrived since the peer was last told.
     bytes: usize,
 }
 

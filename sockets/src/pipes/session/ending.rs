@@ -128,7 +128,8 @@ impl Pipes {
         }
     }
 
-    /// Gives a pipe what was kept for a peer of this identity. What it kept for another is dropped.
+    /// Gives a pipe the messages that were kept for a peer of this identity. Any that the pipe itself kept for
+    /// another identity are dropped.
     pub fn inherit(&mut self, id: PeerId, identity: u64) {
         let keeper = self.sessions.kept_for_successors.get(&identity).copied();
         if keeper != Some(id) {

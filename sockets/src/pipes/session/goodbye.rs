@@ -22,8 +22,8 @@ impl Pipe {
 }
 
 impl Pipes {
-    /// Has a session's peer keep what it has not sent, and what is on its way. If this end `hands_back`, so it
-    /// does with what is unread.
+    /// Has a session's peer keep the messages that have not arrived here. If this end `hands_back`, the peer
+    /// also keeps those that have arrived and are unread.
     pub fn stop_taking(&mut self, id: PeerId, hands_back: bool) {
         if self.slots[id].live_session().is_some_and(|it| it.final_count.is_none()) {
             self.change_inbox(id, |inbox, effects| inbox.stop(hands_back, effects));
@@ -40,7 +40,8 @@ impl Pipes {
         }
     }
 
-    /// The same, but what is unread stays here. It does nothing while that is [undecided](Self::put_off_goodbye).
+    /// Gives a session's peer the final count, and keeps the unread messages here. It does nothing while the
+    /// goodbye is [put off](Self::put_off_goodbye).
     pub fn say_goodbye(&mut self, id: PeerId) {
         if self.slots[id]
             .session

@@ -1,6 +1,7 @@
 //! Sessions, which let a pipe and its peer go on where a connection broke. `docs/delivery.md` has the protocol.
 //!
-//! The outbox keeps what is not confirmed, and the inbox counts what is taken. This is what passes between the two ends.
+//! The outbox keeps what is not confirmed, and the inbox counts what is taken. This is what passes between the
+//! two ends.
 
 mod accounts;
 mod acks;
@@ -43,6 +44,7 @@ pub(super) struct Session {
     final_count: Option<u64>,
     /// Its runtime has ended, and the application may yet read what is unread, or close.
     is_undecided: bool,
+    /// It leaves with no final count, so that its peer sends nothing again.
     withholds_count: bool,
     /// The peer is to be told that this end has finished, once all is written.
     pub is_leaving: bool,
@@ -57,7 +59,7 @@ pub(super) struct Session {
 pub(super) struct Sessions {
     /// Its number in the names of sessions that peers dial.
     socket: Option<u64>,
-    /// Those sessions.
+    /// The pipes of the sessions that peers have dialled, by session id.
     accepted: HashMap<u128, PeerId>,
     /// The pipes that keep messages for a successor, by its identity.
     kept_for_successors: HashMap<u64, PeerId>,
@@ -68,10 +70,11 @@ pub(super) struct Sessions {
 
     kept_bytes: usize,
     absent_bytes: usize,
-    /// The pipes that hold those, by how much.
+    /// The pipes that make up `absent_bytes`, by how much each holds.
     absent: BTreeSet<(usize, PeerId)>,
-    /// How many pipes have a connection whose peer takes messages, and how many are being drained.
+    /// How many pipes have a connection whose peer takes messages.
     serving: usize,
+    /// How many pipes have asked a plain peer to leave, and still read from it.
     draining: usize,
 }
 

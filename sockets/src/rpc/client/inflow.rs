@@ -51,7 +51,7 @@ impl Inflow {
         self.spend(item.len(), item.byte_len()).then(|| self.batch.items.push(item)).is_some()
     }
 
-    /// The same for a later reply of one frame.
+    /// Like [`push`](Self::push), for a reply of one frame that is not the stream's first.
     #[inline]
     pub fn push_frame(&mut self, frame: &[u8]) -> bool {
         self.spend(1, frame.len()).then(|| self.batch.items.push_frame(frame, false)).is_some()

@@ -64,7 +64,8 @@ impl Replies {
         block_reading([&Arc::clone(self.call.core())], limit, self.next())
     }
 
-    /// Waits while the call is [held back](super::Client::set_max_waiting), as [`Call::queued`](super::Call::queued) does.
+    /// Waits while the call is [held back](super::Client::set_max_waiting), as
+    /// [`Call::queued`](super::Call::queued) does.
     ///
     /// # Cancel safety
     ///

@@ -67,9 +67,11 @@ pub(super) struct Server {
     pub is_blocked: bool,
     /// When it last got a job, among all the servers' jobs, so that equals take turns.
     turn: u64,
-    /// The serial of its latest job, what that was when it last replied, and the latest that it has answered.
+    /// The serial of its latest job.
     latest: u64,
+    /// The value of `latest` when it last replied.
     latest_at_reply: u64,
+    /// The serial of the latest job that it has answered.
     latest_answered: u64,
     /// How many job timeouts its latest suspension took, or 0 if it has replied since.
     suspension: u32,

@@ -103,7 +103,8 @@ impl<R: DeserializeOwned, E: DeserializeOwned> Call<R, E> {
         }
     }
 
-    /// Begins it as a [stream](rpc::Call::stream), as a method with a [streaming handler](super::Handlers::stream) needs.
+    /// Begins it as a [stream](rpc::Call::stream), as a method with a [streaming
+    /// handler](super::Handlers::stream) needs.
     pub fn stream(self) -> Replies<R, E> {
         Replies { replies: self.call.map(rpc::Call::stream), types: PhantomData }
     }

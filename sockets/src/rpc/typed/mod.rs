@@ -68,7 +68,8 @@ impl<A, R, E> fmt::Debug for Method<A, R, E> {
 }
 
 impl super::Incoming {
-    /// The value of a typed call's first [header](Call::header) of this name, if that is text. Needs the `serde` feature.
+    /// The value of a typed call's first [header](Call::header) of this name, if that is text. Needs the
+    /// `serde` feature.
     pub fn header(&self, name: &str) -> Option<&str> {
         let index = (2..self.len()).step_by(2).find(|&index| &self[index] == name.as_bytes())?;
         self.text(index + 1).ok()

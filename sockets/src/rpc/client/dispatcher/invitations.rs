@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::Dispatcher;
 use crate::pipes::{Gauge, Pipes};
 
-/// One that is woken may never call, so after this long its place is offered to the next.
+/// A waiter that is woken may never make its call, so after this long its place is offered to the next.
 const INVITATION_TIME: Duration = Duration::from_millis(10);
 
 impl Dispatcher {
@@ -23,7 +23,7 @@ impl Dispatcher {
         }
     }
 
-    /// One that was woken has found no place after all.
+    /// A waiter that was woken has found no place after all.
     pub fn note_turned_away(&mut self) {
         self.invited = self.invited.saturating_sub(1);
     }

@@ -14,10 +14,10 @@ use crate::rpc::wire;
 
 /// How long an abandoned call with no job timeout occupies a server whose handler ignores the cancellation.
 const ABANDONED_JOB_TIME: Duration = Duration::from_secs(600);
-/// The same for a plain server that gets no nearer to it, and so has most likely dropped the request.
+/// How long an abandoned call occupies a plain server that answers no earlier job, and so has most likely dropped it.
 const ABANDONED_PLAIN_JOB_TIME: Duration = Duration::from_millis(250);
-/// Stand for the job timeout when that server is suspended. A work queue's worker may only be busy with a long job,
-/// behind which another would wait.
+/// These take the place of the job timeout when such a server is suspended. A work queue's worker gets the longer one:
+/// it may only be busy with a long job, behind which another would wait.
 const PLAIN_SUSPENSION: Duration = Duration::from_secs(30);
 const WORKER_SUSPENSION: Duration = Duration::from_secs(300);
 

@@ -258,7 +258,7 @@ impl Dispatcher {
         true
     }
 
-    /// Whether reading for itself would gain a caller less than taking turns at that costs.
+    /// Whether so many calls are under way that their callers should leave reading to the link's task.
     #[inline]
     pub fn is_crowded(&self) -> bool {
         self.calls.len() > 32

@@ -47,8 +47,9 @@ pub(super) struct Job {
     is_cancelled: bool,
     /// Its handler has found no credit, and none has come since.
     is_stalled: bool,
-    /// What its stream may still send, and what it may as soon as the client's queue has room.
+    /// The weight that its stream may still send.
     credit: i64,
+    /// Credit that has come, and counts once the client's queue has room.
     withheld: u32,
     /// Those who wait for credit, or for it to be cancelled.
     wakers: SmallVec<[Waker; 1]>,

@@ -28,7 +28,7 @@ pub(super) struct Intake {
     jobs: Slab<Job>,
     /// How many of the jobs are streams that wait for credit. Each counts against its client's limit alone.
     stalled: usize,
-    /// Those of the jobs that someone waits on.
+    /// The deadlines of the jobs whose handlers wait for credit or for a cancellation.
     deadlines: BTreeSet<(Instant, usize)>,
     phase: Phase,
 }
@@ -39,12 +39,13 @@ struct Client {
     untaken: Option<Box<Untaken>>,
     /// Its jobs with their requests' numbers, in the order of those.
     in_hand: VecDeque<(u64, usize)>,
-    /// How many of those are streams, and the ones whose credit is withheld.
+    /// How many of its jobs are streams.
     streams: usize,
+    /// The streams whose credit is withheld until its queue has room.
     credited: BTreeSet<u64>,
     /// How many of its streams wait for credit.
     stalled: usize,
-    /// Its requests up to this number are taken even while its queue is full, which its streams may keep it.
+    /// Its requests up to this number are taken even while its queue is full, since its streams may keep that full.
     cleared: u64,
 }
 

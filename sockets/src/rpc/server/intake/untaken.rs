@@ -123,7 +123,8 @@ impl Untaken {
         Some(FromServer::Room { requests: free[0] as u32, weight: free[1] as u64 })
     }
 
-    /// Only the first time. All that waits must then be discarded.
+    /// The message that tells the client which requests were taken, or `None` if it has been told.
+    /// The caller must then discard all that waits.
     pub fn say_leaving(&mut self) -> Option<FromServer> {
         let taken = self.first().map_or(self.received, |first| first.call - 1);
         (!std::mem::replace(&mut self.has_said_leaving, true))
