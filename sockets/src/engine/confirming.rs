@@ -4,6 +4,13 @@ use super::{Core, State};
 use crate::pipes::{Awaited, Gauge, Pipe, Pipes};
 use crate::{Closed, ConfirmError, DropReason, PeerId};
 
+/// How many messages a socket has lost in its life, apart from those that newer ones replaced.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Losses {
+    dropped: u64,
+    unconfirmed: u64,
+}
+
 /// How far one pipe has to get.
 #[derive(Clone, Copy)]
 enum Target {
@@ -15,7 +22,7 @@ enum Target {
 #[derive(Default)]
 struct Targets {
     pipes: Vec<(PeerId, Target)>,
-    /// The socket's count of moves at that time. After another, the messages may be in any pipe.
+    /// [`Pipes::moves`] at that time. Once it changes, the messages may be in any pipe.
     moves: Option<u64>,
 }
 
@@ -75,7 +82,7 @@ impl Core {
             if state.failure.is_none()
                 && let Some(id) = targets.next(&mut state.pipes, needs_confirmation, &awaited)
             {
-                state.pipes.settle_all();
+                state.pipes.fetch_all();
                 return Err(Awaited::Level(Gauge::Progress(id), 0));
             }
             Ok(state.check_open())
@@ -86,10 +93,10 @@ impl Core {
     /// Waits until what was queued at the call has been written or dropped, in the `awaited` pipes. What waits for a
     /// peer that nobody dials is left out.
     pub async fn flush(&self, awaited: fn(&Pipe) -> bool) -> Result<(), Closed> {
-        let has_taker = |pipes: &Pipes, pipe: &Pipe| {
+        let may_be_written = |pipes: &Pipes, pipe: &Pipe| {
             !pipe.has_ended() || (pipe.is_deserted() && pipes.serving() > 0)
         };
-        self.until_done(false, |pipes, pipe| awaited(pipe) && has_taker(pipes, pipe)).await
+        self.until_done(false, |pipes, pipe| awaited(pipe) && may_be_written(pipes, pipe)).await
     }
 
     /// Waits until what was sent before the call is confirmed, or never will be.
@@ -97,9 +104,9 @@ impl Core {
         let reported = self.with(|state| state.reported_losses);
         self.until_done(true, |_, _| true).await.map_err(|Closed| ConfirmError::Closed)?;
         let losses = self.with(State::report_losses);
-        match [0, 1].map(|index| losses[index] - reported[index]) {
-            [0, 0] => Ok(()),
-            [dropped, unconfirmed] => Err(ConfirmError::Lost { dropped, unconfirmed }),
+        match (losses.dropped - reported.dropped, losses.unconfirmed - reported.unconfirmed) {
+            (0, 0) => Ok(()),
+            (dropped, unconfirmed) => Err(ConfirmError::Lost { dropped, unconfirmed }),
         }
     }
 
@@ -109,10 +116,10 @@ impl Core {
 }
 
 impl State {
-    fn report_losses(&mut self) -> [u64; 2] {
+    fn report_losses(&mut self) -> Losses {
         let stats = self.pipes.stats();
         let dropped = stats.dropped().messages - stats.dropped_for(DropReason::Conflated).messages;
-        self.reported_losses = [dropped, stats.unconfirmed()];
+        self.reported_losses = Losses { dropped, unconfirmed: stats.unconfirmed() };
         self.reported_losses
     }
 }

@@ -45,9 +45,9 @@ use crate::{Closed, IoRuntime, JoinError, Options, Peer, Stats, Subscription, lo
 pub(crate) struct Core {
     /// A child made by `fork` sees one that is empty, and has failed.
     state: PerProcess<Mutex<State>>,
-    /// The same as the state's. Here a child can read them, whatever its parent's threads were doing.
+    /// A copy of the state's options. A child can read this one, whatever its parent's threads were doing.
     options: ArcSwap<Options>,
-    /// Held while a caller's code changes them.
+    /// Held while a caller's code changes the options.
     options_turn: PerProcess<Mutex<()>>,
     pub kind: &'static Definition,
     /// Its callers are tasks, which share their threads. Others never yield.
@@ -76,7 +76,7 @@ pub(crate) struct State {
     default_runtime: IoRuntime,
     /// A drop-in, which names its runtime, has its own rules for the end of that and of the program.
     is_drop_in: bool,
-    /// Those that run its housekeeping task.
+    /// The runtimes that run its housekeeping task.
     runtimes: Vec<tokio::runtime::Handle>,
     /// Why it has stopped working, if it has: `Closed` or `NoRuntime`.
     failure: Option<Refusal>,
@@ -84,8 +84,8 @@ pub(crate) struct State {
     lost_runtime: Option<tokio::runtime::Id>,
     /// How many messages had been dropped when closing began.
     dropped_before_close: u64,
-    /// How many dropped and unconfirmed messages waits for confirmation have reported.
-    reported_losses: [u64; 2],
+    /// The losses that a wait for confirmations has already reported.
+    reported_losses: confirming::Losses,
 }
 
 impl Core {
@@ -98,7 +98,9 @@ impl Core {
         Arc::new_cyclic(|core: &Weak<Self>| {
             let core = core.clone();
             let reporter: Reporter = Arc::new(move |subject, kind| {
-                core.upgrade().inspect(|core| core.events.emit(subject, kind));
+                if let Some(core) = core.upgrade() {
+                    core.events.emit(subject, kind);
+                }
             });
             let state = State::new(kind, options.clone(), runtime, Some(reporter));
             Self {
@@ -150,8 +152,8 @@ impl Core {
 
     /// Like [`with`](Self::with), after the messages that wait to be fetched over inproc have moved. It is for
     /// whatever counts messages, changes a queue's rules or ends a connection.
-    pub fn settled<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
-        self.with(|state| state.pipes.settle_all());
+    pub fn after_fetching<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
+        self.with(|state| state.pipes.fetch_all());
         self.with(action)
     }
 
@@ -163,11 +165,11 @@ impl Core {
     }
 
     pub fn stats(&self) -> Stats {
-        self.settled(|state| state.pipes.stats())
+        self.after_fetching(|state| state.pipes.stats())
     }
 
     pub fn peers(&self) -> Vec<Peer> {
-        self.settled(|state| state.pipes.iter().filter_map(|pipe| pipe.describe()).collect())
+        self.after_fetching(|state| state.pipes.iter().filter_map(|pipe| pipe.describe()).collect())
     }
 
     /// Runs `action` on the pattern, if it is a `P`.
@@ -189,7 +191,7 @@ impl Core {
 
     /// Replaces the options with what `change` makes of them. Returns the old ones and the new.
     pub fn update_options(&self, change: impl FnOnce(&Options) -> Options) -> [Options; 2] {
-        self.settled(|_| {});
+        self.after_fetching(|_| {});
         let mut effects = Effects::default();
         let turn = lock(self.options_turn.get());
         // The old ones may hold the last reference to an authenticator, so they outlive the locks.
@@ -218,7 +220,7 @@ impl Core {
     }
 
     fn change_rules(&self, change: impl FnOnce(&mut Rules)) {
-        self.settled(|state| state.change_rules(change));
+        self.after_fetching(|state| state.change_rules(change));
     }
 
     /// Changes a setting of the pattern, which may let waiting operations go on.
@@ -305,7 +307,7 @@ impl State {
             failure: None,
             lost_runtime: None,
             dropped_before_close: 0,
-            reported_losses: [0; 2],
+            reported_losses: Default::default(),
         }
     }
 

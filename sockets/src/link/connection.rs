@@ -10,11 +10,11 @@ use futures_core::future::BoxFuture;
 use zestmq_zmtp::{Beat, Heartbeat};
 
 use super::handshake::Pings;
-use super::hang_up::Answers;
+use super::hang_up::AnswerCount;
 use super::pulse::{now, pinging};
 use super::reader::Reader;
 use super::websocket::close_frame;
-use super::writer::Lease;
+use super::writer::TaskWriter;
 use crate::kind::Ability;
 use crate::pipes::{AckOrders, Effects, Flushed, Origin};
 use crate::settings::options::or_unlimited;
@@ -40,9 +40,9 @@ impl<C: Into<Cause>> From<C> for End {
 pub(super) struct Connection {
     pub origin: Arc<Origin>,
     pub reader: Reader,
-    pub writer: Lease,
+    pub writer: TaskWriter,
     pub descriptor: i64,
-    pub answers: Answers,
+    pub answers: AnswerCount,
     pub heartbeat: Option<Box<Heartbeat>>,
     pings: Pings,
     /// A ping, a pong or an acknowledgement is to be written.
@@ -50,7 +50,7 @@ pub(super) struct Connection {
     /// When the session next decides about an acknowledgement.
     ack_deadline: Option<Instant>,
     has_stopped_sending: bool,
-    /// Its inbox has not been full all its life.
+    /// Its inbox has had room at some time since it was attached.
     pub has_had_room: bool,
     /// Ends when the authenticator withdraws the peer's admission.
     pub revoked: Option<BoxFuture<'static, ()>>,
@@ -60,7 +60,7 @@ pub(super) struct Connection {
 /// Who takes a turn.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Party {
-    /// Only this one takes the runtime's word for whether the stream can be read or written. The others ask the kernel.
+    /// Only the task takes the runtime's word for whether the stream can be read or written. The others ask the kernel.
     #[default]
     Task,
     /// The task, while callers have borrowed the link. It reads only when its timer has fired.
@@ -68,7 +68,7 @@ pub(super) enum Party {
         reads: bool,
     },
     Backstop,
-    /// It stops at a short read, since it looks again before it sleeps.
+    /// A caller that waits. It stops at a short read, since it looks again before it sleeps.
     Caller,
     /// A caller that is about to sleep.
     Sleeper,
@@ -100,7 +100,7 @@ impl Connection {
     pub fn new(
         origin: Arc<Origin>,
         reader: Reader,
-        writer: Lease,
+        writer: TaskWriter,
         descriptor: i64,
         pings: Pings,
     ) -> Self {
@@ -294,7 +294,9 @@ impl Connection {
                 return Poll::Ready(Err(Cause::Limit(Limit::SubscriptionBytes(most))));
             }
         }
-        acks.into_iter().for_each(|acks| self.follow(acks));
+        if let Some(acks) = acks {
+            self.follow(acks);
+        }
         Poll::Ready(sorting.map(|()| has_room))
     }
 

@@ -54,7 +54,10 @@ pub(super) async fn close(owner: &Owner, mut connection: Box<Connection>, end: E
     }
     let is_awaited = core.with(|State { pipes, .. }| {
         let is_awaited = pipes[*id].has_peer_finished() && pipes[*id].link.is_some();
-        is_awaited.then(|| pipes.urge_ack(*id)).is_some()
+        if is_awaited {
+            pipes.urge_ack(*id);
+        }
+        is_awaited
     });
     if is_awaited {
         Arc::clone(&connection.writer.writer).flush();
@@ -63,7 +66,7 @@ pub(super) async fn close(owner: &Owner, mut connection: Box<Connection>, end: E
     let (mut cause, wait) = core.with(|state| {
         let (pipe, stats) = (&state.pipes[*id], state.pipes[*id].stats());
         let cause = pipe.disconnect_cause.as_deref().cloned().unwrap_or(cause);
-        let is_answered = answers.cover(stats.accepted.messages);
+        let is_answered = answers.has_answered(stats.accepted.messages);
         let wait = match reader.input.sorter.has_session {
             _ if !(pipe.is_closed() && matches!(cause, Cause::Closed)) => None,
             true if pipe.outbox.is_in_doubt() && !is_answered => Some(Wait::UntilRead),

@@ -11,8 +11,8 @@ use super::pulse::now;
 use crate::lock;
 use crate::runtime::next_beat;
 
-/// About how late input is read when callers stop waiting for it. While they go on, that doubles a few times, since each check
-/// takes a processor from them.
+/// About how late input is read when callers stop waiting for it. While they go on, that doubles a few times,
+/// since each check takes a processor from them.
 const CHECK_INTERVAL: Duration = Duration::from_millis(5);
 const MOST_DOUBLINGS: u32 = 2;
 const CHECKS_PER_DOUBLING: u32 = 4;
@@ -73,7 +73,9 @@ impl Loan {
         let was_running = self.state.fetch_update(SeqCst, SeqCst, end).is_ok();
         if was_running {
             let terms = std::mem::take(&mut *lock(&self.terms));
-            terms.sleeper.into_iter().for_each(Waker::wake);
+            if let Some(sleeper) = terms.sleeper {
+                sleeper.wake();
+            }
         }
         was_running
     }

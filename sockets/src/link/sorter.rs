@@ -213,7 +213,7 @@ impl Sorter {
         if self.unwanted.messages > 0 {
             state.pipes.count_skipped(id, mem::take(&mut self.unwanted), DiscardReason::Unwanted);
         }
-        self.ack.take().map_or(Ok(()), |ack| state.hear(id, ack)).map(|()| has_room)
+        self.ack.take().map_or(Ok(()), |ack| state.apply_ack(id, ack)).map(|()| has_room)
     }
 
     /// Whether the peer has sent anything but commands of the connection's.
@@ -245,7 +245,8 @@ impl Sorter {
 
     fn keep_command(&mut self, command: FeedCommand<'_>, body: &[u8]) {
         let is_notice = matches!(command, FeedCommand::Notice(_));
-        if if is_notice { self.takes_notices } else { self.takes_subscriptions } {
+        let is_taken = if is_notice { self.takes_notices } else { self.takes_subscriptions };
+        if is_taken {
             self.messages.push_command(body);
             self.has_notices |= is_notice;
         }

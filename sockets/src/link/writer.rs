@@ -193,12 +193,12 @@ impl Visit for Writer {
 }
 
 /// The task's hold on a writer whose connection has a pipe. Dropping it hands the pipe back.
-pub(super) struct Lease {
+pub(super) struct TaskWriter {
     pub writer: Arc<Writer>,
     job: Option<BoxFuture<'static, io::Result<Job>>>,
 }
 
-impl Lease {
+impl TaskWriter {
     pub fn new(writer: Arc<Writer>) -> Self {
         Self { writer, job: None }
     }
@@ -230,13 +230,15 @@ impl Lease {
             (output.is_unflushed && self.half.stop_flushing()).then_some(output.last_write);
         let mut unwritten = output.into_unwritten();
         self.core.with(|state| {
-            flushed.inspect(|&written| _ = state.wrote(self.id, written, Flushed::Stalled));
+            if let Some(written) = flushed {
+                state.wrote(self.id, written, Flushed::Stalled);
+            }
             state.detach(self.id, cause, &mut unwritten)
         })
     }
 }
 
-impl Deref for Lease {
+impl Deref for TaskWriter {
     type Target = Writer;
 
     fn deref(&self) -> &Writer {
@@ -244,7 +246,7 @@ impl Deref for Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for TaskWriter {
     fn drop(&mut self) {
         self.detach(Cause::Closed);
     }

@@ -52,8 +52,10 @@ fn next_sender(pipes: &mut Pipes, takes_multipart: bool) -> Option<PeerId> {
 /// Moves a pipe on, and tells the application if that is the end of a connection and it has asked to know.
 fn set_unconnected(pipes: &mut Pipes, id: PeerId, stage: Stage) {
     let farewell = pipes[id].origin.quirks.receive_on_disconnect.clone();
-    if pipes.set_stage(id, stage) == Stage::Connected {
-        farewell.inspect(|frame| pipes.announce(id, frame));
+    if pipes.set_stage(id, stage) == Stage::Connected
+        && let Some(frame) = farewell
+    {
+        pipes.announce(id, &frame);
     }
 }
 
@@ -153,7 +155,8 @@ pub(crate) trait Pattern: Any + Send {
     /// Messages that were queued for one peer have been dealt to another.
     fn dealt(&mut self, pipes: &mut Pipes, from: PeerId, to: PeerId) {}
 
-    /// The pipe's peer is gone for good, or the pipe is closing. It still has its profile, and what it sent stays in the inbox.
+    /// The pipe's peer is gone for good, or the pipe is closing. It still has its profile, and what it sent
+    /// stays in the inbox.
     fn left(&mut self, pipes: &mut Pipes, id: PeerId, cause: &Cause) {}
 
     /// The pipe has no peer and nothing in flight. Unless it is open, it may now vanish.
@@ -246,7 +249,7 @@ pub(crate) trait Pattern: Any + Send {
             set_unconnected(pipes, id, Stage::Disconnected);
             self.left(pipes, id, &cause);
         }
-        pipes.part(id, cause);
+        pipes.forget_peer(id, cause);
         self.conclude(pipes, id);
     }
 
@@ -269,7 +272,8 @@ pub(crate) trait Pattern: Any + Send {
         pipes.begin_linger(id);
     }
 
-    /// The same for a pattern whose alarm will [give up](Pipes::give_up) on the pipe.
+    /// Closes the pipe with no linger time of its own, for a pattern whose alarm will [give up](Pipes::give_up)
+    /// on the pipe.
     fn close_by_own_deadline(&mut self, pipes: &mut Pipes, id: PeerId) {
         if pipes[id].is_closed() {
             return;
@@ -279,7 +283,7 @@ pub(crate) trait Pattern: Any + Send {
         pipes.say_goodbye(id);
         if was_joined {
             self.left(pipes, id, &Cause::Closed);
-        } else if !pipes[id].is_lent() {
+        } else if !pipes[id].is_attached() {
             self.detached(pipes, id);
         }
         pipes.write_now(id);

@@ -7,7 +7,7 @@ use super::{Effects, Inbox, Pipe, Pipes, Rotation, WakeReason};
 use crate::message::FeedCommand;
 use crate::queue::{Queue, load_of};
 use crate::report::load::Load;
-use crate::report::stats::Gap;
+use crate::report::reasons::Gap;
 use crate::runtime::budget;
 use crate::settings::options::or_unlimited;
 use crate::tuning::{CHUNK, READ_PER_MESSAGE, SMALLEST_READ};
@@ -67,17 +67,17 @@ impl Pipes {
         loop {
             rest.move_to(arrivals, rest.measure_to_command());
             let Some(command) = rest.pop_marked() else { return kept };
-            match command.notice() {
-                Some(Notice::Missed { count, reason }) => {
-                    pipe.inbox.count_missed(Gap::new(reason, count))
-                }
-                Some(_) => {}
-                None => arrivals.push_marked(&command),
+            let Some(notice) = command.notice() else {
+                arrivals.push_marked(&command);
+                continue;
+            };
+            if let Notice::Missed { count, reason } = notice {
+                pipe.inbox.count_missed(Gap::new(reason, count));
             }
-            if keeps && command.notice().is_some() {
+            if keeps {
                 kept += load_of(&command);
                 arrivals.push_marked(&command);
-            } else if command.notice().is_some() {
+            } else {
                 pipe.inbox.note_bypassed(1, arrivals.len());
             }
         }
@@ -90,7 +90,7 @@ impl Pipes {
         self.arrive_locally(id, message, Load::default());
     }
 
-    /// The same for a notice, if the application wants those.
+    /// Has the application receive a notice as if the peer had sent it, if it wants notices.
     pub fn announce_notice(&mut self, id: PeerId, notice: Notice<'_>) {
         if self.rules.keeps_notices && !self.rules.conflates {
             let mut command = Queue::default();
@@ -151,7 +151,7 @@ impl Pipes {
         }
     }
 
-    /// For such a pattern: the pipe whose turn it is, whatever its inbox holds.
+    /// The pipe whose turn it is, whatever its inbox holds. It is for a pattern that keeps the messages itself.
     #[inline]
     pub fn whose_turn(&mut self) -> Option<PeerId> {
         while self.get(self.unread.current()?).is_none() {
@@ -183,7 +183,7 @@ impl Pipes {
         }
     }
 
-    /// The same for a type whose messages have this many frames. Others are discarded as malformed.
+    /// Like [`next_unread`](Self::next_unread), but also discards each message that does not have this many `frames`.
     #[inline(always)]
     pub fn next_well_formed(
         &mut self,
@@ -234,7 +234,7 @@ impl Pipes {
         self.take_with(id, |_, _| {})
     }
 
-    /// The same, and lets `finish` see the message beside its pipe, which may not outlive it.
+    /// Like [`take`](Self::take), and shows `finish` the pipe, which may be gone once the message is taken.
     #[inline(always)]
     pub fn take_with(
         &mut self,
@@ -261,7 +261,7 @@ impl Pipes {
         self.remove(id, |_, _, _| {})
     }
 
-    /// The same for a publisher's inbox, whose requests may be commands.
+    /// Like [`pop`](Self::pop), for a publisher's inbox, whose requests may be commands.
     pub fn pop_request(&mut self, id: PeerId) -> Option<Message> {
         let is_command = self.slots[id].inbox.queue().starts_with_command();
         self.remove(id, |_, message, _| message.content_mut().is_command = is_command)
@@ -331,9 +331,9 @@ impl Pipes {
     }
 
     /// The count of a peer's messages that the pattern keeps for the application, and that are so unread.
-    pub fn held(&mut self, id: Option<PeerId>) -> &mut Count {
+    pub fn unread_in_pattern(&mut self, id: Option<PeerId>) -> &mut Count {
         match id.and_then(|id| self.slots.get_mut(id)) {
-            Some(pipe) => pipe.inbox.held(),
+            Some(pipe) => pipe.inbox.in_pattern(),
             None => &mut self.totals.unread,
         }
     }

@@ -6,6 +6,7 @@ use super::{Deadline, Pipe, Pipes, Stage};
 use crate::tuning::FROZEN_AFTER;
 use crate::{Cause, DropReason, PeerId};
 
+/// Even with no linger time, a caller first writes what the kernel will take.
 const SHORTEST_LINGER: Duration = Duration::from_millis(10);
 
 impl Pipes {
@@ -30,7 +31,7 @@ impl Pipes {
     pub fn is_done(&self, id: PeerId) -> bool {
         let pipe = &self.slots[id];
         match pipe.has_session() {
-            true => pipe.is_closed() && !pipe.is_lent() && !pipe.can_resume(),
+            true => pipe.is_closed() && !pipe.is_attached() && !pipe.can_resume(),
             false => pipe.is_closed() && pipe.outbox.is_drained(),
         }
     }
@@ -44,9 +45,12 @@ impl Pipes {
             self.slots[id].sent_when_checked = self.slots[id].stats().sent.messages;
             self.set_timeout(id, Deadline::Frozen, FROZEN_AFTER);
         }
-        // Even with none, its caller first writes what the kernel will take.
+        self.set_linger_timeout(id, Deadline::Linger);
+    }
+
+    fn set_linger_timeout(&mut self, id: PeerId, kind: Deadline) {
         if let Some(linger) = self.options().linger {
-            self.set_timeout(id, Deadline::Linger, linger.max(SHORTEST_LINGER));
+            self.set_timeout(id, kind, linger.max(SHORTEST_LINGER));
         }
     }
 
@@ -58,7 +62,9 @@ impl Pipes {
         let has_moved = std::mem::replace(&mut pipe.sent_when_checked, sent) != sent;
         let is_turned_away = pipe.history.as_ref().is_some_and(|it| it.is_turned_away());
         if pipe.has_ended() {
-        } else if is_parting || has_moved || (pipe.outbox.has_new_messages() && !is_turned_away) {
+            return;
+        }
+        if is_parting || has_moved || (pipe.outbox.has_new_messages() && !is_turned_away) {
             self.set_timeout(id, Deadline::Frozen, FROZEN_AFTER);
         } else {
             self.give_up(id);
@@ -69,7 +75,7 @@ impl Pipes {
     pub fn give_up(&mut self, id: PeerId) {
         if self.get(id).is_some_and(|pipe| pipe.stage() == Stage::Closing) {
             self.drop_outbound(id, DropReason::Linger);
-            self.part(id, Cause::Closed);
+            self.forget_peer(id, Cause::Closed);
             self.wake_owner(id);
         }
     }
@@ -77,9 +83,7 @@ impl Pipes {
     /// Has a plain peer asked to leave, and given the linger time for that once all that it sent has been read.
     pub fn begin_drain(&mut self, id: PeerId) {
         self.slots[id].is_draining = true;
-        if let Some(linger) = self.options().linger {
-            self.set_timeout(id, Deadline::Drain, linger.max(SHORTEST_LINGER));
-        }
+        self.set_linger_timeout(id, Deadline::Drain);
         self.account(id);
         self.wake_link(id);
     }

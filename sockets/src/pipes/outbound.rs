@@ -10,13 +10,13 @@ use super::outbox::Outbox;
 use super::{Batch, Deadline, Effects, Flushed, Gauge, Keeping, Pipes, ReadCache, WhenFull};
 use crate::queue::{Cursor, Queue};
 use crate::report::load::Load;
-use crate::runtime::budget;
 use crate::runtime::spin::offer_processor;
+use crate::runtime::{budget, is_outside_tasks};
 use crate::tuning::{QUIET_AFTER, WORTH_A_WRITE};
 use crate::{DropReason, Message, PeerId};
 
-/// How long a session keeps a large frame that a caller has lent, before it makes a copy.
-const LONGEST_LOAN: Duration = Duration::from_millis(5);
+/// How long a session keeps a large frame that is in a caller's own buffer, before it makes a copy.
+const LONGEST_KEEP: Duration = Duration::from_millis(5);
 
 /// A caller that wrote a whole batch longer ago than this is no longer streaming.
 const STREAMING_GAP: Duration = Duration::from_millis(1);
@@ -35,7 +35,7 @@ impl Pipes {
         peers: usize,
     ) {
         let pipe = &mut self.slots[id];
-        if pipe.link.is_none() || pipe.outbox.is_held() {
+        if !pipe.has_taker() {
             return self.account(id);
         }
         let is_awaited = was_idle && mem::take(&mut pipe.answer_due) && pipe.inbox.is_empty();
@@ -61,7 +61,7 @@ impl Pipes {
     }
 
     fn note_streaming(&mut self, id: PeerId) {
-        if let Some(link) = self.slots[id].link.as_mut().filter(|_| budget::is_outside_tasks()) {
+        if let Some(link) = self.slots[id].link.as_mut().filter(|_| is_outside_tasks()) {
             link.streams_until = Some(Instant::now() + STREAMING_GAP);
         }
     }
@@ -71,8 +71,12 @@ impl Pipes {
     fn leave_to_streaming_caller(&mut self, id: PeerId) -> bool {
         let Some(link) = &mut self.slots[id].link else { return false };
         link.streams_until.take_if(|end| *end <= Instant::now());
-        let writer = link.streams_until.map(|_| Arc::clone(&link.writer));
-        writer.map(|writer| self.effects.later(move || writer.flush_soon())).is_some()
+        if link.streams_until.is_none() {
+            return false;
+        }
+        let writer = Arc::clone(&link.writer);
+        self.effects.later(move || writer.flush_soon());
+        true
     }
 
     /// Whether it has nothing left to answer, and has not written for so long that this many writes
@@ -87,7 +91,9 @@ impl Pipes {
         let pipe = &self.slots[id];
         let has_work = pipe.has_output() || pipe.outbox.has_in_flight();
         let link = pipe.link.as_ref().filter(|link| has_work && link.flushed != Flushed::Stalled);
-        link.map(|link| self.effects.flush(&link.writer)).is_some()
+        let Some(link) = link else { return false };
+        self.effects.flush(&link.writer);
+        true
     }
 
     /// Every change to an outbox goes through here, but for a send's, which chooses its own writer.
@@ -114,8 +120,12 @@ impl Pipes {
     pub(super) fn tend_outbox(&mut self, id: PeerId) {
         let outbox = &mut self.slots[id].outbox;
         let (drops, deadline) = (outbox.take_unreported(), outbox.first_deadline());
-        drops.inspect(|&(count, reason)| self.warn_of_drops(Some(id), count, reason));
-        deadline.inspect(|&deadline| self.set_deadline(id, Deadline::Expiry, deadline));
+        if let Some((count, reason)) = drops {
+            self.warn_of_drops(Some(id), count, reason);
+        }
+        if let Some(deadline) = deadline {
+            self.set_deadline(id, Deadline::Expiry, deadline);
+        }
     }
 
     /// Wakes those who wait for the pipe to be written.
@@ -152,7 +162,7 @@ impl Pipes {
         self.change_outbox(id, |outbox, effects| outbox.drop_waiting(reason, effects));
     }
 
-    /// The same, and whatever the writer hands back.
+    /// Drops the waiting messages, and any that a writer or the peer later hands back.
     pub fn drop_outbound(&mut self, id: PeerId, reason: DropReason) {
         self.change_outbox(id, |outbox, effects| outbox.drop_all(reason, effects));
     }
@@ -181,13 +191,13 @@ impl Pipes {
         fits: impl Fn(Load) -> bool,
         may_lose: bool,
     ) {
-        let keeping = match self.rules.has_loans {
+        let keeping = match self.rules.has_caller_buffers {
             _ if may_lose => Keeping::Count,
             true => Keeping::Copy,
             false => Keeping::Reference,
         };
         if self.slots[id].outbox.take(batch, fits, keeping, &mut self.effects) {
-            self.set_timeout(id, Deadline::Loans, LONGEST_LOAN);
+            self.set_timeout(id, Deadline::CallerBuffers, LONGEST_KEEP);
         }
         self.take_news(id, batch);
         // So that a close waits for commands, even before the writer has told how far it got.
@@ -199,17 +209,17 @@ impl Pipes {
         }
     }
 
-    pub fn note_loans(&mut self) {
-        self.rules.has_loans = true;
+    pub fn note_caller_buffers(&mut self) {
+        self.rules.has_caller_buffers = true;
     }
 
-    /// Replaces frames that have been lent for long by copies.
-    pub fn return_loans(&mut self, id: PeerId, now: Instant) {
-        let time = now.checked_sub(LONGEST_LOAN).unwrap_or(now);
-        if let Some(since) = self.slots[id].outbox.return_loans(time, &mut self.effects) {
+    /// Replaces the callers' buffers that a session has kept for long by copies.
+    pub fn copy_caller_buffers(&mut self, id: PeerId, now: Instant) {
+        let time = now.checked_sub(LONGEST_KEEP).unwrap_or(now);
+        if let Some(since) = self.slots[id].outbox.copy_caller_buffers(time, &mut self.effects) {
             // Later than now, so that the lock is free in between.
-            let next = (since + LONGEST_LOAN).max(now + Duration::from_nanos(1));
-            self.set_deadline(id, Deadline::Loans, next);
+            let next = (since + LONGEST_KEEP).max(now + Duration::from_nanos(1));
+            self.set_deadline(id, Deadline::CallerBuffers, next);
         }
     }
 
@@ -221,7 +231,7 @@ impl Pipes {
         }
         if let Some(link) = &mut pipe.link {
             link.flushed = flushed;
-            link.patience.earn(written);
+            link.yield_allowance.earn(written);
         }
         if written.messages > 0 && !pipe.is_in_process {
             self.last_write = Some(Instant::now());

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::outbox::Outbox;
-use super::patience::Patience;
+use super::overdue::Cover;
 use super::session::{Account, History, Session};
-use super::summons::Cover;
+use super::yield_allowance::YieldAllowance;
 use super::{Flush, Inbox, Origin, Role, Rules, Stage};
 use crate::event::Subject;
 use crate::report::peer::Profile;
@@ -30,13 +30,13 @@ pub(super) enum Work {
     Running,
 }
 
-/// The connection that a pipe is lent to.
+/// The connection that a pipe is attached to.
 pub(crate) struct Link {
     pub(super) waker: Option<Waker>,
     pub(super) flushed: Flushed,
     pub(super) writer: Arc<dyn Flush>,
     pub(super) cover: Option<Cover>,
-    pub(super) patience: Patience,
+    pub(super) yield_allowance: YieldAllowance,
     /// Until then, a caller on a thread of its own is expected to write it.
     pub(super) streams_until: Option<tokio::time::Instant>,
     /// Callers read it, so it need not be woken to go on reading.
@@ -50,7 +50,7 @@ impl Link {
             flushed: Flushed::Everything,
             writer,
             cover: None,
-            patience: Patience::default(),
+            yield_allowance: YieldAllowance::default(),
             streams_until: None,
             is_borrowed: false,
         }
@@ -66,7 +66,9 @@ impl Link {
         if self.waker.as_ref().is_none_or(|stored| !stored.will_wake(waker)) {
             self.waker = Some(waker.clone());
         }
-        self.cover.iter_mut().for_each(Cover::note_served);
+        if let Some(cover) = &mut self.cover {
+            cover.note_served();
+        }
     }
 }
 
@@ -117,7 +119,8 @@ pub(crate) struct Pipe {
     pub(super) in_recv_rotation: bool,
     /// What is written to it is not copied, but moves to an inbox.
     pub(super) is_in_process: bool,
-    pub(super) is_unsettled: bool,
+    /// It is in the socket's list of inproc pipes whose messages may be waiting to be fetched.
+    pub(super) has_unfetched: bool,
     /// The application has just read all that the peer sent, so the peer may be waiting.
     pub(super) answer_due: bool,
 }
@@ -152,7 +155,7 @@ impl Pipe {
             in_send_rotation: false,
             in_recv_rotation: false,
             is_in_process,
-            is_unsettled: false,
+            has_unfetched: false,
             answer_due: false,
         }
     }
@@ -177,8 +180,14 @@ impl Pipe {
         self.is_in_process
     }
 
+    /// Its session, unless the peer has left and the session is only waiting to be concluded.
+    #[inline]
+    pub(super) fn live_session(&self) -> Option<&Session> {
+        self.session.as_deref().filter(|_| self.peer.is_some())
+    }
+
     pub fn has_session(&self) -> bool {
-        self.session.is_some() && self.peer.is_some()
+        self.live_session().is_some()
     }
 
     /// Whether it was accepted for a peer that has left since. It serves no other.
@@ -192,7 +201,7 @@ impl Pipe {
     }
 
     /// Whether a connection has it, or has yet to hand it back.
-    pub fn is_lent(&self) -> bool {
+    pub fn is_attached(&self) -> bool {
         self.link.is_some() || self.disconnect_cause.is_some()
     }
 
@@ -243,6 +252,12 @@ impl Pipe {
     /// Whether it has yet to write subscriptions, or what was queued up to a position in its outbox.
     pub fn is_behind(&self, position: u64) -> bool {
         self.outbox.is_behind(position) || self.has_pending_work()
+    }
+
+    /// Whether it has a connection, and the peer there has not stopped taking messages.
+    #[inline]
+    pub fn has_taker(&self) -> bool {
+        self.link.is_some() && !self.outbox.is_held()
     }
 
     /// Whether it has a connection that takes what is written.

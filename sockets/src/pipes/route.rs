@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use super::outbox::Parcel;
+use super::outbox::{Outbox, Parcel};
 use super::{Body, Envelope, Pipe, Pipes, Size, WhenFull};
 use crate::tuning::{COPIED_FAN_OUT, SHARE_FAN_OUT_FROM, SHARE_FROM};
 use crate::{Count, Delivery, DropReason, PeerId};
@@ -63,6 +63,13 @@ impl<'a> Route<'a> {
         self.peers().len() > 1 && body.bytes() >= SHARE_FAN_OUT_FROM
     }
 
+    /// Whether the caller should write `outbox` now, which is one of so many `peers`' outboxes. A long batch
+    /// counts only without a fan-out, whose many long writes would keep the thread from other tasks.
+    #[inline(always)]
+    fn is_urgent_for(&self, outbox: &Outbox, peers: usize) -> bool {
+        self.is_urgent || (peers == 1 && outbox.has_long_batch())
+    }
+
     #[inline]
     pub fn peers(&self) -> &[PeerId] {
         match &self.to {
@@ -101,8 +108,7 @@ impl Pipes {
     fn push_plain(&mut self, id: PeerId, route: &Route<'_>, body: Body<'_>, peers: usize) {
         let outbox = &mut self.slots[id].outbox;
         let is_turning_point = outbox.push_plain(route.envelope, body);
-        // Not for a fan-out, whose many long writes would keep the thread from other tasks.
-        let is_urgent = route.is_urgent || (peers == 1 && outbox.has_long_batch());
+        let is_urgent = route.is_urgent_for(outbox, peers);
         if is_turning_point || is_urgent {
             let was_idle = outbox.queued().messages == 1;
             self.choose_writer(id, was_idle, is_urgent, peers);
@@ -119,7 +125,7 @@ impl Pipes {
         let peers = route.peers();
         let are_plain = || peers.iter().all(|&id| self.slots[id].outbox.has_plain_room());
         if peers.is_empty() || route.may_share(body) || !are_plain() {
-            return self.send_with_care(route, body, can_yield);
+            return self.send_general(route, body, can_yield);
         }
         for &id in peers {
             self.push_plain(id, &route, body, peers.len());
@@ -129,7 +135,7 @@ impl Pipes {
 
     /// The rest of [`send`](Self::send), for a message that may have to wait, or be dropped or shared.
     #[inline(never)]
-    fn send_with_care(
+    fn send_general(
         &mut self,
         route: Route<'_>,
         body: Body<'_>,
@@ -155,7 +161,7 @@ impl Pipes {
             let outbox = &mut self.slots[id].outbox;
             let was_idle = outbox.is_drained();
             let is_taken = outbox.push(&mut parcel, route.when_full, &mut self.effects);
-            let is_urgent = route.is_urgent || (peers.len() == 1 && outbox.has_long_batch());
+            let is_urgent = route.is_urgent_for(outbox, peers.len());
             if was_idle || (is_taken && (is_urgent || !outbox.has_room())) {
                 self.choose_writer(id, was_idle, is_urgent, peers.len());
             }
@@ -200,19 +206,21 @@ impl Pipes {
 
     /// Fails while writing or yielding may yet make room, so that only a slow peer loses messages.
     fn check_drop(&mut self, route: &Route<'_>, can_yield: bool) -> Result<(), Refusal> {
-        let (mut is_writing, mut is_patient) = (false, false);
+        let (mut is_writing, mut should_yield) = (false, false);
         for &id in route.peers() {
             let outbox = &self.slots[id].outbox;
             // One that is known to be slow loses nothing more by it.
             let can_yield = can_yield && !outbox.is_overflowing();
             if outbox.has_room() || outbox.policy(route.when_full) == WhenFull::Exceed {
-            } else if self.write_now(id) {
+                continue;
+            }
+            if self.write_now(id) {
                 is_writing = true;
             } else if let Some(link) = self.slots[id].link.as_mut().filter(|_| can_yield) {
-                is_patient |= link.patience.allows_yield();
+                should_yield |= link.yield_allowance.allows_yield();
             }
         }
-        match (is_writing, is_patient) {
+        match (is_writing, should_yield) {
             (true, _) => Err(Refusal::Writing),
             (_, true) => Err(Refusal::Stalled),
             _ => Ok(()),

@@ -86,7 +86,10 @@ impl Pipes {
     pub(super) fn join_line(&mut self, ticket: &mut Option<Ticket>, line: Line) -> u64 {
         // After a wait the caller may go on at another pace.
         budget::end_run();
-        let number = ticket.inspect(|&old| _ = self.leave_line(old)).map(|old| old.number);
+        if let Some(old) = *ticket {
+            self.leave_line(old);
+        }
+        let number = ticket.map(|old| old.number);
         self.waiters.issued += 1;
         ticket.insert(Ticket { line, number: number.unwrap_or(self.waiters.issued) }).number
     }
@@ -155,7 +158,7 @@ impl Pipes {
         !self.waiters.levels.is_empty()
     }
 
-    /// The same for no more than the first `most` of them. Returns how many it woke.
+    /// Like [`raise`](Self::raise), but wakes no more than the first `most` waiters. Returns how many it woke.
     pub fn wake_up_to(&mut self, gauge: Gauge, value: usize, most: usize) -> usize {
         let Waiters { levels, gauges, .. } = &mut self.waiters;
         let reached = levels.range((gauge.clone(), 0, 0)..=(gauge, value, u64::MAX));

@@ -39,15 +39,19 @@ const MOST_YIELDS: u8 = 2;
 /// What a run counts for under tokio's paused clock, so that a slice holds about as many as a real one.
 const PAUSED_RUN: Duration = Duration::from_micros(4);
 
-/// What one operation remembers between polls: the turn in which it yielded, and how often. It also takes along
-/// whether its caller computes, since it may resume on another thread.
+/// What one operation remembers between polls.
 #[derive(Debug, Default)]
-pub(crate) struct Yields(Option<(u64, u8)>, bool);
+pub(crate) struct Yields {
+    /// While the operation yields: the turn in which it began to, and how often it has.
+    since: Option<(u64, u8)>,
+    /// Its caller computes between operations. That is kept here, since it may resume on another thread.
+    computes: bool,
+}
 
 impl Yields {
     #[inline]
     pub fn is_yielding(&self) -> bool {
-        self.0.is_some()
+        self.since.is_some()
     }
 }
 
@@ -56,19 +60,17 @@ struct Turns {
     count: AtomicU64,
     /// The tasks that wait for the next.
     yielded: PerProcess<Mutex<Vec<Waker>>>,
-    /// The tasks that the backstop is to wake for this thread.
-    relayed: PerProcess<Mutex<Vec<Waker>>>,
 }
 
 struct Thread {
     turns: Arc<Turns>,
     reminder: Option<Watch>,
     slice: Slice,
-    /// The turn that has been waited for in vain.
+    /// The turn that a yield waited for, and that never came.
     missed_turn: Option<u64>,
     /// The clock is read once for each run of operations, and runs grow while operations are quick.
     last_reading: Instant,
-    /// The time that it has counted while the clock was paused.
+    /// The time that was counted against the budget while tokio's clock was paused.
     paused: Duration,
     run: u32,
 }
@@ -102,18 +104,8 @@ impl Wake for Turns {
 
 impl Visit for Turns {
     fn visit(self: Arc<Self>) {
-        // In this order, since a task that yields while others are relayed counts on their visit.
-        let relayed = mem::take(&mut *lock(self.relayed.get()));
         let yielded = mem::take(&mut *lock(self.yielded.get()));
-        yielded.into_iter().chain(relayed).for_each(Waker::wake);
-    }
-}
-
-impl Drop for Turns {
-    fn drop(&mut self) {
-        if !self.relayed.is_inherited() {
-            lock(self.relayed.get()).drain(..).for_each(Waker::wake);
-        }
+        yielded.into_iter().for_each(Waker::wake);
     }
 }
 
@@ -121,11 +113,7 @@ impl Thread {
     fn new() -> Self {
         // Threads start from different numbers, because a task may resume on another.
         let (now, turn) = (Instant::now(), random());
-        let turns = Arc::new(Turns {
-            count: turn.into(),
-            yielded: PerProcess::default(),
-            relayed: PerProcess::default(),
-        });
+        let turns = Arc::new(Turns { count: turn.into(), yielded: PerProcess::default() });
         let slice = Slice { turn, due: now, is_watched: false, over_since: None };
         Self {
             turns,
@@ -158,6 +146,8 @@ impl Thread {
     fn is_over(&mut self, yields: &mut Yields) -> bool {
         let (reading, turn, slice) = (Instant::now(), self.turn(), self.slice);
         let elapsed = reading.checked_duration_since(mem::replace(&mut self.last_reading, reading));
+        // `is_clock_paused` would cost more readings. A coarse clock that is taken for paused only ends the
+        // slice sooner.
         if elapsed == Some(Duration::ZERO) {
             self.paused += PAUSED_RUN;
         }
@@ -166,15 +156,15 @@ impl Thread {
         let length =
             WORTH_A_WRITE.saturating_mul(WRITERS.get()).clamp(TIME_SLICE, LONGEST_TIME_SLICE);
         let was_quick = elapsed.is_some_and(|time| time < WORTH_A_WRITE);
-        if yields.0.is_none() {
-            yields.1 = !was_quick;
+        if yields.since.is_none() {
+            yields.computes = !was_quick;
         }
-        COMPUTES.set(yields.1);
-        match yields.0.take() {
+        COMPUTES.set(yields.computes);
+        match yields.since.take() {
             Some((then, count))
                 if then == turn && count < MOST_YIELDS && self.missed_turn != Some(turn) =>
             {
-                yields.0 = Some((turn, count + 1));
+                yields.since = Some((turn, count + 1));
             }
             // A slice of its own, or the first of several loops in one task would take them all.
             Some((then, _)) => {
@@ -192,25 +182,11 @@ impl Thread {
             None if now > *self.slice.over_since.get_or_insert(now) + WORTH_A_WRITE => {
                 self.begin(now, TIME_SLICE, true);
             }
-            None => yields.0 = Some((turn, 1)),
+            None => yields.since = Some((turn, 1)),
         }
         self.run = if was_quick { LONGEST_RUN.min(2 * self.run) } else { 1 };
-        LEFT.set(if yields.0.is_some() { 0 } else { self.run - 1 });
-        yields.0.is_some()
-    }
-
-    fn find_backstop(&mut self) {
-        if !self.reminder.as_ref().is_some_and(Watch::is_kept) {
-            self.reminder = Watch::new(Arc::downgrade(&self.turns) as _);
-        }
-    }
-
-    fn relay(&mut self, waker: &Waker) -> Option<()> {
-        self.find_backstop();
-        let reminder = self.reminder.as_ref()?;
-        lock(self.turns.relayed.get()).push(waker.clone());
-        reminder.visit_at(Some(std::time::Instant::now()));
-        Some(())
+        LEFT.set(if yields.since.is_some() { 0 } else { self.run - 1 });
+        yields.since.is_some()
     }
 
     /// Has the backstop wake the task, in case no turn comes. Returns false if none can be expected.
@@ -220,10 +196,12 @@ impl Thread {
         if self.turn() != turn || self.missed_turn == Some(turn) {
             return false;
         }
-        self.find_backstop();
+        if !self.reminder.as_ref().is_some_and(Watch::is_kept) {
+            self.reminder = Watch::new(Arc::downgrade(&self.turns) as _);
+        }
         let Some(reminder) = &self.reminder else { return false };
         let mut yielded = lock(self.turns.yielded.get());
-        if yielded.is_empty() && lock(self.turns.relayed.get()).is_empty() {
+        if yielded.is_empty() {
             reminder.visit_at(Some(std::time::Instant::now() + REMINDER));
         }
         yielded.push(waker.clone());
@@ -264,20 +242,6 @@ pub(crate) fn keeps_a_worker() -> bool {
         && Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread)
 }
 
-/// Whether a task that this thread wakes would have to run on another.
-pub(crate) fn is_outside_tasks() -> bool {
-    Handle::try_current().ok().is_none_or(|runtime| {
-        runtime.runtime_flavor() == RuntimeFlavor::MultiThread && tokio::task::try_id().is_none()
-    })
-}
-
-/// Wakes a task from the backstop's thread. One that a worker wakes may have to wait for that worker.
-pub(crate) fn relay(waker: Waker) {
-    if THREAD.try_with(|thread| thread.borrow_mut().relay(&waker)) != Ok(Some(())) {
-        waker.wake();
-    }
-}
-
 pub(crate) fn note_woken_writer() {
     WRITERS.set(WRITERS.get().saturating_add(1));
 }
@@ -290,7 +254,7 @@ pub(crate) fn yield_now(waker: &Waker) {
     }
 }
 
-/// The same for a task of our own, which tokio is known to run.
+/// Has a task polled again after the runtime's next turn. It is for our own tasks, which tokio is known to run.
 pub(crate) fn yield_to_runtime(waker: &Waker) {
     let _pending = pin!(tokio::task::yield_now()).poll(&mut Context::from_waker(waker));
 }

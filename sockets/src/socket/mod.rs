@@ -46,7 +46,8 @@ use crate::{
 /// A program that learns the type only at run time uses an [`AnySocket`].
 ///
 /// Dropping the last handle never blocks. It hands what it can to the kernel and begins to
-/// [close](Self::close), which goes on for as long as that runtime lives.
+/// [close](Self::close). That goes on in the background, and the end of the program [waits for
+/// it](Options::linger_at_exit).
 pub struct Socket<K> {
     pub(crate) core: Arc<Core>,
     pub(crate) closer: Arc<Closer>,
@@ -177,7 +178,7 @@ impl<K> Socket<K> {
     /// Ends one peer's connection and its session at once, as if the peer had failed: whichever side dialled will
     /// dial again. Returns false if the peer has no connection.
     pub fn disconnect_peer(&self, peer: PeerId) -> bool {
-        self.core.settled(|state| {
+        self.core.after_fetching(|state| {
             let is_connected = state.pipes.get(peer).is_some_and(|pipe| pipe.link.is_some());
             state.pattern.disconnect(&mut state.pipes, peer, Cause::Closed);
             is_connected
@@ -185,7 +186,8 @@ impl<K> Socket<K> {
     }
 
     /// Closes the socket and all its clones, and waits until its peers have
-    /// [read](Options::linger_until_read) all that was sent, or the [linger](Options::linger) time is up. Connecting goes on meanwhile.
+    /// [read](Options::linger_until_read) all that was sent, or the [linger](Options::linger) time is up.
+    /// Connecting goes on meanwhile.
     ///
     /// Operations that are waiting fail, bound addresses are freed, and unread messages are
     /// discarded here. Those from zestmq [stay their sender's](Stats::returned).
@@ -213,7 +215,7 @@ impl<K> Socket<K> {
 
     /// One of the [`peers`](Self::peers), unless it has left.
     pub fn peer(&self, id: PeerId) -> Option<Peer> {
-        self.core.settled(|state| state.pipes.get(id)?.describe())
+        self.core.after_fetching(|state| state.pipes.get(id)?.describe())
     }
 
     /// Waits until at least `count` peers are connected. A publisher should

@@ -1,8 +1,9 @@
 //! A Unix socket on Linux. It can pass descriptors, and once it is busy its bytes go through a ring in shared memory.
 //!
-//! The dialler makes the ring, and its descriptor rides with a write. The other end begins to write there if it could map it, and the
-//! dialler follows. Each says in the ring how many bytes it had sent through the socket. Any byte after those is a *bell*,
-//! which only wakes the peer. So the stream needs no marker, and goes on unchanged if the descriptor never arrives.
+//! The dialler makes the ring, and its descriptor rides with a write. The other end begins to write there if it
+//! could map it, and the dialler follows. Each says in the ring how many bytes it had sent through the socket.
+//! Any byte after those is a *bell*, which only wakes the peer. So the stream needs no marker, and goes on
+//! unchanged if the descriptor never arrives.
 
 mod descriptors;
 mod incoming;
@@ -109,7 +110,9 @@ pub struct Descriptors(Weak<Local>);
 impl Descriptors {
     /// Has it go with the next write.
     pub fn send(&self, descriptor: Arc<OwnedFd>) {
-        self.0.upgrade().inspect(|local| lock(&local.outgoing).descriptor = Some(descriptor));
+        if let Some(local) = self.0.upgrade() {
+            lock(&local.outgoing).descriptor = Some(descriptor);
+        }
     }
 
     /// The one that has arrived. A read fails if it brings another before this is taken.
@@ -117,7 +120,7 @@ impl Descriptors {
         let local = self.0.upgrade()?;
         if local.reads_ring.load(Relaxed) {
             // It has come with a bell. A failure ends the stream.
-            let _ = local.hear_now();
+            let _ = local.read_bells_now();
         }
         lock(&local.incoming).descriptor.take()
     }
@@ -125,6 +128,8 @@ impl Descriptors {
 
 impl Drop for Descriptors {
     fn drop(&mut self) {
-        self.0.upgrade().inspect(|local| lock(&local.incoming).takes_descriptors = false);
+        if let Some(local) = self.0.upgrade() {
+            lock(&local.incoming).takes_descriptors = false;
+        }
     }
 }

@@ -14,13 +14,18 @@ const PIPE_OVERHEAD: usize = 2048;
 pub(super) struct Leftovers {
     /// How many of the queue's first messages came from each connection, oldest first.
     senders: VecDeque<(usize, Arc<Profile>)>,
-    /// Those messages, and the ones that have arrived behind them.
+    /// All the messages of those connections.
     own: Load,
+    /// The messages that have arrived behind them.
     later: Load,
     /// What their senders cost.
     overhead: usize,
     /// What the replaceable messages cost. It is 0 once a new connection adds to them.
     replaceable: usize,
+}
+
+fn cost_of(latest: Option<&Latest>) -> usize {
+    latest.map_or(0, |it| it.memory() + PIPE_OVERHEAD)
 }
 
 impl Leftovers {
@@ -34,7 +39,7 @@ impl Leftovers {
 
     /// All that is in the inbox is left over now, and `sender` sent what was not before.
     pub fn add(&mut self, sender: Arc<Profile>, queue: Load, latest: Option<&Latest>) {
-        self.replaceable = latest.map_or(0, |it| it.memory() + PIPE_OVERHEAD);
+        self.replaceable = cost_of(latest);
         if queue.messages > self.own.messages {
             self.overhead += sender.size + PIPE_OVERHEAD;
             self.senders.push_back((queue.messages - self.own.messages, sender));
@@ -59,7 +64,7 @@ impl Leftovers {
     /// Catches up with the messages that have left the inbox.
     pub fn update(&mut self, queue: Load, latest: Option<&Latest>) {
         if self.replaceable > 0 {
-            self.replaceable = latest.map_or(0, |it| it.memory() + PIPE_OVERHEAD);
+            self.replaceable = cost_of(latest);
         }
         let own =
             if queue.messages > self.later.messages { queue - self.later } else { Load::default() };

@@ -16,11 +16,13 @@ pub(super) struct Receipts {
     /// The session's counts.
     received: u64,
     taken: u64,
-    /// The session's count less the position, and how that changes once these positions have left.
+    /// The session's count less the position.
     offset: i64,
+    /// By how much the offset changes once the inbox has been read up to each of these positions.
     shifts: VecDeque<(u64, i64)>,
-    /// How many messages the application has yet to confirm, and the position before the first of them.
+    /// How many messages the application has received and has yet to confirm.
     in_hand: u64,
+    /// The position before the first of those.
     confirmed: u64,
     /// Arrivals are discarded, and stay the sender's.
     has_stopped: bool,
@@ -76,7 +78,9 @@ impl Inbox {
 
     /// Counts all that has entered as taken, since it stays here whatever the sender does.
     pub(in crate::pipes) fn claim_all(&mut self) {
-        self.receipts.iter_mut().for_each(|it| _ = it.advance_to(it.entered));
+        if let Some(receipts) = &mut self.receipts {
+            receipts.advance_to(receipts.entered);
+        }
     }
 
     /// Counts items that arrived and will not enter, after `ahead` others that are about to.
@@ -91,9 +95,11 @@ impl Inbox {
         }
     }
 
-    /// Its peer has gone, and so has any wish to stop taking what that one sends.
+    /// The peer has gone. A stop applied to that peer alone, so the next one's messages are taken.
     pub(super) fn end_session(&mut self) {
-        self.receipts.iter_mut().for_each(|it| it.has_stopped = false);
+        if let Some(receipts) = &mut self.receipts {
+            receipts.has_stopped = false;
+        }
         self.watched_below = 0;
     }
 
@@ -129,7 +135,9 @@ impl Inbox {
             let (mut kept, unread) = (self.queue.split_front(earlier), self.queue.len());
             returned = self.discard(unread, DiscardReason::Closed, effects);
             self.queue.append(&mut kept);
-            self.receipts.iter_mut().for_each(|it| it.entered -= unread as u64);
+            if let Some(receipts) = &mut self.receipts {
+                receipts.entered -= unread as u64;
+            }
         }
         if let Some(receipts) = &mut self.receipts {
             (receipts.has_stopped, receipts.returned) = (true, receipts.returned + returned);

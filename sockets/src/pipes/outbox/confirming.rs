@@ -5,7 +5,8 @@ use std::{iter, mem};
 use tokio::time::Instant;
 use zestmq_zmtp::Ack;
 
-use super::kept::{Kept, Run};
+use super::kept::Kept;
+use super::run::Run;
 use super::segments::Content;
 use super::{Outbox, Presence};
 use crate::pipes::effects::Effects;
@@ -90,7 +91,9 @@ impl Outbox {
 
     #[inline]
     pub(in crate::pipes) fn note_answered(&mut self) {
-        self.kept.iter_mut().for_each(|kept| kept.note_answered());
+        if let Some(kept) = &mut self.kept {
+            kept.note_answered();
+        }
     }
 
     /// Has writers take nothing more in this session.
@@ -118,16 +121,18 @@ impl Outbox {
     }
 
     pub(in crate::pipes) fn shed_copies(&mut self, most: usize, effects: &mut Effects) {
-        self.kept.iter_mut().for_each(|kept| kept.shed(most, effects));
+        if let Some(kept) = &mut self.kept {
+            kept.shed(most, effects);
+        }
     }
 
-    /// Copies some of what has been lent since before `time`. Returns since when any more has been.
-    pub(in crate::pipes) fn return_loans(
+    /// See [`Kept::copy_caller_buffers`].
+    pub(in crate::pipes) fn copy_caller_buffers(
         &mut self,
         time: Instant,
         effects: &mut Effects,
     ) -> Option<Instant> {
-        self.kept.as_mut()?.return_loans(time, effects)
+        self.kept.as_mut()?.copy_caller_buffers(time, effects)
     }
 
     /// How many messages have been written and are not confirmed.

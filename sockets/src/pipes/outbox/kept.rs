@@ -7,6 +7,7 @@ use std::mem;
 
 use tokio::time::Instant;
 
+use super::run::{Copies, RUN_OVERHEAD, Run};
 use crate::Cause;
 use crate::pipes::effects::Effects;
 use crate::queue::Queue;
@@ -14,8 +15,6 @@ use crate::tuning::{ACK_BYTES, CHUNK, SLICE_FROM, WRITE_TURN};
 
 /// Small batches join the last run up to this size. A run is freed only as a whole.
 const JOINED_RUN: usize = CHUNK - SLICE_FROM;
-/// What a run costs beyond its bytes, roughly.
-const RUN_OVERHEAD: usize = 512;
 
 /// How messages are kept.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,26 +22,8 @@ pub(crate) enum Keeping {
     /// The pattern may drop them anyway, so they are only counted.
     Count,
     Reference,
-    /// Their frames may be lent by a caller who waits to have them back.
+    /// Their frames may be a caller's own buffers, which it waits to have back.
     Copy,
-}
-
-/// Items in a row that are kept alike.
-pub(super) enum Run {
-    Messages(Copies),
-    /// Items that are meant for this peer alone.
-    Control(Queue),
-    /// So many messages of which there is no copy.
-    Counted(u64),
-}
-
-#[derive(Default)]
-pub(super) struct Copies {
-    pub messages: Queue,
-    /// One for each, if they can expire.
-    pub deadlines: Vec<Option<Instant>>,
-    /// Since when it has held frames that may be lent.
-    lent_since: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -63,51 +44,6 @@ pub(super) struct Kept {
     /// The number after the last control item whose copy has gone. A peer that lacks that cannot resume.
     shed_control_end: u64,
     memory: usize,
-}
-
-impl Run {
-    fn len(&self) -> u64 {
-        match self {
-            Self::Messages(Copies { messages: queue, .. }) | Self::Control(queue) => {
-                queue.len() as u64
-            }
-            Self::Counted(count) => *count,
-        }
-    }
-
-    pub fn messages(&self) -> u64 {
-        if let Self::Control(_) = self { 0 } else { self.len() }
-    }
-
-    fn memory(&self) -> usize {
-        match self {
-            Self::Messages(Copies { messages: queue, .. }) | Self::Control(queue) => {
-                if queue.is_empty() { 0 } else { queue.load().wire + RUN_OVERHEAD }
-            }
-            Self::Counted(_) => 0,
-        }
-    }
-
-    fn split_front(&mut self, count: u64) -> Self {
-        match self {
-            Self::Messages(Copies { messages, deadlines, lent_since }) => Self::Messages(Copies {
-                messages: messages.split_front(count as usize),
-                deadlines: deadlines.drain(..deadlines.len().min(count as usize)).collect(),
-                lent_since: *lent_since,
-            }),
-            Self::Control(queue) => Self::Control(queue.split_front(count as usize)),
-            Self::Counted(total) => {
-                *total -= count;
-                Self::Counted(count)
-            }
-        }
-    }
-
-    pub fn dispose(self, effects: &mut Effects) {
-        if let Self::Messages(Copies { messages: queue, .. }) | Self::Control(queue) = self {
-            effects.dispose_queue(queue);
-        }
-    }
 }
 
 impl Kept {
@@ -172,7 +108,7 @@ impl Kept {
         self.push(Run::Control(queue));
     }
 
-    /// Returns whether it now holds frames that may be lent.
+    /// Returns whether it may now hold a caller's buffers.
     #[inline]
     pub fn push_messages(
         &mut self,
@@ -213,17 +149,17 @@ impl Kept {
             return false;
         }
         let mut copies = Copies { deadlines: deadlines.to_vec(), ..Copies::default() };
-        let may_be_lent = keeping == Keeping::Copy && batch.has_shared_parts();
+        let may_be_callers = keeping == Keeping::Copy && batch.has_shared_parts();
         // A peer confirms a large batch as soon as it has taken it, which mostly saves the copy.
-        if may_be_lent && batch.load().wire < ACK_BYTES {
+        if may_be_callers && batch.load().wire < ACK_BYTES {
             copies.messages.append_copy(batch);
         } else {
             copies.messages.append_shared(batch);
-            copies.lent_since = may_be_lent.then(Instant::now);
+            copies.caller_buffers_since = may_be_callers.then(Instant::now);
         }
-        let is_lent = copies.lent_since.is_some();
+        let holds_caller_buffers = copies.caller_buffers_since.is_some();
         self.push(Run::Messages(copies));
-        is_lent
+        holds_caller_buffers
     }
 
     /// Takes the peer's counts, unless they are impossible. Returns whether they have grown.
@@ -333,20 +269,21 @@ impl Kept {
         }
     }
 
-    /// Copies, for about one turn, what has been lent since before `time`. Returns since when any more has been.
-    pub fn return_loans(&mut self, time: Instant, effects: &mut Effects) -> Option<Instant> {
+    /// Copies, for about one turn, the callers' buffers that it has held since before `time`. If it holds
+    /// any more, it returns since when.
+    pub fn copy_caller_buffers(&mut self, time: Instant, effects: &mut Effects) -> Option<Instant> {
         let mut copied = 0;
         for run in &mut self.runs {
             if let Run::Messages(copies) = run
-                && let Some(since) = copies.lent_since
+                && let Some(since) = copies.caller_buffers_since
             {
                 if since > time || copied >= WRITE_TURN {
                     return Some(since);
                 }
-                let lent = mem::take(&mut copies.messages);
-                copies.messages.append_copy(&lent);
-                (copies.lent_since, copied) = (None, copied + lent.load().wire);
-                effects.dispose_queue(lent);
+                let originals = mem::take(&mut copies.messages);
+                copies.messages.append_copy(&originals);
+                (copies.caller_buffers_since, copied) = (None, copied + originals.load().wire);
+                effects.dispose_queue(originals);
             }
         }
         None

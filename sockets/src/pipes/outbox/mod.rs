@@ -4,9 +4,11 @@
 //! is then *pending* until the peer confirms it.
 
 mod confirming;
+mod dropping;
 mod kept;
 mod moving;
 mod parcel;
+mod run;
 mod segments;
 mod snapshots;
 #[cfg(test)]
@@ -53,7 +55,7 @@ pub(super) enum Presence {
     Present,
     /// It may return, so what is queued for it counts towards a limit of the socket's.
     Absent,
-    /// The same, and a send that would wait for it passes the HWM instead, so as not to hold up others.
+    /// It is absent, and a send that would wait for it passes the HWM instead, so as not to hold up others.
     Excused,
 }
 
@@ -98,7 +100,7 @@ pub(crate) struct Outbox {
     /// The positions of the latest messages that it took over, and that another peer had handed back.
     written_before: Range<u64>,
     sent: Count,
-    /// How many of those a session's peer will never confirm.
+    /// How many of the sent messages a session's peer will never confirm.
     unconfirmed: u64,
     dropped: [Count; DropReason::ALL.len()],
     /// The losses that have not been logged, and the reason for the latest.
@@ -240,7 +242,7 @@ impl Outbox {
         self.tail.len() + self.in_flight.messages == 1 || self.is_tail_at_hwm()
     }
 
-    /// The same for a run of messages that fits. The run keeps them too if it `is_shared`.
+    /// Appends a run of messages that fits. The run keeps them too if it `is_shared`.
     pub(super) fn push_run(&mut self, run: &mut Queue, is_shared: bool, trims: bool) {
         self.note_entered(run.load());
         if trims {
@@ -275,15 +277,6 @@ impl Outbox {
         reason == DropReason::Conflated
     }
 
-    /// Counts messages that were accepted and not queued, and tells the peer of the gap.
-    pub(super) fn refuse(&mut self, count: Count, reason: DropReason) {
-        self.accepted += count;
-        self.count_drop(count, reason);
-        if self.tells_peer {
-            self.segments().note_gap_at_end(reason, count.messages);
-        }
-    }
-
     /// Moves the tail among the segments, so that something can follow it.
     fn segments(&mut self) -> &mut Segments {
         let segments = self.earlier.get_or_insert_default();
@@ -291,56 +284,10 @@ impl Outbox {
         segments
     }
 
-    /// Drops every waiting message.
-    pub(super) fn drop_waiting(&mut self, reason: DropReason, effects: &mut Effects) {
-        let load = self.waiting();
-        if load.messages == 0 {
-            return;
-        }
-        let mut dropped = Queue::default();
-        dropped.append(&mut self.tail);
-        effects.dispose_queue(dropped);
-        self.earlier.iter_mut().for_each(|it| it.drop_messages(effects));
-        self.count_drop(load.into(), reason);
-        if self.tells_peer {
-            self.segments().note_gap_at_end(reason, load.messages as u64);
-        }
+    /// Forgets the segments once they are empty, which lets sends take the quick way again.
+    #[inline]
+    fn prune_segments(&mut self) {
         self.earlier.take_if(|it| it.is_empty());
-    }
-
-    /// The same, and whatever a writer or a peer hands back.
-    pub(super) fn drop_all(&mut self, reason: DropReason, effects: &mut Effects) {
-        if self.in_flight.messages > 0 {
-            self.drop_in_flight.get_or_insert(reason);
-        }
-        self.kept.iter_mut().for_each(|kept| kept.forfeit(effects));
-        self.drop_waiting(reason, effects);
-    }
-
-    /// When the next waiting message expires.
-    pub(super) fn first_deadline(&self) -> Option<Instant> {
-        self.expiry.as_ref().and(self.earlier.as_ref())?.first_deadline()
-    }
-
-    /// Returns whether any had expired.
-    pub(super) fn drop_expired(&mut self, now: Instant, effects: &mut Effects) -> bool {
-        let Some(earlier) = &mut self.earlier else { return false };
-        let expired = earlier.drop_expired(now, self.tells_peer, effects);
-        self.earlier.take_if(|it| it.is_empty());
-        self.count_drop(expired, DropReason::Expired);
-        expired.messages > 0
-    }
-
-    fn count_drop(&mut self, count: Count, reason: DropReason) {
-        self.dropped[reason as usize] += count;
-        // Conflating is what the application asked for.
-        if count.messages > 0 && reason != DropReason::Conflated {
-            self.unreported = Some((count.messages + self.unreported.map_or(0, |it| it.0), reason));
-        }
-    }
-
-    pub(super) fn take_unreported(&mut self) -> Option<(u64, DropReason)> {
-        self.unreported.take()
     }
 
     /// Keeps room for one message from all but the send that [claims](Self::claim) it.

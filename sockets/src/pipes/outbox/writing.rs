@@ -55,7 +55,7 @@ impl Outbox {
         if let Some(earlier) = &mut self.earlier {
             let snapshots = earlier.cached();
             earlier.forget_peer(effects);
-            self.earlier.take_if(|it| it.is_empty());
+            self.prune_segments();
             self.count_drop(snapshots.into(), DropReason::Disconnect);
         }
     }
@@ -87,7 +87,7 @@ impl Outbox {
 
     /// Refills whichever part of a writer's batch is empty, with as many messages as `fits` allows.
     /// Notices need room too, so they stay if not even one message fits. Returns whether it has kept
-    /// frames that may be lent.
+    /// frames that may be a caller's own buffers.
     pub(in crate::pipes) fn take(
         &mut self,
         batch: &mut Batch,
@@ -123,7 +123,9 @@ impl Outbox {
         effects: &mut Effects,
     ) {
         self.source = Source::Live;
-        self.expiry.iter_mut().for_each(|it| it.in_flight.clear());
+        if let Some(expiry) = &mut self.expiry {
+            expiry.in_flight.clear();
+        }
         if self.earlier.is_some() {
             let takes_notices = takes_commands && fits(Load { messages: 1, ..Load::default() });
             self.take_earlier(batch, takes_notices, &fits, effects);
@@ -132,7 +134,9 @@ impl Outbox {
             self.tail.move_to(&mut batch.messages, self.tail.measure(fits));
         }
         self.in_flight = batch.messages.load();
-        self.expiry.iter_mut().for_each(|it| it.in_flight.resize(batch.messages.len(), None));
+        if let Some(expiry) = &mut self.expiry {
+            expiry.in_flight.resize(batch.messages.len(), None);
+        }
         self.batch_end = self.entered - self.waiting().messages as u64;
     }
 
@@ -169,14 +173,16 @@ impl Outbox {
                         && let Some(entry) = entries.pop()
                     {
                         out.push(&entry.message);
-                        deadlines.iter_mut().for_each(|it| it.push(entry.deadline));
+                        if let Some(deadlines) = &mut deadlines {
+                            deadlines.push(entry.deadline);
+                        }
                         effects.dispose_entry(entry);
                     }
                 }
                 Content::SnapshotEnd(_) => {}
             });
         }
-        self.earlier.take_if(|it| it.is_empty());
+        self.prune_segments();
     }
 
     pub(in crate::pipes) fn written(&mut self, load: Load) {

@@ -23,7 +23,7 @@ pub(in crate::pipes) struct Account {
     rank: Option<Rank>,
     is_draining: bool,
     /// The identity of the successor that it keeps messages for.
-    pub(super) heir: Option<u64>,
+    pub(super) successor: Option<u64>,
 }
 
 impl Account {
@@ -34,7 +34,7 @@ impl Account {
 
 #[inline]
 fn is_serving(pipe: &Pipe) -> bool {
-    pipe.is_connected() && pipe.link.is_some() && !pipe.outbox.is_held()
+    pipe.is_connected() && pipe.has_taker()
 }
 
 impl Pipes {
@@ -69,10 +69,9 @@ impl Pipes {
     }
 
     fn absent_bytes(pipe: &Pipe) -> usize {
-        let is_evicted = pipe.session.as_ref().is_some_and(|it| it.is_evicted);
         let is_away = pipe.stage == Stage::Away;
         let is_absent = pipe.outbox.is_absent() && !pipe.is_draining;
-        if is_evicted || !(is_away || is_absent || pipe.account.heir.is_some()) {
+        if pipe.is_evicted() || !(is_away || is_absent || pipe.account.successor.is_some()) {
             return 0;
         }
         // A `connect` that deals has its queue with a session or without.
@@ -90,7 +89,7 @@ impl Pipes {
         let kept = pipe.outbox.kept_bytes();
         let before = mem::replace(&mut pipe.account.kept_bytes, kept);
         self.sessions.kept_bytes = self.sessions.kept_bytes + kept - before;
-        // One that serves and goes on serving has nothing else to account for.
+        // A pipe that served and still does has nothing else to account for.
         if !(pipe.account.is_serving && is_serving(pipe)) || pipe.is_draining {
             self.account_for_presence(id);
         }
@@ -107,8 +106,9 @@ impl Pipes {
             self.reroute_senders(id, b"");
         }
         let pipe = &self.slots[id];
-        let is_writing = pipe.link.is_some() && !pipe.outbox.is_held();
-        let is_stranded = !is_writing && pipe.outbox.waiting().messages > 0 && self.can_deal(pipe);
+
+        let is_stranded =
+            !pipe.has_taker() && pipe.outbox.waiting().messages > 0 && self.can_deal(pipe);
         let rank = self.rank_giver(id, pipe.account.rank, is_stranded && pipe.is_deserted);
         let pipe = &self.slots[id];
         let new = Account {
@@ -121,14 +121,14 @@ impl Pipes {
         };
         let old = mem::replace(&mut self.slots[id].account, new);
         if old != new {
-            self.settle_account(id, old, new);
+            self.update_totals(id, old, new);
         }
         if new.absent_bytes > old.absent_bytes {
             self.keep_within_limits();
         }
     }
 
-    fn settle_account(&mut self, id: PeerId, old: Account, new: Account) {
+    fn update_totals(&mut self, id: PeerId, old: Account, new: Account) {
         let totals = &mut self.sessions;
         let was_served = totals.serving > 0;
         totals.serving = totals.serving + usize::from(new.is_serving) - usize::from(old.is_serving);
@@ -159,7 +159,7 @@ impl Pipes {
     /// Takes from whichever pipes hold most, so that no peer can have others pay for it.
     pub(in crate::pipes) fn keep_within_limits(&mut self) {
         let most = or_unlimited(self.options().max_unconfirmed);
-        // Finding the largest takes a look at all, so it makes room for a while.
+        // Finding the largest means a look at every pipe, so this frees an eighth more than it must.
         let goal = if self.sessions.kept_bytes > most { most - most / 8 } else { usize::MAX };
         while self.sessions.kept_bytes > goal
             && let Some(pipe) = self.iter().max_by_key(|pipe| pipe.account.kept_bytes)
@@ -178,7 +178,7 @@ impl Pipes {
                     self.set_deadline(id, Deadline::Absence, Instant::now());
                     self.account(id);
                 }
-                None => self.drop_estate(id),
+                None => self.drop_kept_for_successor(id),
             }
         }
     }

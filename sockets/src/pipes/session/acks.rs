@@ -1,7 +1,8 @@
 //! When a peer is told what has been taken, and what follows from being told.
 //!
-//! An acknowledgement follows a delay, unless much has arrived or the peer has asked. One in each such delay rides with
-//! another write: more would cost a quick round trip a tenth. A receiver that takes nothing has no timer: its next take wakes the connection.
+//! An acknowledgement follows a delay, unless much has arrived or the peer has asked for one. During each delay,
+//! one acknowledgement may ride with another write. More than one would slow a quick round trip by a tenth.
+//! A receiver that takes nothing has no timer, and its next take wakes the connection.
 
 use std::time::Duration;
 
@@ -23,15 +24,15 @@ const SUBSCRIBERS_DELAY: Duration = Duration::from_millis(200);
 pub(super) struct Timing {
     /// When the peer is told in any case, if there is anything to tell.
     deadline: Option<Instant>,
-    /// That time has passed with nothing to tell.
+    /// The deadline has passed with nothing to tell.
     is_overdue: bool,
-    /// One has been sent since that time last passed.
+    /// An acknowledgement has been sent since the deadline last passed.
     has_told: bool,
     /// The peer waits until all that it has sent is taken.
     is_asked: bool,
     /// The next write is to tell it, even if there is nothing else to write.
     is_urgent: bool,
-    /// What has arrived since it was last told.
+    /// The bytes that have arrived since the peer was last told.
     bytes: usize,
 }
 
@@ -129,12 +130,12 @@ impl Pipes {
         let pipe = &self.slots[id];
         if pipe.session.as_ref().is_some_and(|it| !it.timing.has_told || it.has_news(&pipe.outbox))
         {
-            self.tell(id, batch);
+            self.add_ack(id, batch);
         }
     }
 
     #[inline(never)]
-    fn tell(&mut self, id: PeerId, batch: &mut Batch) {
+    fn add_ack(&mut self, id: PeerId, batch: &mut Batch) {
         let pipe = &mut self.slots[id];
         let Some(session) = &mut pipe.session else { return };
         if session.answer.is_some() {
@@ -162,13 +163,13 @@ impl Pipes {
             ..Timing::default()
         };
         if has_finished && !told.has_finished {
-            self.set_timeout(id, Deadline::Goodbye, self.closing_patience());
+            self.set_timeout(id, Deadline::Goodbye, self.confirmation_wait());
         }
     }
 
     /// Acts on the peer's acknowledgement. Returns whether that has just stopped taking messages. The session must
     /// end if this fails.
-    pub fn hear(&mut self, id: PeerId, ack: Ack) -> Result<bool, Cause> {
+    pub fn apply_ack(&mut self, id: PeerId, ack: Ack) -> Result<bool, Cause> {
         let pipe = &mut self.slots[id];
         let Some(session) = &mut pipe.session else { return Ok(false) };
         let earlier = session.heard;
@@ -177,22 +178,22 @@ impl Pipes {
         session.timing.is_asked |= ack.asks;
         // A closing peer waits to hear that all has arrived.
         session.timing.is_urgent |= ack.has_finished && !earlier.has_finished;
-        let is_patient = has_grown && session.told.has_finished && !session.has_waited;
+        let extends_wait = has_grown && session.told.has_finished && !session.has_waited;
         let has_stopped = ack.has_stopped && !pipe.outbox.is_held();
         if has_stopped {
             pipe.outbox.hold();
             self.desert(id);
         }
-        if is_patient {
+        if extends_wait {
             self.clear_deadline(id, Deadline::Goodbye);
-            self.set_timeout(id, Deadline::Goodbye, self.closing_patience());
+            self.set_timeout(id, Deadline::Goodbye, self.confirmation_wait());
         }
         self.change_outbox(id, |_, _| {});
         Ok(has_stopped)
     }
 
     /// How long a pipe that has finished waits for its next confirmation.
-    fn closing_patience(&self) -> Duration {
+    fn confirmation_wait(&self) -> Duration {
         let left =
             self.confirmation_time.map(|(start, limit)| limit.saturating_sub(start.elapsed()));
         left.unwrap_or_default().max(CLOSING_PATIENCE)
@@ -207,7 +208,9 @@ impl Pipes {
 
     /// Has the peer told at once, as it is about to be hung up on.
     pub fn urge_ack(&mut self, id: PeerId) {
-        self.slots[id].session.iter_mut().for_each(|session| session.timing.urge());
+        if let Some(session) = &mut self.slots[id].session {
+            session.timing.urge();
+        }
     }
 
     /// Has the peer confirm without delay, once all that is queued has been written.

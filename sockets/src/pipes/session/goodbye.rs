@@ -13,20 +13,19 @@ impl Pipe {
     /// Whether a closing pipe has said all that it has to, and has no more confirmations to wait for.
     pub(in crate::pipes) fn has_said_goodbye(&self, waits_for_confirmations: bool) -> bool {
         self.session.as_ref().is_some_and(|session| {
-            let is_settled = self.outbox.pending() == 0 || session.heard.is_final;
+            let needs_no_answer = self.outbox.pending() == 0 || session.heard.is_final;
             session.told.has_finished
                 && self.is_flushed()
-                && (is_settled || session.has_waited || !waits_for_confirmations)
+                && (needs_no_answer || session.has_waited || !waits_for_confirmations)
         })
     }
 }
 
 impl Pipes {
-    /// Has a session's peer keep what it has not sent, and what is on its way. If this end `hands_back`, so it
-    /// does with what is unread.
+    /// Has a session's peer keep the messages that have not arrived here. If this end `hands_back`, the peer
+    /// also keeps those that have arrived and are unread.
     pub fn stop_taking(&mut self, id: PeerId, hands_back: bool) {
-        let pipe = &self.slots[id];
-        if pipe.has_session() && pipe.session.as_ref().is_some_and(|it| it.final_count.is_none()) {
+        if self.slots[id].live_session().is_some_and(|it| it.final_count.is_none()) {
             self.change_inbox(id, |inbox, effects| inbox.stop(hands_back, effects));
             self.urge_ack(id);
             self.wake_link(id);
@@ -41,7 +40,8 @@ impl Pipes {
         }
     }
 
-    /// The same, but what is unread stays here. It does nothing while that is [undecided](Self::put_off_goodbye).
+    /// Gives a session's peer the final count, and keeps the unread messages here. It does nothing while the
+    /// goodbye is [put off](Self::put_off_goodbye).
     pub fn say_goodbye(&mut self, id: PeerId) {
         if self.slots[id]
             .session
@@ -57,14 +57,18 @@ impl Pipes {
     /// Waits a moment to see whether the socket is closed, and so hands back what is unread.
     pub fn put_off_goodbye(&mut self, id: PeerId) {
         self.stop_taking(id, false);
-        self.slots[id].session.iter_mut().for_each(|session| session.is_undecided = true);
+        if let Some(session) = &mut self.slots[id].session {
+            session.is_undecided = true;
+        }
         self.set_timeout(id, Deadline::Goodbye, CLOSING_PATIENCE);
     }
 
     /// Has the pipe leave with no final count, so that its peer counts all that is not confirmed and sends none again.
     pub fn withhold_final_count(&mut self, id: PeerId) {
         self.put_off_goodbye(id);
-        self.slots[id].session.iter_mut().for_each(|session| session.withholds_count = true);
+        if let Some(session) = &mut self.slots[id].session {
+            session.withholds_count = true;
+        }
         self.stop_awaiting_confirmations(id);
     }
 
@@ -90,7 +94,9 @@ impl Pipes {
 
     /// A pipe that is still undecided leaves with no final count, so its peer learns nothing false.
     pub fn stop_awaiting_confirmations(&mut self, id: PeerId) {
-        self.slots[id].session.iter_mut().for_each(|session| session.has_waited = true);
+        if let Some(session) = &mut self.slots[id].session {
+            session.has_waited = true;
+        }
         self.review_leaving(id);
     }
 }

@@ -1,6 +1,7 @@
 //! Sessions, which let a pipe and its peer go on where a connection broke. `docs/delivery.md` has the protocol.
 //!
-//! The outbox keeps what is not confirmed, and the inbox counts what is taken. This is what passes between the two ends.
+//! The outbox keeps what is not confirmed, and the inbox counts what is taken. This is what passes between the
+//! two ends.
 
 mod accounts;
 mod acks;
@@ -32,7 +33,7 @@ pub(super) struct Session {
     /// The answer that this connection is owed.
     answer: Option<Box<Resumed>>,
     /// A connection that has come to resume, until the pipe's owner takes it.
-    visitor: Option<Box<dyn Any + Send>>,
+    resuming: Option<Box<dyn Any + Send>>,
     /// The last acknowledgement in each direction.
     told: Ack,
     heard: Ack,
@@ -43,6 +44,7 @@ pub(super) struct Session {
     final_count: Option<u64>,
     /// Its runtime has ended, and the application may yet read what is unread, or close.
     is_undecided: bool,
+    /// It leaves with no final count, so that its peer sends nothing again.
     withholds_count: bool,
     /// The peer is to be told that this end has finished, once all is written.
     pub is_leaving: bool,
@@ -57,10 +59,10 @@ pub(super) struct Session {
 pub(super) struct Sessions {
     /// Its number in the names of sessions that peers dial.
     socket: Option<u64>,
-    /// Those sessions.
+    /// The pipes of the sessions that peers have dialled, by session id.
     accepted: HashMap<u128, PeerId>,
     /// The pipes that keep messages for a successor, by its identity.
-    estates: HashMap<u64, PeerId>,
+    kept_for_successors: HashMap<u64, PeerId>,
     /// How many peers have joined.
     lineages: u64,
     /// How many times messages have come back to an outbox, or gone to another.
@@ -68,10 +70,11 @@ pub(super) struct Sessions {
 
     kept_bytes: usize,
     absent_bytes: usize,
-    /// The pipes that hold those, by how much.
+    /// The pipes that make up `absent_bytes`, by how much each holds.
     absent: BTreeSet<(usize, PeerId)>,
-    /// How many pipes have a connection whose peer takes messages, and how many are being drained.
+    /// How many pipes have a connection whose peer takes messages.
     serving: usize,
+    /// How many pipes have asked a plain peer to leave, and still read from it.
     draining: usize,
 }
 
@@ -81,7 +84,7 @@ impl Session {
             name,
             attempt: 0,
             answer: None,
-            visitor: None,
+            resuming: None,
             told: Ack::default(),
             heard: Ack::default(),
             timing: acks::Timing::default(),
@@ -97,6 +100,11 @@ impl Session {
 }
 
 impl Pipe {
+    /// Whether its session held too much while the peer was absent, and is about to end.
+    fn is_evicted(&self) -> bool {
+        self.session.as_ref().is_some_and(|it| it.is_evicted)
+    }
+
     /// Whether its peer has said that it sends no more, and will not return.
     pub fn has_peer_finished(&self) -> bool {
         self.session.as_ref().is_some_and(|it| it.heard.has_finished)
@@ -104,7 +112,7 @@ impl Pipe {
 
     /// Whether its session could go on over another connection, and has any reason to.
     pub fn can_resume(&self) -> bool {
-        let Some(session) = self.session.as_ref().filter(|_| self.peer.is_some()) else {
+        let Some(session) = self.live_session() else {
             return false;
         };
         let can_meet = match self.origin.role {
@@ -138,7 +146,7 @@ impl Pipes {
 
     /// Why a pipe's [`Deadline::Absence`] has come.
     pub fn absence_cause(&self, id: PeerId) -> Cause {
-        match self.slots[id].session.as_ref().is_some_and(|it| it.is_evicted) {
+        match self.slots[id].is_evicted() {
             true => Cause::Limit(Limit::Absent(self.options().max_absent)),
             false => Cause::SessionTimeout,
         }

@@ -57,8 +57,7 @@ impl Pipes {
 
     /// Whether a connection that got this greeting goes on with the pipe's session.
     pub fn is_resumed_by(&self, id: PeerId, greeting: Option<Greeting>) -> bool {
-        let pipe = &self.slots[id];
-        match (pipe.session.as_ref().filter(|_| pipe.peer.is_some()), greeting) {
+        match (self.slots[id].live_session(), greeting) {
             (Some(session), Some(Greeting::Answers(answer))) => session.name == answer.name,
             (session, greeting) => session.is_some() && greeting.is_some(),
         }
@@ -100,17 +99,17 @@ impl Pipes {
     }
 
     /// Leaves a connection for the owner of the pipe that it resumes, in place of any earlier one.
-    pub fn leave_visitor(&mut self, id: PeerId, visitor: Box<dyn Any + Send>) {
+    pub fn pass_resuming_connection(&mut self, id: PeerId, resuming: Box<dyn Any + Send>) {
         let earlier = match &mut self.slots[id].session {
-            Some(session) => session.visitor.replace(visitor),
-            None => Some(visitor),
+            Some(session) => session.resuming.replace(resuming),
+            None => Some(resuming),
         };
         self.effects.dispose(earlier);
         self.wake_owner(id);
     }
 
-    pub fn take_visitor(&mut self, id: PeerId) -> Option<Box<dyn Any + Send>> {
-        self.slots[id].session.as_mut()?.visitor.take()
+    pub fn take_resuming_connection(&mut self, id: PeerId) -> Option<Box<dyn Any + Send>> {
+        self.slots[id].session.as_mut()?.resuming.take()
     }
 
     /// Has the pipe's session go on, with what the peer lacks. It must end if this fails.
@@ -184,7 +183,9 @@ impl Pipes {
 
     /// Gives a connection's profile what it shares with the session's earlier ones, or else a lineage of its own.
     pub fn trace_lineage(&mut self, id: PeerId, profile: &mut Profile) {
-        self.slots[id].history.iter_mut().for_each(|history| history.answered = history.attempt);
+        if let Some(history) = &mut self.slots[id].history {
+            history.answered = history.attempt;
+        }
         if let Some(earlier) = &self.slots[id].peer {
             (profile.routing_id, profile.lineage) = (earlier.routing_id.clone(), earlier.lineage);
         } else {
