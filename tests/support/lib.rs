@@ -82,6 +82,30 @@ pub fn payload(size: usize) -> Vec<u8> {
 struct Readme;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/tutorial.md")]
+struct Tutorial;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct Rust;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/endpoints.md")]
+struct Endpoints;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/flow-control.md")]
+struct FlowControl;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/reliability.md")]
+struct Reliability;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+struct Testing;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/patterns.md")]
 struct Patterns;
 
