@@ -1,6 +1,6 @@
 //! How near a work queue comes to the ideal time, for 200 jobs of 10 ms to 2 s on four workers.
 //!
-//!     tests/run --setup && cargo run --release -p zestmq-tests --example farm
+//!     tests/run --setup && cargo run --release -p zestmq-benches --features libzmq --example farm
 
 use std::time::{Duration, Instant};
 

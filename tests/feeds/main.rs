@@ -1,11 +1,14 @@
-//! Subscribers that are slow and still right, and that learn what they missed.
+//! Publishing and subscribing, and subscribers that are slow or late and still right.
 
 mod cache;
 mod convergence;
 mod expiry;
-mod export;
+mod last_values;
 mod latest;
 mod notices;
+mod publishing;
+mod subscriptions;
+mod xpub_options;
 
 use std::collections::BTreeMap;
 

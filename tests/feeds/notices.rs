@@ -1,8 +1,8 @@
 //! A subscriber learns where its stream has gaps.
 
-use zestmq::security::{AllowAny, SecretKey, Security};
 use zestmq::{DropReason, EventKind, Notice};
 use zestmq_tests::events::wait_for;
+use zestmq_tests::options::curve_pair;
 use zestmq_tests::wire::{self, Wire, WireListener};
 use zestmq_tests::{both_flavours, frames, until};
 
@@ -33,10 +33,8 @@ async fn follow(sub: &Sub, count: usize) -> usize {
 }
 
 async fn each_gap_is_told_at_its_place() {
-    let key = SecretKey::generate();
-    let client = Security::curve_client(key.public_key(), SecretKey::generate());
     let plain = Place::all().into_iter().chain([Place::shm()]).map(|it| (it, Default::default()));
-    let sealed = (Place::tcp(), [Security::curve_server(key, AllowAny), client]);
+    let sealed = (Place::tcp(), curve_pair());
     for (place, [ours, theirs]) in plain.chain([sealed]) {
         let publisher = Pub::with_options(tight().security(ours));
         publisher.bind(&place).await.unwrap();

@@ -2,9 +2,10 @@
 
 use zestmq::kind::{self, Kind, Receives, Sends};
 use zestmq::{DropReason, Message, Options, Pub, Pull, Push, Rep, Socket, Sub, XPub};
-use zestmq_tests::{Place, both_flavours, payload};
-
-use crate::common::*;
+use zestmq_tests::options::{hwm, narrow};
+use zestmq_tests::sockets::{bound, dialling, subscriber, until_connected};
+use zestmq_tests::traffic::{expect_numbered, ledger, next, numbered, until_unread, waiting};
+use zestmq_tests::{KIB, MIB, Place, both_flavours, number, payload};
 
 both_flavours!(
     ready_workers_get_equal_shares,

@@ -1,16 +1,10 @@
-//! Flow control: what each socket does when a queue is full, and how it accounts for that.
+//! Flow control: what each socket does when a queue is full, and who goes on when it has room.
 
-mod accounting;
-mod common;
-mod envelopes;
 mod fairness;
+mod idle_waiters;
 mod inproc;
-mod last_values;
-mod memory;
 mod model;
-mod parity;
-mod peers;
-mod proxy;
-mod publishing;
+mod permits;
+mod queue_options;
 mod queues;
-mod requests;
+mod waiters;

@@ -3,10 +3,14 @@
 use zestmq::{
     Closed, Dealer, DiscardReason, DropReason, Options, Pub, Pull, Push, Router, SendError, kind,
 };
+use zestmq_tests::options::{hwm, narrow};
+use zestmq_tests::polling::{parked, parked_send, would_wait};
+use zestmq_tests::sockets::{bound, dialling, subscriber, until_connected};
+use zestmq_tests::traffic::{
+    expect_numbered, fill, ledger, next, numbered, parts, show, until_unread, waiting,
+};
 use zestmq_tests::wire::{Wire, WireListener};
-use zestmq_tests::{Place, both_flavours, until};
-
-use crate::common::*;
+use zestmq_tests::{KIB, MIB, Place, both_flavours, number, until};
 
 both_flavours!(
     the_waiting_types_take_exactly_their_hwm,
@@ -179,7 +183,7 @@ async fn a_conflating_receiver_keeps_the_newest_of_each_peer() {
 }
 
 async fn conflation_can_start_on_full_queues() {
-    let push: Push = dialling(&Place::inproc(), hwm(3));
+    let push: Push = dialling(Place::inproc(), hwm(3));
     fill(&push, small);
     let sending = parked_send(&push, "newest").await;
     push.set_conflate(true);

@@ -10,6 +10,7 @@ use zestmq::security::{
     Credentials, Refusal, Security,
 };
 use zestmq::{Cause, EventKind, Metadata, Options, ProtocolError, Pull, Push};
+use zestmq_tests::events::wait_for;
 use zestmq_tests::libzmq::Libzmq;
 use zestmq_tests::{Place, both_flavours, within_deadline};
 
@@ -203,8 +204,7 @@ async fn an_ipc_peer_is_in_no_address_range() {
         (secured(Security::null(everywhere)), Push::new(), Place::ipc());
     let mut events = pull.events();
     push.connect(pull.bind(&place).await.unwrap()).unwrap();
-    let event =
-        crate::wait_for(&mut events, |kind| matches!(kind, EventKind::HandshakeFailed(_))).await;
+    let event = wait_for(&mut events, |kind| matches!(kind, EventKind::HandshakeFailed(_))).await;
     assert!(matches!(event.cause(), Some(Cause::NotAdmitted(Refusal::Denied))), "{event}");
 }
 

@@ -5,14 +5,12 @@ use std::time::Duration;
 use zestmq::kind::{self, Kind, Publishes, Receives, Sends, Subscribes};
 use zestmq::security::{AllowKeys, AllowPasswords, Security};
 use zestmq::{EventKind, Message, Options, Socket};
+use zestmq_tests::events::wait_for;
 use zestmq_tests::libzmq::{self, Libzmq};
 use zestmq_tests::relay::{Direction, Relay};
-use zestmq_tests::{Frames, Place, both_flavours, frames, payload};
+use zestmq_tests::{ANY_PORT, Frames, Place, both_flavours, frames, payload};
 
-use crate::{
-    ANY_PORT, PASSWORD, Theirs, USER, client_key, curve_client, plain_client, secured, server_key,
-    wait_for,
-};
+use crate::{PASSWORD, Theirs, USER, client_key, curve_client, plain_client, secured, server_key};
 
 both_flavours!(
     pipelines,

@@ -4,11 +4,11 @@ use zestmq::security::{AllowAddresses, AllowAny, AllowKeys, SecretKey, Security}
 use zestmq::{
     Cause, DiscardReason, Dish, EventKind, Options, ProtocolError, Pull, Push, StreamSocket,
 };
-use zestmq_tests::events::{disconnected, handshake_failed};
+use zestmq_tests::events::{disconnected, handshake_failed, wait_for};
 use zestmq_tests::wire::{self, Wire};
-use zestmq_tests::{both_flavours, until};
+use zestmq_tests::{ANY_PORT, both_flavours, until};
 
-use crate::{ANY_PORT, Server, client_key, curve_client, plain_client, server_key, wait_for};
+use crate::{Server, client_key, curve_client, plain_client, server_key};
 
 both_flavours!(
     an_open_bind_takes_later_security_and_evicts_its_peers,

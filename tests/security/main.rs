@@ -9,10 +9,11 @@ mod refusals;
 
 use zestmq::kind::Kind;
 use zestmq::security::{SecretKey, Security};
-use zestmq::{Cause, Endpoint, Event, EventKind, Events, Message, Options, Pull, Push, Socket};
+use zestmq::{Cause, Endpoint, EventKind, Events, Message, Options, Pull, Push, Socket};
+use zestmq_tests::ANY_PORT;
+use zestmq_tests::events::wait_for;
 use zestmq_tests::libzmq::{self, Libzmq};
 
-const ANY_PORT: &str = "tcp://127.0.0.1:0";
 const USER: &str = "admin";
 const PASSWORD: &str = "open sesame";
 
@@ -113,15 +114,6 @@ impl Server {
         let causes = [failure(&mut self.events).await, failure(&mut events).await];
         assert!(self.pull.try_recv().is_err());
         causes
-    }
-}
-
-async fn wait_for(events: &mut Events, wanted: impl Fn(&EventKind) -> bool) -> Event {
-    loop {
-        let event = events.recv().await.unwrap();
-        if wanted(event.kind()) {
-            return event;
-        }
     }
 }
 

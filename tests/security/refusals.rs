@@ -2,13 +2,14 @@
 
 use zestmq::security::{AllowAny, AllowKeys, AllowPasswords, Refusal, SecretKey, Security};
 use zestmq::{Cause, EventKind, ProtocolError, Pull, Push};
-use zestmq_tests::both_flavours;
+use zestmq_tests::events::wait_for;
 use zestmq_tests::libzmq::Libzmq;
 use zestmq_tests::wire::{self, Wire, WireListener};
+use zestmq_tests::{ANY_PORT, both_flavours};
 
 use crate::{
-    ANY_PORT, PASSWORD, Server, Theirs, USER, client_key, curve_client, failure, plain_client,
-    secured, server_key, wait_for,
+    PASSWORD, Server, Theirs, USER, client_key, curve_client, failure, plain_client, secured,
+    server_key,
 };
 
 both_flavours!(

@@ -8,7 +8,6 @@ use tokio::time::{sleep, timeout};
 use zestmq::Stats;
 
 use crate::node::Node;
-use crate::system;
 
 /// A node that makes no progress for this long has stalled.
 const STALL: Duration = Duration::from_secs(60);
@@ -72,9 +71,9 @@ impl Chance {
             }
             Node::Libzmq(process, _) => {
                 self.count("libzmq processes frozen", cfg!(unix).into());
-                system::freeze(process.pid(), true);
+                freeze(process.pid(), true);
                 pause.await;
-                system::freeze(process.pid(), false);
+                freeze(process.pid(), false);
             }
         }
     }
@@ -104,3 +103,14 @@ impl Chance {
         self.count("zestmq messages left lingering", stats.queued().messages());
     }
 }
+
+#[cfg(unix)]
+fn freeze(pid: u32, is_frozen: bool) {
+    use rustix::process::{Pid, Signal, kill_process};
+    let signal = if is_frozen { Signal::STOP } else { Signal::CONT };
+    kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+}
+
+/// Here a pause stops no process.
+#[cfg(windows)]
+fn freeze(_: u32, _: bool) {}

@@ -3,14 +3,12 @@
 mod calls;
 mod chance;
 mod churn;
-mod crowd;
 mod datagrams;
 mod ledger;
 mod mixed;
 mod node;
 mod numbered;
 mod sessions;
-mod system;
 mod topics;
 mod usage;
 
@@ -21,8 +19,7 @@ use tokio::runtime::{Builder, Runtime};
 
 const USAGE: &str = "usage: soak mixed [--seconds 600] [--rate 100] [--seed N]
        soak churn [--cycles 100000]
-       soak topics [--count 1000000]
-       soak crowd [--peers 100 --peers 1000 --peers 10000]";
+       soak topics [--count 1000000]";
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = pico_args::Arguments::from_env();
@@ -32,17 +29,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     let seed = arguments.opt_value_from_str("--seed")?.unwrap_or_else(|| fastrand::u64(..));
     let cycles = arguments.opt_value_from_str("--cycles")?.unwrap_or(100_000);
     let count = arguments.opt_value_from_str("--count")?.unwrap_or(1_000_000);
-    let mut peers = arguments.values_from_str("--peers")?;
-    if peers.is_empty() {
-        peers = vec![100, 1000, 10_000];
-    }
     match command.as_deref().filter(|_| arguments.finish().is_empty()) {
         Some("mixed") => {
             two_workers().block_on(mixed::run(Duration::from_secs(seconds), rate, seed))
         }
         Some("churn") => two_workers().block_on(churn::run(cycles)),
         Some("topics") => one_thread().block_on(topics::run(count)),
-        Some("crowd") => one_thread().block_on(crowd::run(&peers, 200_000)),
         _ => {
             eprintln!("{USAGE}");
             std::process::exit(2);
@@ -90,13 +82,6 @@ mod tests {
     fn many_topics_cost_in_proportion() {
         if isolated("") {
             Flavour::CurrentThread.run(|| topics::run(30_000));
-        }
-    }
-
-    #[test]
-    fn a_crowd_of_peers_is_served() {
-        if isolated("") {
-            Flavour::CurrentThread.run(|| crowd::run(&[300], 100));
         }
     }
 }

@@ -32,6 +32,24 @@ pub async fn connect_failed(events: &mut Events) -> Cause {
     cause_of(wait_for(events, |kind| matches!(kind, EventKind::ConnectFailed(_))).await)
 }
 
+/// Skips to the next event that has a cause.
+pub async fn next_failure(events: &mut Events) -> (Cause, Event) {
+    loop {
+        let event = events.recv().await.unwrap();
+        if let Some(cause) = event.cause() {
+            return (cause.clone(), event);
+        }
+    }
+}
+
+/// Panics if an event that has come has a cause.
+#[track_caller]
+pub fn assert_no_failure(events: &mut Events) {
+    while let Some(event) = events.try_recv() {
+        assert!(event.cause().is_none(), "{event}");
+    }
+}
+
 fn cause_of(event: Event) -> Cause {
     event.cause().expect("a failure has a cause").clone()
 }

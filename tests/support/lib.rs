@@ -9,6 +9,12 @@
 //! | [`relay`] | A link that cuts, stalls, trickles or discards |
 //! | [`tls`] | Authorities and the certificates that they issue |
 //! | [`events`] | Waits for a zestmq socket's events |
+//! | [`options`] | Quick redials, small queues, and a CURVE server with its client |
+//! | [`sockets`] | Sockets that are bound, dialling or joined |
+//! | [`traffic`] | Numbered messages, filling a queue, and the counters' sum |
+//! | [`polling`] | Operations held while they wait |
+//! | [`parity`] | One scenario, run on each library |
+//! | [`crowd`] | Very many connections or topics for one socket |
 //! | [`any`] | Sockets whose type and library are chosen at run time |
 //! | [`isolated`] | Runs a test with its own network and `/etc/hosts` |
 //!
@@ -29,21 +35,41 @@
 
 pub mod any;
 mod child;
+pub mod crowd;
 pub mod events;
 mod harness;
 pub mod libzmq;
 #[cfg(windows)]
 mod named_pipe;
 mod net;
+pub mod options;
+pub mod parity;
+pub mod polling;
 pub mod relay;
 #[cfg(test)]
 mod self_test;
+pub mod sockets;
 pub mod tls;
+pub mod traffic;
 pub mod wire;
+
+use std::time::Duration;
 
 pub use child::python;
 pub use harness::{Flavour, isolated, until, within_deadline};
 pub use net::Place;
+
+/// A loopback port that the system chooses.
+pub const ANY_PORT: &str = "tcp://127.0.0.1:0";
+/// The bytes in a kibibyte.
+pub const KIB: usize = 1 << 10;
+/// The bytes in a mebibyte.
+pub const MIB: usize = 1 << 20;
+
+/// That many milliseconds.
+pub const fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
 
 /// A message as the peers send and receive it.
 pub type Frames = Vec<Vec<u8>>;

@@ -74,7 +74,12 @@ impl Place {
         [Self::tcp(), Self::ipc()]
     }
 
-    /// The same, of those that libzmq can reach.
+    /// One place with a kernel between the ends, and one without.
+    pub fn tcp_and_inproc() -> [Self; 2] {
+        [Self::tcp(), Self::inproc()]
+    }
+
+    /// One place for each of the transports that libzmq can reach.
     pub fn of_libzmq() -> [Self; 2] {
         [Self::tcp(), Self::ipc_of_libzmq()]
     }

@@ -32,6 +32,11 @@ pub fn frame(flags: u8, body: &[u8]) -> Vec<u8> {
     }
 }
 
+/// The start of a long frame that claims `size` bytes.
+pub fn header(flags: u8, size: u64) -> Vec<u8> {
+    [&[flags | LONG][..], &size.to_be_bytes()].concat()
+}
+
 /// A whole message.
 pub fn message(parts: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<u8> {
     let mut parts = parts.into_iter().peekable();

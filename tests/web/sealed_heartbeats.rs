@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use zestmq::security::{AllowAny, SecretKey, Security};
 use zestmq::{Cause, Options, Pull, Push};
 use zestmq_tests::both_flavours;
 use zestmq_tests::events::disconnected;
+use zestmq_tests::options::curve_pair;
 
 both_flavours!(clear_pings_are_answered_and_prove_nothing);
 
@@ -23,10 +23,9 @@ async fn next_frame(server: &mut TcpStream) -> Option<(u8, u8)> {
 }
 
 async fn clear_pings_are_answered_and_prove_nothing() {
-    let key = SecretKey::generate();
-    let client = Security::curve_client(key.public_key(), SecretKey::generate());
+    let [server, client] = curve_pair();
     let push = Push::with_options(Options::default().security(client));
-    let server = Options::default().security(Security::curve_server(key, AllowAny));
+    let server = Options::default().security(server);
     let second = Duration::from_secs(1);
     let pull = Pull::with_options(server.heartbeat_interval(second).heartbeat_timeout(second));
     let (mut events, bound) = (pull.events(), pull.bind("ws://127.0.0.1:0").await.unwrap());

@@ -5,9 +5,9 @@ use std::ops::{Add, AddAssign};
 
 use zestmq::kind::{Receives, Sends};
 use zestmq::{Count, DropReason, Message, Options, Stats};
+use zestmq_tests::traffic::ledger;
 
 use super::world::{Receiver, World};
-use crate::common::ledger;
 
 /// Messages and bytes, counted by the test.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -7,9 +7,9 @@ mod world;
 use fastrand::Rng;
 use zestmq::Message;
 use zestmq::kind::{self, Receives, Sends};
-use zestmq_tests::{Place, both_flavours, payload};
+use zestmq_tests::polling::yield_times;
+use zestmq_tests::{KIB, Place, both_flavours, payload};
 
-use crate::common::{KIB, yield_times};
 use world::{RECEIVERS, World};
 
 both_flavours!(push_accounts_for_all, xpub_accounts_for_all, router_accounts_for_all);

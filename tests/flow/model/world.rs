@@ -8,11 +8,12 @@ use zestmq::{
     Dealer, Delivery, DropReason, EventKind, Events, Message, PeerId, Router, SendError, Socket,
     SocketType, Stats, Verbosity, XPub, XSub,
 };
-use zestmq_tests::Place;
 use zestmq_tests::events::{disconnected, ready, wait_for};
+use zestmq_tests::options::hwm;
+use zestmq_tests::polling::yield_times;
+use zestmq_tests::{KIB, Place};
 
 use super::audit::{Amount, is_full};
-use crate::common::{KIB, hwm, yield_times};
 
 pub const RECEIVERS: usize = 3;
 
