@@ -12,6 +12,7 @@ mod computing;
 mod fork;
 mod io_runtime;
 mod large_jobs;
+mod paused_clock;
 #[cfg(target_os = "linux")]
 mod threads;
 mod waiting;

@@ -10,6 +10,7 @@
 #![deny(unsafe_code)]
 
 mod address;
+mod clock;
 mod dial;
 mod endpoint;
 mod error;
@@ -38,6 +39,7 @@ mod udp;
 mod watch;
 
 pub use address::Address;
+pub use clock::is_clock_paused;
 pub use dial::dial;
 pub use endpoint::Endpoint;
 pub use error::{EndpointError, EndpointErrorKind};

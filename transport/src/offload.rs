@@ -10,6 +10,8 @@ use std::{io, thread};
 
 use tokio::sync::oneshot;
 
+use crate::is_clock_paused;
+
 /// The most threads at once in the process. Further work waits for one of them to end.
 const MOST_THREADS: usize = 128;
 const RETRY: Duration = Duration::from_millis(2);
@@ -36,7 +38,7 @@ impl Drop for ThreadPermit {
     }
 }
 
-/// Runs `work` on a thread of its own, or on the caller's if the system will start no more.
+/// Runs `work` on a thread of its own, or on the caller's if the system will start no more or the clock is paused.
 ///
 /// Fails if `work` panics. If this is cancelled, work that has begun goes on to its end.
 pub async fn offload<T, F>(work: F) -> io::Result<T>
@@ -44,6 +46,10 @@ where
     T: Send + 'static,
     F: FnOnce() -> T + Send + 'static,
 {
+    // A paused clock would skip to the next timeout while the thread works.
+    if is_clock_paused() {
+        return Ok(work());
+    }
     let permit = ThreadPermit::take().await;
     let ((hand_over, take_over), (finish, finished)) = (mpsc::channel::<F>(), oneshot::channel());
     let worker = move || {

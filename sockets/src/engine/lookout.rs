@@ -119,6 +119,11 @@ impl Lookout {
     pub(crate) fn give_back(&mut self) {
         mem::take(&mut self.links).iter().for_each(|link| link.give_back());
     }
+
+    /// Lets go of its sockets too, so that it keeps none of their descriptors open.
+    pub fn leave(&mut self) {
+        mem::take(self).give_back();
+    }
 }
 
 impl Drop for Lookout {

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::sync::MutexGuard;
 use std::task::{Poll, Waker};
 
-use super::borrowing::Part;
+use super::borrowing::WaitRole;
 use super::{Core, State, Waiter, Waiting, unlock};
 use crate::pipes::{Refusal, WakeReason};
 use crate::{Message, RecvError};
@@ -21,7 +21,7 @@ impl Core {
             return Err(&RecvError::Empty);
         }
         let mut state = self.lock();
-        if waiter.part == Part::None
+        if waiter.role == WaitRole::None
             && let Some(message) = state.pipes.lanes.inbound.take_small()
         {
             return Ok(message);
@@ -40,9 +40,9 @@ impl Core {
         loop {
             let outcome = self.take_any(state, waiter, waker);
             if !matches!(outcome, Err(RecvError::Empty)) {
-                self.end_part(&mut waiter.part);
+                self.end_wait(&mut waiter.role);
                 return outcome;
-            } else if !waker.is_some_and(|waker| self.spin_in_task(&mut waiter.part, waker)) {
+            } else if !waker.is_some_and(|waker| self.spin_in_task(&mut waiter.role, waker)) {
                 return outcome;
             }
             state = self.lock();

@@ -18,6 +18,7 @@ use crate::engine::Core;
 use crate::pipes::{Effects, Flush, Flushed};
 use crate::report::load::Load;
 use crate::runtime::spin::Spin;
+use crate::runtime::spin::offer_processor;
 use crate::runtime::{Visit, Watch, next_beat};
 use crate::{Cause, PeerId, lock};
 
@@ -178,6 +179,12 @@ impl Flush for Writer {
             }
             None => self.core.with(|state| state.pipes.wake_link(self.id)),
         }
+    }
+
+    fn let_peer_run(&self) {
+        offer_processor();
+        // Otherwise the peer's turn would make each message of a stream look like a lone one.
+        self.core.with(|state| state.pipes.restart_pause());
     }
 
     fn ignore_input(&self) {

@@ -17,6 +17,9 @@ pub(crate) trait Flush: Send + Sync {
         self.flush();
     }
 
+    /// Follows the write of a lone message, whose caller is probably about to compute.
+    fn let_peer_run(&self) {}
+
     /// The program is ending, and the peer's acknowledgements must not destroy what the system still holds for it.
     fn ignore_input(&self) {}
 }

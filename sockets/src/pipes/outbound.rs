@@ -10,7 +10,6 @@ use super::outbox::Outbox;
 use super::{Batch, Deadline, Effects, Flushed, Gauge, Keeping, Pipes, ReadCache, WhenFull};
 use crate::queue::{Cursor, Queue};
 use crate::report::load::Load;
-use crate::runtime::spin::offer_processor;
 use crate::runtime::{budget, is_outside_tasks};
 use crate::tuning::{QUIET_AFTER, WORTH_A_WRITE};
 use crate::{DropReason, Message, PeerId};
@@ -44,9 +43,12 @@ impl Pipes {
         let is_full = is_batch && !pipe.outbox.has_room();
         let may_be_alone = was_idle && !pipe.is_in_process;
         let is_due = is_urgent || is_awaited || is_full;
-        if (is_due || (may_be_alone && self.is_quiet(peers))) && self.write_now(id) {
-            if !is_due && peers == 1 {
-                self.effects.later(offer_processor);
+        let must_stay_full = !is_batch && !pipe.outbox.has_room();
+        let is_alone = |pipes: &Self| may_be_alone && !must_stay_full && pipes.is_quiet(peers);
+        if (is_due || is_alone(self)) && self.write_now(id) {
+            if let Some(link) = self.slots[id].link.as_ref().filter(|_| !is_due && peers == 1) {
+                let writer = Arc::clone(&link.writer);
+                self.effects.later(move || writer.let_peer_run());
             }
             if (is_full || self.slots[id].outbox.has_long_batch()) && !self.slots[id].is_in_process
             {
@@ -84,6 +86,11 @@ impl Pipes {
     fn is_quiet(&self, writes: usize) -> bool {
         let pause = QUIET_AFTER + WORTH_A_WRITE.saturating_mul(writes.saturating_sub(1) as u32);
         self.unread.current().is_none() && self.last_write.is_none_or(|it| it.elapsed() >= pause)
+    }
+
+    /// A pause in the caller's sending counts from now.
+    pub fn restart_pause(&mut self) {
+        self.last_write = Some(Instant::now());
     }
 
     /// Has the caller write this pipe once the lock is free. Returns false if that cannot help.
@@ -234,7 +241,7 @@ impl Pipes {
             link.yield_allowance.earn(written);
         }
         if written.messages > 0 && !pipe.is_in_process {
-            self.last_write = Some(Instant::now());
+            self.restart_pause();
             budget::end_run();
         }
         self.change_outbox(id, |outbox, _| outbox.written(written));

@@ -174,10 +174,3 @@ impl Drop for Watch {
         }
     }
 }
-
-/// Whether the current runtime's clock stands still while the system's moves. Then nothing becomes overdue.
-pub(crate) fn is_clock_paused() -> bool {
-    let (before, start) = (tokio::time::Instant::now(), Instant::now());
-    while Instant::now() == start {}
-    tokio::time::Instant::now() == before
-}

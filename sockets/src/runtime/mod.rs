@@ -14,9 +14,10 @@ use std::sync::Mutex;
 use tokio::runtime::{Builder, Handle, RuntimeFlavor};
 
 use crate::lock;
-pub(crate) use backstop::{Interest, Visit, Watch, is_clock_paused, next_beat};
+pub(crate) use backstop::{Interest, Visit, Watch, next_beat};
 use process::{Global, claim, start_thread};
 pub(crate) use relay::relay;
+pub(crate) use zestmq_transport::is_clock_paused;
 
 /// Where a socket [dials, accepts, reads, writes and answers pings](crate::Options::io_runtime).
 ///

@@ -53,6 +53,8 @@ impl Watched {
             let held: Option<Vec<_>> = signals.iter().map(|signal| signal.hold_open()).collect();
             held.map_or(Ok(()), |_held| deadline.sleep(descriptors, None))
         })
+        // The host runs a signal's handler next, which may end the context.
+        .inspect_err(|_| self.lookout.leave())
     }
 
     pub(super) fn may_spin(&self) -> bool {
