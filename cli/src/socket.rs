@@ -153,7 +153,7 @@ impl Socket {
 
     /// Waits until each message is confirmed or known to be lost, however long its peer takes to come.
     /// The losses are in the counters.
-    pub async fn settle(&self) -> Result<()> {
+    pub async fn await_confirmations(&self) -> Result<()> {
         if !self.expects_confirmations() {
             return Ok(self.flush().await?);
         }

@@ -1,8 +1,10 @@
 //! When a message counts as confirmed, and how a sender learns of it.
 
+use std::time::Duration;
+
 use futures::FutureExt;
-use zestmq::{AttachError, Dealer, Pull, Push, RecvError, Req};
-use zestmq_tests::{both_flavours, until};
+use zestmq::{AttachError, ConfirmError, Dealer, Pull, Push, RecvError, Req, blocking};
+use zestmq_tests::{both_flavours, until, within_deadline};
 
 use crate::*;
 
@@ -115,4 +117,17 @@ async fn a_type_that_confirms_on_arrival_refuses_to_confirm_later() {
     assert!(
         matches!(&outcome, Err(AttachError::Incompatible { reason, .. }) if reason.contains("confirm_later"))
     );
+}
+
+#[test]
+fn a_blocking_wait_for_confirmation_times_out_until_the_message_is_taken() {
+    within_deadline(|| {
+        let (push, pull) = (blocking::Push::new(), blocking::Pull::new());
+        push.connect(pull.bind("tcp://127.0.0.1:0").unwrap()).unwrap();
+        push.send("job").unwrap();
+        let wait = |milliseconds| push.confirmed_timeout(Duration::from_millis(milliseconds));
+        assert!(matches!(wait(50), Err(ConfirmError::TimedOut)));
+        pull.recv().unwrap();
+        wait(3_600_000).unwrap();
+    });
 }

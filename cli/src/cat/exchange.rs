@@ -61,7 +61,7 @@ impl Exchange {
         self.flags.link.attach(&self.socket).await?;
         let work = async {
             work.await?;
-            self.socket.settle().await
+            self.socket.await_confirmations().await
         };
         let (outcome, is_flushed) = tokio::select! {
             biased;
@@ -156,7 +156,7 @@ impl Exchange {
         on_stop.await?;
         // Whoever pressed Ctrl-C has already given up waiting for a peer.
         if self.socket.has_peer() {
-            self.socket.settle().await?;
+            self.socket.await_confirmations().await?;
         }
         ensure!(!self.is_owing.get(), "stopped with a message unsent or unanswered");
         Ok(())

@@ -3,16 +3,17 @@
 //! This runs beside the copying, so that no batch waits for the confirmation of the one before.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use anyhow::{Error, Result};
 use tokio::sync::watch;
-use zestmq::{ConfirmError, Peer, PeerId, SocketType};
+use zestmq::{ConfirmError, Peer, PeerId};
 
 #[cfg(feature = "kafka")]
 use super::kafka::{Deliveries, Offsets};
 use super::postgres::Commits;
+use super::receipts::Receipts;
 use crate::socket::Socket;
 
 /// Who must answer before a record that the output has taken is safe.
@@ -65,11 +66,7 @@ impl<'a> Custody<'a> {
     fn can_repeat(&self) -> bool {
         match &self.source {
             Source::Nobody => false,
-            // A publisher gives nobody what a subscriber leaves.
-            Source::Peers(receipts) => {
-                receipts.socket.socket_type() == SocketType::Pull
-                    && receipts.socket.peers().iter().any(Peer::has_session)
-            }
+            Source::Peers(receipts) => receipts.can_repeat(),
             #[cfg(feature = "kafka")]
             Source::Brokers(offsets) => {
                 offsets.are_kept || matches!(self.keeper, Keeper::Peers(it) if it.is_publisher())
@@ -146,49 +143,4 @@ fn subscribers(socket: &Socket) -> impl Iterator<Item = Peer> {
     let peers = if socket.is_publisher() { socket.peers() } else { Vec::new() };
     // What a publisher receives is subscriptions.
     peers.into_iter().filter(|peer| peer.is_connected() && peer.stats().received().messages() > 0)
-}
-
-/// The messages that a socket has given, until all their records are confirmed.
-pub struct Receipts<'a> {
-    socket: &'a Socket,
-    /// Oldest first.
-    runs: RefCell<VecDeque<Run>>,
-}
-
-/// Neighbouring messages with the same number of records, so that most inputs need only one.
-struct Run {
-    messages: u64,
-    records_each: u64,
-    /// How many records of the first message are confirmed.
-    confirmed: u64,
-}
-
-impl<'a> Receipts<'a> {
-    pub fn new(socket: &'a Socket) -> Self {
-        Self { socket, runs: RefCell::default() }
-    }
-
-    pub fn note_message(&self, records: usize) {
-        let (mut runs, records_each) = (self.runs.borrow_mut(), records as u64);
-        match runs.back_mut() {
-            Some(run) if run.records_each == records_each => run.messages += 1,
-            _ => runs.push_back(Run { messages: 1, records_each, confirmed: 0 }),
-        }
-    }
-
-    fn confirm(&self, mut records: u64) {
-        let (mut runs, mut messages) = (self.runs.borrow_mut(), 0);
-        while let Some(run) = runs.front_mut() {
-            records += run.confirmed;
-            let whole = records.checked_div(run.records_each).unwrap_or(u64::MAX).min(run.messages);
-            (messages, records) = (messages + whole, records - whole * run.records_each);
-            run.messages -= whole;
-            if run.messages > 0 {
-                run.confirmed = records;
-                break;
-            }
-            runs.pop_front();
-        }
-        self.socket.confirm(messages as usize);
-    }
 }

@@ -6,12 +6,13 @@ use std::rc::Rc;
 use anyhow::{Error, Result};
 use zestmq::{Message, SocketType};
 
-use super::custody::{Receipts, Source};
+use super::custody::Source;
 use super::file_format::FileFormat;
 use super::framing::Framing;
 use super::json;
 #[cfg(feature = "kafka")]
 use super::kafka::KafkaInput;
+use super::receipts::Receipts;
 use super::record::{Batch, Room};
 use super::route::{FileEnd, SocketEnd};
 use super::tally::Tally;

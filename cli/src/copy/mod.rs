@@ -11,6 +11,7 @@ mod kafka;
 mod output;
 mod postgres;
 mod progress;
+mod receipts;
 mod record;
 mod route;
 mod tally;
@@ -139,7 +140,7 @@ impl Copy {
             let Some(socket) = self.route.output.socket() else { return Ok(()) };
             // After an error, what came before it gets only the linger time.
             if outcome.is_ok() {
-                socket.settle().await?;
+                socket.await_confirmations().await?;
             }
             if outcome.is_err() || stop.is_requested() {
                 socket.close().await;
@@ -226,7 +227,7 @@ impl Copy {
     }
 
     /// Ends if the stop finds the output waiting for subscribers, whose records Kafka keeps.
-    async fn pointless_wait(&self, stop: &Stop) {
+    async fn until_stopped_without_subscribers(&self, stop: &Stop) {
         stop.requested().await;
         while !self.route.input.is_kafka() || self.tally.awaited_subscribers.get() == 0 {
             sleep(LOOK_INTERVAL).await;
@@ -260,7 +261,7 @@ impl Copy {
             let written = tokio::select! {
                 biased;
                 written = output.write(&batch, &mut replies) => written,
-                () = self.pointless_wait(stop) => {
+                () = self.until_stopped_without_subscribers(stop) => {
                     self.tally.read.set(self.tally.passed.get() as usize);
                     Ok(())
                 }

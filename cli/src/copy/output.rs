@@ -123,7 +123,7 @@ impl SocketOutput<'_> {
                 }
                 (0, 0)
                     if subscribers > 0
-                        && self.end.is_patient
+                        && self.end.waits_for_subscribers
                         && self.end.socket.topic_count() == 0 =>
                 {
                     self.wait_for_subscribers(None).await?;

@@ -104,7 +104,7 @@ impl Forwarder {
                 _ = timeout(linger / 4, self.all_answered()).await;
             }
             self.pass_remainder(frontend, backend, &self.down).await;
-            backend.settle().await
+            backend.await_confirmations().await
         };
         let (done, is_done) = Stop::channel();
         let down = async {
@@ -115,7 +115,7 @@ impl Forwarder {
         tokio::join!(down, self.pass_until(&is_done, backend, frontend, &self.up)).0?;
         if has_replies {
             self.pass_remainder(backend, frontend, &self.up).await;
-            frontend.settle().await?;
+            frontend.await_confirmations().await?;
         }
         Ok(())
     }

@@ -56,7 +56,7 @@ impl<S: Fn(&Message, &mut Vec<u8>)> Replay<S> {
         let sending = async {
             let outcome = self.send_all(reader, speed).await;
             // What came before a bad line still gets as long as its peer needs.
-            self.exchange.socket.settle().await.and(outcome)?;
+            self.exchange.socket.await_confirmations().await.and(outcome)?;
             if let Dealer | Router | Pair | Client | Channel | Dgram =
                 self.exchange.socket.socket_type()
             {

@@ -192,8 +192,8 @@ impl<K: Sends> Socket<K> {
 }
 
 impl<K: Receives> Socket<K> {
-    /// Blocks until a message is [received](crate::Socket::recv). After a send to an inproc peer it
-    /// first spins for up to 100 µs, unless answers have lately taken longer.
+    /// Blocks until a message is [received](crate::Socket::recv). It may
+    /// [spin](crate::Options::busy_poll) first.
     #[inline]
     pub fn recv(&self) -> Result<Message, RecvError> {
         self.recv_timeout(Duration::MAX)

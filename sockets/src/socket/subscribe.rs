@@ -30,7 +30,7 @@ impl<K: Subscribes> Socket<K> {
 
     /// Has receives also return what zestmq publishers say about their streams, each at its place there.
     /// Such a message has a [`notice`](crate::Message::notice) and a [`peer`](crate::Message::peer), and
-    /// its one frame means nothing. It counts as received. Default: off; gaps are
+    /// its one frame means nothing. It does not count as received. Default: off; gaps are
     /// [counted](crate::Stats::missed) either way. A socket that [conflates](Self::set_conflate) gets none, since a
     /// notice would replace the value.
     ///

@@ -108,10 +108,11 @@ impl ClientContext for Reporter {
     fn error(&self, error: KafkaError, reason: &str) {
         let Some(code) = error.rdkafka_error_code() else { return };
         let mut faults = lock(&self.0);
-        if code == RDKafkaErrorCode::AllBrokersDown && !faults.has_started {
-            // That only sums up the faults before it, which have the causes.
-        } else if !faults.has_started {
-            faults.latest = Some(reason.into());
+        if !faults.has_started {
+            // That one only sums up the faults before it, which have the causes.
+            if code != RDKafkaErrorCode::AllBrokersDown {
+                faults.latest = Some(reason.into());
+            }
         } else if code != RDKafkaErrorCode::PartitionEOF
             && faults.said.get(&(code as i32)).is_none_or(|when| when.elapsed() >= REMINDER)
         {

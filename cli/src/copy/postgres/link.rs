@@ -44,7 +44,7 @@ impl Link {
         let probe =
             client.batch_execute("SELECT pg_current_wal_insert_lsn(), pg_last_wal_replay_lsn()");
         let shows_log = match probe.await {
-            Err(error) if is_passing(&error) => bail!("{}: {}", end.server(), explain(&error)),
+            Err(error) if is_transient(&error) => bail!("{}: {}", end.server(), explain(&error)),
             outcome => outcome.is_ok(),
         };
         Ok(Self { end, client, connection, shows_log, pause: None, last_trouble: String::new() })
@@ -127,7 +127,7 @@ fn class(state: &SqlState) -> &str {
 }
 
 /// Whether the same rows may succeed later.
-pub fn is_passing(error: &Error) -> bool {
+pub fn is_transient(error: &Error) -> bool {
     let Some(state) = error.code() else {
         return error.is_closed() || error.source().is_some_and(|it| it.is::<io::Error>());
     };

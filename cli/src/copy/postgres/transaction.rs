@@ -7,7 +7,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{PgLsn, Type};
 use tokio_postgres::{Client, Error};
 
-use super::link::{Link, explain, is_passing};
+use super::link::{Link, explain, is_transient};
 use super::table::Insert;
 
 /// A transaction that has lost its client must end, or nobody could learn its outcome. And with
@@ -43,7 +43,7 @@ pub async fn commit_once(link: &mut Link, inserts: &[Insert<'_>]) -> Result<(), 
             },
             Err(error) => (error, None),
         };
-        if !is_passing(&error) {
+        if !is_transient(&error) {
             return Err(Failure::Refused(explain(&error)));
         }
         link.recover(explain(&error)).await.map_err(|error| match trace {
@@ -94,7 +94,7 @@ impl Trace {
                 Ok(Outcome::InProgress) => link.wait("a commit is still in progress".into()).await,
                 Ok(Outcome::NotForStandbyToSay) => link.recover("it is a standby".into()).await?,
                 Ok(Outcome::Forgotten) => bail!("the server has forgotten its transaction"),
-                Err(error) if is_passing(&error) => link.recover(explain(&error)).await?,
+                Err(error) if is_transient(&error) => link.recover(explain(&error)).await?,
                 Err(error) => bail!(explain(&error)),
             }
         }

@@ -31,7 +31,7 @@ pub struct SocketEnd {
     nodrop: Option<bool>,
     wait_for_subscribers: Option<usize>,
     /// The input keeps its records, so a PUB had better wait than drop them.
-    pub is_patient: bool,
+    pub waits_for_subscribers: bool,
     pub max_message_size: usize,
 }
 
@@ -94,13 +94,13 @@ impl SocketEnd {
             request_timeout: Duration::from_millis(request_timeout_ms.unwrap_or(30_000)),
             nodrop,
             wait_for_subscribers,
-            is_patient: false,
+            waits_for_subscribers: false,
             max_message_size: max_message_size.unwrap_or(usize::MAX),
         })
     }
 
     pub(super) fn be_patient(&mut self) {
-        self.is_patient = self.socket.is_publisher();
+        self.waits_for_subscribers = self.socket.is_publisher();
     }
 
     /// For how many subscribers a PUB waits, and whether they must want its first message.
@@ -108,12 +108,12 @@ impl SocketEnd {
         match self.wait_for_subscribers {
             Some(count) => (count, true),
             // Without a topic frame, subscribers may simply not want that payload.
-            None => (self.is_patient.into(), self.topic.is_some()),
+            None => (self.waits_for_subscribers.into(), self.topic.is_some()),
         }
     }
 
     pub async fn attach(&self, is_verbose: bool) -> Result<()> {
-        if self.nodrop.unwrap_or(self.is_patient) {
+        if self.nodrop.unwrap_or(self.waits_for_subscribers) {
             self.socket.set_nodrop()?;
         }
         let (binds, connects) = slice::from_ref(&self.endpoint).split_at(self.binds.into());
