@@ -107,7 +107,7 @@ fn pass_on(owner: &Owner, opened: Box<Opened>) -> Option<Box<Opened>> {
 
 async fn run(owner: &Owner, opened: Box<Opened>) -> Outcome {
     let (events, subject) = (&owner.core.events, owner.subject().over(&opened.stream));
-    let (mut connection, has_resumed) = match attach(owner, *opened) {
+    let (mut connection, has_resumed) = match attach(owner, opened) {
         Ok(attached) => attached,
         Err(cause) => return fail(owner, &subject, cause),
     };
@@ -126,8 +126,12 @@ async fn run(owner: &Owner, opened: Box<Opened>) -> Outcome {
 }
 
 /// Also returns whether it has resumed a session.
-fn attach(owner: &Owner, opened: Opened) -> Result<(Box<Connection>, bool), Cause> {
-    let (Owner { core, id, origin, .. }, Opened { stream, agreement, terms }) = (owner, opened);
+#[expect(
+    clippy::boxed_local,
+    reason = "unboxed by the caller, it would stay allocated for the connection's life"
+)]
+fn attach(owner: &Owner, opened: Box<Opened>) -> Result<(Box<Connection>, bool), Cause> {
+    let (Owner { core, id, origin, .. }, Opened { stream, agreement, terms }) = (owner, *opened);
     let has_calls = core.kind.has(Ability::Calls) && origin.extends_calls(&agreement.profile);
     let output = Output::new(agreement.encoder, core.kind);
     let writer = Writer::new(core, *id, stream.writer, output, origin.options.busy_poll);
@@ -171,8 +175,9 @@ async fn carry(owner: &Owner, connection: Box<Connection>) -> Cause {
             Ok(outcome) => outcome,
             Err(end) => return Poll::Ready(end),
         };
-        if let Some(deadline) = deadline {
-            timer.wake_by(deadline, cx);
+        match deadline {
+            Some(deadline) => timer.wake_by(deadline, cx),
+            None => timer.rest(),
         }
         if turn.has_more {
             yield_to_runtime(cx.waker());

@@ -45,4 +45,9 @@ impl Timer {
             cx.waker().wake_by_ref();
         }
     }
+
+    /// Frees a timer that has fired, which an idle connection would keep for ever.
+    pub fn rest(&mut self) {
+        self.0.take_if(|timer| timer.is_elapsed());
+    }
 }

@@ -1,5 +1,6 @@
 //! Reads in large pieces, into buffers that received frames can keep.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::hint::black_box;
 use std::task::{Context, Poll, ready};
@@ -16,7 +17,7 @@ use crate::queue::{Buffer, MAX_HEADER};
 use crate::tuning::{ALIGNMENT, CHUNK, CIPHER_TURN, LARGE_FRAME, SLICE_FROM, SMALLEST_READ};
 use crate::{Cause, ProtocolError};
 
-/// After a read shorter than this the next is no longer, and goes into a buffer that is kept.
+/// After a read shorter than this the next is no longer.
 const QUIET_READ: usize = 256;
 /// For this many bytes after a large frame reads are short, to find the next before its body comes.
 const AFTER_LARGE_FRAME: usize = 16 * 1024;
@@ -26,6 +27,11 @@ const MOST_TRUSTED: usize = 16 << 20;
 const HEADROOM: usize = 32 << 20;
 /// A read of this size may hold nothing but empty boxes, and still be opened in about a turn.
 const SEALED_READ: usize = 64 * 1024;
+
+thread_local! {
+    /// For quiet reads, so that they allocate nothing and idle connections hold nothing.
+    static QUIET_BUFFER: Cell<Buffer> = Cell::default();
+}
 
 /// Enough of what follows a large frame to see the next header.
 const LOOKAHEAD: usize = 128;
@@ -97,6 +103,9 @@ impl Reader {
         let limit = if decoder.splits_at_reads() {
             self.input.make_room(size)?
         } else if is_quiet {
+            if buffer.capacity() == 0 {
+                *buffer = QUIET_BUFFER.try_with(Cell::take).unwrap_or_default();
+            }
             buffer.grow_to(QUIET_READ);
             QUIET_READ
         } else {
@@ -242,13 +251,15 @@ impl Input {
         Ok(())
     }
 
-    /// Gives up the large buffer while there is nothing to read.
+    /// Gives up the buffer while there is nothing to read.
     pub fn rest(&mut self) {
         if let Some(websocket) = &mut self.websocket {
             websocket.wrapped = Buffer::default();
         }
         let used = self.buffer.len();
-        if used < SMALL_FRAGMENT && self.buffer.capacity() > QUIET_READ.max(2 * used) {
+        if used == 0 && self.buffer.capacity() == QUIET_READ {
+            let _ = QUIET_BUFFER.try_with(|spare| spare.set(mem::take(&mut self.buffer)));
+        } else if used < SMALL_FRAGMENT && self.buffer.capacity() > QUIET_READ.max(2 * used) {
             self.buffer = Buffer::copy_of(&self.buffer);
         }
     }
