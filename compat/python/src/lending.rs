@@ -11,15 +11,18 @@ use std::{io, mem};
 
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::critical_section::with_critical_section;
 use zestmq_libzmq::hosted::{self, PerProcess};
 
 use crate::buffer::Buffer;
 use crate::calls::{call, call_method};
 use crate::failure::Result;
+use crate::frame::Frame;
 use crate::pyzmq;
 
 static RETURNS: OnceLock<PerProcess<Returns>> = OnceLock::new();
-/// Spares each receive a look at the queue.
+/// Spares each receive a look at the queue. It changes under the queue's lock, and stays set until
+/// the buffers that were taken out have been released.
 static HAS_RETURNS: AtomicBool = AtomicBool::new(false);
 thread_local!(static WILL_RETURN: Cell<bool> = const { Cell::new(false) });
 
@@ -27,6 +30,8 @@ thread_local!(static WILL_RETURN: Cell<bool> = const { Cell::new(false) });
 struct Returns {
     queue: Mutex<Vec<(Buffer, Option<Py<PyAny>>)>>,
     thread: OnceLock<Thread>,
+    /// Held while the thread is started, so that two lenders do not start one each.
+    starting: Mutex<()>,
     /// Held while the thread is in the interpreter, so that the interpreter cannot end under it.
     is_stopped: Mutex<bool>,
 }
@@ -51,8 +56,10 @@ impl AsRef<[u8]> for Loan {
 impl Drop for Loan {
     fn drop(&mut self) {
         let returns = returns();
-        lock(&returns.queue).extend(self.0.take());
+        let mut queue = lock(&returns.queue);
+        queue.extend(self.0.take());
         HAS_RETURNS.store(true, Ordering::Release);
+        drop(queue);
         if !WILL_RETURN.get() {
             returns.thread.get().map(Thread::unpark);
         }
@@ -87,6 +94,7 @@ pub fn lend(
 
 fn start_thread() -> io::Result<()> {
     let returns = returns();
+    let _starting = lock(&returns.starting);
     if returns.thread.get().is_none() {
         let run = || {
             while !*lock(&returns.is_stopped) {
@@ -107,16 +115,29 @@ fn start_thread() -> io::Result<()> {
 /// Receives call this too: a program that has had the reply to a `bytearray` may resize it at once.
 #[inline]
 pub fn return_loans(py: Python<'_>) {
-    if HAS_RETURNS.load(Ordering::Relaxed) && HAS_RETURNS.swap(false, Ordering::AcqRel) {
-        let loans = mem::take(&mut *lock(&returns().queue));
-        let (buffers, events): (Vec<_>, Vec<_>) = loans.into_iter().unzip();
-        drop(buffers);
-        for event in events.into_iter().flatten() {
+    if HAS_RETURNS.load(Ordering::Acquire) {
+        for event in release_buffers(py).into_iter().flatten() {
             if let Err(error) = call_method(event.bind(py), intern!(py, "set"), (), None) {
                 error.write_unraisable(py, None);
             }
         }
     }
+}
+
+/// Empties the queue, and returns the events of its loans.
+///
+/// Without a GIL, the critical section makes a receive wait for a release that another thread has
+/// begun. A mutex could deadlock, since a release may run any `__del__`.
+fn release_buffers(py: Python<'_>) -> Vec<Option<Py<PyAny>>> {
+    let queue = &returns().queue;
+    with_critical_section(&py.get_type::<Frame>(), || {
+        let loans = mem::take(&mut *lock(queue));
+        let (buffers, events): (Vec<_>, Vec<_>) = loans.into_iter().unzip();
+        drop(buffers);
+        let queue = lock(queue);
+        HAS_RETURNS.store(!queue.is_empty(), Ordering::Release);
+        events
+    })
 }
 
 /// Keeps the thread out of an interpreter that is about to end.

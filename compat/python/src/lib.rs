@@ -22,8 +22,7 @@ mod shadows;
 mod socket;
 mod system;
 
-// The GIL is what keeps the frames of one `send_multipart` together.
-#[pyo3::pymodule(gil_used = true)]
+#[pyo3::pymodule(gil_used = false)]
 mod _native {
     #[pymodule_export]
     use crate::context::Context;

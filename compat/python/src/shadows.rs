@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pyo3::Python;
 
-/// It is locked only with the GIL held, so never during a `fork`.
+/// Only a thread that is attached to the interpreter locks it. Python waits for all those to pause
+/// before a `fork`, with a GIL or without, so a child never finds it locked.
 pub struct Shadows<T>(Mutex<BTreeMap<usize, Arc<T>>>);
 
 impl<T> Shadows<T> {

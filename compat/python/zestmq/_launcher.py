@@ -15,6 +15,9 @@ from typing import Any
 
 from . import install
 
+# Whether Python left the program's folder off the path. Before 3.11, only -I does that.
+SAFE_PATH: bool = getattr(sys.flags, "safe_path", sys.flags.isolated)
+
 
 def install_in_child() -> None:
     # The program may have told its fork server to import zmq.
@@ -43,7 +46,7 @@ def extend_to_children() -> None:
 def run_script(path: str, module: types.ModuleType) -> None:
     module.__file__ = os.path.abspath(path)
     module.__loader__ = loader = importlib.machinery.SourceFileLoader("__main__", module.__file__)
-    if not sys.flags.safe_path:
+    if not SAFE_PATH:
         sys.path[0] = os.path.dirname(os.path.realpath(path))
     try:
         source = loader.get_data(path)
@@ -79,7 +82,7 @@ def main() -> None:
         run_module(sys.argv[0])
     elif pkgutil.get_importer(sys.argv[0]):
         # A folder or a zip file.
-        sys.path[: not sys.flags.safe_path] = [os.path.abspath(sys.argv[0])]
+        sys.path[: not SAFE_PATH] = [os.path.abspath(sys.argv[0])]
         run_module("__main__", alter_argv=False)
     else:
         run_script(sys.argv[0], module)

@@ -216,7 +216,7 @@ impl Socket {
         #[pyo3(from_py_with = Bound::is_truthy)] copy: bool,
         #[pyo3(from_py_with = Bound::is_truthy)] track: bool,
     ) -> Result<Object<'py>> {
-        Ok(transfer::recv(slf, Manner { flags, copy, track })?.0)
+        transfer::recv(slf, Manner { flags, copy, track })
     }
 
     /// Receives a message as a list of frames. It blocks as recv does.
@@ -236,12 +236,12 @@ impl Socket {
     /// Receives one frame into a buffer, cut to fit it or nbytes, and returns the frame's size.
     #[pyo3(signature = (buffer, /, *, nbytes=0, flags=0))]
     fn recv_into(
-        &self,
+        slf: &Bound<'_, Self>,
         buffer: &Object<'_>,
         #[pyo3(from_py_with = whole)] nbytes: isize,
         #[pyo3(from_py_with = whole)] flags: c_int,
     ) -> Result<usize> {
-        transfer::recv_into(self, buffer, nbytes, flags)
+        transfer::recv_into(slf, buffer, nbytes, flags)
     }
 
     /// Returns a future that finishes when the frame is queued. Cancelled before, it is not sent.
@@ -293,7 +293,7 @@ impl Socket {
         #[pyo3(from_py_with = Bound::is_truthy)] track: bool,
     ) -> PyResult<Object<'py>> {
         let manner = Manner { flags, copy, track }.without_waiting();
-        match finish_now(slf, Direction::receive(flags), || Ok(transfer::recv(slf, manner)?.0))? {
+        match finish_now(slf, Direction::receive(flags), || transfer::recv(slf, manner))? {
             Some(received) => Ok(received),
             None => {
                 call_method(slf, intern!(slf.py(), "_plain_recv_async"), (flags, copy, track), None)

@@ -1,9 +1,13 @@
 //! Sending and receiving Python's objects.
+//!
+//! Each call runs in its socket's critical section, so that no other thread's frame lands inside its
+//! message. That section stands in for the GIL on a free-threaded Python: a call gives it up to wait.
 
 use std::ffi::c_int;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::{PyBytes, PyList, PyString, PyTuple};
 use pyo3::{ffi, intern};
 use zestmq_libzmq::unsigned::{ZMQ_DONTWAIT, ZMQ_SNDMORE};
@@ -35,6 +39,15 @@ impl Manner {
 /// Returns the frame's tracker, or `None`.
 #[inline]
 pub fn send<'py>(
+    socket: &Bound<'py, Socket>,
+    data: &Bound<'py, PyAny>,
+    manner: Manner,
+) -> Result<Bound<'py, PyAny>> {
+    with_critical_section(socket, || send_part(socket, data, manner))
+}
+
+#[inline]
+fn send_part<'py>(
     socket: &Bound<'py, Socket>,
     data: &Bound<'py, PyAny>,
     manner: Manner,
@@ -111,52 +124,71 @@ pub fn send_multipart<'py>(
     manner: Manner,
 ) -> Result<Bound<'py, PyAny>> {
     let last = parts.len() - 1;
-    for part in parts.iter_borrowed().take(last) {
-        send(socket, &part, Manner { flags: manner.flags | ZMQ_SNDMORE as c_int, ..manner })?;
-    }
-    send(socket, &*parts.get_borrowed_item(last)?, manner)
+    let with_more = Manner { flags: manner.flags | ZMQ_SNDMORE as c_int, ..manner };
+    with_critical_section(socket, || {
+        for part in parts.iter_borrowed().take(last) {
+            send_part(socket, &part, with_more)?;
+        }
+        send_part(socket, &*parts.get_borrowed_item(last)?, manner)
+    })
+}
+
+/// Runs one of Python's receive calls, and then returns the loans that have ended.
+#[inline]
+fn receiving<T>(socket: &Bound<'_, Socket>, receive: impl FnOnce() -> Result<T>) -> Result<T> {
+    let received = with_critical_section(socket, receive)?;
+    lending::return_loans(socket.py());
+    Ok(received)
+}
+
+#[inline]
+pub fn recv<'py>(socket: &Bound<'py, Socket>, manner: Manner) -> Result<Bound<'py, PyAny>> {
+    receiving(socket, || Ok(recv_part(socket, manner)?.0))
 }
 
 /// Also returns whether more frames follow.
 #[inline]
-pub fn recv<'py>(socket: &Bound<'py, Socket>, manner: Manner) -> Result<(Bound<'py, PyAny>, bool)> {
+fn recv_part<'py>(
+    socket: &Bound<'py, Socket>,
+    manner: Manner,
+) -> Result<(Bound<'py, PyAny>, bool)> {
     let (py, shared) = (socket.py(), socket.get().shared()?);
-    let received = if manner.copy {
+    if manner.copy {
         // Making bytes runs no Python code, which could come back for the socket's lock.
         let copy = |bytes: &[u8]| Ok(PyBytes::new(py, bytes).into_any());
-        Interpreter::host(|host| shared.receive_with(host, manner.flags, copy))?
+        Interpreter::host(|host| shared.receive_with(host, manner.flags, copy))
     } else {
         let content = Interpreter::host(|host| shared.receive_frame(host, manner.flags))?;
         let more = content.has_more();
-        (Frame::received(py, content, manner.track)?.into_any(), more)
-    };
-    lending::return_loans(py);
-    Ok(received)
+        Ok((Frame::received(py, content, manner.track)?.into_any(), more))
+    }
 }
 
 pub fn recv_multipart<'py>(
     socket: &Bound<'py, Socket>,
     manner: Manner,
 ) -> Result<Bound<'py, PyAny>> {
-    let (first, mut more) = recv(socket, manner)?;
-    let parts = PyList::empty(socket.py());
-    parts.append(first)?;
-    while more {
-        let part;
-        (part, more) = recv(socket, manner)?;
-        parts.append(part)?;
-    }
-    Ok(parts.into_any())
+    receiving(socket, || {
+        let (first, mut more) = recv_part(socket, manner)?;
+        let parts = PyList::empty(socket.py());
+        parts.append(first)?;
+        while more {
+            let part;
+            (part, more) = recv_part(socket, manner)?;
+            parts.append(part)?;
+        }
+        Ok(parts.into_any())
+    })
 }
 
 /// Returns the frame's whole size.
 pub fn recv_into(
-    socket: &Socket,
+    socket: &Bound<'_, Socket>,
     into: &Bound<'_, PyAny>,
     limit: isize,
     flags: c_int,
 ) -> Result<usize> {
-    let (shared, buffer) = (socket.shared()?, WritableBuffer::of(into)?);
+    let (shared, buffer) = (socket.get().shared()?, WritableBuffer::of(into)?);
     let limit = match usize::try_from(limit) {
         Ok(0) => buffer.len(),
         Ok(limit) if limit <= buffer.len() => limit,
@@ -169,7 +201,5 @@ pub fn recv_into(
         buffer.fill(&frame[..frame.len().min(limit)]);
         Ok(frame.len())
     };
-    let (size, _) = Interpreter::host(|host| shared.receive_with(host, flags, fill))?;
-    lending::return_loans(into.py());
-    Ok(size)
+    receiving(socket, || Ok(Interpreter::host(|host| shared.receive_with(host, flags, fill))?.0))
 }

@@ -1,0 +1,3 @@
+"""Names the module that zestmq imports by a string, which PyInstaller cannot follow."""
+
+hiddenimports = ["zestmq._backend"]
