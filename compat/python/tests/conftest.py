@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 import textwrap
 
 import pytest
@@ -15,6 +16,8 @@ def pytest_runtest_setup(item):
         pytest.skip("needs Unix")
     if item.get_closest_marker("linux") and sys.platform != "linux":
         pytest.skip("needs Linux")
+    if item.get_closest_marker("gil") and sysconfig.get_config_var("Py_GIL_DISABLED"):
+        pytest.skip("needs the GIL")
 
 
 @pytest.fixture
@@ -60,8 +63,8 @@ class Programs:
     def python(self, *words, backend=BACKEND):
         environment = {name: it for name, it in os.environ.items() if name != "PYZMQ_BACKEND"}
         environment |= {} if backend is None else {"PYZMQ_BACKEND": backend}
-        # pyzmq warns of the default event loop of Windows.
-        environment["PYTHONWARNINGS"] = "ignore:Proactor"
+        # pyzmq warns of the default event loop of Windows, and Python 3.12 of a fork with threads.
+        environment["PYTHONWARNINGS"] = "ignore:Proactor,ignore:This process"
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         command = (sys.executable, "-u", *words)
         process = subprocess.Popen(command, cwd=self.folder, env=environment, text=True, **pipes)

@@ -19,9 +19,15 @@ else:
 @pytest.fixture(params=LOOPS.values(), ids=list(LOOPS))
 def run(request, async_context):
     """Runs a coroutine function, which is best used as a decorator."""
-    with asyncio.Runner(loop_factory=request.param) as runner:
-        yield lambda main: runner.run(main())
-        async_context.destroy(linger=0)
+    loop = request.param()
+    yield lambda main: loop.run_until_complete(main())
+    tasks = asyncio.all_tasks(loop)
+    for task in tasks:
+        task.cancel()
+    if tasks:
+        loop.run_until_complete(asyncio.wait(tasks))
+    async_context.destroy(linger=0)
+    loop.close()
 
 
 def numbered(count):
@@ -226,6 +232,8 @@ async def within_wait_for(future, seconds):
 
 
 async def within_timeout(future, seconds):
+    if not hasattr(asyncio, "timeout"):
+        pytest.skip("needs Python 3.11")
     async with asyncio.timeout(seconds):
         return await future
 
@@ -253,7 +261,7 @@ def test_timing_out_loses_nothing(run, async_context, context, call, within):
         while received[-1:] != [count - 1]:
             try:
                 received.append(number(await within(RECEIVES[call](pull), chance.random() / 2000)))
-            except TimeoutError:
+            except asyncio.TimeoutError:
                 pass
         thread.join()
         assert received == list(range(count))

@@ -145,7 +145,10 @@ def test_a_tracker_wakes_in_an_exit_handler_that_runs_after_ours(programs):
 @pytest.mark.parametrize("first", ["", "import zmq"])
 @pytest.mark.parametrize(
     "patch",
-    ["import eventlet; eventlet.monkey_patch()", "from gevent import monkey; monkey.patch_all()"],
+    [
+        "import eventlet; eventlet.monkey_patch()",
+        pytest.param("from gevent import monkey; monkey.patch_all()", marks=pytest.mark.gil),
+    ],
 )
 @pytest.mark.unix
 def test_a_tracker_wakes_greenlets_and_lets_others_run(programs, first, patch):

@@ -52,6 +52,7 @@ def test_async_subclasses_and_wrapped_subclasses(context):
     asyncio.run(main())
 
 
+@pytest.mark.gil
 @pytest.mark.parametrize("first", ["", "from gevent import monkey; monkey.patch_all()"])
 def test_greenlets_switch_while_they_wait(programs, first):
     output = programs.run(f"""

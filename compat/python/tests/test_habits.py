@@ -69,6 +69,7 @@ def test_polling_only_closed_sockets_fails_rather_than_waits_for_ever(context):
     assert raised.value.errno == zmq.ENOTSOCK
 
 
+@pytest.mark.gil
 def test_no_other_thread_runs_during_a_bind(programs):
     output = programs.run("""
         import sys, threading, zmq
