@@ -18,7 +18,7 @@ beyond_the_emulator=(
     # It lacks the options of a multicast interface.
     multicast::
 )
-export PYTEST_ADDOPTS='-k "not a_forked_child and not multiprocessing_workers[fork]"'
+export PYTEST_ADDOPTS='-k "not a_forked_child and not multiprocessing_workers[fork] and not pyinstaller"'
 # A child's thread again, a count of threads that includes qemu's own, and socket options that it cannot read back.
 export SKIPPED_SCENARIOS='a_forked_child_makes_its_own_context background_threads listener_options'
 

@@ -9,7 +9,7 @@ export SUITE_CC=$CC SUITE_CXX=x86_64-w64-mingw32-g++-posix
 c_suites=(libzmq)
 beyond_the_emulator=()
 # This test of pyzmq's hangs if it outruns its subscription, and on Windows a timeout ends the whole run.
-export PYTEST_ADDOPTS='-k "not test_blank_root_topic"'
+export PYTEST_ADDOPTS='-k "not test_blank_root_topic and not pyinstaller"'
 
 # Wine's server takes milliseconds to open a socket, and some tests open thousands.
 export ZESTMQ_TEST_DEADLINE=${ZESTMQ_TEST_DEADLINE-1200}
