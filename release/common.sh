@@ -4,6 +4,7 @@
 repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 dist=$repository/target/dist
 home=$repository/target/release-work
+# shellcheck source=../tests/cross/toolchain.sh
 source "$repository/tests/cross/toolchain.sh"
 
 processors=(x86_64 aarch64)
