@@ -67,6 +67,7 @@ passes_again() {
 # none. Nor do those in the file $3, if given. Command $2 gets the test, and writes again/outcomes.
 retry_failures() {
     local runner=$2 failed test
+    # shellcheck disable=SC2329
     passes_alone() { "$runner" "$1"; grep -qP '\tpassed$' again/outcomes; }
     mapfile -t failed < <(grep -P '\tpassed$' real/outcomes | grep -vxFf ours/outcomes | cut -f1 |
         grep -xFf <(cut -f1 ours/outcomes) | grep -vxFf <(cut -f1 "${3:-/dev/null}") || true)

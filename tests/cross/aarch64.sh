@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2154
 # How tests/cross/run builds for aarch64 Linux, and runs that under qemu.
 
 target=aarch64-unknown-linux-gnu

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2154
 # How tests/cross/run builds for Windows, and runs that under wine.
 
 target=x86_64-pc-windows-gnu

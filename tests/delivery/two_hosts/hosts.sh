@@ -1,3 +1,4 @@
+# shellcheck shell=sh disable=SC2016
 # Adds a second host to a fresh network namespace. Needs iproute2 and nftables.
 
 # Keeps the namespace's name out of the real /run.
