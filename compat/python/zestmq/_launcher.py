@@ -16,7 +16,7 @@ from typing import Any
 from . import install
 
 # Whether Python left the program's folder off the path. Before 3.11, only -I does that.
-SAFE_PATH: bool = getattr(sys.flags, "safe_path", sys.flags.isolated)
+SAFE_PATH = bool(getattr(sys.flags, "safe_path", sys.flags.isolated))
 
 
 def install_in_child() -> None:
