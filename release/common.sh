@@ -8,6 +8,7 @@ home=$repository/target/release-work
 source "$repository/tests/cross/toolchain.sh"
 
 processors=(x86_64 aarch64)
+declare -A conda_platforms=([x86_64]=linux-64 [aarch64]=linux-aarch64)
 # The oldest that Rust supports.
 glibc=2.17
 # One wheel each. That of 3.11 uses the stable ABI, and so serves every later Python that has a GIL.
@@ -20,25 +21,31 @@ step() {
     "$@"
 }
 
-# Puts requirements.txt's programs on the path, with `cc-PROCESSOR`, which links against the old glibc.
+# Puts requirements.txt's programs on the path.
 provide_tools() {
-    local venv=$home/tools processor
+    local venv=$home/tools
     if ! cmp -s "$repository/release/requirements.txt" "$venv/requirements.txt"; then
         python3 -m venv --clear "$venv"
         "$venv/bin/pip" install --only-binary :all: --requirement "$repository/release/requirements.txt"
         cp "$repository/release/requirements.txt" "$venv"
     fi
     PATH=$venv/bin:$PATH
-    for processor in "${processors[@]}"; do
-        write_program "$venv/bin/cc-$processor" cargo-zigbuild zig cc -- -target "$processor-linux-gnu.$glibc"
-    done
-    write_program "$venv/bin/zig-ar" cargo-zigbuild zig ar --
 }
 
-# Writes a program $1 that runs the other words, followed by its own arguments.
-write_program() {
-    printf '#!/usr/bin/env bash\nexec %s"$@"\n' "$(printf '%q ' "${@:2}")" >"$1"
-    chmod +x "$1"
+# Adds the compiler `cc-$1` to the tools, which links against the old glibc of processor $1.
+# Sets $system to a folder that holds that glibc, and libgcc_s.
+provide_compiler() {
+    system=$home/system-$1
+    from_conda_forge "$system" --platform "${conda_platforms[$1]}" "sysroot_${conda_platforms[$1]}=$glibc" libgcc
+    # zig would link its own unwinder in place of libgcc_s. glibc ends a thread with libgcc_s, as Python does
+    # to a daemon thread at exit, and two unwinders on one stack crash.
+    cat >"$home/tools/bin/cc-$1" <<SH
+#!/usr/bin/env bash
+libgcc=$(printf %q "$system/lib/libgcc_s.so.1")
+exec cargo-zigbuild zig cc -- -target $1-linux-gnu.$glibc "\${@/#-lgcc_s/"\$libgcc"}"
+SH
+    printf '%s\n' '#!/bin/sh' 'exec cargo-zigbuild zig ar -- "$@"' >"$home/tools/bin/zig-ar"
+    chmod +x "$home"/tools/bin/{"cc-$1",zig-ar}
 }
 
 # Fails unless the folder holds a whole release, and sets $version and $revision to that release's.
