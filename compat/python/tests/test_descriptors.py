@@ -94,7 +94,10 @@ USES = {
 }
 
 
-@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize(
+    "use",
+    [pytest.param(it, marks=pytest.mark.gil) if it == "waiting threads" else it for it in USES],
+)
 def test_term_leaves_no_descriptor(programs, use):
     programs.run(f"""{PRELUDE}{textwrap.dedent(USES[use])}
 context.destroy(0)
