@@ -13,8 +13,8 @@ pub const SIGNALS_END_SLEEP: bool = cfg!(unix);
 /// `threading` would not do: gevent patches it, and `fork` leaves it stale.
 #[cfg(target_os = "linux")]
 pub fn is_main_thread(_: Python<'_>) -> PyResult<bool> {
-    // SAFETY: neither call has an argument.
-    Ok(unsafe { libc::gettid() == libc::getpid() })
+    // SAFETY: neither call has an argument. glibc has no function for the first before 2.30.
+    Ok(unsafe { libc::syscall(libc::SYS_gettid) as libc::pid_t == libc::getpid() })
 }
 
 #[cfg(target_os = "macos")]
