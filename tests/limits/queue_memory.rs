@@ -59,6 +59,25 @@ fn memory_falls_back_after_a_backlog_drains() {
 }
 
 #[test]
+fn a_backlog_that_came_one_message_at_a_time_takes_little_more_than_its_bytes() {
+    const BACKLOG: usize = 24 * MIB;
+    alone(async |baseline| {
+        let place = Place::tcp();
+        let pull: Pull = bound(&place, hwm(0)).await;
+        let push: Push = dialling(&place, hwm(0));
+        // The sender's copies all refer to this, so only the receiver's count.
+        let samples = zestmq::Bytes::from(vec![7; 70 * KIB]);
+        for number in 0..BACKLOG / samples.len() {
+            // After a smaller frame, the reader takes each large one in a single read.
+            let size = if number % 50 == 0 { 32 * KIB } else { samples.len() };
+            push.send(samples.slice(..size)).await.unwrap();
+            until_unread(&pull, number as u64 + 1).await;
+        }
+        assert_grown_less_than(BACKLOG * 5 / 4, baseline);
+    });
+}
+
+#[test]
 fn a_stopped_subscriber_holds_no_more_than_the_hwm() {
     const MARK: usize = 4 * MIB;
     alone(async |baseline| {

@@ -263,8 +263,9 @@ impl Input {
             0 => self.expecting_large.saturating_sub(length),
             _ => AFTER_LARGE_FRAME,
         };
+        let is_shared = length >= SLICE_FROM && self.is_worth_sharing();
         let decoder = &mut *self.decoder;
-        if length >= SLICE_FROM && self.buffer.is_worth_sharing() {
+        if is_shared {
             let shared = self.buffer.share();
             let (rest, needed) =
                 self.sorter.sort(decoder, &shared[self.padding..], Some(&shared))?;
@@ -285,6 +286,14 @@ impl Input {
             }
         }
         Ok(())
+    }
+
+    /// Whether messages should refer to the buffer. Each of those in a long inbox may have come in
+    /// a read of its own, and would then pin several times its size.
+    fn is_worth_sharing(&self) -> bool {
+        let (used, capacity) = (self.buffer.len(), self.buffer.capacity());
+        let has_slack = used < CHUNK && capacity - used > capacity / 8;
+        self.buffer.is_worth_sharing() && !(has_slack && self.sorter.is_behind())
     }
 
     /// Prepares for a frame of this length at the start of the buffer.

@@ -21,6 +21,8 @@ use crate::{Cause, DiscardReason, PeerId, ProtocolError, Subscription};
 pub(super) const MOST_PINGS: usize = 64;
 /// Enough of a frame to tell whether it is a subscription.
 const PREVIEW: usize = MAX_HEADER + b"\x09SUBSCRIBE".len();
+/// An inbox that holds this much has left the cache, so its memory matters more than one copy.
+const LONG_INBOX: usize = 1 << 20;
 
 #[derive(Default)]
 pub(crate) struct Sorter {
@@ -38,6 +40,8 @@ pub(crate) struct Sorter {
     discarded_bytes: Option<usize>,
     /// How much is still to come of a frame that is being skipped, and its header.
     skipping: Option<(usize, Header)>,
+    /// The inbox was long after the last delivery.
+    is_behind: bool,
 
     pub messages: Queue,
     /// Some of those are a publisher's notices.
@@ -75,6 +79,11 @@ impl Sorter {
 
     pub fn takes_subscriptions(&self) -> bool {
         self.takes_subscriptions
+    }
+
+    /// Whether what is sorted now will wait behind many other messages.
+    pub fn is_behind(&self) -> bool {
+        self.is_behind
     }
 
     /// Returns the start of the frame that is not all there, and how much of it to wait for.
@@ -208,8 +217,11 @@ impl Sorter {
     #[inline]
     pub fn deliver(&mut self, state: &mut State, id: PeerId) -> Result<bool, Cause> {
         let has_notices = mem::take(&mut self.has_notices);
-        let has_room =
-            self.messages.is_empty() || state.deliver(id, &mut self.messages, has_notices);
+        let mut has_room = true;
+        if !self.messages.is_empty() {
+            has_room = state.deliver(id, &mut self.messages, has_notices);
+            self.is_behind = state.pipes[id].inbox.queue().load().wire >= LONG_INBOX;
+        }
         if self.unwanted.messages > 0 {
             state.pipes.count_skipped(id, mem::take(&mut self.unwanted), DiscardReason::Unwanted);
         }
