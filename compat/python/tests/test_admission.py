@@ -4,6 +4,7 @@ import socket
 import ssl
 import subprocess
 import sys
+import time
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -157,3 +158,24 @@ def test_curve_needs_its_keys(context, loosen, option, value, missing):
             dealer.bind("tcp://127.0.0.1:*")
         loosen("any-origin,zero-curve-keys")
         dealer.bind("tcp://127.0.0.1:*")
+
+
+def test_the_send_after_a_connect_is_taken_even_if_the_refusal_comes_first(context):
+    server = context.socket(zmq.ROUTER)
+    server.plain_server = True
+    server.bind("tcp://127.0.0.1:*")
+
+    def is_writable_after_refusal():
+        with context.socket(zmq.DEALER) as client:
+            with client.get_monitor_socket(zmq.EVENT_DISCONNECTED) as monitor:
+                client.connect(server.last_endpoint)
+                monitor.recv_multipart()
+            # As if the caller had lost the processor.
+            time.sleep(0.005)
+            is_writable = client.poll(0, zmq.POLLOUT)
+            while client.poll(0, zmq.POLLOUT):
+                time.sleep(0.005)
+            return is_writable
+
+    # On a busy machine, a try can outlast the time for which sends are taken.
+    assert any(is_writable_after_refusal() for _ in range(20))

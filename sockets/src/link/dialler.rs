@@ -13,6 +13,10 @@ use crate::pipes::Origin;
 use crate::runtime::process::random;
 use crate::{AttachError, Cause, EventKind, PeerId};
 
+/// How long a dialler that gives up after a handshake still takes messages. A peer on this host can
+/// refuse before `connect` has returned, and programs for libzmq rely on the send that follows.
+const GRACE: Duration = Duration::from_millis(50);
+
 pub(super) fn start(
     core: &Arc<Core>,
     carrier: &'static dyn Carrier,
@@ -49,6 +53,9 @@ async fn redial(
         }
         let Some(interval) = options.redial_interval else { return };
         if is_final(&owner, &outcome) {
+            if outcome.reached == Reached::Handshake {
+                owner.while_wanted(tokio::time::sleep(GRACE)).await;
+            }
             return;
         }
         let previous = if outcome.reached == Reached::Ready { Duration::ZERO } else { backoff };
