@@ -1,0 +1,1 @@
+"""Whole applications, measured on libzmq and on zestmq."""
