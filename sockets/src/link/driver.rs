@@ -126,10 +126,8 @@ async fn run(owner: &Owner, opened: Box<Opened>) -> Outcome {
 }
 
 /// Also returns whether it has resumed a session.
-#[expect(
-    clippy::boxed_local,
-    reason = "unboxed by the caller, it would stay allocated for the connection's life"
-)]
+///
+/// It takes the box, which would otherwise stay allocated for the connection's life.
 fn attach(owner: &Owner, opened: Box<Opened>) -> Result<(Box<Connection>, bool), Cause> {
     let (Owner { core, id, origin, .. }, Opened { stream, agreement, terms }) = (owner, *opened);
     let has_calls = core.kind.has(Ability::Calls) && origin.extends_calls(&agreement.profile);
