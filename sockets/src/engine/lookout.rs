@@ -3,7 +3,7 @@
 
 use std::hint::spin_loop;
 use std::mem;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use zestmq_transport::{Alarm, await_input};
 
 use super::Core;
-use super::borrowing::{Links, MOST_LINKS, WaitRole, look};
+use super::borrowing::{Lendable, Links, MOST_LINKS, WaitRole, look};
 use crate::runtime::spin::Spinning;
 
 /// How many looks come between two readings of the clock.
@@ -30,6 +30,8 @@ pub struct Lookout {
     sockets: SmallVec<[(Arc<Core>, WaitRole); 2]>,
     links: Links,
     spinning: Option<Spinning>,
+    suspended_sockets: SmallVec<[(Weak<Core>, WaitRole); 2]>,
+    suspended_links: SmallVec<[Weak<dyn Lendable>; 2]>,
 }
 
 impl Lookout {
@@ -120,14 +122,26 @@ impl Lookout {
         mem::take(&mut self.links).iter().for_each(|link| link.give_back());
     }
 
-    /// Lets go of its sockets too, so that it keeps none of their descriptors open.
-    pub fn leave(&mut self) {
-        mem::take(self).give_back();
+    /// Keeps no socket or link open until [`resume`](Self::resume), for while its thread runs other code.
+    pub fn suspend(&mut self) {
+        let weakened = self.sockets.drain(..).map(|(core, role)| (Arc::downgrade(&core), role));
+        self.suspended_sockets.extend(weakened);
+        self.suspended_links.extend(self.links.drain(..).map(|link| Arc::downgrade(&link)));
+    }
+
+    /// Goes on with those that still exist.
+    pub fn resume(&mut self) {
+        let sockets = self.suspended_sockets.drain(..);
+        self.sockets.extend(sockets.filter_map(|(core, role)| Some((core.upgrade()?, role))));
+        self.links.extend(self.suspended_links.drain(..).filter_map(|link| link.upgrade()));
     }
 }
 
 impl Drop for Lookout {
     fn drop(&mut self) {
+        if !self.suspended_sockets.is_empty() {
+            self.resume();
+        }
         self.sockets.iter_mut().for_each(|(core, role)| core.end_wait(role));
     }
 }

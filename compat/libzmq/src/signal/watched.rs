@@ -49,12 +49,14 @@ impl Watched {
     /// waits for the host's own code or locks.
     pub fn sleep(&mut self, deadline: &mut Deadline) -> Result<()> {
         let signals = self.signals.clone();
-        self.wait(deadline, |deadline, descriptors| {
+        self.lookout.resume();
+        let slept = self.wait(deadline, |deadline, descriptors| {
             let held: Option<Vec<_>> = signals.iter().map(|signal| signal.hold_open()).collect();
             held.map_or(Ok(()), |_held| deadline.sleep(descriptors, None))
-        })
-        // The host runs a signal's handler next, which may end the context.
-        .inspect_err(|_| self.lookout.leave())
+        });
+        // The context may end while the host runs a signal's handler, or waits for its own lock.
+        self.lookout.suspend();
+        slept
     }
 
     pub(super) fn may_spin(&self) -> bool {
