@@ -115,8 +115,7 @@ async fn a_cut_at_any_byte_of_an_opening_loses_nothing() {
             socket.send(numbered(number, 200)).await.unwrap();
         }
         let closed = relay.traffic().closed;
-        relay.cut_and_mend();
-        relay.set(way, Fault::CutAfter(offset));
+        relay.cut_and_set(way, Fault::CutAfter(offset));
         relay.wait_for(|traffic| traffic.closed >= closed + 2).await;
         relay.set_both(Fault::None);
         assert_eq!([next(&near).await, next(&far).await], [number; 2]);

@@ -95,3 +95,22 @@ fn no_wake_up_is_lost_between_two_threads() {
         }
     });
 }
+
+#[test]
+fn a_close_gives_a_full_worker_the_jobs_of_one_that_has_left() {
+    within_deadline(|| {
+        let (options, place) = (Options::default().send_hwm(5).recv_hwm(5), Place::inproc());
+        let push = Push::with_options(options.clone());
+        push.bind(&place).unwrap();
+        let [stays, leaves] = [(); 2].map(|()| Pull::with_options(options.clone()));
+        for worker in [&stays, &leaves] {
+            worker.connect(&place).unwrap();
+        }
+        push.wait_for_peers(2).unwrap();
+        let sent = (0..).take_while(|_: &u64| push.try_send("job").is_ok()).count() as u64;
+        let discarded = leaves.close().stats().received().messages();
+        assert!(discarded < sent / 2);
+        assert_eq!(push.close().unsent(), 0);
+        assert_eq!(std::iter::from_fn(|| stays.try_recv().ok()).count() as u64, sent - discarded);
+    });
+}

@@ -105,7 +105,14 @@ impl Relay {
 
     /// The same, and ends every fault for later connections alone.
     pub fn cut_and_mend(&self) {
-        self.orders.send_modify(|it| *it = Orders { faults: [Fault::None; 2], cuts: it.cuts + 1 });
+        self.cut_and_set(Direction::ToTarget, Fault::None);
+    }
+
+    /// The same, but for `fault` in one direction, which even the quickest redial meets.
+    pub fn cut_and_set(&self, direction: Direction, fault: Fault) {
+        let mut faults = [Fault::None; 2];
+        faults[direction as usize] = fault;
+        self.orders.send_modify(|it| *it = Orders { faults, cuts: it.cuts + 1 });
     }
 
     /// The counts so far.

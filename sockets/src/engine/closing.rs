@@ -37,6 +37,7 @@ impl State {
         (self.failure, self.pipes.is_closing) = (Some(failure), true);
         self.stop_listening();
         self.pattern.stopping(&mut self.pipes);
+        self.deal_in_process();
         let ids = self.pipes.ids(|_| true);
         self.close_pipes(&ids, failure != Refusal::Closed);
         self.pipes.drop_stranded();
@@ -44,6 +45,19 @@ impl State {
         self.pipes.wake(WakeReason::Closing);
         self.pipes.wake(WakeReason::Housekeeping);
         ids
+    }
+
+    /// Gives inproc peers the messages of those that are down. Their connections end as their pipes close, so they
+    /// cannot wait for those as others do.
+    fn deal_in_process(&mut self) {
+        let Self { pattern, pipes, .. } = self;
+        if pipes.has_givers() {
+            let takers = pipes.ids(|pipe| pipe.is_in_process() && pipe.is_connected());
+            // Each takes a share of what is left, so a round more than halves that.
+            for _ in 0..usize::BITS {
+                takers.iter().for_each(|&id| pattern.deal_to(pipes, id));
+            }
+        }
     }
 
     /// Whether it has stopped receiving, and nothing more is on its way.

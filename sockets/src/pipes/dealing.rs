@@ -107,7 +107,9 @@ impl Pipes {
         }
         let mut after = Unbounded;
         while let Some((&rank, &from)) = self.dealing.givers.range((after, Unbounded)).next() {
-            let room = self.slots[id].outbox.room();
+            // An inproc peer takes all that a closing socket has for it.
+            let takes_all = self.is_closing && self.slots[id].is_in_process;
+            let room = if takes_all { Mark::UNLIMITED } else { self.slots[id].outbox.room() };
             if room.messages.min(room.wire) == 0 {
                 break;
             }

@@ -167,7 +167,7 @@ impl<S: Sends, R: Receives> World<S, R> {
                 assert_eq!(error, SendError::Full(addressed));
                 assert!(match audience {
                     Some(audience) => self.waits && audience.into_iter().any(was_full),
-                    None => (0..RECEIVERS).all(was_full),
+                    None => self.may_have_redealt || (0..RECEIVERS).all(was_full),
                 });
                 return self.refused += 1;
             }
@@ -185,10 +185,10 @@ impl<S: Sends, R: Receives> World<S, R> {
             if dropped(&before) == dropped(&after) {
                 let (queued, mark) = (after[index].queued(), &options);
                 let earlier = queued.bytes().saturating_sub(message.byte_len() as u64) as usize;
-                assert!(
-                    mark.get_send_hwm() == 0 || queued.messages() <= mark.get_send_hwm() as u64
-                );
-                assert!(mark.get_send_hwm_bytes() == 0 || earlier < mark.get_send_hwm_bytes());
+                let (most, most_bytes) = (mark.get_send_hwm(), mark.get_send_hwm_bytes());
+                assert!(most == 0 || queued.messages() <= most as u64);
+                // Another peer's message may have been dealt to it since, and be the one that passed the mark.
+                assert!(most_bytes == 0 || earlier < most_bytes || self.may_have_redealt);
                 self.receivers[index].taken.push(message.clone());
             } else {
                 assert!(was_full(index) && !self.waits, "a needless drop");
