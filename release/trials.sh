@@ -17,7 +17,7 @@ try_command() {
     timeout 60 "$@" perf --bare push "ipc://$outside/perf" 64 1000 >/dev/null
     wait $!
     # Without its feature, Kafka is refused with the line that installs it.
-    if refusal=$("$@" copy --from kafka:// --to - 2>&1) || [[ $refusal != *"cargo install "*" --features kafka" ]]; then
+    if refusal=$("$@" copy --from kafka:// --to - 2>&1) || [[ $refusal != *"cargo install --path cli --features kafka" ]]; then
         echo "$0: the default build answers kafka:// with: $refusal" >&2
         exit 1
     fi
