@@ -168,6 +168,7 @@ async fn immediate_passes_over_an_absent_peer() {
             let push = library.dialling("PUSH", &[("IMMEDIATE", immediate)], &present).await;
             notes.push(push.try_send("early").await);
             push.connect(&absent).await;
+            push.missed(&absent).await;
             let mut peer = host(&present, "PULL").await;
             push.greeted().await;
             push.send_all(&["job", "job", "job", "job", "end", "end"]).await;

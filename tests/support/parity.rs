@@ -283,6 +283,17 @@ impl Subject {
         }
     }
 
+    /// Waits until the socket knows that nobody listens at `place`. libzmq makes no use of that.
+    pub async fn missed(&self, place: &Place) {
+        if let Self::Ours(ours) = self {
+            let mut events = ours.events.lock().await;
+            let is_retry = |it: &EventKind| matches!(it, EventKind::Retrying(_));
+            while wait_for(&mut events, is_retry).await.endpoint().to_string() != place.to_string()
+            {
+            }
+        }
+    }
+
     /// Connects a plain peer to where this socket is bound.
     pub async fn visitor(&self, place: &Place, socket_type: &str, identity: &str) -> Wire {
         let properties =
