@@ -7,16 +7,22 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::{Pipe, Pipes};
-use crate::runtime::{Watch, is_clock_paused, next_beat};
+use crate::runtime::{Watch, budget, is_clock_paused, next_beat};
 use crate::{Count, PeerId};
 
 /// How long a woken connection may go without running before the backstop steps in. While traffic
-/// flows, that doubles up to the longest.
+/// flows, that doubles up to [`longest_delay`].
 const OVERDUE: Duration = Duration::from_micros(120);
-const LONGEST_OVERDUE: Duration = Duration::from_micros(1920);
 /// A caller that has sent this much meanwhile is streaming.
 const STREAM_MESSAGES: u64 = 32;
 const STREAM_BYTES: u64 = 128 * 1024;
+
+/// It outlasts the time slice of a caller that sends to so many `peers`, with the writes that end the slice.
+/// Otherwise the backstop would cut that caller's batches short.
+fn longest_delay(peers: usize) -> Duration {
+    let cycle = 2 * budget::time_slice(peers.try_into().unwrap_or(u32::MAX));
+    OVERDUE * (cycle.div_duration_f32(OVERDUE).ceil() as u32).next_power_of_two()
+}
 
 /// A connection, as the backstop sees it.
 pub(crate) trait StandIn: Send + Sync {
@@ -151,7 +157,8 @@ impl Pipes {
         else {
             return;
         };
-        let (is_last_chance, next) = (delay >= LONGEST_OVERDUE, LONGEST_OVERDUE.min(2 * delay));
+        let longest = longest_delay(self.appointment.listed.len());
+        let (is_last_chance, next) = (delay >= longest, longest.min(2 * delay));
         self.make_appointment(next, next_beat(Instant::now() + OVERDUE, next));
         for id in mem::take(&mut self.appointment.listed) {
             let Some(pipe) = self.slots.get_mut(id) else { continue };

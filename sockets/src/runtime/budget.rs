@@ -152,9 +152,7 @@ impl Thread {
             self.paused += PAUSED_RUN;
         }
         let now = reading + self.paused;
-        // A slice that will end in many writes is longer, so that each has more to write.
-        let length =
-            WORTH_A_WRITE.saturating_mul(WRITERS.get()).clamp(TIME_SLICE, LONGEST_TIME_SLICE);
+        let length = time_slice(WRITERS.get());
         let was_quick = elapsed.is_some_and(|time| time < WORTH_A_WRITE);
         if yields.since.is_none() {
             yields.computes = !was_quick;
@@ -240,6 +238,11 @@ pub(crate) fn keeps_a_worker() -> bool {
     COMPUTES.get()
         && tokio::task::try_id().is_some()
         && Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread)
+}
+
+/// A slice that will end in many `writes` is longer, so that each has more to write.
+pub(crate) fn time_slice(writes: u32) -> Duration {
+    WORTH_A_WRITE.saturating_mul(writes).clamp(TIME_SLICE, LONGEST_TIME_SLICE)
 }
 
 pub(crate) fn note_woken_writer() {
