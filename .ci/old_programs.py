@@ -100,6 +100,8 @@ def main() -> None:
         )
     FOLDER.mkdir(parents=True, exist_ok=True)
     names = write_programs()
+    if not names:
+        sys.exit(f"Found no program in commit {COMMIT[:7]}.")
     (FOLDER / "lib.rs").write_text("".join(f"mod {name};\n" for name in names))
     check = ["rustc", "--edition=2024", "--crate-type=lib", "--emit=metadata", "--cap-lints=allow"]
     if subprocess.run([*check, *library_flags(), "lib.rs"], cwd=FOLDER, check=False).returncode:

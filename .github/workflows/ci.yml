@@ -6,6 +6,9 @@ on:
     tags: ["v*"]
   pull_request:
   workflow_dispatch:
+  # An advisory can appear while nothing is pushed.
+  schedule:
+    - cron: "17 5 * * 1"
 
 permissions:
   contents: read
@@ -42,6 +45,8 @@ jobs:
           init-shell: none
       - name: Prepare
         run: |
+          # The tests' user namespaces cannot write to a folder that the runner's user owns.
+          chown root: "$HOME"
           git config --global --add safe.directory '*'
           rustup component add clippy rustfmt
           rustup target add aarch64-unknown-linux-gnu

@@ -59,9 +59,11 @@ async fn libzmq_sees_our_source_address() {
     let (push, pull) = (Push::new(), Libzmq::start().socket("PULL").await);
     let mut events = push.events();
     let endpoint = pull.bind(ANY_PORT).await;
-    push.connect(endpoint.replace("//", "//127.0.0.7:0;")).unwrap();
+    // macOS has only one loopback address.
+    let source = if cfg!(target_os = "macos") { "127.0.0.1" } else { "127.0.0.7" };
+    push.connect(endpoint.replace("//", &format!("//{source}:0;"))).unwrap();
     push.send("hello").await.unwrap();
-    assert_eq!(pull.recv_with_property("Peer-Address").await.1.unwrap(), "127.0.0.7");
+    assert_eq!(pull.recv_with_property("Peer-Address").await.1.unwrap(), source);
     assert_eq!(format!("tcp://{}", ready(&mut events).await.address().unwrap()), endpoint);
 }
 

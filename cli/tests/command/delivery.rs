@@ -194,7 +194,7 @@ fn a_full_pipe_holds_up_the_sender() {
 }
 
 #[test]
-#[cfg_attr(windows, ignore = "needs Unix")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_request_is_acknowledged_only_once_it_is_written() {
     run(async || {
         let (place, folder) = (Place::tcp(), Folder::new());

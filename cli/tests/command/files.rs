@@ -114,7 +114,7 @@ fn an_unwritable_path_is_named() {
 }
 
 #[test]
-#[cfg_attr(windows, ignore = "needs Unix")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_full_disk_keeps_whole_lines_and_counts_the_rest() {
     run(async || {
         let folder = Folder::new();

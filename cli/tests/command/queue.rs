@@ -164,7 +164,7 @@ fn a_client_has_the_linger_time_to_receive_its_reply() {
 }
 
 #[test]
-#[cfg_attr(windows, ignore = "needs Unix")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_full_disk_stops_no_other_job() {
     run(async || {
         let (front, back) = (Place::tcp(), Place::tcp());

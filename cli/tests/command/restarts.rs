@@ -249,6 +249,7 @@ fn a_sender_waits_for_a_receiver_that_takes_nothing_and_counts_that() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn what_an_output_has_not_taken_stays_with_the_sender() {
     run(async || {
         let (place, nobody, push) = (Place::tcp(), Place::tcp(), zestmq::Push::new());

@@ -7,7 +7,7 @@ import pytest
 import zmq
 import zmq.asyncio
 
-pytestmark = pytest.mark.ours
+pytestmark = [pytest.mark.ours, pytest.mark.linux]
 
 SENDER = """
     import itertools, sys, zmq
