@@ -1,6 +1,6 @@
 //! The same sockets for programs with no runtime.
 //!
-//! One background thread does the I/O of all of them. The end of the program
+//! One background thread runs the connections of all of them. The end of the program
 //! [lingers](Options::linger_at_exit) for queued messages, and [`close`](Socket::close) also reports what was lost.
 //!
 //! ```

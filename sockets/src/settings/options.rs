@@ -139,8 +139,8 @@ options! {
     /// the others meanwhile. The socket's latest bind or connect decides. `ZESTMQ_BUSY_POLL` in the environment
     /// overrides it, in microseconds. Default: 50 µs.
     busy_poll: Time [impl Into<Time>] = Some(Duration::from_micros(50));
-    /// Where connections are made, read and written, and pings answered. Choose another thread if
-    /// the tasks around the socket compute or block for long without an `await`. Default: the
+    /// Where connections are made, and normally read and written. Choose another thread if dialling
+    /// and accepting must go on while the tasks around the socket compute or block. Default: the
     /// current runtime.
     io_runtime: IoRuntime [impl Into<IoRuntime>] = IoRuntime::Current;
 
