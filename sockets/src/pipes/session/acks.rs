@@ -19,6 +19,10 @@ use crate::{Cause, PeerId};
 const ACK_DELAY: Duration = Duration::from_millis(40);
 /// A publisher may have thousands of subscribers, each of whose acknowledgements costs it a system call.
 const SUBSCRIBERS_DELAY: Duration = Duration::from_millis(200);
+/// The delay is cut short once this much has arrived. A sender's copies for a hundred peers would otherwise
+/// outgrow its caches and its spare buffers.
+const HASTENING_BYTES: usize = 64 * 1024;
+const HASTENED_DELAY: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
 pub(super) struct Timing {
@@ -47,6 +51,16 @@ pub(crate) struct AckOrders {
 impl Timing {
     pub fn urge(&mut self) {
         self.is_urgent = true;
+    }
+
+    #[inline]
+    fn note_arrived(&mut self, bytes: usize) {
+        let before = self.bytes;
+        self.bytes = before.saturating_add(bytes);
+        if before < HASTENING_BYTES && self.bytes >= HASTENING_BYTES {
+            let soon = Instant::now() + HASTENED_DELAY;
+            self.deadline = Some(self.deadline.map_or(soon, |deadline| deadline.min(soon)));
+        }
     }
 
     fn is_prompt(&self) -> bool {
@@ -78,7 +92,7 @@ impl Pipes {
     #[inline]
     pub fn note_arrived_bytes(&mut self, id: PeerId, bytes: usize) {
         if let Some(session) = &mut self.slots[id].session {
-            session.timing.bytes = session.timing.bytes.saturating_add(bytes);
+            session.timing.note_arrived(bytes);
         }
     }
 
