@@ -8,6 +8,7 @@ use zestmq_tests::{ANY_PORT, Place, both_flavours, frames, recv};
 both_flavours!(
     each_library_dials_what_the_other_reports,
     one_socket_serves_many_endpoints,
+    #[cfg_attr(target_os = "macos", ignore = "macOS has only one loopback address")]
     libzmq_sees_our_source_address,
     inproc_names_belong_to_a_context,
 );
@@ -59,8 +60,7 @@ async fn libzmq_sees_our_source_address() {
     let (push, pull) = (Push::new(), Libzmq::start().socket("PULL").await);
     let mut events = push.events();
     let endpoint = pull.bind(ANY_PORT).await;
-    // macOS has only one loopback address.
-    let source = if cfg!(target_os = "macos") { "127.0.0.1" } else { "127.0.0.7" };
+    let source = "127.0.0.7";
     push.connect(endpoint.replace("//", &format!("//{source}:0;"))).unwrap();
     push.send("hello").await.unwrap();
     assert_eq!(pull.recv_with_property("Peer-Address").await.1.unwrap(), source);

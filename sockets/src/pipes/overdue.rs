@@ -177,3 +177,14 @@ impl Pipes {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_delay_grows_with_the_peers_up_to_a_bound() {
+        let delays = [1, 20, 39, usize::MAX].map(|peers| longest_delay(peers).as_micros());
+        assert_eq!(delays, [1920, 3840, 7680, 7680]);
+    }
+}

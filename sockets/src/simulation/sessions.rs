@@ -102,6 +102,13 @@ impl Duet {
         panic!("tasks keep waking each other, or a timer never rests");
     }
 
+    async fn run_without_waiting(&mut self) {
+        yield_now().await;
+        while self.line.run(0, 12_000) {
+            yield_now().await;
+        }
+    }
+
     async fn mend(&mut self, reads: bool) {
         self.line.resume();
         for _ in 0..2 {
@@ -235,6 +242,29 @@ fn a_cut_at_any_byte_of_a_resume_loses_nothing() {
             duet.settle(!is_paused).await;
             assert!(!duet.line.is_up() && duet.parties[0].sent > 0);
             duet.finish([false; 2]).await;
+        });
+    }
+}
+
+#[test]
+fn the_more_has_arrived_the_sooner_it_is_confirmed() {
+    // The message's size, and the milliseconds after its arrival at which it is taken and confirmed.
+    for (size, taken, confirmed) in [(1 << 10, 0, 40), (1 << 16, 0, 5), (1 << 20, 10, 10)] {
+        simulate(&format!("{size} bytes"), async {
+            let mut duet = Duet::new(Options::default(), Rng::with_seed(0));
+            duet.line.dial(CAPACITIES[2], [None; 2]);
+            duet.settle(false).await;
+            let [sender, receiver] = [0, 1].map(|side| Arc::clone(&duet.parties[side].core));
+            sender.try_send(Body::Frame(&vec![0; size])).unwrap();
+            for now in 0..=confirmed {
+                duet.run_without_waiting().await;
+                if now == taken {
+                    receiver.try_recv().unwrap();
+                    duet.run_without_waiting().await;
+                }
+                assert_eq!(sender.stats().pending(), u64::from(now < confirmed), "at {now} ms");
+                sleep(Duration::from_millis(1)).await;
+            }
         });
     }
 }

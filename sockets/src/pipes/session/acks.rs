@@ -36,7 +36,7 @@ pub(super) struct Timing {
     is_asked: bool,
     /// The next write is to tell it, even if there is nothing else to write.
     is_urgent: bool,
-    /// The bytes that have arrived since the peer was last told.
+    /// The bytes that have arrived since the peer was last told that more is taken.
     bytes: usize,
 }
 
@@ -174,6 +174,7 @@ impl Pipes {
             deadline: timing.deadline,
             has_told: true,
             is_asked: timing.is_asked,
+            bytes: if taken > told.taken { 0 } else { timing.bytes },
             ..Timing::default()
         };
         if has_finished && !told.has_finished {
