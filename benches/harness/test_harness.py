@@ -14,7 +14,7 @@ from .cells import CELLS
 from .drivers import DRIVERS, ROOT, Driver, check_engine
 from .process import busy
 from .results import Entry, Measured, Origin
-from .traffic import Traffic, counted_cpu
+from .traffic import Traffic, counted_cpu, figures
 from .verdicts import judge
 
 
@@ -206,6 +206,10 @@ class Runs(InFolder):
             self.run_with(self.driver("cat", push="exit 3"))
         with self.assertRaisesRegex(Failed, "not finished|never bound"):
             self.run_with(self.driver("cat"), timeout=0.2)
+
+    def test_a_tickers_percentile_is_not_read_as_a_count(self):
+        sample = figures(CELLS["work:tick-recv:10"], b"400 900", 100)
+        self.assertEqual(sample["p99_us"], 900)
 
     def test_a_short_burst_does_not_count(self):
         driver = self.driver("echo $(($4 <= 20000 ? 90000000 : 1000000)) $4")

@@ -177,7 +177,7 @@ def figures(cell: Cell, printed: bytes, messages: int) -> Sample:
         raise Failed(f"printed {printed[:80]!r} instead of two numbers") from None
     if LOST in cell.metrics:
         return {LOST.key: messages - second}
-    if P50 in cell.metrics:
+    if P99 in cell.metrics:
         return {P50.key: first, P99.key: second}
     if second != messages:
         raise Failed(f"delivered {second:.0f} of {messages} messages")
