@@ -16,8 +16,9 @@ use crate::runtime::spin::Spinning;
 
 /// How many looks come between two readings of the clock.
 const LOOKS: usize = 8;
-/// After so many readings of the clock, a spin returns so that its caller can see to signals.
-const ROUNDS: usize = 1024;
+/// After this long, a spin returns so that its caller can see to signals. A count of looks would not do, since on a
+/// busy machine each yield between them takes a time slice.
+const TURN: Duration = Duration::from_millis(1);
 
 /// How long a spin for another thread lasts at least. A stream then comes in batches, where its two threads would
 /// contend for each message.
@@ -68,8 +69,8 @@ impl Lookout {
 
     /// Reads until it `is_woken`, or its time to spin or the `deadline` has passed. It may return early.
     pub fn spin(&mut self, deadline: Option<Instant>, is_woken: impl Fn() -> bool) {
-        for _ in 0..ROUNDS {
-            let Some(spinning) = &mut self.spinning else { return };
+        let mut turn_end = None;
+        while let Some(spinning) = &mut self.spinning {
             self.links.retain(|link| link.borrow());
             for _ in 0..LOOKS {
                 look(&self.links);
@@ -78,9 +79,12 @@ impl Lookout {
                 }
                 spin_loop();
             }
-            if !spinning.goes_on() || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            let (goes_on, now) = (spinning.goes_on(), Instant::now());
+            if !goes_on || deadline.is_some_and(|deadline| deadline <= now) {
                 self.sockets.iter().for_each(|(core, _)| core.borrowing.get().end_spin());
                 self.spinning = None;
+            } else if *turn_end.get_or_insert(now + TURN) <= now {
+                return;
             }
         }
     }
