@@ -262,3 +262,12 @@ impl End {
         (self.sorter.messages.len() - self.sorter.messages.measure_commands().messages) as u64
     }
 }
+
+/// Its pipe holds its writer, which holds the socket. So an end that was left open would never be freed.
+impl Drop for End {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.close(Cause::Closed);
+        }
+    }
+}

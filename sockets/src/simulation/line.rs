@@ -152,7 +152,8 @@ impl Line {
 
     fn open(&mut self, number: usize, end: &mut End) -> Result<bool, Cause> {
         let (core, id) = (Arc::clone(&end.core), end.id);
-        if core.with(|state| state.pipes.is_done(id)) {
+        // As in the driver, a connection that has been greeted goes on, so that it can say goodbye.
+        if end.greeting.is_none() && core.with(|state| state.pipes.is_done(id)) {
             return Err(Cause::Closed);
         } else if !end.read_greeting()? {
             return Ok(false);
