@@ -189,7 +189,11 @@ impl State {
         writer: Arc<dyn Flush>,
         greeting: Option<Greeting>,
     ) -> Result<bool, Cause> {
-        if self.pipes.get(id).is_none() || self.pipes.is_done(id) {
+        let stage = self.pipes.get(id).ok_or(Cause::Closed)?.stage();
+        // A peer that has answered may be sending already. Only a goodbye tells it that nothing was taken.
+        let owes_goodbye =
+            stage == Stage::Closing && matches!(greeting, Some(Greeting::Answers(_)));
+        if self.pipes.is_done(id) && !owes_goodbye {
             return Err(Cause::Closed);
         }
         // A closing pipe only wants to be rid of its outbox, which is no business of the pattern.

@@ -268,3 +268,22 @@ fn the_more_has_arrived_the_sooner_it_is_confirmed() {
         });
     }
 }
+
+#[test]
+fn a_closing_dialler_says_goodbye_to_a_session_that_it_did_not_want() {
+    simulate("a successor that has never heard of the session", async {
+        let mut duet = Duet::new(Options::default(), Rng::with_seed(0));
+        duet.mend(false).await;
+        duet.send(0, 1);
+        duet.restart(1, true).await;
+        duet.parties[0].core.begin_close();
+        duet.run_without_waiting().await;
+        duet.line.dial(CAPACITIES[2], [None; 2]);
+        duet.line.run(0, 12_000);
+        duet.send(1, 3);
+        duet.settle(false).await;
+        let (successor, stats) = (&duet.parties[1], duet.parties[1].core.stats());
+        assert_eq!((successor.sent, stats.absent_peers(), stats.unconfirmed()), (3, 0, 0));
+        assert!(duet.parties[0].core.with(|state| state.pipes.have_all_ended()));
+    });
+}

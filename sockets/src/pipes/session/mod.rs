@@ -110,6 +110,11 @@ impl Pipe {
         self.session.as_ref().is_some_and(|it| it.heard.has_finished)
     }
 
+    /// Whether its peer has said goodbye without having taken anything.
+    pub fn has_peer_declined_all(&self) -> bool {
+        self.session.as_ref().is_some_and(|it| it.heard.is_final && it.heard.taken == 0)
+    }
+
     /// Whether its session could go on over another connection, and has any reason to.
     pub fn can_resume(&self) -> bool {
         let Some(session) = self.live_session() else {

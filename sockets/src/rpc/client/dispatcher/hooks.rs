@@ -76,8 +76,13 @@ impl Pattern for Dispatcher {
         // Nobody would read the replies.
         pipes.drop_outbound(id, DropReason::Disconnect);
         let error = CallError::new(CallErrorKind::Lost).at(&pipes[id].origin.endpoint, Some(cause));
+        // A server that was closing when it connected never says that it is leaving.
+        let has_run_none =
+            pipes[id].has_peer_declined_all() && Continuity::of(&pipes[id]).is_some();
         for (job_id, job) in self.servers.remove(id).map(|mut it| it.leave(0)).unwrap_or_default() {
-            if let Some(call) = self.release(job_id, job) {
+            if has_run_none {
+                self.take_back(pipes, job_id, job);
+            } else if let Some(call) = self.release(job_id, job) {
                 self.repeat_or_fail(pipes, call, &error);
             }
         }
