@@ -18,9 +18,9 @@ fn on_each_transport(options: Options, test: fn(blocking::Dealer, blocking::Deal
 }
 
 fn sleeps_of_the_background_thread() -> u128 {
-    let threads = fs::read_dir("/proc/self/task").unwrap().map(|it| it.unwrap().path());
-    let ours = threads.filter(|thread| status(thread, "Name:") == "zestmq");
-    ours.map(|it| status(&it, "voluntary_ctxt_switches:").parse::<u128>().unwrap()).sum()
+    let mut threads = fs::read_dir("/proc/self/task").unwrap().map(|it| it.unwrap().path());
+    let ours = threads.find(|thread| status(thread, "Name:").is_some_and(|it| it == "zestmq"));
+    status(&ours.unwrap(), "voluntary_ctxt_switches:").unwrap().parse().unwrap()
 }
 
 #[test]

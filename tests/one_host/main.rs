@@ -68,8 +68,8 @@ fn converse(near: &blocking::Dealer, far: &blocking::Dealer, count: usize) {
     });
 }
 
-/// A field of the status of a thread of this process.
-fn status(thread: &std::path::Path, field: &str) -> String {
-    let status = std::fs::read_to_string(thread.join("status")).unwrap();
-    status.lines().find_map(|line| line.strip_prefix(field)).unwrap().trim().to_owned()
+/// A field of the status of a thread of this process, unless it has ended. One may still be listed after its join.
+fn status(thread: &std::path::Path, field: &str) -> Option<String> {
+    let status = std::fs::read_to_string(thread.join("status")).ok()?;
+    Some(status.lines().find_map(|line| line.strip_prefix(field)).unwrap().trim().to_owned())
 }

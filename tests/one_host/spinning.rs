@@ -58,7 +58,7 @@ fn falls_asleep(setup: &str) {
     });
     let thread = told.recv().unwrap();
     let is_in_poll = move || {
-        status(&thread, "State:").starts_with('S')
+        status(&thread, "State:").unwrap().starts_with('S')
             && fs::read_to_string(thread.join("wchan")).is_ok_and(|it| !it.contains("futex"))
     };
     Flavour::CurrentThread.run(move || until(is_in_poll));
