@@ -79,7 +79,7 @@ impl Lookout {
                 }
                 spin_loop();
             }
-            let (goes_on, now) = (spinning.goes_on(), Instant::now());
+            let (goes_on, now) = (spinning.goes_on(), spinning.last_round());
             if !goes_on || deadline.is_some_and(|deadline| deadline <= now) {
                 self.sockets.iter().for_each(|(core, _)| core.borrowing.get().end_spin());
                 self.spinning = None;

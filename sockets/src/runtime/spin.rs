@@ -56,6 +56,7 @@ pub(crate) fn offer_processor() {
 pub(crate) struct Spinning {
     start: Instant,
     limit: Duration,
+    last_round: Instant,
     /// How many times it has been asked whether it goes on.
     rounds: u8,
 }
@@ -70,12 +71,17 @@ impl Spinning {
     /// The system often wakes the awaited peer on this very processor, so a spin that lasts lets that run.
     pub fn goes_on(&mut self) -> bool {
         self.rounds = self.rounds.saturating_add(1);
-        let mut elapsed = self.start.elapsed();
-        if (SELFISH..self.limit).contains(&elapsed) {
+        self.last_round = Instant::now();
+        if (SELFISH..self.limit).contains(&(self.last_round - self.start)) {
             thread::yield_now();
-            elapsed = self.start.elapsed();
+            self.last_round = Instant::now();
         }
-        elapsed < self.limit
+        self.last_round - self.start < self.limit
+    }
+
+    /// When [`goes_on`](Self::goes_on) last returned. It saves its caller a reading of the clock.
+    pub fn last_round(&self) -> Instant {
+        self.last_round
     }
 
     /// Like [`goes_on`](Self::goes_on), for a task. The first few of its yields are free, since other tasks may
@@ -103,7 +109,8 @@ impl Spin {
             return None;
         }
         self.skipped = 0;
-        Some(Spinning { start: Instant::now(), limit: self.limit, rounds: 0 })
+        let start = Instant::now();
+        Some(Spinning { start, limit: self.limit, last_round: start, rounds: 0 })
     }
 
     pub fn note_success(&mut self) {
