@@ -69,6 +69,15 @@ fn number(message: &Message) -> usize {
 }
 
 impl Farm {
+    fn new(attempts: u32, client_dials: bool, has_cuts: bool, mut rng: Rng) -> Self {
+        let client = Client::with_runtime(options(&mut rng), Handle::current().into());
+        client.set_attempts(attempts);
+        client.set_max_in_flight([1, 5, 500][rng.usize(..3)]);
+        client.set_max_waiting(0);
+        let (workers, callers, records) = Default::default();
+        Self { client, client_dials, has_cuts, workers, callers, records, rng }
+    }
+
     /// Its connection is open before anything else happens.
     fn hire(&mut self) {
         let server = Server::with_runtime(options(&mut self.rng), Handle::current().into());
@@ -236,12 +245,7 @@ fn every_call_ends_and_its_outcome_is_true() {
         let mut rng = Rng::with_seed(seed);
         let (attempts, client_dials, has_cuts) = (rng.u32(1..3), rng.bool(), rng.bool());
         simulate(&format!("seed {seed}: {attempts} attempts, cuts {has_cuts}"), async {
-            let client = Client::with_runtime(options(&mut rng), Handle::current().into());
-            client.set_attempts(attempts);
-            client.set_max_in_flight([1, 5, 500][rng.usize(..3)]);
-            client.set_max_waiting(0);
-            let (workers, callers, records) = Default::default();
-            let mut farm = Farm { client, client_dials, has_cuts, workers, callers, records, rng };
+            let mut farm = Farm::new(attempts, client_dials, has_cuts, rng);
             (0..farm.rng.u8(1..3)).for_each(|_| farm.hire());
             for _ in 0..300 {
                 farm.step().await;
@@ -250,4 +254,32 @@ fn every_call_ends_and_its_outcome_is_true() {
             farm.audit(attempts);
         });
     }
+}
+
+#[test]
+fn a_call_to_a_server_that_connects_while_it_closes_goes_to_the_next() {
+    simulate("a client that has never heard of the server's session", async {
+        let [mut old, mut new] = [(); 2].map(|()| Farm::new(1, false, false, Rng::with_seed(0)));
+        old.hire();
+        let _call = old.client.call(body(0, 0)).queued().await;
+        let Worker { server, mut line, .. } = old.workers.remove(0);
+        while line.run(0, usize::MAX) {}
+        server.next().await.unwrap().reply(body(0, 0)).await.unwrap();
+        // Its reply is in doubt, so it dials again.
+        line.replace(1, &new.client.untyped().core);
+        server.untyped().core.begin_close();
+        while line.run(0, usize::MAX) {}
+
+        new.call();
+        line.dial(CAPACITIES[2], [None; 2]);
+        let mut was_sent = false;
+        while line.run(0, usize::MAX) {
+            was_sent |= new.client.call_stats().in_flight() == 1;
+        }
+        assert!(was_sent);
+        assert_eq!(new.client.call_stats().waiting(), 1);
+        new.hire();
+        new.finish().await;
+        assert_eq!(new.records[0].runs, 1);
+    });
 }
