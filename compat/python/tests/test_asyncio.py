@@ -232,15 +232,18 @@ async def within_wait_for(future, seconds):
 
 
 async def within_timeout(future, seconds):
-    if not hasattr(asyncio, "timeout"):
-        pytest.skip("needs Python 3.11")
     async with asyncio.timeout(seconds):
         return await future
 
 
+needs_timeout = pytest.mark.skipif(not hasattr(asyncio, "timeout"), reason="needs Python 3.11")
+
+
 @pytest.mark.ours
 @pytest.mark.parametrize("call", RECEIVES)
-@pytest.mark.parametrize("within", [within_wait_for, within_timeout])
+@pytest.mark.parametrize(
+    "within", [within_wait_for, pytest.param(within_timeout, marks=needs_timeout)]
+)
 def test_timing_out_loses_nothing(run, async_context, context, call, within):
     count, chance = 400, random.Random(16)
     pauses = [chance.random() / 1000 for _ in range(count)]
