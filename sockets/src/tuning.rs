@@ -75,7 +75,7 @@ pub const LONGEST_FEED_PREFIX: usize = 4 * KIB;
 /// Once this much has arrived, the sender is told at once what is taken, so that its copies stay few.
 pub const ACK_BYTES: usize = MIB;
 /// A closing sender stops waiting for confirmations when none has come for this long. A closing receiver waits
-/// as long for its sender to hang up.
+/// as long for its sender to hang up, and a closing dialler for the answer that begins a session.
 pub const CLOSING_PATIENCE: Duration = Duration::from_millis(200);
 /// A closing drop-in takes a peer for gone after this long. It outlasts the common heartbeat of a second.
 pub const FROZEN_AFTER: Duration = Duration::from_millis(1200);

@@ -169,6 +169,7 @@ impl State {
     pub fn dial_failed(&mut self, id: PeerId, cause: &Cause, is_in_handshake: bool) {
         let Self { pattern, pipes, bindings, .. } = self;
         let (in_handshake, is_unheard) = (is_in_handshake.then_some(cause), cause.is_unheard());
+        pipes.stop_awaiting_answer(id);
         if !pipes[id].is_closed() {
             let is_listening = !bindings.is_empty();
             pattern.dial_failed(pipes, id, FailedDial { in_handshake, is_listening, is_unheard });
@@ -189,11 +190,7 @@ impl State {
         writer: Arc<dyn Flush>,
         greeting: Option<Greeting>,
     ) -> Result<bool, Cause> {
-        let stage = self.pipes.get(id).ok_or(Cause::Closed)?.stage();
-        // A peer that has answered may be sending already. Only a goodbye tells it that nothing was taken.
-        let owes_goodbye =
-            stage == Stage::Closing && matches!(greeting, Some(Greeting::Answers(_)));
-        if self.pipes.is_done(id) && !owes_goodbye {
+        if self.pipes.get(id).is_none() || self.pipes.is_done(id) {
             return Err(Cause::Closed);
         }
         // A closing pipe only wants to be rid of its outbox, which is no business of the pattern.

@@ -31,8 +31,9 @@ impl Pipes {
     pub fn is_done(&self, id: PeerId) -> bool {
         let pipe = &self.slots[id];
         match pipe.has_session() {
-            true => pipe.is_closed() && !pipe.is_attached() && !pipe.can_resume(),
-            false => pipe.is_closed() && pipe.outbox.is_drained(),
+            _ if !pipe.is_closed() || pipe.awaits_answer() => false,
+            true => !pipe.is_attached() && !pipe.can_resume(),
+            false => pipe.outbox.is_drained(),
         }
     }
 
@@ -76,6 +77,7 @@ impl Pipes {
         if self.get(id).is_some_and(|pipe| pipe.stage() == Stage::Closing) {
             self.drop_outbound(id, DropReason::Linger);
             self.forget_peer(id, Cause::Closed);
+            self.stop_awaiting_answer(id);
             self.wake_owner(id);
         }
     }

@@ -205,8 +205,6 @@ impl Farm {
             for at in 0..self.workers.len() {
                 let line = &mut self.workers[at].line;
                 line.reveal_cuts();
-                // A dialler that has given up must notice that first. A connection that it abandoned would be a cut.
-                is_busy |= line.run(0, usize::MAX);
                 line.dial(CAPACITIES[2], [None; 2]);
                 is_busy |= line.run(0, usize::MAX);
                 is_busy |= self.take(at) | self.answer(at, false).await;

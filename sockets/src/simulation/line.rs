@@ -152,8 +152,7 @@ impl Line {
 
     fn open(&mut self, number: usize, end: &mut End) -> Result<bool, Cause> {
         let (core, id) = (Arc::clone(&end.core), end.id);
-        // As in the driver, a connection that has been greeted goes on, so that it can say goodbye.
-        if end.greeting.is_none() && core.with(|state| state.pipes.is_done(id)) {
+        if core.with(|state| state.pipes.is_done(id)) {
             return Err(Cause::Closed);
         } else if !end.read_greeting()? {
             return Ok(false);
@@ -175,6 +174,9 @@ impl Line {
     }
 
     fn close(&mut self, mut end: End, cause: Cause) {
+        if end.side == 0 && !end.is_attached() {
+            end.core.with(|state| state.dial_failed(end.id, &cause, true));
+        }
         end.close(cause);
         self.closed.push(end);
     }

@@ -15,6 +15,7 @@ use super::world::CAPACITIES;
 use super::{seeds, simulate};
 use crate::engine::Core;
 use crate::pipes::Body;
+use crate::tuning::CLOSING_PATIENCE;
 use crate::{Options, SocketType};
 
 /// One side, through all its restarts.
@@ -286,4 +287,38 @@ fn a_closing_dialler_says_goodbye_to_a_session_that_it_did_not_want() {
         assert_eq!((successor.sent, stats.absent_peers(), stats.unconfirmed()), (3, 0, 0));
         assert!(duet.parties[0].core.with(|state| state.pipes.have_all_ended()));
     });
+}
+
+#[test]
+fn a_dialler_that_closes_before_its_session_is_answered_says_goodbye() {
+    simulate("a peer that sends as soon as it has answered", async {
+        let mut duet = Duet::new(Options::default(), Rng::with_seed(0));
+        duet.line.dial(CAPACITIES[2], [None; 2]);
+        duet.line.run(0, 12_000);
+        duet.send(1, 3);
+        duet.parties[0].core.begin_close();
+        duet.settle(false).await;
+        let (peer, stats) = (&duet.parties[1], duet.parties[1].core.stats());
+        assert_eq!((peer.sent, stats.absent_peers(), stats.unconfirmed()), (3, 0, 0));
+        assert!(duet.parties[0].core.with(|state| state.pipes.have_all_ended()));
+    });
+}
+
+#[test]
+fn a_closing_dialler_waits_for_that_answer_briefly_and_within_its_linger_time() {
+    let short = CLOSING_PATIENCE / 4;
+    for (linger, wait) in [(None, CLOSING_PATIENCE), (Some(short), short)] {
+        simulate(&format!("a peer that never answers, and a linger time of {linger:?}"), async {
+            let mut duet = Duet::new(Options::default().linger(linger), Rng::with_seed(0));
+            duet.line.dial(CAPACITIES[2], [None; 2]);
+            let core = &duet.parties[0].core;
+            let is_done =
+                || core.with(|it| it.pipes.ids(|pipe| it.pipes.is_done(pipe.id)).len() == 1);
+            core.begin_close();
+            sleep(wait - Duration::from_millis(2)).await;
+            assert!(!is_done());
+            sleep(Duration::from_millis(4)).await;
+            assert!(is_done());
+        });
+    }
 }

@@ -41,8 +41,11 @@ impl Pipes {
     }
 
     /// Gives a session's peer the final count, and keeps the unread messages here. It does nothing while the
-    /// goodbye is [put off](Self::put_off_goodbye).
+    /// goodbye is [put off](Self::put_off_goodbye). A session that is only proposed gets a moment to begin.
     pub fn say_goodbye(&mut self, id: PeerId) {
+        if self.slots[id].awaits_answer() {
+            self.set_timeout(id, Deadline::Answer, CLOSING_PATIENCE);
+        }
         if self.slots[id]
             .session
             .as_ref()

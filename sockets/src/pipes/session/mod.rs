@@ -111,7 +111,7 @@ impl Pipe {
     }
 
     /// Whether its peer has said goodbye without having taken anything.
-    pub fn has_peer_declined_all(&self) -> bool {
+    pub fn has_peer_left_all_untaken(&self) -> bool {
         self.session.as_ref().is_some_and(|it| it.heard.is_final && it.heard.taken == 0)
     }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use zestmq_zmtp::{Ack, Resume, Resumed, SessionName};
 
 use super::Session;
-use crate::pipes::{Origin, Pipes};
+use crate::pipes::{Origin, Pipe, Pipes};
 use crate::report::peer::Profile;
 use crate::{Cause, Notice, PeerId};
 
@@ -29,12 +29,22 @@ pub(in crate::pipes) struct History {
     previous: Option<SessionName>,
     /// The last attempt that got an answer.
     answered: u64,
+    /// It has proposed, and the connection that may bring the answer is open.
+    awaits_answer: bool,
 }
 
 impl History {
     /// Whether its peer completes handshakes and then refuses it, as a ROUTER does for a routing id in use.
     pub fn is_turned_away(&self) -> bool {
         self.attempt > self.answered + 1
+    }
+}
+
+impl Pipe {
+    /// Whether its peer may have begun a session, and be sending into it. Only a goodbye can then tell that peer
+    /// that nothing was taken.
+    pub(in crate::pipes) fn awaits_answer(&self) -> bool {
+        self.history.as_ref().is_some_and(|history| history.awaits_answer)
     }
 }
 
@@ -52,7 +62,16 @@ impl Pipes {
         let history = pipe.history.get_or_insert_default();
         let proposal = history.proposal.map_or_else(|| random().map(u128::from_ne_bytes), Ok)?;
         (history.attempt, history.proposal) = (history.attempt + 1, Some(proposal));
+        history.awaits_answer = true;
         Ok(Resume { attempt: history.attempt, proposal, previous: history.previous, received })
+    }
+
+    /// Lets a closing pipe end although its proposal has had no answer.
+    pub fn stop_awaiting_answer(&mut self, id: PeerId) {
+        if let Some(history) = self.slots[id].history.as_mut().filter(|it| it.awaits_answer) {
+            history.awaits_answer = false;
+            self.wake_owner(id);
+        }
     }
 
     /// Whether a connection that got this greeting goes on with the pipe's session.
@@ -184,7 +203,7 @@ impl Pipes {
     /// Gives a connection's profile what it shares with the session's earlier ones, or else a lineage of its own.
     pub fn trace_lineage(&mut self, id: PeerId, profile: &mut Profile) {
         if let Some(history) = &mut self.slots[id].history {
-            history.answered = history.attempt;
+            (history.answered, history.awaits_answer) = (history.attempt, false);
         }
         if let Some(earlier) = &self.slots[id].peer {
             (profile.routing_id, profile.lineage) = (earlier.routing_id.clone(), earlier.lineage);

@@ -77,8 +77,8 @@ impl Pattern for Dispatcher {
         pipes.drop_outbound(id, DropReason::Disconnect);
         let error = CallError::new(CallErrorKind::Lost).at(&pipes[id].origin.endpoint, Some(cause));
         // A server that was closing when it connected never says that it is leaving.
-        let has_run_none =
-            pipes[id].has_peer_declined_all() && Continuity::of(&pipes[id]).is_some();
+        let has_run_none = pipes[id].has_peer_left_all_untaken()
+            && self.servers.get(id).is_some_and(Server::is_extended);
         for (job_id, job) in self.servers.remove(id).map(|mut it| it.leave(0)).unwrap_or_default() {
             if has_run_none {
                 self.take_back(pipes, job_id, job);
