@@ -10,7 +10,7 @@ c_suites=(libzmq differential)
 
 beyond_the_emulator=(
     # qemu's own memory counts as the program's.
-    little_memory
+    little_memory a_frame_that_memory_cannot_hold
     # It aborts when a child of a threaded program starts a thread.
     a_childs_own_sockets_work no_lock_of_a_busy_parent
     # It lacks TCGETS2, and so a terminal's raw mode.

@@ -43,8 +43,11 @@ async fn a_slow_collector_is_redeployed_three_times() {
                 };
                 expect(&pull, part * TOTAL / 4..(part + 1) * TOTAL / 4).await;
                 until(|| part == 3 || pull.stats().unread().messages() > 0).await;
+                let mut events = push.events();
                 let stats = pull.close().await.stats().clone();
                 assert_eq!(stats.returned(), stats.discarded().messages());
+                // A successor that came before the sender had heard the goodbye would get newer messages first.
+                disconnected(&mut events).await;
             }
         };
         tokio::join!(send_all(&push, 0..TOTAL, 50), collecting);
@@ -191,7 +194,7 @@ async fn what_a_killed_receiver_may_have_taken_is_counted_or_sent_again() {
         until(|| push.stats().pending() == 6 && push.stats().queued().messages() == 0).await;
         relay.set_both(Fault::Stall);
         send_all(&push, 10..300, 50 * KIB).await;
-        drop(relay);
+        let _port = relay.close();
         let ended = wait_for(&mut events, |kind| matches!(kind, EventKind::SessionEnded(_))).await;
         assert!(matches!(ended.cause(), Some(Cause::SessionTimeout)), "{ended}");
 
@@ -232,7 +235,7 @@ async fn a_request_fails_when_nobody_listens_any_more() {
     let relay = relayed(&req, &rep).await;
     let dying = async {
         rep.recv().await.unwrap();
-        drop(relay);
+        relay.close()
     };
     assert_eq!(tokio::join!(req.request("ask"), dying).0, Err(RequestError::Disconnected));
 }

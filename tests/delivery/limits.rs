@@ -55,7 +55,7 @@ async fn a_session_that_holds_too_much_while_away_ends() {
     let (relay, _other) = (relayed(&absent, &router).await, relayed(&present, &router).await);
     absent.send("hello").await.unwrap();
     let (name, mut events) = (router.recv().await.unwrap()[0].to_vec(), router.events());
-    drop(relay);
+    let _port = relay.close();
     until(|| router.stats().absent_peers() == 1).await;
     let mut accepted = 0;
     let refusal = loop {
@@ -77,7 +77,7 @@ async fn absent_peers_are_bounded_in_number() {
     let (relay, mut events) = (Relay::to(&place).await, pull.events());
     let _pushes = [(); 30].map(|()| dialling::<zestmq::kind::Push>(relay.endpoint(), patient()));
     pull.wait_for_peers(30).await.unwrap();
-    drop(relay);
+    let _port = relay.close();
     for _ in 0..20 {
         wait_for(&mut events, |kind| matches!(kind, EventKind::SessionEnded(_))).await;
     }

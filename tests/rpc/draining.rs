@@ -135,7 +135,14 @@ async fn a_server_that_stays_for_a_job_given_up_is_left() {
     let place = Place::tcp();
     let (client, old) = pair(&place).await;
     client.set_job_timeout(25 * BRIEF);
-    let (call, _hung) = (start(&client, 0).await, take(&old, 0).await);
+    // On a busy machine, a job can time out before it is taken.
+    let (call, _hung) = loop {
+        let mut call = start(&client, 0).await;
+        tokio::select! {
+            request = take(&old, 0) => break (call, request),
+            _ = &mut call => {}
+        }
+    };
     assert_eq!(call.await.unwrap_err().kind(), CallErrorKind::JobTimedOut);
     client.set_job_timeout(None);
     assert!(old.drain(LONG).now_or_never().is_none());

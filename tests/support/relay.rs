@@ -2,13 +2,14 @@
 
 use std::fmt::Display;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 
-use crate::net::{self, Acceptor, Link};
+use crate::net::{self, Acceptor, Link, Place};
 
 /// One way through the relay.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +58,7 @@ pub struct Traffic {
 /// Listens on loopback and passes each connection on. Dropping it closes them all.
 #[derive(Debug)]
 pub struct Relay {
-    endpoint: String,
+    place: Arc<Place>,
     orders: watch::Sender<Orders>,
     traffic: watch::Receiver<Traffic>,
     task: JoinHandle<()>,
@@ -67,7 +68,8 @@ impl Relay {
     /// Relays to a `tcp://` or `ipc://` endpoint. While that is down, connections are closed.
     pub async fn to(target: impl Display) -> Self {
         let target = target.to_string();
-        let (acceptor, endpoint) = Acceptor::bind("tcp://127.0.0.1:0").await;
+        let place = Arc::new(Place::tcp());
+        let (acceptor, _) = Acceptor::bind(place.endpoint()).await;
         let (orders, given) = watch::channel(Orders::default());
         let (counts, traffic) = watch::channel(Traffic::default());
         let task = tokio::spawn(async move {
@@ -80,12 +82,18 @@ impl Relay {
                 while connections.try_join_next().is_some() {}
             }
         });
-        Self { endpoint, orders, traffic, task }
+        Self { place, orders, traffic, task }
     }
 
     /// Where to connect instead of the target.
     pub fn endpoint(&self) -> &str {
-        &self.endpoint
+        self.place.endpoint()
+    }
+
+    /// Closes it. Keep its port for as long as sockets dial it, or they may reach another test.
+    #[must_use]
+    pub fn close(self) -> Arc<Place> {
+        Arc::clone(&self.place)
     }
 
     /// Applies `fault` to one direction, from the next byte on.

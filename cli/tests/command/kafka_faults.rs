@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rdkafka::Message;
 use rdkafka::producer::BaseRecord;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
-use zestmq_tests::{Place, number, until};
+use zestmq_tests::{Place, isolated, number, until};
 
 use crate::cluster::{Cluster, QUICK_GROUP};
 use crate::numbers::{COUNT, assert_each_once, lines, numbers, wide_lines};
@@ -45,6 +45,10 @@ fn an_orderly_stop_repeats_nothing_and_a_kill_loses_nothing() {
 
 #[test]
 fn both_ends_outlast_a_broker_that_is_away() {
+    // The mock aborts if it cannot bind its port again, which another test's new child may still hold.
+    if !isolated("") {
+        return;
+    }
     run(async || {
         let cluster = Cluster::start(1);
         let mut writer = zestmq!("copy --from - --to {}", cluster.url());

@@ -4,6 +4,7 @@ mod bridge;
 mod cat;
 #[cfg(all(unix, feature = "kafka"))]
 mod cluster;
+mod connections;
 #[cfg(unix)]
 mod database;
 mod delivery;

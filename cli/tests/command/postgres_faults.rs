@@ -178,7 +178,8 @@ fn a_slow_database_holds_up_the_sender_in_little_memory() {
         let opening = async {
             commit_waits(&sql).await;
             until(|| push.stats().queued().messages() >= 1000).await;
-            assert_eq!(push.stats().pending(), push.stats().sent().messages());
+            let stats = push.stats();
+            assert_eq!(stats.pending(), stats.sent().messages());
             sql.run(OPEN_GATE).await;
         };
         tokio::join!(sending, opening);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use zestmq_tests::relay::Relay;
-use zestmq_tests::{Place, libzmq, number, numbered, until};
+use zestmq_tests::{Place, libzmq, number, numbered, until, wire};
 
 use crate::numbers::{COUNT, assert_each_once, wide_lines};
 use crate::process::{Folder, Process, run, socket, zestmq};
@@ -91,9 +91,12 @@ fn a_signal_loses_nothing_of_libzmqs_either() {
     run(async || {
         for index in 0..3 {
             let (place, mut taken) = (Place::tcp(), Vec::new());
-            let (command, push) = (&receivers(&place)[index], connected_push(&place).await);
+            let relay = Relay::to(&place).await;
+            let (command, push) = (&receivers(&place)[index], connected_push(&relay).await);
             let mut first = zestmq!("{command}");
             take(&mut first, 1, &mut taken).await;
+            // In mid-stream, libzmq itself would drop the message that it was writing.
+            relay.wait_for(|traffic| traffic.bytes[0] >= bytes_of_connected_push()).await;
             stop(first, &mut taken).await;
             let mut second = zestmq!("{command}");
             push.send([COUNT.to_string()]).await;
@@ -104,12 +107,17 @@ fn a_signal_loses_nothing_of_libzmqs_either() {
 }
 
 /// A PUSH of libzmq's with all the numbers queued.
-async fn connected_push(place: &Place) -> libzmq::Socket {
+async fn connected_push(relay: &Relay) -> libzmq::Socket {
     let push = socket("PUSH").await;
     push.set("SNDHWM", 0).await;
-    push.connect(place).await;
+    push.connect(relay.endpoint()).await;
     push.send_all(numbered(0..COUNT)).await;
     push
+}
+
+fn bytes_of_connected_push() -> usize {
+    let handshake = wire::greeting([3, 1], "NULL").len() + wire::ready("PUSH").len();
+    handshake + numbered(0..COUNT).into_iter().map(|it| wire::message(it).len()).sum::<usize>()
 }
 
 #[test]
@@ -205,9 +213,12 @@ fn a_killed_receiver_fails_its_sender_unless_that_sends_again() {
             senders.into_iter().flat_map(|(it, option)| [(it, ""), (it, option)])
         {
             let (place, mut taken) = (Place::tcp(), Vec::new());
-            let push = sender(&folder, &(command.replace('@', place.endpoint()) + option));
+            let relay = Relay::to(&place).await;
+            let push = sender(&folder, &(command.replace('@', relay.endpoint()) + option));
             let mut killed = zestmq!("cat pull -b {place}");
             take(&mut killed, 1000, &mut taken).await;
+            // This is more than those lines and a full pipe, so some messages die with it.
+            relay.wait_for(|traffic| traffic.bytes[0] > 250_000).await;
             killed.signal("KILL");
             let rest = killed.ended().await.stdout;
             taken.extend(numbers_in(rest.rsplit_once('\n').map_or("", |(whole, _)| whole)));
