@@ -11,6 +11,8 @@ c_suites=(libzmq differential)
 beyond_the_emulator=(
     # qemu's own memory counts as the program's.
     little_memory a_frame_that_memory_cannot_hold
+    # It ignores a program's own limit on addresses, and its advice to free shared pages.
+    no_addresses_to_spare an_idle_one_gives_its_memory_back
     # It aborts when a child of a threaded program starts a thread.
     a_childs_own_sockets_work no_lock_of_a_busy_parent
     # It lacks TCGETS2, and so a terminal's raw mode.
@@ -18,7 +20,7 @@ beyond_the_emulator=(
     # It lacks the options of a multicast interface.
     multicast::
 )
-export PYTEST_ADDOPTS='-k "not a_forked_child and not multiprocessing_workers[fork] and not pyinstaller"'
+export PYTEST_ADDOPTS='-k "not a_forked_child and not multiprocessing_workers[fork] and not test_limits.py and not pyinstaller"'
 # A child's thread again, a count of threads that includes qemu's own, and socket options that it cannot read back.
 export SKIPPED_SCENARIOS='a_forked_child_makes_its_own_context background_threads listener_options'
 
@@ -37,7 +39,8 @@ list_packages() {
 }
 
 start_emulator() {
-    export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
+    # With glib's own allocator, qemu can hang in a new child, on a lock that another thread held at the fork.
+    export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu G_SLICE=always-malloc
     # An ELF file whose machine field, at offset 18, says aarch64.
     printf '%s\n' ":aarch64:M:18:\\xb7\\x00::$(command -v qemu-aarch64):" >/proc/sys/fs/binfmt_misc/register
     from_conda_forge "${python%/bin/*}" --platform linux-aarch64 "python=$python_version=*_cp*"
