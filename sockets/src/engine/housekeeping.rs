@@ -79,7 +79,7 @@ impl State {
             }
             Deadline::Absence => pipes.drop_kept_for_successor(id),
             Deadline::Goodbye => pipes.stop_awaiting_confirmations(id),
-            Deadline::Answer => pipes.stop_awaiting_answer(id),
+            Deadline::Answer => pipes.check_answer(id),
             Deadline::Frozen => pipes.check_frozen(id),
             Deadline::Drain if pipes[id].wants_input() => {
                 pattern.disconnect(pipes, id, Cause::Closed)

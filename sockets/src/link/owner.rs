@@ -108,7 +108,11 @@ impl Owner {
     fn rescue(self: Arc<Self>, sequel: Option<Sequel>) {
         let (core, id) = (Arc::clone(&self.core), self.id);
         core.lose_runtime(self.origin.runtime.id());
-        let is_wanted = core.with(|state| self.has_more_to_deliver(state));
+        let is_wanted = core.with(|state| {
+            // Any handshake has ended with the task.
+            state.pipes.stop_awaiting_answer(id);
+            self.has_more_to_deliver(state)
+        });
         let runtime = is_wanted.then(|| IoRuntime::Background.handle()).flatten();
         let Some(runtime) = runtime.filter(|it| core.start_housekeeping(it).is_ok()) else {
             return core.with(|state| state.pipes.give_up(id));

@@ -33,7 +33,7 @@ pub(crate) enum Deadline {
     Absence,
     /// It is closing, and has waited long enough for confirmations, or for the application to close too.
     Goodbye,
-    /// It is closing, and has waited long enough for its peer to answer the proposal of a session.
+    /// It is closing, and may have waited long enough for its peer to answer the proposal of a session.
     Answer,
     /// It is a drop-in's and closing, and may have nothing left that libzmq would wait for.
     Frozen,

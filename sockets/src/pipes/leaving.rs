@@ -3,11 +3,21 @@
 use std::time::Duration;
 
 use super::{Deadline, Pipe, Pipes, Stage};
-use crate::tuning::FROZEN_AFTER;
+use crate::tuning::{CLOSING_PATIENCE, FROZEN_AFTER};
 use crate::{Cause, DropReason, PeerId};
 
 /// Even with no linger time, a caller first writes what the kernel will take.
 const SHORTEST_LINGER: Duration = Duration::from_millis(10);
+
+impl Pipe {
+    /// Whether a closing pipe has messages or a session to see to.
+    fn has_unfinished_delivery(&self) -> bool {
+        match self.has_session() {
+            true => self.is_attached() || self.can_resume(),
+            false => !self.outbox.is_drained(),
+        }
+    }
+}
 
 impl Pipes {
     /// Whether its connection has nothing left to do but to close.
@@ -30,10 +40,21 @@ impl Pipes {
     /// Whether its owner has nothing left to do.
     pub fn is_done(&self, id: PeerId) -> bool {
         let pipe = &self.slots[id];
-        match pipe.has_session() {
-            _ if !pipe.is_closed() || pipe.awaits_answer() => false,
-            true => !pipe.is_attached() && !pipe.can_resume(),
-            false => pipe.outbox.is_drained(),
+        pipe.is_closed() && !pipe.awaits_answer() && !pipe.has_unfinished_delivery()
+    }
+
+    /// Gives a closing pipe that has proposed a session a moment to hear the answer.
+    pub(super) fn limit_wait_for_answer(&mut self, id: PeerId) {
+        if self.slots[id].is_closed() && self.slots[id].awaits_answer() {
+            self.set_timeout(id, Deadline::Answer, CLOSING_PATIENCE);
+        }
+    }
+
+    /// Ends that wait, unless the pipe has to stay anyway.
+    pub fn check_answer(&mut self, id: PeerId) {
+        match self.slots[id].has_unfinished_delivery() {
+            true => self.limit_wait_for_answer(id),
+            false => self.stop_awaiting_answer(id),
         }
     }
 

@@ -280,6 +280,8 @@ fn a_closing_dialler_says_goodbye_to_a_session_that_it_did_not_want() {
         duet.parties[0].core.begin_close();
         duet.run_without_waiting().await;
         duet.line.dial(CAPACITIES[2], [None; 2]);
+        // It stays for its message in doubt, however late the answer is.
+        sleep(3 * CLOSING_PATIENCE).await;
         duet.line.run(0, 12_000);
         duet.send(1, 3);
         duet.settle(false).await;
@@ -308,17 +310,21 @@ fn a_dialler_that_closes_before_its_session_is_answered_says_goodbye() {
 fn a_closing_dialler_waits_for_that_answer_briefly_and_within_its_linger_time() {
     let short = CLOSING_PATIENCE / 4;
     for (linger, wait) in [(None, CLOSING_PATIENCE), (Some(short), short)] {
-        simulate(&format!("a peer that never answers, and a linger time of {linger:?}"), async {
-            let mut duet = Duet::new(Options::default().linger(linger), Rng::with_seed(0));
-            duet.line.dial(CAPACITIES[2], [None; 2]);
-            let core = &duet.parties[0].core;
-            let is_done =
-                || core.with(|it| it.pipes.ids(|pipe| it.pipes.is_done(pipe.id)).len() == 1);
-            core.begin_close();
-            sleep(wait - Duration::from_millis(2)).await;
-            assert!(!is_done());
-            sleep(Duration::from_millis(4)).await;
-            assert!(is_done());
-        });
+        for proposes_first in [true, false] {
+            simulate(&format!("no answer: linger {linger:?}, {proposes_first}"), async {
+                let mut duet = Duet::new(Options::default().linger(linger), Rng::with_seed(0));
+                let core = &duet.parties[0].core;
+                if !proposes_first {
+                    core.begin_close();
+                }
+                duet.line.dial(CAPACITIES[2], [None; 2]);
+                core.begin_close();
+                let done = || core.with(|it| it.pipes.ids(|pipe| it.pipes.is_done(pipe.id)).len());
+                sleep(wait - Duration::from_millis(2)).await;
+                assert_eq!(done(), 0);
+                sleep(Duration::from_millis(4)).await;
+                assert_eq!(done(), 1);
+            });
+        }
     }
 }

@@ -43,9 +43,7 @@ impl Pipes {
     /// Gives a session's peer the final count, and keeps the unread messages here. It does nothing while the
     /// goodbye is [put off](Self::put_off_goodbye). A session that is only proposed gets a moment to begin.
     pub fn say_goodbye(&mut self, id: PeerId) {
-        if self.slots[id].awaits_answer() {
-            self.set_timeout(id, Deadline::Answer, CLOSING_PATIENCE);
-        }
+        self.limit_wait_for_answer(id);
         if self.slots[id]
             .session
             .as_ref()

@@ -63,7 +63,10 @@ impl Pipes {
         let proposal = history.proposal.map_or_else(|| random().map(u128::from_ne_bytes), Ok)?;
         (history.attempt, history.proposal) = (history.attempt + 1, Some(proposal));
         history.awaits_answer = true;
-        Ok(Resume { attempt: history.attempt, proposal, previous: history.previous, received })
+        let request =
+            Resume { attempt: history.attempt, proposal, previous: history.previous, received };
+        self.limit_wait_for_answer(id);
+        Ok(request)
     }
 
     /// Lets a closing pipe end although its proposal has had no answer.
