@@ -20,7 +20,8 @@ beyond_the_emulator=(
     # It lacks the options of a multicast interface.
     multicast::
 )
-export PYTEST_ADDOPTS='-k "not a_forked_child and not multiprocessing_workers[fork] and not test_limits.py and not pyinstaller"'
+forks_a_thread='a_forked_child or a_forked_daemon or term_in_a_child or multiprocessing_workers[fork]'
+export PYTEST_ADDOPTS="-k 'not ($forks_a_thread or test_limits.py or pyinstaller)'"
 # A child's thread again, a count of threads that includes qemu's own, and socket options that it cannot read back.
 export SKIPPED_SCENARIOS='a_forked_child_makes_its_own_context background_threads listener_options'
 

@@ -174,8 +174,9 @@ options! {
     tcp_keepalive_idle, get_tcp_keepalive_idle: Time [impl Into<Time>] = Some(Duration::from_secs(20));
     /// The time between probes. `None` is the system's. Default: 5 s.
     tcp_keepalive_interval, get_tcp_keepalive_interval: Time [impl Into<Time>] = Some(Duration::from_secs(5));
-    /// How many unanswered probes end the connection. `None` is the system's. Default: 6.
-    tcp_keepalive_probes, get_tcp_keepalive_probes: Option<u32> [impl Into<Option<u32>>] = Some(6);
+    /// How many unanswered probes end the connection. `None` is the system's. Default: 6, but `None` on
+    /// Windows, where wine and older releases refuse any other.
+    tcp_keepalive_probes, get_tcp_keepalive_probes: Option<u32> [impl Into<Option<u32>>] = cfg!(unix).then_some(6);
     /// The kernel's send buffer for each connection. Default: the system's.
     send_buffer: Option<usize> [impl Into<Option<usize>>] = None;
     /// The kernel's receive buffer for each connection. Default: the system's.
