@@ -205,3 +205,22 @@ fn peers_that_hang_up_during_authentication_give_back_their_descriptors() {
         }
     });
 }
+
+#[test]
+fn closed_sockets_leave_no_memory_behind() {
+    async fn open_and_close(count: usize) -> usize {
+        let sockets = Vec::from_iter((0..count).map(|_| Pull::new()));
+        for socket in &sockets {
+            socket.connect(Place::inproc()).unwrap();
+        }
+        for socket in sockets {
+            _ = socket.close().await;
+        }
+        until(|| tokio::runtime::Handle::current().metrics().num_alive_tasks() == 0).await;
+        HEAP.current_usage()
+    }
+    alone("", async || {
+        let (before, after) = (open_and_close(1).await, open_and_close(2000).await);
+        assert!(after < before + 200 * KIB, "from {before} to {after}");
+    });
+}

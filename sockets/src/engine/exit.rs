@@ -1,9 +1,10 @@
 //! Lingering as the program ends, for sockets that nobody has waited for.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{ptr, thread};
 
 use tokio::task::JoinHandle;
 
@@ -16,7 +17,8 @@ use crate::{PeerId, lock};
 /// A runtime that has run no task for this long is taken for blocked by the thread that exits.
 const UNRESPONSIVE_AFTER: Duration = Duration::from_millis(200);
 
-static SOCKETS: Global<Mutex<Vec<Weak<Core>>>> = Global::new();
+/// By address. Even a weak reference holds a socket's memory, so each leaves as it is dropped.
+static SOCKETS: Global<Mutex<BTreeMap<usize, Weak<Core>>>> = Global::new();
 
 /// One socket that the program waits for. It is not closed, since other threads may still use it.
 struct Lingering {
@@ -32,13 +34,13 @@ impl Core {
         if !IS_HOOKED.swap(true, Ordering::Relaxed) {
             shutdown_hooks::add_shutdown_hook(at_exit);
         }
-        let mut sockets = lock(SOCKETS.get());
-        if sockets.len() == sockets.capacity() {
-            sockets.retain(|socket| socket.strong_count() > 0);
-            let count = sockets.len();
-            sockets.reserve(count);
-        }
-        sockets.push(Arc::downgrade(self));
+        lock(SOCKETS.get()).insert(Arc::as_ptr(self).addr(), Arc::downgrade(self));
+    }
+}
+
+impl Drop for Core {
+    fn drop(&mut self) {
+        lock(SOCKETS.get()).remove(&ptr::from_ref(self).addr());
     }
 }
 
@@ -75,7 +77,7 @@ fn is_parting(pipe: &Pipe) -> bool {
 }
 
 extern "C" fn at_exit() {
-    let mut sockets = Vec::from_iter(lock(SOCKETS.get()).iter().filter_map(Weak::upgrade));
+    let mut sockets = Vec::from_iter(lock(SOCKETS.get()).values().filter_map(Weak::upgrade));
     sockets.retain(|core| core.with(|state| state.is_unfinished()));
     if !sockets.is_empty() {
         // This thread's locals are gone, and logging may need them.

@@ -2,7 +2,7 @@
 
 mod channel;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
 use std::{io, mem};
@@ -17,7 +17,7 @@ use crate::pipes::Origin;
 use crate::{AttachError, Cause, Context, EventKind, PeerId, lock};
 use channel::{Channel, Side};
 
-type Directory = Mutex<HashMap<String, Entry>>;
+type Directory = Mutex<BTreeMap<String, Entry>>;
 
 #[derive(Default)]
 struct Entry {
