@@ -19,7 +19,8 @@ fn a_reason_lasts_until_the_threads_next_failure() {
         });
         assert!(first.starts_with(plain) && first.contains("ZMQ_CURVE_SECRETKEY"), "{first}");
         assert_eq!(first.as_ptr(), second.as_ptr(), "a repeated failure takes no more memory");
-        assert_eq!(std::thread::spawn(text).join().unwrap(), plain);
+        // On Windows, the system's text ends with its thread.
+        assert_eq!(std::thread::spawn(move || text().to_owned()).join().unwrap(), plain);
 
         assert_eq!((zmq_bind(socket, c"nonsense".as_ptr()), text()), (-1, plain));
         assert_eq!((zmq_close(socket), zmq_ctx_term(context)), (0, 0));
