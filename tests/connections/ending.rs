@@ -67,15 +67,9 @@ fn in_parent(test: impl FnOnce() + Send + 'static) {
 #[test]
 fn what_a_program_has_sent_arrives_after_it_ends() {
     in_parent(|| {
-        for kind in [
-            "single",
-            "multi",
-            "blocking",
-            "connected",
-            "multi,connected",
-            "leaked",
-            "connected,exit",
-        ] {
+        let kinds = ["single", "multi", "blocking", "connected", "multi,connected", "leaked"];
+        // On Windows, `process::exit` runs no exit handler.
+        for kind in kinds.into_iter().chain(cfg!(unix).then_some("connected,exit")) {
             for place in Place::tcp_and_ipc() {
                 let pull = blocking::Pull::new();
                 run_program(kind, &pull.bind(&place).unwrap().to_string());

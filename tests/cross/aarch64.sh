@@ -23,7 +23,7 @@ beyond_the_emulator=(
 forks_a_thread='a_forked_child or a_forked_daemon or term_in_a_child or multiprocessing_workers[fork]'
 export PYTEST_ADDOPTS="-k 'not ($forks_a_thread or test_limits.py or pyinstaller)'"
 # A child's thread again, a count of threads that includes qemu's own, and socket options that it cannot read back.
-export SKIPPED_SCENARIOS='a_forked_child_makes_its_own_context background_threads listener_options'
+export SKIPPED_SCENARIOS='a_forked_child_makes_its_own_context a_forked_daemon_keeps_its_files background_threads listener_options'
 
 # Unoptimised, the tests would take qemu hours. Their assertions stay on.
 export CARGO_PROFILE_DEV_OPT_LEVEL=1
