@@ -165,10 +165,11 @@ async fn a_type_of_service_suits_the_wildcard_and_its_peers() {
 
 #[cfg(windows)]
 #[tokio::test]
-async fn a_listener_claims_its_port_for_itself() {
+async fn a_listener_neither_shares_its_port_nor_holds_it_for_old_connections() {
     use std::os::windows::io::BorrowedSocket;
 
     let listener = bind("tcp://*:0").await.unwrap();
     let socket = unsafe { BorrowedSocket::borrow_raw(listener.descriptor() as _) };
-    assert!(socket2::SockRef::from(&socket).exclusive_address().unwrap());
+    let socket = socket2::SockRef::from(&socket);
+    assert!(!socket.reuse_address().unwrap() && !socket.exclusive_address().unwrap());
 }
