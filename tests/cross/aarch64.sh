@@ -15,6 +15,8 @@ beyond_the_emulator=(
     no_addresses_to_spare an_idle_one_gives_its_memory_back
     # It aborts when a child of a threaded program starts a thread.
     a_childs_own_sockets_work no_lock_of_a_busy_parent
+    # Its namespace has no user but root, whom a limit on threads does not bind.
+    a_limit_on_threads
     # It lacks TCGETS2, and so a terminal's raw mode.
     every_way_out_restores keeps_warnings_out_of_the_table the_table_escapes_scrolls
     # It lacks the options of a multicast interface.
