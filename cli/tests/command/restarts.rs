@@ -89,6 +89,7 @@ fn a_slow_collector_is_redeployed_three_times() {
 #[test]
 fn a_signal_loses_nothing_of_libzmqs_either() {
     run(async || {
+        let all_bytes = bytes_of_connected_push();
         for index in 0..3 {
             let (place, mut taken) = (Place::tcp(), Vec::new());
             let relay = Relay::to(&place).await;
@@ -96,7 +97,7 @@ fn a_signal_loses_nothing_of_libzmqs_either() {
             let mut first = zestmq!("{command}");
             take(&mut first, 1, &mut taken).await;
             // In mid-stream, libzmq itself would drop the message that it was writing.
-            relay.wait_for(|traffic| traffic.bytes[0] >= bytes_of_connected_push()).await;
+            relay.wait_for(|traffic| traffic.bytes[0] >= all_bytes).await;
             stop(first, &mut taken).await;
             let mut second = zestmq!("{command}");
             push.send([COUNT.to_string()]).await;

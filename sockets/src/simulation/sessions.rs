@@ -270,6 +270,14 @@ fn the_more_has_arrived_the_sooner_it_is_confirmed() {
     }
 }
 
+/// The dialler ends, and leaves its peer in no doubt about the messages that it has `sent`.
+async fn expect_the_diallers_goodbye(mut duet: Duet, sent: usize) {
+    duet.settle(false).await;
+    let (peer, stats) = (&duet.parties[1], duet.parties[1].core.stats());
+    assert_eq!((peer.sent, stats.absent_peers(), stats.unconfirmed()), (sent, 0, 0));
+    assert!(duet.parties[0].core.with(|state| state.pipes.have_all_ended()));
+}
+
 #[test]
 fn a_closing_dialler_says_goodbye_to_a_session_that_it_did_not_want() {
     simulate("a successor that has never heard of the session", async {
@@ -284,10 +292,7 @@ fn a_closing_dialler_says_goodbye_to_a_session_that_it_did_not_want() {
         sleep(3 * CLOSING_PATIENCE).await;
         duet.line.run(0, 12_000);
         duet.send(1, 3);
-        duet.settle(false).await;
-        let (successor, stats) = (&duet.parties[1], duet.parties[1].core.stats());
-        assert_eq!((successor.sent, stats.absent_peers(), stats.unconfirmed()), (3, 0, 0));
-        assert!(duet.parties[0].core.with(|state| state.pipes.have_all_ended()));
+        expect_the_diallers_goodbye(duet, 3).await;
     });
 }
 
@@ -299,10 +304,7 @@ fn a_dialler_that_closes_before_its_session_is_answered_says_goodbye() {
         duet.line.run(0, 12_000);
         duet.send(1, 3);
         duet.parties[0].core.begin_close();
-        duet.settle(false).await;
-        let (peer, stats) = (&duet.parties[1], duet.parties[1].core.stats());
-        assert_eq!((peer.sent, stats.absent_peers(), stats.unconfirmed()), (3, 0, 0));
-        assert!(duet.parties[0].core.with(|state| state.pipes.have_all_ended()));
+        expect_the_diallers_goodbye(duet, 3).await;
     });
 }
 
